@@ -1,0 +1,66 @@
+"""Compare many hierarchical clusterings at every number of clusters."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = [
+    "HsimError",
+    "MatchingMatrix",
+    "Tree",
+    "build",
+    "compare",
+    "open_ensemble",
+    "open_result",
+    "plot",
+    "read_trees",
+    "score",
+    "similarity_metrics",
+    "stability",
+    "write_ensemble",
+    "write_report",
+]
+
+if _TYPE_CHECKING:
+    from hsim_dist import plot
+    from hsim_dist.errors import HsimError
+    from hsim_dist.formats.tree_files import read_trees
+    from hsim_dist.jobs.build import build
+    from hsim_dist.jobs.compare.job import compare
+    from hsim_dist.jobs.score import score
+    from hsim_dist.jobs.stability.job import stability
+    from hsim_dist.metrics.matching_matrix import MatchingMatrix
+    from hsim_dist.metrics.pair import similarity_metrics
+    from hsim_dist.report.page import write_report
+    from hsim_dist.store.ensemble import open_ensemble
+    from hsim_dist.store.ensemble_writer import write_ensemble
+    from hsim_dist.store.result import open_result
+    from hsim_dist.trees.tree import Tree
+else:
+    # Names load on first use, so that one pair needs no Dask and `hsim --help` no NumPy.
+    _HOMES = {
+        "HsimError": "errors",
+        "MatchingMatrix": "metrics.matching_matrix",
+        "Tree": "trees.tree",
+        "build": "jobs.build",
+        "compare": "jobs.compare.job",
+        "open_ensemble": "store.ensemble",
+        "open_result": "store.result",
+        "read_trees": "formats.tree_files",
+        "score": "jobs.score",
+        "similarity_metrics": "metrics.pair",
+        "stability": "jobs.stability.job",
+        "write_ensemble": "store.ensemble_writer",
+        "write_report": "report.page",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return _import_module("hsim_dist.plot")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hsim_dist' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"hsim_dist.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The hsim command and job files."""

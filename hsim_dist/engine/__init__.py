@@ -1,0 +1,1 @@
+"""Clusters, the driver and progress: the only Dask code."""

@@ -1,0 +1,1 @@
+"""Outside file formats: trees and tables in, exports out."""

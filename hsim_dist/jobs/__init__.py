@@ -1,0 +1,1 @@
+"""The options, plan and tasks of each job."""

@@ -1,0 +1,1 @@
+"""Compiled counting: arrays in, arrays out."""

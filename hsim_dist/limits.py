@@ -1,0 +1,33 @@
+"""Stated limits, and what this machine has room for."""
+
+from pathlib import Path
+
+import psutil
+
+# The fixed-point sums of x log x fit int64 up to twice this many leaves.
+MAX_LEAVES = 10_000_000
+MAX_TREES = 1_000_000
+MAX_RESULT_IN_MEMORY = 2 * 10**9
+
+
+def memory_limit() -> int:
+    """Bytes that this process may use: the machine's, or less under a control group."""
+    limit = int(psutil.virtual_memory().total)
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controller, path = line.split(":", 2)
+        # Slurm sets the limit on an ancestor of the group that the process is in.
+        group = Path("/sys/fs/cgroup", controller, path.lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (folder / "memory.max", folder / "memory.limit_in_bytes"):
+                if file.exists() and (text := file.read_text().strip()).isdigit():
+                    limit = min(limit, int(text))
+    return limit
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} PB"

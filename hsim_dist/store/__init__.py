@@ -1,0 +1,1 @@
+"""The ensemble and result stores: the only zarr code."""

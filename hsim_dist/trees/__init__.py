@@ -1,0 +1,1 @@
+"""Trees, their levels and their leaves; clustering and resampling."""

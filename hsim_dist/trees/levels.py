@@ -1,0 +1,85 @@
+"""Which numbers of clusters to look at, and what a tree's own cuts are like there."""
+
+import re
+from collections.abc import Iterable
+from numbers import Integral
+
+import numpy as np
+
+from hsim_dist.errors import InputError
+from hsim_dist.kernels.compiling import Flags, Floats, Integers
+from hsim_dist.kernels.splits import Splits
+
+Levels = str | int | Iterable[int | str]
+
+_FORMS = "Write 'all', a range such as 2-50, a list such as 2,3,5-8, or log:100."
+
+
+def resolve_levels(levels: Levels, leaves: int) -> Integers:
+    """The distinct levels that `levels` stands for, ascending, where the smallest tree has `leaves`."""
+    if isinstance(levels, str):
+        text = levels.strip().lower()
+        if text == "all":
+            return np.arange(2, leaves)
+        if found := re.fullmatch(r"log\s*:\s*0*([1-9]\d*)", text):
+            return _log_spaced(int(found[1]), leaves - 1)
+        levels = [item for item in text.split(",") if item.strip()]
+    items = list(levels) if isinstance(levels, Iterable) else [levels]
+    if not items:
+        raise InputError(f"levels is empty. {_FORMS}")
+    chosen = np.zeros(leaves + 1, bool)
+    for item in items:
+        first, last = _bounds(item)
+        if first < 1 or last > leaves:
+            raise InputError(
+                f"levels asks for k = {first if first < 1 else last}, but the smallest tree has "
+                f"{leaves:,} leaves, so k can be 1 to {leaves}."
+            )
+        chosen[first : last + 1] = True
+    return np.flatnonzero(chosen)
+
+
+def format_levels(levels: Integers) -> str:
+    """The shortest text that `resolve_levels` reads as these levels."""
+    runs = np.split(levels, np.flatnonzero(np.diff(levels) != 1) + 1) if len(levels) else []
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
+
+
+def tied_cuts(heights: Floats, levels: Integers) -> Flags:
+    """Whether a merge already made at each level is at least as high as one still to come."""
+    n = len(heights) + 1
+    tied = np.zeros(max(n, levels.max(initial=0)) + 1, bool)
+    highest_made = np.maximum.accumulate(heights[:-1])[::-1]
+    lowest_to_come = np.minimum.accumulate(heights[:0:-1])
+    tied[2:n] = highest_made >= lowest_to_come
+    return tied[levels]
+
+
+def largest_cluster_share(splits: Splits, levels: Integers) -> Floats:
+    """The share of a whole tree's leaves in its largest cluster; NaN past its last level."""
+    n = len(splits.order)
+    largest = np.full(max(n, levels.max(initial=0)) + 1, np.nan)
+    # The largest cluster is the largest that is still to be split.
+    largest[1:n] = np.maximum.accumulate((splits.high - splits.low)[::-1])[::-1]
+    largest[n] = 1
+    return largest[levels] / n
+
+
+def _bounds(item: object) -> tuple[int, int]:
+    if isinstance(item, Integral) and not isinstance(item, bool):
+        return int(item), int(item)
+    found = isinstance(item, str) and re.fullmatch(r"\s*(\d+)\s*(?:[-\u2013]\s*(\d+)\s*)?", item)
+    if not found or int(found[1]) > int(found[2] or found[1]):
+        raise InputError(f"levels cannot be {item!r}. {_FORMS}")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _log_spaced(count: int, last: int) -> Integers:
+    """Every level while the even spacing would be under 1, and even spacing in log k from there."""
+    if count >= last - 1:
+        return np.arange(2, last + 1)
+    first = 2
+    while count > 1 and first * (last / first) ** (1 / (count - 1)) < first + 1:
+        first, count = first + 1, count - 1
+    spread = np.floor(np.geomspace(first, last, count) + 0.5).astype(np.int64)
+    return np.concatenate([np.arange(2, first), spread])

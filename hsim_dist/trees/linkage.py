@@ -1,0 +1,108 @@
+"""The one place that turns other tools' merge tables into a valid SciPy linkage."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from hsim_dist.errors import InputError
+from hsim_dist.kernels import linkage as faults
+from hsim_dist.kernels.compiling import Floats
+from hsim_dist.limits import MAX_LEAVES
+
+# Distances come out a little below zero by rounding, in float32 too.
+_ROUNDING = 1e-6
+
+
+def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
+    """A validated, read-only copy in SciPy's form, and whether it came with heights.
+
+    Four columns are SciPy's. Two or three (no heights, no counts) may number their nodes from 0
+    as scikit-learn does, from 1 as MATLAB does, or with R's negative leaves.
+    """
+    table = _numeric_table(_unwrapped(source, who), who)
+    rows, columns = table.shape
+    linkage = np.empty((rows, 4))
+    linkage[:, :columns] = table
+    if columns < 4:
+        linkage[:, :2] = _numbered_from_zero(linkage[:, :2])
+    if columns == 2:
+        linkage[:, 2] = np.arange(1, rows + 1)
+    fault, row, column = faults.first_fault(linkage, columns < 4)
+    if fault != faults.SOUND:
+        reason = _explain(fault, float(table[row, column]))
+        raise InputError(f"{who}, row {row} (counting from 0): {reason}.")
+    _refuse_negative_heights(linkage[:, 2], who)
+    linkage.flags.writeable = False
+    return linkage, columns > 2
+
+
+def _unwrapped(source: Any, who: str) -> Any:
+    """The merge table inside a scikit-learn or hdbscan object."""
+    if hasattr(source, "children_"):
+        if len(source.children_) != source.n_leaves_ - 1:
+            raise InputError(f"{who} stops short of one cluster: fit with compute_full_tree=True.")
+        if hasattr(source, "distances_"):
+            return np.column_stack([source.children_, source.distances_])
+        return source.children_
+    if hasattr(source, "fit"):
+        source = getattr(source, "_single_linkage_tree_", None) if _is_sklearn(source) else source
+        source = getattr(source, "single_linkage_tree_", source)
+        if source is None or hasattr(source, "fit"):
+            raise InputError(f"{who} is a model that holds no tree: call its fit() first.")
+    return source.to_numpy() if hasattr(source, "to_numpy") else source
+
+
+def _is_sklearn(model: object) -> bool:
+    return type(model).__module__.startswith("sklearn.")
+
+
+def _numeric_table(source: Any, who: str) -> np.ndarray[Any, Any]:
+    expected = "A linkage is a table of numbers with n - 1 rows and 4 columns (or 3, or 2)"
+    try:
+        table = np.asarray(source)
+        table = structured_to_unstructured(table) if table.dtype.names else table
+        table = table.astype(float) if table.dtype == object else table
+    except (ValueError, TypeError):
+        raise InputError(f"{who} is not a table of numbers. {expected}.") from None
+    if table.dtype.kind not in "iuf":
+        raise InputError(f"{who} holds {table.dtype} values, not numbers. {expected}.")
+    if table.ndim != 2 or table.shape[1] not in (2, 3, 4) or len(table) == 0:
+        raise InputError(f"{who} has the shape {table.shape}. {expected}, for n of 2 or more.")
+    if len(table) + 1 > MAX_LEAVES:
+        raise InputError(f"{who} has {len(table) + 1:,} leaves; the limit is {MAX_LEAVES:,}.")
+    if table.dtype.kind == "f" and 2 * len(table) > 2 ** (np.finfo(table.dtype).nmant + 1):
+        raise InputError(
+            f"{who} is {table.dtype}, which cannot hold the node ids of {len(table) + 1:,} leaves "
+            "exactly. Save it as float64 where it is made."
+        )
+    return table
+
+
+def _numbered_from_zero(nodes: Floats) -> Floats:
+    n = len(nodes) + 1
+    if np.count_nonzero(nodes < 0) > n // 2:
+        return np.where(nodes < 0, -nodes - 1, np.where(nodes > 0, nodes - 1 + n, np.nan))
+    return nodes if (nodes == 0).any() else nodes - 1
+
+
+def _explain(fault: int, value: float) -> str:
+    return {
+        faults.NOT_WHOLE: f"the node id {value:.12g} is not a whole number",
+        faults.NOT_YET_MADE: f"the node id {value:.12g} is neither a leaf nor an earlier row",
+        faults.USED_TWICE: f"node {value:.12g} is merged a second time",
+        faults.NAN_HEIGHT: "the height is NaN; look for undefined distances in the data",
+        faults.WRONG_COUNT: f"the count {value:.12g} is not the number of leaves in the two "
+        "nodes; pass the first three columns alone to have the counts worked out",
+    }[fault]
+
+
+def _refuse_negative_heights(heights: Floats, who: str) -> None:
+    row = int(heights.argmin())
+    if heights[row] < 0 and heights[row] < -_ROUNDING * heights[np.isfinite(heights)].max(
+        initial=1
+    ):
+        raise InputError(
+            f"{who}, row {row} (counting from 0): the height {heights[row]:.6g} is negative. "
+            "Heights are distances; if these are similarities or logarithms, shift them."
+        )
