@@ -1,0 +1,30 @@
+"""The options of reading tables and trees, and of exporting."""
+
+from typing import Annotated
+
+from hsim_dist.options import IS_PATH, LevelsText, Names, Options
+
+
+class TableOptions(Options):
+    id_column: str | None = None
+    """The column of leaf names. By default, a first column that is text or has no heading."""
+    ignore_columns: Names = []
+    """Columns to leave out."""
+    standardize: bool = False
+    """Scale each column to mean 0 and sample standard deviation 1."""
+    transpose: bool = False
+    """Cluster the columns, not the rows. Applied after standardize."""
+    precomputed: bool = False
+    """The table is a square or condensed matrix of distances."""
+
+
+class TreeFileOptions(Options):
+    leaves: Annotated[str | None, IS_PATH] = None
+    """A file of leaf names, for trees that come without."""
+
+
+class ExportOptions(Options):
+    metrics: Names | None = None
+    """The variables of a result to write. By default, every metric."""
+    levels: LevelsText = "all"
+    """The levels to write, such as 2,3,5-8."""

@@ -1,0 +1,97 @@
+"""An option is a field of an `Options` model. The keyword, the flag and the job file's key all
+come from that field, so modules that hold such models import nothing heavy."""
+
+import difflib
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from hsim_dist.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# As `Annotated` metadata: in a job file, this path is relative to the file.
+IS_PATH = "path"
+# As `Annotated` metadata: only Python can give this option, so it has no flag.
+PYTHON_ONLY = "python only"
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return list(value) if isinstance(value, Iterable) else value
+
+
+def _as_levels(value: Any) -> Any:
+    """Levels as text; what the text means is settled once the trees' sizes are known."""
+    if isinstance(value, str):
+        return value
+    return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+LevelsText = Annotated[str, BeforeValidator(_as_levels)]
+
+
+class Options(BaseModel):
+    """Each field's docstring is its help."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        arbitrary_types_allowed=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any], where: str = "") -> Self:
+        """The options, or one message that names the first bad one."""
+        try:
+            return cls.model_validate(dict(given))
+        except ValidationError as error:
+            fault = error.errors()[0]
+        name = str(fault["loc"][0]) if fault["loc"] else ""
+        if fault["type"] == "extra_forbidden":
+            raise InputError(where + unknown("option", name, cls.model_fields))
+        if fault["type"] == "missing":
+            raise InputError(f"{where}The option {name} is required.")
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        subject = f"{name} cannot be {fault['input']!r}: " if name else ""
+        raise InputError(f"{where}{subject}{reason}.")
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """The message for a name that is not among the valid ones."""
+    choices = list(valid)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(choices)}."
+
+
+def fields_of(model: type[Options]) -> dict[str, Any]:
+    """The model's fields, its own before those that it inherits."""
+    order = [name for base in model.__mro__ for name in inspect.get_annotations(base)]
+    return dict(sorted(model.model_fields.items(), key=lambda item: order.index(item[0])))
+
+
+def takes(model: type[Options]) -> Callable[[Function], Function]:
+    """Show a function's `**options` as the model's fields, in its signature and its docstring."""
+
+    def document(function: Function) -> Function:
+        signature = inspect.signature(function)
+        fixed = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        text = inspect.cleandoc(function.__doc__ or "") + "\n\nOther Parameters\n----------------\n"
+        for name, field in fields_of(model).items():
+            default = field.get_default(call_default_factory=True)
+            fixed.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
+            text += f"{name}\n{textwrap.indent(field.description or '', '    ')}\n"
+        function.__doc__ = text
+        function.__signature__ = signature.replace(parameters=fixed)  # type: ignore[attr-defined]
+        return function
+
+    return document

@@ -1,0 +1,18 @@
+"""The data that trees are built from."""
+
+from dataclasses import dataclass
+
+from hsim_dist.kernels.compiling import Floats
+
+
+@dataclass(frozen=True)
+class Table:
+    """Finite, C-contiguous values: a row for each leaf, or condensed distances between leaves."""
+
+    values: Floats
+    rows: int
+    leaves: tuple[str, ...] | None = None
+
+    @property
+    def precomputed(self) -> bool:
+        return self.values.ndim == 1
