@@ -1,6 +1,6 @@
 """The options of reading tables and trees, and of exporting."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from hsim_dist.options import IS_PATH, LevelsText, Names, Options
 
@@ -16,6 +16,14 @@ class TableOptions(Options):
     """Cluster the columns, not the rows. Applied after standardize."""
     precomputed: bool = False
     """The table is a square or condensed matrix of distances."""
+    header: bool | None = None
+    """Whether the first row holds headings. Needed only where they could be data."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where 1,234 could be read both ways."""
+    encoding: str = "utf-8"
+    """The encoding of a text table, such as cp1252 or utf-16."""
+    sheet: str | None = None
+    """The sheet of a workbook. By default, the first that is not empty."""
 
 
 class TreeFileOptions(Options):

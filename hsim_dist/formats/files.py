@@ -1,0 +1,86 @@
+"""Opening users' files: the size limits, text, and the message when a library cannot read one."""
+
+import codecs
+import gzip
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TextIO
+
+from hsim_dist.errors import HsimError, InputError
+from hsim_dist.limits import format_bytes, memory_limit
+
+FilePath = str | PathLike[str]
+
+MAX_FILE_BYTES = 100 * 10**9
+
+
+def existing_file(source: FilePath) -> Path:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
+    size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path} is empty.")
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is {format_bytes(size)}; the limit is {format_bytes(MAX_FILE_BYTES)} a file."
+        )
+    return path
+
+
+def refuse_past_memory(size: float, who: object) -> None:
+    """For what is read whole. Half of the memory is left for the copy that converting it makes."""
+    # Asking for the limit costs more than reading a small file.
+    if size > 10**8 and size > (room := memory_limit() / 2):
+        raise InputError(
+            f"{who} takes {format_bytes(size)} to read; the limit is half of this machine's "
+            f"memory, {format_bytes(room)}. Split it, or use a larger machine."
+        )
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix that tells the format: `.csv` for `Wine.CSV.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def stem_of(path: Path) -> str:
+    return (path.with_suffix("") if is_gzipped(path) else path).stem
+
+
+def open_text(path: Path, encoding: str = "utf-8") -> TextIO:
+    try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or utf-16.") from None
+    if is_gzipped(path):
+        return gzip.open(path, "rt", encoding=encoding)
+    return path.open(encoding=encoding)
+
+
+@contextmanager
+def reading(path: object, kind: str, advice: str = "") -> Iterator[None]:
+    """Libraries raise anything at all on a damaged file; the user gets one message for it."""
+    try:
+        yield
+    except (HsimError, MemoryError, Warning):
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {getattr(error, 'encoding', 'UTF-8').upper()} text. Save it as UTF-8, "
+            "or for a table of data give its encoding, such as --encoding cp1252 or utf-16."
+        ) from None
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+        raise InputError(f"{path} cannot be read as {kind}: {reason}. {advice}".strip()) from error
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short where there are many."""
+    shown = [repr(str(name)) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")

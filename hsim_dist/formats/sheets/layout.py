@@ -1,0 +1,134 @@
+"""Finding the titles, the header and the first row of data among a file's first rows."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import pandas as pd
+
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.sheets.numerals import is_missing, is_numeral, is_word, number
+from hsim_dist.formats.sheets.sheet import Sheet
+
+Rows = list[list[str]]
+# Whether the first of these equally long rows is a header. It is also told the file's name.
+HeaderRule = Callable[[Rows, str], bool]
+
+SAMPLE_ROWS = 100
+NAME_HEADINGS = {
+    "id", "ids", "label", "labels", "leaf", "leaves", "name", "names", "sample", "samples",
+    "sample_id", "sample id", "gene", "genes", "taxon", "taxa",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Layout:
+    headings: list[str] | None
+    first_row: int  # of the data, counting from 0
+    width: int
+
+    def sheet(self, source: str, body: pd.DataFrame, decimal: str) -> Sheet:
+        """The rows from `first_row` on, less empty rows and empty columns without a heading."""
+        filled = body.notna().to_numpy()
+        headings = self.headings and _padded(self.headings, body.shape[1])
+        kept = filled.any(axis=0) | [bool(heading) for heading in headings or [""]]
+        cells = body.set_axis(range(self.first_row + 1, self.first_row + 1 + len(body)))
+        return Sheet(source, cells.loc[filled.any(axis=1), kept], headings, decimal)
+
+
+def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
+    """`sample` holds the trimmed cells of the first rows, blank ones too."""
+    filled = [(at, row[: _extent(row)]) for at, row in enumerate(sample) if any(row)]
+    if not filled:
+        raise InputError(f"{source} holds no data.")
+    usual = Counter(len(row) for _, row in reversed(filled)).most_common(1)[0][0]
+    margin = min(next(at for at, cell in enumerate(row) if cell) for _, row in filled)
+    titles = 0
+    while titles < len(filled) - 1 and _is_title(filled[titles][1], margin, usual):
+        titles += 1
+    if titles:
+        warn(f"{source}: left out the {titles} title row(s), from {filled[0][1][margin][:40]!r}.")
+    (top_at, top), body = filled[titles], filled[titles + 1 :]
+    width = max(len(sample[at]) for at, _ in filled[titles:])
+    # R's write.table puts no heading over the row names.
+    is_short = body and all(len(sample[at]) == len(sample[top_at]) + 1 for at, _ in body)
+    if is_short and usual == len(top) + 1:
+        top = ["", *top]
+    rows = [_padded(row, width)[margin:] for row in (top, *(row for _, row in body))]
+    if not is_header(rows, source):
+        return Layout(None, top_at, width)
+    if not body:
+        raise InputError(f"{source} has a header but no rows under it.")
+    return Layout(top, body[0][0], width)
+
+
+def has_corner_gap(rows: Rows) -> bool:
+    """pandas and R leave the cell above the row names empty."""
+    return not rows[0][0] and all(row[0] for row in rows[1:])
+
+
+def heads_numbers(rows: Rows, source: str) -> bool:
+    """The header rule for data. Headings such as years are numbers too, so it may refuse to say."""
+    top, *body = rows
+    if not body:
+        return any(map(is_word, top))
+    numeric = [
+        column
+        for column, cells in enumerate(zip(*body[:10], strict=True))
+        if sum(map(is_numeral, cells)) > sum(map(is_word, cells))
+    ]
+    above = [top[column] for column in numeric]
+    numerals = [cell for cell in above if is_numeral(cell)]
+    words = sum(map(is_word, above))
+    if top[0].lower() in NAME_HEADINGS or not numeric or (words and words >= len(numerals)):
+        return True
+    if has_corner_gap(rows) and (words or 0 not in numeric or _are_row_names(body)):
+        return True
+    if not words and any(map(is_missing, above)):
+        return False
+    is_numbering = numerals == [str(column) for column in range(len(numerals))]
+    whole_below = all(row[column].isdigit() for row in body for column in numeric)
+    if is_numbering and len(numerals) > 2 and not whole_below:
+        warn(
+            f"{source}: the first row, 0, 1, 2, ..., is read as a header. If not, use --no-header."
+        )
+        return True
+    are_whole = all(map(str.isdigit, numerals))
+    could_be_axis = _is_ordered(numerals) and (
+        (are_whole and not whole_below and len(numerals) > 1)
+        or (len(numerals) > 5 and not _is_ordered([body[0][column] for column in numeric]))
+    )
+    if words or could_be_axis:
+        raise InputError(
+            f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
+            "Say which with --header or --no-header."
+        )
+    if are_whole or any(map(is_word, top)):
+        warn(f"{source} seems to have no header, so its first row is data. If not, use --header.")
+    return False
+
+
+def _are_row_names(body: Rows) -> bool:
+    return all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body)
+
+
+def _is_ordered(cells: list[str]) -> bool:
+    values = [number(cell.replace(",", "."), ".") or 0 for cell in cells]
+    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+
+
+def _is_title(row: list[str], margin: int, usual: int) -> bool:
+    """Text at the left edge that is too short to be the header."""
+    first, extent, width = row[margin], len(row) - margin, usual - margin
+    if first.startswith("# "):
+        return extent != width
+    return is_word(first) and ((extent == 1 and width > 1) or extent < width - 1)
+
+
+def _extent(row: list[str]) -> int:
+    return next(at for at in range(len(row), 0, -1) if row[at - 1])
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return row + [""] * (width - len(row))
