@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -84,3 +85,9 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short where there are many."""
     shown = [repr(str(name)) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts run2 before run10."""
+    parts = re.split(r"([0-9]+)", name.lower())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name

@@ -6,7 +6,7 @@ import pandas as pd
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import refuse_past_memory
 from hsim_dist.formats.sheets.numerals import is_missing, is_number, is_numeral, is_word, number
-from hsim_dist.formats.sheets.sheet import Sheet
+from hsim_dist.formats.sheets.sheet import Sheet, counts_up
 from hsim_dist.kernels.compiling import Floats
 
 
@@ -29,6 +29,14 @@ def holds_names(sheet: Sheet, column: int) -> bool:
     if all(map(str.isdigit, cells)):
         return any(cell[0] == "0" and len(cell) > 1 for cell in cells)
     return sum(map(is_word, cells)) > sum(map(is_numeral, cells))
+
+
+def is_row_numbers(sheet: Sheet, column: int) -> bool:
+    """Whether this is the index that pandas or R wrote for rows without names."""
+    if not sheet.is_unheaded(column):
+        return False
+    values = numbers_of(sheet, [column])[:, 0]
+    return values[0] in (0, 1) and counts_up(values)
 
 
 def numbers_of(sheet: Sheet, columns: list[int]) -> Floats:

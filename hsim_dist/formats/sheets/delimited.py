@@ -1,89 +1,104 @@
 """Text tables. The first rows show the delimiter, layout and decimal mark; pandas reads the rest."""
 
 import csv
+import re
 import warnings
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory
 from hsim_dist.formats.options import TableOptions
-from hsim_dist.formats.sheets.layout import SAMPLE_ROWS, HeaderRule, Rows, find_layout
+from hsim_dist.formats.sheets.layout import SAMPLE_ROWS, HeaderRule, Layout, find_layout
 from hsim_dist.formats.sheets.numerals import decimal_mark, is_number
 from hsim_dist.formats.sheets.sheet import Sheet
 
 _SAMPLE_COLUMNS = 200
+_SAMPLE_CHARACTERS = 5000
+# Before 3.1, pandas may miss a number's last bit unless it is asked not to.
+_IS_PANDAS_EXACT = [int(part) for part in pd.__version__.split(".")[:2]] >= [3, 1]
+_EXACT = {} if _IS_PANDAS_EXACT else {"float_precision": "round_trip"}
 
 
 def read_delimited(
     path: Path, options: TableOptions, is_header: HeaderRule, as_text: bool = False
 ) -> Sheet:
-    """Columns that may hold names always stay text, so that 007 and NA survive."""
+    """With `as_text` no cell becomes a number, and spaces do not part columns."""
     refuse_past_memory(path.stat().st_size, path)
     source = str(path)
     with reading(path, "a table"), open_text(path, options.encoding) as file:
         lines = list(islice(file, SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise UnicodeError
-        delimiter = _delimiter(lines, as_text)
-        sample = _split(lines, delimiter)
+        delimiter = _delimiter(lines) or ("," if as_text else " ")
+        sample = list(islice(_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
         layout = find_layout(sample, is_header, source)
         body = sample[layout.first_row :]
-        margin = next(column for column, cell in enumerate(body[0]) if cell)
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])
         decimal = options.decimal or ("." if as_text else decimal_mark(cells, delimiter, source))
-        headings = layout.headings or [str(column + 1) for column in range(layout.width)]
-        named = [at for at, heading in enumerate(headings) if heading == options.id_column]
-        first_kept = [at for at, name in enumerate(headings) if name not in options.ignore_columns]
+        text_columns = range(layout.width) if as_text else _may_hold_names(layout, options)
         file.seek(0)
-        for _ in islice(
-            csv.reader(iter(file.readline, ""), **_dialect(delimiter)), layout.first_row
-        ):
-            pass
-        with warnings.catch_warnings():
-            # A column of mixed types is gone through cell by cell afterwards.
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            try:
-                frame = pd.read_csv(
-                    file,
-                    sep=r"\s+" if delimiter == " " else delimiter,
-                    names=range(layout.width),
-                    dtype=str if as_text else dict.fromkeys([margin, *named, *first_kept[:1]], str),
-                    decimal=decimal,
-                    keep_default_na=False,
-                    na_values=[""],
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    float_precision="round_trip",
-                )
-            except pd.errors.ParserError as error:
-                raise InputError(f"{path}: {error}") from None
+        list(islice(_rows(file, delimiter), layout.first_row))
+        frame = _read_body(file, source, layout, delimiter, decimal, text_columns)
     return layout.sheet(source, frame, decimal)
 
 
-def _dialect(delimiter):
-    return {"delimiter": delimiter, "skipinitialspace": True}
+def _may_hold_names(layout: Layout, options: TableOptions) -> list[int]:
+    """These columns stay text, so that an id such as 007 or 1e5 survives."""
+    headings = layout.headings or [""] * layout.width
+    titles = {at: heading or str(at + 1) for at, heading in enumerate(headings)}
+    kept = [at for at in titles if at >= layout.margin and titles[at] not in options.ignore_columns]
+    return kept[:1] + [at for at in titles if titles[at] == options.id_column]
 
 
-def _split(lines: list[str], delimiter: str) -> Rows:
-    lines = [line.strip() for line in lines] if delimiter == " " else lines
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in rows]
+def _read_body(
+    file: TextIO, source: str, layout: Layout, delimiter: str, decimal: str, texts: Iterable[int]
+) -> pd.DataFrame:
+    with warnings.catch_warnings():
+        # A column of mixed types is gone through cell by cell afterwards.
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        try:
+            return pd.read_csv(
+                file,
+                sep=r"\s+" if delimiter == " " else delimiter,
+                names=range(layout.width),
+                dtype=dict.fromkeys(texts, str),
+                decimal=decimal,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                **_EXACT,
+            )
+        except pd.errors.ParserError as error:
+            if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
+                raise InputError(
+                    f"{source}, row {layout.first_row + int(found[1])} has {found[2]} cells, not "
+                    f"{layout.width}. Put quotes around a cell that holds {delimiter!r}."
+                ) from None
+            raise
 
 
-def _delimiter(lines: list[str], as_text: bool) -> str:
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+        yield [cell.strip() for cell in row]
+
+
+def _delimiter(lines: list[str]) -> str | None:
     """Of those that split most rows, the one that shows the most numbers, then the evenest rows."""
-    lines = [line[:5000] for line in lines if line.strip()]
+    lines = [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()][:25]
     merit = {}
     for delimiter in "\t;,|":
-        rows = _split(lines, delimiter) if any(delimiter in line for line in lines) else []
+        rows = list(_rows(lines, delimiter))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if 2 * widths.total() > len(rows):
             numbers = sum(is_number(cell) for row in rows[-10:] for cell in row)
             merit[delimiter] = numbers, max(widths.values())
-    if merit:
-        return max(merit, key=merit.__getitem__)
-    return "," if as_text else " "
+    return max(merit, key=merit.__getitem__, default=None)

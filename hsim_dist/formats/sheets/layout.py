@@ -26,6 +26,7 @@ NAME_HEADINGS = {
 class Layout:
     headings: list[str] | None
     first_row: int  # of the data, counting from 0
+    margin: int  # the empty columns on the left
     width: int
 
     def sheet(self, source: str, body: pd.DataFrame, decimal: str) -> Sheet:
@@ -57,10 +58,10 @@ def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
         top = ["", *top]
     rows = [_padded(row, width)[margin:] for row in (top, *(row for _, row in body))]
     if not is_header(rows, source):
-        return Layout(None, top_at, width)
+        return Layout(None, top_at, margin, width)
     if not body:
         raise InputError(f"{source} has a header but no rows under it.")
-    return Layout(top, body[0][0], width)
+    return Layout(top, body[0][0], margin, width)
 
 
 def has_corner_gap(rows: Rows) -> bool:

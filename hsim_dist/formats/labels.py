@@ -1,0 +1,144 @@
+"""Known classes of the leaves, for `score`."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.arrays import mapped_array
+from hsim_dist.formats.files import existing_file, listed, suffix_of
+from hsim_dist.formats.options import TableOptions
+from hsim_dist.formats.sheets.columns import holds_names, is_wholly_text
+from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
+from hsim_dist.formats.sheets.numerals import is_missing, is_word
+from hsim_dist.formats.sheets.sheet import Sheet
+from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
+from hsim_dist.kernels.compiling import Integers
+
+_SOURCE = "The labels"
+# How R, pandas and spreadsheets write a missing value. "None" or "-" may well be a class.
+_UNLABELLED = {"NA", "NaN", "nan", "N/A", "#N/A", "<NA>"}
+
+
+def read_labels(
+    source: Any, column: str | None = None, id_column: str | None = None
+) -> tuple[tuple[str, ...] | None, Integers]:
+    """The leaves' names, or None where labels go by position, and class codes, -1 for none."""
+    sheet = _sheet_from(source, column, id_column)
+    names_at = _names_column(sheet, column, id_column)
+    classes_at = _classes_column(sheet, column, names_at)
+    classes = sheet.texts(classes_at)
+    if isinstance(source, str | PathLike):
+        classes = _as_meant(classes, sheet.source)
+    if not any(classes):
+        raise InputError(f"{sheet.source}: no leaf has a class in {sheet.title(classes_at)!r}.")
+    codes = pd.factorize(np.array([name or None for name in classes], object))[0].astype(np.int64)
+    if names_at is not None:
+        return sheet.names(names_at, "Give the column of leaf names as --id-column."), codes
+    # Where there is one column, an empty row is a leaf without a class, and keeps its position.
+    rows = sheet.cells.index.to_numpy()
+    if len(sheet.columns) > 1 or rows[-1] - rows[0] < len(rows):
+        return None, codes
+    warn(f"{sheet.source}: each empty row among the labels counts as a leaf without a class.")
+    with_gaps = np.full(rows[-1] - rows[0] + 1, -1)
+    with_gaps[rows - rows[0]] = codes
+    return None, with_gaps
+
+
+def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet:
+    if isinstance(source, str | PathLike):
+        path = existing_file(source)
+        if suffix_of(path) == ".npy":
+            return _sheet_of_sequence(mapped_array(path), str(path))
+        wanted = {column, id_column}
+        return read_sheet(
+            path,
+            TableOptions(),
+            lambda rows, _: bool(wanted.intersection(rows[0])) or _is_header(rows),
+            as_text=True,
+        )
+    if isinstance(source, Mapping):
+        index = pd.Index(list(source), dtype=object, name="leaf", tupleize_cols=False)
+        source = pd.Series(list(source.values()), index, dtype=object)
+    if isinstance(source, pd.Series | pd.DataFrame):
+        return sheet_of_frame(pd.DataFrame(source), _SOURCE)
+    return _sheet_of_sequence(source, _SOURCE)
+
+
+def _sheet_of_sequence(labels: Any, source: str) -> Sheet:
+    # As objects, or NumPy would turn a NaN among words into the word "nan".
+    array = np.array(labels.tolist() if isinstance(labels, np.ndarray) else labels, object)
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(
+            f"{source} must be one class for each leaf: a list, an array, a Series, a mapping "
+            f"from leaf names, a DataFrame or a table's path. This has the shape {array.shape}."
+        )
+    return sheet_of_frame(pd.DataFrame(array.ravel(), dtype=object), source)
+
+
+def _is_header(rows: Rows) -> bool:
+    """A class recurs below, and a number over numbers is data; a heading does neither."""
+    top, *body = rows
+    if has_corner_gap(rows) or (len(top) > 1 and top[0].lower() in NAME_HEADINGS):
+        return True
+    below = {row[-1] for row in body}
+    return not is_missing(top[-1]) and top[-1] not in below and is_word(top[-1])
+
+
+def _names_column(sheet: Sheet, column: str | None, id_column: str | None) -> int | None:
+    if id_column is not None:
+        return sheet.find_one(id_column, "id_column")
+    first, *others = sheet.columns
+    if not others or sheet.title(first) == column:
+        return None
+    second = others[0]
+    if len(others) > 1 and sheet.title(second) != column and holds_names(sheet, second):
+        is_leftover = sheet.has_index and sheet.is_unheaded(0) and sheet.cells[0].dtype.kind in "iu"
+        if is_leftover and sheet.cells[second].is_unique:
+            return second
+    is_called_id = sheet.heading(first).lower() in NAME_HEADINGS
+    if sheet.has_index or sheet.is_unheaded(first) or is_called_id or holds_names(sheet, first):
+        return first
+    cells = sheet.texts(first)
+    if len(set(cells)) == len(cells) and all(map(str.isdigit, cells)):
+        if len(others) == 1:
+            return first
+        raise InputError(
+            f"{sheet.source}: the column {sheet.title(first)!r} may or may not name the leaves. "
+            "Give the column that does as --id-column, or pass the classes alone to go by position."
+        )
+    return None
+
+
+def _classes_column(sheet: Sheet, column: str | None, names_at: int | None) -> int:
+    if column is not None and (sheet.headings or len(sheet.columns) > 1):
+        return sheet.find_one(column, "the labels")
+    others = [at for at in sheet.columns if at != names_at and not (sheet.has_index and at == 0)]
+    if len(others) == 1:
+        return others[0]
+    texts = [at for at in others if is_wholly_text(sheet, at)]
+    if len(texts) == 1 and not any(_could_be_codes(sheet, at) for at in others if at != texts[0]):
+        warn(f"{sheet.source}: the classes are those in the column {sheet.title(texts[0])!r}.")
+        return texts[0]
+    raise InputError(
+        f"{sheet.source}: say with --column which column holds the classes. "
+        f"It has {listed(map(sheet.title, sheet.columns), 30)}."
+    )
+
+
+def _could_be_codes(sheet: Sheet, column: int) -> bool:
+    """Few whole numbers, each of which recurs."""
+    distinct = {cell.removesuffix(".0") for cell in sheet.texts(column) if not is_missing(cell)}
+    are_whole = all(cell.lstrip("-").isdigit() for cell in distinct)
+    return are_whole and len(distinct) <= max(2 * len(sheet.cells) ** 0.5, 2)
+
+
+def _as_meant(classes: list[str], source: str) -> list[str]:
+    """In a file, NA is a missing value and 1.0 is the class 1. The class 1.10 is not 1.1."""
+    if markers := _UNLABELLED.intersection(classes):
+        warn(f"{source}: {listed(sorted(markers))} is read as no class.")
+    return ["" if cell in markers else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in classes]

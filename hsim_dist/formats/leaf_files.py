@@ -1,0 +1,55 @@
+"""A file of leaf names: one name a line, a table's column of names, or a NumPy array."""
+
+from pathlib import Path
+
+from hsim_dist.formats.arrays import mapped_array
+from hsim_dist.formats.files import open_text, reading, refuse_past_memory, suffix_of
+from hsim_dist.formats.options import TableOptions
+from hsim_dist.formats.sheets.columns import is_row_numbers
+from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap, heads_numbers
+from hsim_dist.formats.sheets.numerals import is_numeral
+from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet
+from hsim_dist.trees.tree import leaf_name
+
+_TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
+
+
+def read_leaves(path: Path) -> tuple[str, ...]:
+    """A line is dropped as a heading only where it looks like one, never to make a count fit."""
+    if suffix_of(path) == ".npy":
+        return tuple(map(leaf_name, mapped_array(path).ravel().tolist()))
+    if suffix_of(path) in _TABLES:
+        return _column_of_names(path)
+    refuse_past_memory(path.stat().st_size, path)
+    with reading(path, "leaf names"), open_text(path) as file:
+        names = [_unquoted(name) for line in file if (name := line.strip())]
+    if any("\t" in name or "\0" in name for name in names):
+        return _column_of_names(path)
+    return tuple(names[1:] if names and names[0].lower() in NAME_HEADINGS else names)
+
+
+def _unquoted(name: str) -> str:
+    """R's write.table puts each name in double quotes."""
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name
+
+
+def _column_of_names(path: Path) -> tuple[str, ...]:
+    sheet = read_sheet(path, TableOptions(), _is_header, as_text=True)
+    first, *others = sheet.columns
+    # R and pandas write a vector of names next to its row numbers.
+    if len(others) == 1 and is_row_numbers(sheet, first):
+        first = others[0]
+    return sheet.names(first, "The leaves' names are read from this column.")
+
+
+def _is_header(rows: Rows, source: str) -> bool:
+    top = rows[0]
+    if top[0].lower() in NAME_HEADINGS or has_corner_gap(rows):
+        return True
+    if len(top) > 1:
+        return heads_numbers(rows, source)
+    # What R and pandas call a column without a name.
+    below = [row[0] for row in rows[1:]]
+    if top[0] == "0":
+        return not any(map(is_numeral, below))
+    return top[0] in ("x", "V1") and not {"y", "V2"} & set(below)
