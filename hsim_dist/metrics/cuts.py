@@ -10,7 +10,7 @@ from hsim_dist.kernels.compiling import Floats, Indices, Integers
 from hsim_dist.kernels.expected_information import expected_xlogx_by_level
 from hsim_dist.kernels.splits import Splits
 
-_LARGEST_DENSE_TABLE = 200 * 200
+_LARGEST_DENSE_TABLE = 150 * 150  # about where the sparse solver becomes the faster
 
 
 def expected_joint_xlogx(a: Splits, b: Splits, levels: Integers) -> Floats:
@@ -38,13 +38,22 @@ def best_matching(a: Splits, b: Splits, levels: Integers) -> Integers:
 
 
 def expected_joint_seconds(leaves: int, levels: Integers) -> float:
-    """Rough time for one pair on one core, at all these levels."""
-    return 1e-5 * len(levels) + 1e-8 * leaves
+    """Rough time for one pair of Ward-like trees on one core, at all these levels together."""
+    k = np.asarray(levels, np.float64)
+    sizes = np.minimum(k, 2 * leaves / k)  # distinct cluster sizes on each side
+    new_sizes = np.minimum(sizes, 4 * np.diff(k, prepend=0) * sizes / k)
+    overlaps = 10 + 15 * np.sqrt(leaves) / k  # those of one cell that are not negligible
+    per_level = 4e-8 + 1e-9 * sizes**2 + 2e-9 * sizes * new_sizes * overlaps
+    return float(1e-5 + 7e-9 * leaves + 4e-8 * k.max(initial=0) + per_level.sum())
 
 
 def best_matching_seconds(leaves: int, levels: Integers) -> float:
-    """Rough time for one pair on one core, at all these levels."""
-    return 1e-5 * len(levels) + 1e-8 * leaves
+    """Rough time for one pair of Ward-like trees on one core, at all these levels together."""
+    k = np.asarray(levels, np.float64)
+    cells = np.minimum(leaves, 5 * k)
+    unsettled = np.where(k < leaves / 2, k * (1 - k / leaves), 0)  # clusters left to the solver
+    solver = np.where(unsettled**2 > _LARGEST_DENSE_TABLE, 3e-4, 0) + 1.5e-9 * unsettled**2
+    return float(5e-9 * leaves + (1e-5 + 3e-8 * cells + solver).sum())
 
 
 def _match(row: Indices, column: Indices, count: Indices, k: int) -> int:

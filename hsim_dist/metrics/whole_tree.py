@@ -34,12 +34,12 @@ def robinson_foulds(a: Splits, b: Splits) -> float:
 
 def cophenetic_seconds(leaves: int) -> float:
     """Rough time for one pair on one core, and that of `bakers_gamma` too."""
-    return 1e-5 + 1e-8 * leaves * math.log2(max(leaves, 2))
+    return 1e-5 + 8e-9 * leaves * math.log2(max(leaves, 2))
 
 
 def robinson_foulds_seconds(leaves: int) -> float:
     """Rough time for one pair on one core."""
-    return 1e-5 + 1.5e-8 * leaves
+    return 1e-5 + 7e-9 * leaves
 
 
 def _correlation(a: Splits, b: Splits, values_a: Floats, values_b: Floats) -> float:

@@ -1,0 +1,142 @@
+#!/usr/bin/env python3
+"""The costly measures against SciPy and scikit-learn, and how they scale.
+
+    python benchmarks/measures.py [--small]
+
+Times are one core's CPU time through the public interface, validation included, once compiled.
+"""
+
+import argparse
+import math
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from yardstick import ward_like_ensemble
+
+import hsim_dist as hs
+
+WHOLE_TREE = ("cophenetic", "bakers_gamma", "robinson_foulds")
+TOP_LEVELS = range(2, 51)
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+def balanced(leaves: int) -> Pair:
+    a, b = ward_like_ensemble(leaves, 2)
+    return a, b
+
+
+def chains(leaves: int) -> Pair:
+    """Two trees that take in one leaf at a time, in unrelated orders."""
+    rows = np.arange(leaves - 1)
+    a, b = (
+        np.column_stack([np.r_[order[0], leaves + rows[:-1]], order[1:], rows + 1.0, rows + 2])
+        for order in (np.random.default_rng(seed).permutation(leaves) for seed in range(2))
+    )
+    return a, b
+
+
+def timed(function: Callable[[], Any], repeats: int) -> tuple[float, Any]:
+    """The best time of several, and the answer."""
+    best = math.inf
+    for _ in range(repeats):
+        started = time.process_time()
+        answer = function()
+        best = min(best, time.process_time() - started)
+    return best, answer
+
+
+def measure(metric: str, pair: Pair, levels: Any = "all") -> Any:
+    return getattr(hs.similarity_metrics(*pair, levels=levels), metric)()
+
+
+def race(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], target: str = "") -> None:
+    (our_time, our_answer), (their_time, their_answer) = timed(ours, 9), timed(theirs, 2)
+    difference = np.abs(our_answer - np.asarray(their_answer)).max()
+    print(
+        f"{title}: {our_time * 1e3:.2f} ms against {their_time * 1e3:,.0f} ms, "
+        f"{their_time / our_time:,.0f} times{target}; they differ by {difference:.0e}"
+    )
+    if not difference <= 1e-9:
+        sys.exit("The answers disagree.")
+
+
+def against_others(leaves: int) -> None:
+    # Loaded here to keep them out of the process whose memory is measured.
+    from scipy.cluster.hierarchy import cophenet
+    from scipy.optimize import linear_sum_assignment
+    from sklearn.metrics import adjusted_mutual_info_score
+    from sklearn.metrics.cluster import contingency_matrix
+
+    def accuracy(labels_a: np.ndarray, labels_b: np.ndarray) -> float:
+        table = contingency_matrix(labels_a, labels_b)
+        return table[linear_sum_assignment(table, maximize=True)].sum() / leaves
+
+    pair = balanced(leaves)
+    # The loops are given their labels ready made.
+    labels = [[hs.Tree(tree).cut(k) for tree in pair] for k in reversed(TOP_LEVELS)]
+    print(f"{leaves:,} leaves")
+    race(
+        "  cophenetic, against SciPy",
+        partial(measure, "cophenetic", pair),
+        lambda: np.corrcoef(cophenet(pair[0]), cophenet(pair[1]))[0, 1],
+        " (target: 100)",
+    )
+    race(
+        "  ami at levels 2-50, against scikit-learn",
+        partial(measure, "ami", pair, TOP_LEVELS),
+        lambda: [adjusted_mutual_info_score(*both) for both in labels],
+        " (target: 50)",
+    )
+    race(
+        "  accuracy at levels 2-50, against SciPy",
+        partial(measure, "accuracy", pair, TOP_LEVELS),
+        lambda: [accuracy(*both) for both in labels],
+    )
+    for metric, repeats in (("ami", 3), ("accuracy", 1)):
+        seconds, _ = timed(partial(measure, metric, pair), repeats)
+        print(f"  {metric} at every level: {seconds * 1e3:,.1f} ms")
+
+
+def scaling(leaves: int) -> None:
+    print(f"{leaves:,} leaves, then {10 * leaves:,} (target: at most 25 times as long)")
+    for shape in (balanced, chains):
+        pairs = shape(leaves), shape(10 * leaves)
+        for metric in WHOLE_TREE:
+            small, large = (timed(partial(measure, metric, pair), 9)[0] for pair in pairs)
+            print(
+                f"  {metric}, {shape.__name__}: {small * 1e3:.2f} ms, then {large * 1e3:.1f} ms, "
+                f"{large / small:.1f} times"
+            )
+
+
+def seconds_and_peak_bytes(pair: Pair) -> tuple[float, int]:
+    for metric in WHOLE_TREE:
+        measure(metric, chains(10))
+    seconds, _ = timed(lambda: [measure(metric, pair) for metric in WHOLE_TREE], 1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def memory(leaves: int) -> None:
+    print(f"{leaves:,} leaves, all three whole-tree measures (target: under 1,000 MB)")
+    # A fork server's children do not inherit this process's peak.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
+        for shape in (balanced, chains):
+            seconds, peak = fresh.submit(seconds_and_peak_bytes, shape(leaves)).result()
+            print(f"  {shape.__name__}: {seconds:.2f} s, {peak / 1e6:,.0f} MB for the process")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--small", action="store_true", help="a quick run; targets do not apply")
+    size = 200 if parser.parse_args().small else 10_000
+    against_others(size)
+    scaling(size)
+    memory(100 * size)
