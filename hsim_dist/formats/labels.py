@@ -12,7 +12,7 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import existing_file, listed, suffix_of
 from hsim_dist.formats.options import TableOptions
-from hsim_dist.formats.sheets.columns import holds_names, is_wholly_text
+from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_missing, is_word
 from hsim_dist.formats.sheets.sheet import Sheet
@@ -34,6 +34,11 @@ def read_labels(
     classes = sheet.texts(classes_at)
     if isinstance(source, str | PathLike):
         classes = _as_meant(classes, sheet.source)
+        if len(set(classes)) == len(classes) > 2:
+            raise InputError(
+                f"{sheet.source}: no two cells of {sheet.title(classes_at)!r} are alike, so it "
+                "holds no classes. Give the column that does."
+            )
     if not any(classes):
         raise InputError(f"{sheet.source}: no leaf has a class in {sheet.title(classes_at)!r}.")
     codes = pd.factorize(np.array([name or None for name in classes], object))[0].astype(np.int64)
@@ -96,9 +101,18 @@ def _names_column(sheet: Sheet, column: str | None, id_column: str | None) -> in
     if not others or sheet.title(first) == column:
         return None
     second = others[0]
-    if len(others) > 1 and sheet.title(second) != column and holds_names(sheet, second):
+    if (
+        len(others) == 1
+        and sheet.is_unheaded(first)
+        and not sheet.has_index
+        and is_row_numbers(sheet, first)
+    ):
+        return None
+    if sheet.title(second) != column and holds_names(sheet, second):
+        # Filtering a DataFrame leaves old row numbers in its index; or the classes come first.
         is_leftover = sheet.has_index and sheet.is_unheaded(0) and sheet.cells[0].dtype.kind in "iu"
-        if is_leftover and sheet.cells[second].is_unique:
+        comes_second = is_leftover if len(others) > 1 else not sheet.cells[first].is_unique
+        if comes_second and sheet.cells[second].is_unique and (is_leftover or not sheet.has_index):
             return second
     is_called_id = sheet.heading(first).lower() in NAME_HEADINGS
     if sheet.has_index or sheet.is_unheaded(first) or is_called_id or holds_names(sheet, first):
@@ -117,24 +131,15 @@ def _names_column(sheet: Sheet, column: str | None, id_column: str | None) -> in
 def _classes_column(sheet: Sheet, column: str | None, names_at: int | None) -> int:
     if column is not None and (sheet.headings or len(sheet.columns) > 1):
         return sheet.find_one(column, "the labels")
-    others = [at for at in sheet.columns if at != names_at and not (sheet.has_index and at == 0)]
+    first = sheet.columns[0]
+    index = first if sheet.has_index or sheet.is_unheaded(first) else None
+    others = [at for at in sheet.columns if at not in (names_at, index)] or sheet.columns
     if len(others) == 1:
         return others[0]
-    texts = [at for at in others if is_wholly_text(sheet, at)]
-    if len(texts) == 1 and not any(_could_be_codes(sheet, at) for at in others if at != texts[0]):
-        warn(f"{sheet.source}: the classes are those in the column {sheet.title(texts[0])!r}.")
-        return texts[0]
     raise InputError(
         f"{sheet.source}: say with --column which column holds the classes. "
         f"It has {listed(map(sheet.title, sheet.columns), 30)}."
     )
-
-
-def _could_be_codes(sheet: Sheet, column: int) -> bool:
-    """Few whole numbers, each of which recurs."""
-    distinct = {cell.removesuffix(".0") for cell in sheet.texts(column) if not is_missing(cell)}
-    are_whole = all(cell.lstrip("-").isdigit() for cell in distinct)
-    return are_whole and len(distinct) <= max(2 * len(sheet.cells) ** 0.5, 2)
 
 
 def _as_meant(classes: list[str], source: str) -> list[str]:

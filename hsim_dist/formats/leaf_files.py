@@ -5,9 +5,9 @@ from pathlib import Path
 from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory, suffix_of
 from hsim_dist.formats.options import TableOptions
-from hsim_dist.formats.sheets.columns import is_row_numbers
-from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap, heads_numbers
-from hsim_dist.formats.sheets.numerals import is_numeral
+from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
+from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
+from hsim_dist.formats.sheets.numerals import is_word
 from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet
 from hsim_dist.trees.tree import leaf_name
 
@@ -22,7 +22,7 @@ def read_leaves(path: Path) -> tuple[str, ...]:
         return _column_of_names(path)
     refuse_past_memory(path.stat().st_size, path)
     with reading(path, "leaf names"), open_text(path) as file:
-        names = [_unquoted(name) for line in file if (name := line.strip())]
+        names = [_unquoted(name) for line in file if (name := line.strip()) and name[:2] != "# "]
     if any("\t" in name or "\0" in name for name in names):
         return _column_of_names(path)
     return tuple(names[1:] if names and names[0].lower() in NAME_HEADINGS else names)
@@ -37,7 +37,8 @@ def _column_of_names(path: Path) -> tuple[str, ...]:
     sheet = read_sheet(path, TableOptions(), _is_header, as_text=True)
     first, *others = sheet.columns
     # R and pandas write a vector of names next to its row numbers.
-    if len(others) == 1 and is_row_numbers(sheet, first):
+    is_vector = len(others) == 1 and (sheet.headings or holds_names(sheet, others[0]))
+    if is_vector and is_row_numbers(sheet, first):
         first = others[0]
     return sheet.names(first, "The leaves' names are read from this column.")
 
@@ -47,9 +48,9 @@ def _is_header(rows: Rows, source: str) -> bool:
     if top[0].lower() in NAME_HEADINGS or has_corner_gap(rows):
         return True
     if len(top) > 1:
-        return heads_numbers(rows, source)
+        return all(map(is_word, top))
     # What R and pandas call a column without a name.
     below = [row[0] for row in rows[1:]]
     if top[0] == "0":
-        return not any(map(is_numeral, below))
+        return 2 * sum(map(is_word, below)) > len(below)
     return top[0] in ("x", "V1") and not {"y", "V2"} & set(below)

@@ -16,7 +16,7 @@ from hsim_dist.formats.files import existing_file, listed, refuse_past_memory, s
 from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets import columns as cells
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap, heads_numbers
-from hsim_dist.formats.sheets.numerals import is_word
+from hsim_dist.formats.sheets.numerals import is_word, number
 from hsim_dist.formats.sheets.sheet import Sheet, counts_up
 from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
 from hsim_dist.kernels.compiling import Floats
@@ -102,7 +102,8 @@ def _from_sheet(sheet: Sheet, options: TableOptions) -> _Numbers:
     columns = [column for column in columns if column not in text]
     if not columns:
         raise InputError(
-            f"{sheet.source} has no column of numbers, only {listed(map(sheet.title, sheet.columns))}."
+            f"{sheet.source} has no column of numbers, "
+            f"only {listed(map(sheet.title, sheet.columns))}."
         )
     values = cells.numbers_of(sheet, columns)
     if fault := _first_not_finite(values):
@@ -116,6 +117,8 @@ def _from_sheet(sheet: Sheet, options: TableOptions) -> _Numbers:
         warn(f"{sheet.source}: left out the text column{'s' * (len(text) > 1)} {left_out}.")
     if not options.precomputed:
         _warn_of_row_numbers(sheet.source, titles[0], values[:, 0])
+        if id_column is not None:
+            _check_last_row(sheet, id_column, values)
     rows_are_leaves = options.precomputed or not options.transpose
     return _Numbers(
         sheet.source,
@@ -157,6 +160,16 @@ def _warn_of_row_numbers(source: str, title: str, values: Floats) -> None:
         )
 
 
+def _check_last_row(sheet: Sheet, id_column: int, values: Floats) -> None:
+    name = str(sheet.cells[id_column].iloc[-1]).strip(": ")
+    if name.lower() not in ("total", "totals", "grand total", "sum", "mean", "average"):
+        return
+    place = sheet.place(-1, id_column)
+    if len(values) > 2 and np.allclose(values[-1], values[:-1].sum(axis=0), rtol=1e-3, atol=0):
+        raise InputError(f"{place}: {name!r} is the sum of the other rows. Delete that row.")
+    warn(f"{place}: {name!r} looks like a summary, but is clustered as data.")
+
+
 def _first_not_finite(values: Array) -> tuple[int, int] | None:
     finite = np.isfinite(values)
     return None if finite.all() else divmod(int(finite.argmin()), values.shape[1])
@@ -176,10 +189,10 @@ def _standardized(values: Floats, numbers: _Numbers) -> Floats:
     # 0.3 and 0.1 + 0.2 differ, and scaling would blow that difference up to a feature.
     constant = np.flatnonzero(np.ptp(values, axis=0) <= 4 * np.spacing(largest))
     if len(constant):
-        named = listed(numbers.titles[at] if numbers.titles else at + 1 for at in constant)
+        named = listed(numbers.titles[at] if numbers.titles else at for at in constant)
         raise InputError(
-            f"{numbers.source}: a constant column cannot be standardized: {named}"
-            f"{'' if numbers.titles else ' (counting from 1)'}. Leave it out with --ignore-columns."
+            f"{numbers.source}: a constant column cannot be standardized: {named}. "
+            "Leave it out with --ignore-columns."
         )
     scaled: Floats = np.ldexp(values, -np.frexp(largest)[1])  # exact; squares cannot overflow now
     scaled -= scaled.mean(axis=0)
@@ -207,12 +220,11 @@ def _heads_distances(rows: Rows, source: str) -> bool:
     if has_corner_gap(rows) or any(map(is_word, top[1:])):
         return True
     start = int(is_word(body[0][0]))
+    if is_word(top[0]) and not start:
+        return True
     if len(top) > start + 1 and top[start + 1] == body[0][start]:
         return False
-    return (
-        any(row[start].strip("0.,eE+-") == "" for row in body[:1])
-        or len(rows) == len(top) - start + 1
-    )
+    return len(top) > start and number(body[0][start].replace(",", "."), ".") == 0
 
 
 def _as_distances(numbers: _Numbers) -> Table:

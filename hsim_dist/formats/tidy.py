@@ -9,6 +9,7 @@ import pyarrow as pa
 import xarray as xr
 
 from hsim_dist.errors import InputError
+from hsim_dist.formats.arrays import Array
 from hsim_dist.kernels.compiling import Integers
 
 BLOCK_ROWS = 500_000
@@ -56,15 +57,7 @@ def _rows(
     labels: dict[str, pa.Array],
 ) -> Iterator[pa.Table]:
     sizes = {dim: len(positions) for dim, positions in block.items()}
-    where = {dim: _as_slice(positions) for dim, positions in block.items()}
-    values = {
-        name: result[name]
-        .variable.isel(where, missing_dims="ignore")
-        .load()
-        .set_dims(sizes)
-        .values.ravel()
-        for name in names
-    }
+    values = {name: _spread(result[name].variable, block) for name in names}
     total = math.prod(sizes.values())
     for start in range(0, max(total, 1), BLOCK_ROWS):
         rows = np.arange(start, min(start + BLOCK_ROWS, total))
@@ -77,6 +70,16 @@ def _rows(
                 for name in names
             }
         )
+
+
+def _spread(variable: xr.Variable, block: dict[str, Integers]) -> Array:
+    """The block's values, flat, repeated along the dimensions that the variable lacks."""
+    own = [dim for dim in block if dim in variable.dims]
+    values = (
+        variable.isel({dim: _as_slice(block[dim]) for dim in own}).load().transpose(*own).values
+    )
+    shape = [len(block[dim]) if dim in own else 1 for dim in block]
+    return np.broadcast_to(values.reshape(shape), [len(at) for at in block.values()]).ravel()
 
 
 def _as_slice(positions: Integers) -> slice | Integers:

@@ -12,6 +12,7 @@ from hsim_dist.limits import MAX_LEAVES
 
 # Distances come out a little below zero by rounding, in float32 too.
 _ROUNDING = 1e-6
+_HDBSCAN_COLUMNS = ["parent", "left_child", "right_child", "distance", "size"]
 
 
 def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
@@ -39,6 +40,8 @@ def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
 
 def _unwrapped(source: Any, who: str) -> Any:
     """The merge table inside a scikit-learn or hdbscan object."""
+    if isinstance(source, np.ndarray):
+        return source
     if hasattr(source, "children_"):
         if len(source.children_) != source.n_leaves_ - 1:
             raise InputError(f"{who} stops short of one cluster: fit with compute_full_tree=True.")
@@ -46,15 +49,19 @@ def _unwrapped(source: Any, who: str) -> Any:
             return np.column_stack([source.children_, source.distances_])
         return source.children_
     if hasattr(source, "fit"):
-        source = getattr(source, "_single_linkage_tree_", None) if _is_sklearn(source) else source
-        source = getattr(source, "single_linkage_tree_", source)
-        if source is None or hasattr(source, "fit"):
-            raise InputError(f"{who} is a model that holds no tree: call its fit() first.")
+        # scikit-learn's HDBSCAN has no public name for its tree.
+        names = ("single_linkage_tree_", "_single_linkage_tree_")
+        trees = [getattr(source, name) for name in names if hasattr(source, name)]
+        if not trees:
+            raise InputError(
+                f"{who} is a model that holds no tree. If it is hierarchical, call fit() first."
+            )
+        source = trees[0]
+    if type(source).__name__ == "CondensedTree":
+        raise InputError(f"{who} is a condensed tree. Pass the model's single_linkage_tree_.")
+    if list(getattr(source, "columns", [])) == _HDBSCAN_COLUMNS:
+        source = source[_HDBSCAN_COLUMNS[1:]]
     return source.to_numpy() if hasattr(source, "to_numpy") else source
-
-
-def _is_sklearn(model: object) -> bool:
-    return type(model).__module__.startswith("sklearn.")
 
 
 def _numeric_table(source: Any, who: str) -> np.ndarray[Any, Any]:
@@ -99,9 +106,9 @@ def _explain(fault: int, value: float) -> str:
 
 def _refuse_negative_heights(heights: Floats, who: str) -> None:
     row = int(heights.argmin())
-    if heights[row] < 0 and heights[row] < -_ROUNDING * heights[np.isfinite(heights)].max(
-        initial=1
-    ):
+    if heights[row] >= 0:
+        return
+    if heights[row] < -_ROUNDING * heights[np.isfinite(heights)].max(initial=1):
         raise InputError(
             f"{who}, row {row} (counting from 0): the height {heights[row]:.6g} is negative. "
             "Heights are distances; if these are similarities or logarithms, shift them."

@@ -42,8 +42,8 @@ def read_r(path: Path) -> Iterator[Found]:
 
 
 def _parts(name: str, value: RObject) -> Iterator[tuple[str, RObject]]:
-    """Each hclust within a value, and each largest part that holds none, named as unlist() would."""
-    parts = []
+    """Each hclust within a value, and each largest part that holds none, with its name."""
+    parts: list[tuple[str, RObject]] = []
     if value.info.type is RObjectType.VEC and not _is_hclust(value):
         for position, (key, element) in enumerate(_elements(value)):
             joined = f"{name}.{key}" if key else f"{name}_{position}"

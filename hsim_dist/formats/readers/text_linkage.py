@@ -38,7 +38,8 @@ def read_text_linkage(path: Path) -> Iterator[Found]:
 def _is_header(rows: Rows, source: str) -> bool:
     top = rows[0]
     words, numerals = sum(map(is_word, top)), sum(map(is_numeral, top))
-    return words > numerals or (has_corner_gap(rows) and len(rows) > 1)
+    is_from_pandas = is_word(top[0]) and top[1:] == [str(at) for at in range(len(top) - 1)]
+    return words > numerals or is_from_pandas or (has_corner_gap(rows) and len(rows) > 1)
 
 
 def _starts_with_index(values: Floats, is_unheaded: bool) -> bool:
@@ -48,7 +49,9 @@ def _starts_with_index(values: Floats, is_unheaded: bool) -> bool:
         return True
     if columns == 2 or not (np.isnan(first).all() or counts_up(first)):
         return False
-    return _are_all_nodes(values[:, 1:3]) and (is_unheaded or not _are_all_nodes(values[:, :2]))
+    ends_with_count = columns < 4 or values[-1, 3] == len(values) + 1
+    could_be_whole = not is_unheaded and ends_with_count and _are_all_nodes(values[:, :2])
+    return _are_all_nodes(values[:, 1:3]) and not could_be_whole
 
 
 def _are_all_nodes(ids: Floats) -> bool:

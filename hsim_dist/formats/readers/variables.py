@@ -42,7 +42,8 @@ def trees_in_variables(variables: Mapping[str, Any], path: Path) -> Iterator[Fou
     keys = [key for key, kind in kinds.items() if kind == "trees"]
     if not keys:
         raise InputError(
-            f"{path} holds no linkage (n - 1 rows of 2 to 4 columns), among {listed(kinds) or 'its arrays'}."
+            f"{path} holds no linkage, which has n - 1 rows of 2 to 4 columns. "
+            f"It holds: {listed(kinds) or 'no array'}."
         )
     leaves_key = next((key for key in ("leaves", "labels") if kinds.get(key) == "leaves"), None)
     leaves = None if leaves_key is None else np.asarray(variables[leaves_key]).ravel().tolist()

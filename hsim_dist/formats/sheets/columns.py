@@ -26,14 +26,15 @@ def holds_names(sheet: Sheet, column: int) -> bool:
     if sheet.cells[column].dtype.kind in "biuf":
         return False
     cells = sheet.texts(column)
+    codes = sum(cell.isdigit() and cell[0] == "0" and len(cell) > 1 for cell in cells)
     if all(map(str.isdigit, cells)):
-        return any(cell[0] == "0" and len(cell) > 1 for cell in cells)
-    return sum(map(is_word, cells)) > sum(map(is_numeral, cells))
+        return codes > 0
+    return sum(map(is_word, cells)) + codes > sum(map(is_numeral, cells)) - codes
 
 
 def is_row_numbers(sheet: Sheet, column: int) -> bool:
     """Whether this is the index that pandas or R wrote for rows without names."""
-    if not sheet.is_unheaded(column):
+    if sheet.heading(column) or len(sheet.columns) == 1:
         return False
     values = numbers_of(sheet, [column])[:, 0]
     return values[0] in (0, 1) and counts_up(values)
@@ -48,8 +49,16 @@ def numbers_of(sheet: Sheet, columns: list[int]) -> Floats:
         if column in typed:
             values[:, place] = sheet.cells[column].to_numpy(float, na_value=np.nan)
         else:
-            values[:, place] = [number(cell, sheet.decimal) for cell in sheet.texts(column)]
+            values[:, place] = _parsed(sheet, column)
     return values
+
+
+def _parsed(sheet: Sheet, column: int) -> list[float | None]:
+    """A workbook, or pandas in a long file, gives a mixed column's numbers already parsed."""
+    pairs = zip(sheet.cells[column].tolist(), sheet.texts(column), strict=True)
+    return [
+        cell if isinstance(cell, float) else number(text, sheet.decimal) for cell, text in pairs
+    ]
 
 
 def bad_cell(sheet: Sheet, position: int, column: int, advice: str) -> InputError:

@@ -1,4 +1,4 @@
-"""Text tables. The first rows show the delimiter, layout and decimal mark; pandas reads the rest."""
+"""Text tables. The first rows show how a file is written, and pandas reads it accordingly."""
 
 import csv
 import re

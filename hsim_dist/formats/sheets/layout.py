@@ -56,7 +56,8 @@ def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
     is_short = body and all(len(sample[at]) == len(sample[top_at]) + 1 for at, _ in body)
     if is_short and usual == len(top) + 1:
         top = ["", *top]
-    rows = [_padded(row, width)[margin:] for row in (top, *(row for _, row in body))]
+    rows = [top, *(row for _, row in body)]
+    rows = [_padded(row, max(map(len, rows)))[margin:] for row in rows]
     if not is_header(rows, source):
         return Layout(None, top_at, margin, width)
     if not body:
@@ -96,16 +97,17 @@ def heads_numbers(rows: Rows, source: str) -> bool:
         )
         return True
     are_whole = all(map(str.isdigit, numerals))
-    could_be_axis = _is_ordered(numerals) and (
-        (are_whole and not whole_below and len(numerals) > 1)
-        or (len(numerals) > 5 and not _is_ordered([body[0][column] for column in numeric]))
+    is_ordered = len(numerals) > 1 and _is_ordered(numerals)
+    alone_ordered = is_ordered and not _is_ordered([body[0][column] for column in numeric])
+    could_be_axis = (is_ordered and are_whole and not whole_below) or (
+        alone_ordered and len(numerals) > 5
     )
     if words or could_be_axis:
         raise InputError(
             f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
             "Say which with --header or --no-header."
         )
-    if are_whole or any(map(is_word, top)):
+    if are_whole or alone_ordered or any(map(is_word, top)):
         warn(f"{source} seems to have no header, so its first row is data. If not, use --header.")
     return False
 
@@ -123,7 +125,9 @@ def _is_title(row: list[str], margin: int, usual: int) -> bool:
     """Text at the left edge that is too short to be the header."""
     first, extent, width = row[margin], len(row) - margin, usual - margin
     if first.startswith("# "):
-        return extent != width
+        return extent != width or width == 1
+    if first.startswith("sep="):
+        return True
     return is_word(first) and ((extent == 1 and width > 1) or extent < width - 1)
 
 

@@ -36,11 +36,14 @@ class Sheet:
         return self.headings is not None and not self.heading(column)
 
     def title(self, column: int) -> str:
-        """What options call a column: its heading, or else its number from 1."""
-        return self.heading(column) or str(column + 1)
+        """What options call a column: its heading, or else its number."""
+        if self.has_index and column == 0:
+            return self.heading(0) or "index"
+        return self.heading(column) or str(column if self.counts_from_zero else column + 1)
 
     def find(self, name: str, option: str) -> list[int]:
-        found = [column for column in self.columns if self.title(column) == name.strip()]
+        found = [column for column in self.columns if self.heading(column) == name.strip()]
+        found = found or [column for column in self.columns if self.title(column) == name.strip()]
         if not found:
             raise InputError(
                 f"{self.source} has no column {name!r} for {option}. "

@@ -34,7 +34,9 @@ def _cells_of_chosen_sheet(book: pd.ExcelFile, wanted: str | None, path: Path) -
     visible = [sheet.title for sheet in book.book.worksheets if sheet.sheet_state == "visible"]
     candidates = visible if wanted is None else [wanted]
     for at, name in enumerate(candidates):
-        cells = book.parse(name, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        cells = pd.read_excel(
+            book, name, header=None, dtype=object, keep_default_na=False, na_values=[""]
+        )
         if not cells.empty:
             if others := candidates[at + 1 :]:
                 warn(f"{path}: read the sheet {name!r}, not {listed(others)}. Choose with --sheet.")

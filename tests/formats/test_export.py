@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from hsim_dist import HsimError, Tree, read_trees
+from hsim_dist.formats import tidy
+from hsim_dist.formats.export import export_ensemble, export_result
+from hsim_dist.formats.options import ExportOptions
+from hsim_dist.formats.writing import write_tables
+from tests.formats.samples import AVERAGE, DATA, chain, clusters
+
+AWKWARD = ["=1+1", 'say "a"', "it's [x]", "é,\n;", " 007"]
+TREES = [
+    Tree(AVERAGE, AWKWARD, "=a/b [c] 'd' &e", {"replicate": 3, "kept": True, "r": 0.5}),
+    Tree(AVERAGE[:, :2], AWKWARD, "Z"),
+    Tree(chain(5), name="unnamed leaves"),
+]
+
+
+def described(tree):
+    return tree.name, tree.leaves, tree.attrs, tree.linkage.tolist()
+
+
+@pytest.fixture
+def result():
+    random = np.random.default_rng(0)
+    rand = random.normal(size=(7, 3, 3)).astype(np.float32)
+    rand[0, 0, 1] = np.nan
+    return xr.Dataset(
+        {
+            "rand": (("k", "tree_a", "tree_b"), rand),
+            "cophenetic": (("tree_a", "tree_b"), random.random((3, 3))),
+            "tied": (("k", "tree_a"), random.random((7, 3)) < 0.5),
+            "rand_summary": (("statistic", "k"), random.random((2, 7))),
+        },
+        {
+            "k": range(2, 9),
+            "tree_a": list("abc"),
+            "tree_b": list("abc"),
+            "statistic": ["mean", "std"],
+        },
+        {"kind": "comparison", "options": {"metrics": ["rand", "cophenetic"]}},
+    )
+
+
+def test_npz_keeps_everything(tmp_path):
+    export_ensemble(TREES, tmp_path / "out.npz")
+    assert list(map(described, read_trees(tmp_path / "out.npz"))) == list(map(described, TREES))
+
+
+def test_newick_keeps_names_levels_and_heights(tmp_path):
+    export_ensemble(TREES, tmp_path / "out.nwk")
+    first, second, third = read_trees(tmp_path / "out.nwk")
+    for back, tree in ((first, TREES[0]), (second, TREES[1])):
+        assert back.name == tree.name
+        assert back.linkage[:, 2].tolist() == tree.linkage[:, 2].tolist()
+        assert all(clusters(back, k) == clusters(tree, k) for k in range(1, 6))
+    assert second.attrs == {"heights": "row numbers"}
+    assert described(third) == described(TREES[2])
+
+
+def test_newick_warns_of_falling_merges(tmp_path):
+    with pytest.warns(UserWarning, match="for 'centroid'"):
+        export_ensemble(read_trees(DATA / "wine_trees.rds"), tmp_path / "out.nwk")
+
+
+def test_a_failed_export_loses_nothing(write):
+    path = write("out.nwk", "earlier")
+    with pytest.raises(HsimError, match="infinite heights"):
+        export_ensemble([TREES[0], Tree([[0, 1, np.inf]])], path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("block_rows", [5, 1000])
+def test_a_row_for_each_cell(result, tmp_path, monkeypatch, suffix, block_rows):
+    monkeypatch.setattr(tidy, "BLOCK_ROWS", block_rows)
+    result["rand"].encoding["chunks"] = (3, 2, 2)
+    path = tmp_path / f"out.{suffix}"
+    export_result(result, path, ExportOptions(levels="2,4-6,8"))
+    table = getattr(pd, f"read_{suffix}")(path)
+    assert list(table) == ["tree_a", "tree_b", "k", "rand", "cophenetic"]
+    expected = result[["rand", "cophenetic"]].sel(k=[2, 4, 5, 6, 8]).to_dataframe()
+    table = table.set_index(expected.index.names).sort_index()
+    assert table.index.tolist() == expected.index.tolist()
+    np.testing.assert_allclose(table, expected, rtol=1e-7)
+
+
+def test_other_variables_and_summaries(result, tmp_path):
+    export_result(result, tmp_path / "tied.csv", ExportOptions(metrics="tied"))
+    assert pd.read_csv(tmp_path / "tied.csv").tied.tolist() == result.tied.values.ravel().tolist()
+    summary_only = result.drop_dims("tree_b").assign_attrs(options={"metrics": ["rand"]})
+    export_result(summary_only, tmp_path / "summary.csv", ExportOptions())
+    assert list(pd.read_csv(tmp_path / "summary.csv")) == ["statistic", "k", "rand_summary"]
+
+
+def test_a_result_without_levels_gives_a_header(result, tmp_path):
+    export_result(result.isel(k=slice(0)), tmp_path / "out.csv", ExportOptions(metrics="rand"))
+    assert (tmp_path / "out.csv").read_text() == '"tree_a","tree_b","k","rand"\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "reason"),
+    [
+        ("out.xlsx", {}, ".csv or .parquet"),
+        ("out.csv", {"metrics": "rnd"}, "Did you mean 'rand'"),
+        ("out.csv", {"metrics": "rand,rand_summary"}, "file of its own"),
+        ("out.csv", {"levels": "5-10"}, "k = 9-10.*2-8"),
+    ],
+)
+def test_bad_options_write_nothing(result, tmp_path, name, options, reason):
+    with pytest.raises(HsimError, match=reason):
+        export_result(result, tmp_path / name, ExportOptions(**options))
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_stay_text_and_numbers_stay_numbers(tmp_path):
+    block = pd.DataFrame({"name": pd.Categorical(["=A1", "-x", 'a "b"']), "value": [-1.5, None, 2]})
+    with pytest.warns(UserWarning, match="apostrophe") as notices:
+        write_tables([block, block], tmp_path / "out.csv")
+    assert len(notices) == 1
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert lines[1:] == ['"\'=A1",-1.5', '"\'-x",', '"a ""b""",2'] * 2
+    write_tables([block], tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet").name.tolist() == block.name.tolist()

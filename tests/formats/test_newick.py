@@ -1,0 +1,100 @@
+import sys
+
+import numpy as np
+import pytest
+
+from hsim_dist import HsimError, Tree, read_trees
+from hsim_dist.formats.newick_text import newick_text
+from tests.formats.samples import AVERAGE, FIXTURES, chain, clusters, tied_levels
+
+
+def test_a_polytomy_is_tied(write):
+    (tree,) = read_trees(write("t.nwk", "((a:1,b:1,c:1):1,d:2);"))
+    assert clusters(tree, 2) == {"abc", "d"}
+    assert tied_levels(tree) == [3]
+
+
+def test_merges_go_in_order_of_height(write):
+    (tree,) = read_trees(write("t.txt", "((a:3,b:3):1,(((c:1):1,d:2)95:1):1):7;"))
+    assert tree.linkage[:, 2].tolist() == [2, 3, 4]
+    assert clusters(tree, 3) == {"a", "b", "cd"}
+
+
+def test_rounding_in_sums_does_not_hide_a_tie(write):
+    text = "(((a:0.1,b:0.1):0.2,c:0.3):1,(d:0.3,e:0.3):1);"
+    assert tied_levels(read_trees(write("t.nwk", text))[0]) == [3]
+
+
+def test_quotes_comments_and_several_trees(write):
+    text = "[&R] (('it''s (x)':1[&rate={1,2}],a_b:1)[;]:1,\r\n (A_b:1.5,007:1.5):.5);(x:1,y:1);"
+    first, second = read_trees(write("runs.tre.gz", text, "utf-8-sig"))
+    assert first.leaves == ("it's (x)", "a_b", "A_b", "007")
+    assert (first.name, second.name, second.leaves) == ("runs_0", "runs_1", ("x", "y"))
+
+
+def test_nexus_from_ape():
+    average, complete = read_trees(FIXTURES / "ape.nex")
+    assert (average.name, complete.name) == ("average", "complete")
+    assert clusters(average, 3) == {"ab", "cd", "e"}
+    assert average.linkage[:, 2].tolist() == (AVERAGE[:, 2] / 2).tolist()
+
+
+def test_a_translate_table_whose_names_are_numbers(write):
+    text = (
+        "#nexus\nbegin trees; translate 1 3, 2 'b c', 3 1; tree t [&l=1] = ((1:1,2:1):1,3:2);end;"
+    )
+    assert read_trees(write("run.t", text))[0].leaves == ("3", "b c", "1")
+
+
+def test_nexus_cut_short_anywhere_gives_whole_trees_or_a_message(write):
+    text = (FIXTURES / "ape.nex").read_text()
+    for end in range(1, text.index(";\n\tTREE * complete") + 1):
+        with pytest.raises(HsimError):
+            read_trees(write("cut.nex", text[:end]))
+
+
+@pytest.mark.parametrize(
+    ("text", "convention", "pair"),
+    [
+        ("((a:1,b:5):1,(c:2,d:2):1);", "not ultrametric", "cd"),
+        ("(((a,b),c),d);", "no branch lengths", "ab"),
+        ("(((a:3,b:3):-1,c:2):2,d:4);", "negative branch lengths", "ab"),
+    ],
+)
+def test_a_convention_is_announced_once(write, text, convention, pair):
+    with pytest.warns(UserWarning, match=f"3 of 3 trees .*{convention}") as notices:
+        trees = read_trees(write("t.nwk", text * 3))
+    assert len(notices) == 1
+    assert pair in clusters(trees[0], 3)
+    assert ("heights" in trees[0].attrs) == (convention == "no branch lengths")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("((a:1,b:1):1,c:2", "cannot be read as Newick"),
+        ("((a:1,b:1):1,c:2));", "cannot be read as Newick"),
+        ("(a b:1,c:1);", "single quotes"),
+        ("((a:1,b):1,c:2);", "branch to 'b'"),
+        ("(a:nan,b:1);", "no finite length"),
+        ("(a:1,a:1);", "'a' 2 times"),
+        ("(a:1,:1);", "has no name"),
+        ("(a:1);", "one leaf"),
+    ],
+)
+def test_faults_are_refused(write, text, reason):
+    with pytest.raises(HsimError, match=reason):
+        read_trees(write("t.nwk", text))
+
+
+def test_a_long_chain_needs_no_recursion(write):
+    limit = sys.getrecursionlimit()
+    (tree,) = read_trees(write("chain.nwk", newick_text(Tree(chain(100_000)))))
+    assert np.array_equal(tree.linkage[:, 2:], chain(100_000)[:, 2:])
+    assert tree.leaves[np.bincount(tree.cut(2)).argmin()] == "99999"
+    assert sys.getrecursionlimit() == limit
+
+
+def test_node_labels_go_by_linkage_row():
+    tree = Tree([[0, 1, 1], [3, 2, 3]], ["a", "b's", "c d"])
+    assert newick_text(tree, [0.95, None]) == "((a:1.0,'b''s':1.0)0.95:2.0,'c d':3.0);"

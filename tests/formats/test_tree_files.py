@@ -1,0 +1,86 @@
+"""Folders, patterns, and the names of trees and leaves."""
+
+import numpy as np
+import pytest
+
+import hsim_dist as hs
+from hsim_dist.formats.tree_files import iter_trees
+from tests.formats.samples import AVERAGE, FIXTURES
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "runs [1]"
+    folder.mkdir()
+    for name in ("run10", "run2", "run1"):
+        np.save(folder / name, AVERAGE)
+    (folder / ".DS_Store").write_text("x")
+    return folder
+
+
+@pytest.mark.parametrize("pattern", ["", "*.npy", "**/run*"])
+def test_folders_and_patterns_go_in_natural_order(folder, pattern):
+    assert [tree.name for tree in iter_trees([folder / pattern])] == ["run1", "run2", "run10"]
+
+
+def test_other_files_in_a_folder_get_a_notice_but_the_leaves_do_not(folder):
+    (folder / "plot.png").write_text("x")
+    (folder / "leaves.txt").write_text("a\nb\nc\nd\ne\n")
+    with pytest.warns(UserWarning, match="trees: 'plot.png'.$"):
+        trees = hs.read_trees(folder, leaves=folder / "leaves.txt")
+    assert [tree.leaves for tree in trees] == [tuple("abcde")] * 3
+
+
+@pytest.mark.parametrize("name", ["absent.npy", "*.nwk"])
+def test_a_missing_file_is_refused_before_any_tree(folder, name):
+    with pytest.raises(hs.HsimError, match="o file"):
+        iter_trees([folder, folder / name])
+
+
+def test_a_clash_names_both_files(folder):
+    np.savetxt(folder / "run2.txt", AVERAGE)
+    with pytest.raises(hs.HsimError, match=r"'run2'.*run2\.npy.*run2\.txt"):
+        hs.read_trees(folder)
+
+
+def test_an_ensemble_store_gives_its_trees(tmp_path):
+    hs.write_ensemble(tmp_path / "store", [hs.Tree(AVERAGE, "edcba", "Z", {"replicate": 3})])
+    (tree,) = hs.read_trees(tmp_path / "store")
+    assert (tree.name, tree.leaves, tree.attrs) == ("Z", tuple("edcba"), {"replicate": 3})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("leaves.txt", "007\r\nNA\r\n\r\na, b\r\n d \r\ne"),
+        ("leaves.txt", 'name\n"007"\n"NA"\n"a, b"\n"d"\n"e"\n'),
+        ("leaves.csv", '0\n007\nNA\n"a, b"\nd\ne\n'),
+        ("leaves.csv", '# Exported today\nsample\n007\nNA\n"a, b"\nd\ne\n'),
+        ("leaves.csv", ',0\n0,007\n1,NA\n2,"a, b"\n3,d\n4,e\n'),
+        ("leaves.csv", '0,007\n1,NA\n2,"a, b"\n3,d\n4,e\n'),
+        ("leaves.tsv", "code\tweight\n007\t1\nNA\t2\na, b\t3\nd\t4\ne\t5\n"),
+    ],
+)
+def test_files_of_leaf_names(write, name, text):
+    if text.startswith("#"):
+        with pytest.warns(UserWarning, match="title"):
+            (tree,) = hs.read_trees(FIXTURES / "ascii.txt", leaves=write(name, text))
+    else:
+        (tree,) = hs.read_trees(FIXTURES / "ascii.txt", leaves=write(name, text))
+    assert tree.leaves == ("007", "NA", "a, b", "d", "e")
+
+
+def test_leaf_names_from_r():
+    (tree,) = hs.read_trees(FIXTURES / "merge.csv", leaves=FIXTURES / "leaves.csv")
+    assert tree.leaves == tuple("abcde")
+
+
+def test_one_name_too_many_is_not_taken_for_a_heading(write):
+    with pytest.raises(hs.HsimError, match="5 leaves but 6"):
+        hs.read_trees(FIXTURES / "ascii.txt", leaves=write("leaves.txt", "\n".join("abcdef")))
+
+
+def test_a_tree_keeps_its_own_leaf_names():
+    with pytest.warns(UserWarning, match="not used"):
+        (tree,) = hs.read_trees(FIXTURES / "single.rds", leaves=list("vwxyz"))
+    assert tree.leaves == tuple("abcde")
