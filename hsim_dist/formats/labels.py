@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import existing_file, listed, suffix_of
 from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
+from hsim_dist.formats.sheets.delimited import read_delimited
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_missing, is_word
 from hsim_dist.formats.sheets.sheet import Sheet
-from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
+from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet, sheet_of_frame
 from hsim_dist.kernels.compiling import Integers
 
 _SOURCE = "The labels"
@@ -56,22 +58,29 @@ def read_labels(
 
 def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet:
     if isinstance(source, str | PathLike):
-        path = existing_file(source)
-        if suffix_of(path) == ".npy":
-            return _sheet_of_sequence(mapped_array(path), str(path))
-        wanted = {column, id_column}
-        return read_sheet(
-            path,
-            TableOptions(),
-            lambda rows, _: bool(wanted.intersection(rows[0])) or _is_header(rows),
-            as_text=True,
-        )
+        return _sheet_of_file(existing_file(source), {column, id_column})
     if isinstance(source, Mapping):
         index = pd.Index(list(source), dtype=object, name="leaf", tupleize_cols=False)
         source = pd.Series(list(source.values()), index, dtype=object)
     if isinstance(source, pd.Series | pd.DataFrame):
         return sheet_of_frame(pd.DataFrame(source), _SOURCE)
     return _sheet_of_sequence(source, _SOURCE)
+
+
+def _sheet_of_file(path: Path, wanted: set[str | None]) -> Sheet:
+    if suffix_of(path) == ".npy":
+        return _sheet_of_sequence(mapped_array(path), str(path))
+
+    def is_header(rows: Rows, source: str) -> bool:
+        return bool(wanted.intersection(rows[0])) or _is_header(rows)
+
+    sheet = read_sheet(path, TableOptions(), is_header, as_text=True)
+    if len(sheet.columns) == 1 and suffix_of(path) not in PARQUET | WORKBOOKS:
+        # Lines that never recur are not classes with spaces in them, but a name and a class.
+        lines = sheet.texts(sheet.columns[0])
+        if len(set(lines)) == len(lines) and any(" " in line for line in lines):
+            return read_delimited(path, TableOptions(), is_header, as_text=True)
+    return sheet
 
 
 def _sheet_of_sequence(labels: Any, source: str) -> Sheet:

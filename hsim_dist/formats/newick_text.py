@@ -20,7 +20,7 @@ from hsim_dist.trees.tree import (
 OWN_COMMENT = "hsim "
 UNNAMED_LEAVES = ("leaves", "unnamed")
 
-_NEEDS_NO_QUOTES = re.compile(r"\w[\w.+|/-]*", re.ASCII)
+_NEEDS_NO_QUOTES = re.compile(r"\w[\w.+|/-]*")
 
 
 def newick_text(tree: Tree, node_labels: Sequence[object] | None = None) -> str:

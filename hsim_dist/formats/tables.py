@@ -15,8 +15,8 @@ from hsim_dist.formats.arrays import Array, mapped_array
 from hsim_dist.formats.files import existing_file, listed, refuse_past_memory, suffix_of
 from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets import columns as cells
-from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap, heads_numbers
-from hsim_dist.formats.sheets.numerals import is_word, number
+from hsim_dist.formats.sheets.headers import heads_distances, heads_numbers
+from hsim_dist.formats.sheets.layout import NAME_HEADINGS
 from hsim_dist.formats.sheets.sheet import Sheet, counts_up
 from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
 from hsim_dist.kernels.compiling import Floats
@@ -56,7 +56,7 @@ def _numbers_from(source: Any, options: TableOptions) -> _Numbers:
         path = existing_file(source)
         if suffix_of(path) == ".npy":
             return _from_array(mapped_array(path), str(path), options)
-        rule = _heads_distances if options.precomputed else heads_numbers
+        rule = heads_distances if options.precomputed else heads_numbers
         return _from_sheet(read_sheet(path, options, rule), options)
     if isinstance(source, pd.DataFrame | pd.Series):
         return _from_sheet(sheet_of_frame(pd.DataFrame(source), "The table"), options)
@@ -210,21 +210,6 @@ def _column_names(numbers: _Numbers) -> tuple[str, ...] | None:
         )
         raise InputError(f"{numbers.source} has {fault}. Its columns are the leaves: name each.")
     return numbers.headings
-
-
-def _heads_distances(rows: Rows, source: str) -> bool:
-    """Distances start with a 0, and their first row equals their first column."""
-    top, *body = rows
-    if len(top) == 1 or not body:
-        return is_word(top[0])
-    if has_corner_gap(rows) or any(map(is_word, top[1:])):
-        return True
-    start = int(is_word(body[0][0]))
-    if is_word(top[0]) and not start:
-        return True
-    if len(top) > start + 1 and top[start + 1] == body[0][start]:
-        return False
-    return len(top) > start and number(body[0][start].replace(",", "."), ".") == 0
 
 
 def _as_distances(numbers: _Numbers) -> Table:

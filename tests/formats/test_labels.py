@@ -49,6 +49,7 @@ def test_labels_by_name():
         ("007\tx y\nNA\tz\nc\t\nd\tx y\n", NAMES),
         ("007;1\nNA;2\nc;\nd;1,0\n", NAMES),
         (",0\n007,1.1\nNA,1.10\nc,\nd,1.1\n", NAMES),
+        ('"code" "class"\n007 "x y"\nNA z\nc ""\nd "x y"\n', NAMES),
         ("1,x\n2,y\n3,\n4,x\n", ("1", "2", "3", "4")),
         ('"","x"\n"1","p"\n"2","q"\n"3",""\n"4","p"\n', None),
     ],

@@ -116,6 +116,7 @@ def test_columns_by_option(write):
         ("id\tx\na\t1,234\nb\t5\n", "decimals or thousands"),
         ("id;x\na;1.234\nb;5\n", "decimals or thousands"),
         ("land,2019,2020\na,1.5,2.5\nb,3.5,1.5\n", "--header or --no-header"),
+        ("1.5,lost\n2.5,3.5\n4.5,5.5\n", "headings or data"),
         ("id,x\n", "no rows"),
         ("id,x\na,1\n", "1 leaves"),
     ],

@@ -26,16 +26,20 @@ _EXACT = {} if _IS_PANDAS_EXACT else {"float_precision": "round_trip"}
 
 
 def read_delimited(
-    path: Path, options: TableOptions, is_header: HeaderRule, as_text: bool = False
+    path: Path,
+    options: TableOptions,
+    is_header: HeaderRule,
+    as_text: bool = False,
+    spaces: bool = True,
 ) -> Sheet:
-    """With `as_text` no cell becomes a number, and spaces do not part columns."""
+    """With `as_text` no cell becomes a number. `spaces` part columns where no delimiter does."""
     refuse_past_memory(path.stat().st_size, path)
     source = str(path)
     with reading(path, "a table"), open_text(path, options.encoding) as file:
         lines = list(islice(file, SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise UnicodeError
-        delimiter = _delimiter(lines) or ("," if as_text else " ")
+        delimiter = _delimiter(lines) or (" " if spaces else ",")
         sample = list(islice(_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
         layout = find_layout(sample, is_header, source)
         body = sample[layout.first_row :]

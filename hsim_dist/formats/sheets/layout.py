@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import pandas as pd
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.sheets.numerals import is_missing, is_numeral, is_word, number
+from hsim_dist.formats.sheets.numerals import is_word
 from hsim_dist.formats.sheets.sheet import Sheet
 
 Rows = list[list[str]]
@@ -68,57 +67,6 @@ def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
 def has_corner_gap(rows: Rows) -> bool:
     """pandas and R leave the cell above the row names empty."""
     return not rows[0][0] and all(row[0] for row in rows[1:])
-
-
-def heads_numbers(rows: Rows, source: str) -> bool:
-    """The header rule for data. Headings such as years are numbers too, so it may refuse to say."""
-    top, *body = rows
-    if not body:
-        return any(map(is_word, top))
-    numeric = [
-        column
-        for column, cells in enumerate(zip(*body[:10], strict=True))
-        if sum(map(is_numeral, cells)) > sum(map(is_word, cells))
-    ]
-    above = [top[column] for column in numeric]
-    numerals = [cell for cell in above if is_numeral(cell)]
-    words = sum(map(is_word, above))
-    if top[0].lower() in NAME_HEADINGS or not numeric or (words and words >= len(numerals)):
-        return True
-    if has_corner_gap(rows) and (words or 0 not in numeric or _are_row_names(body)):
-        return True
-    if not words and any(map(is_missing, above)):
-        return False
-    is_numbering = numerals == [str(column) for column in range(len(numerals))]
-    whole_below = all(row[column].isdigit() for row in body for column in numeric)
-    if is_numbering and len(numerals) > 2 and not whole_below:
-        warn(
-            f"{source}: the first row, 0, 1, 2, ..., is read as a header. If not, use --no-header."
-        )
-        return True
-    are_whole = all(map(str.isdigit, numerals))
-    is_ordered = len(numerals) > 1 and _is_ordered(numerals)
-    alone_ordered = is_ordered and not _is_ordered([body[0][column] for column in numeric])
-    could_be_axis = (is_ordered and are_whole and not whole_below) or (
-        alone_ordered and len(numerals) > 5
-    )
-    if words or could_be_axis:
-        raise InputError(
-            f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
-            "Say which with --header or --no-header."
-        )
-    if are_whole or alone_ordered or any(map(is_word, top)):
-        warn(f"{source} seems to have no header, so its first row is data. If not, use --header.")
-    return False
-
-
-def _are_row_names(body: Rows) -> bool:
-    return all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body)
-
-
-def _is_ordered(cells: list[str]) -> bool:
-    values = [number(cell.replace(",", "."), ".") or 0 for cell in cells]
-    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
 def _is_title(row: list[str], margin: int, usual: int) -> bool:

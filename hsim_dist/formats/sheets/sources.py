@@ -31,7 +31,7 @@ def read_sheet(
     rule = is_header if options.header is None else lambda rows, source: bool(options.header)
     if suffix in WORKBOOKS:
         return read_workbook(path, options, rule)
-    return read_delimited(path, options, rule, as_text)
+    return read_delimited(path, options, rule, as_text, spaces=not as_text)
 
 
 def sheet_of_frame(frame: pd.DataFrame, source: str) -> Sheet:
