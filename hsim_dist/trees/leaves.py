@@ -11,58 +11,70 @@ from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, describe, is_marked, l
 
 
 class LeafIndex:
-    """Gives each distinct leaf of many trees one number, in order of first appearance.
+    """Gives each distinct leaf of many trees one number: its position, or its name's turn.
 
     Trees resampled from a table without names carry row numbers as leaf names and are marked so.
     They count as positional, which lets them meet a plain linkage of the whole table.
     """
 
-    def __init__(
-        self, named: bool | None = None, names: Iterable[str] = (), whole: int = 0
-    ) -> None:
-        self.named = named
-        self.whole = whole  # the size of the trees that have no leaf names at all, if any
+    def __init__(self, names: Iterable[str] = (), positions: int = 0) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
-        self._last: tuple[tuple[str, ...] | None, Indices] | None = None
+        self._positions = positions
+        self._last: tuple[tuple[str, ...], Indices] | None = None
+
+    def __len__(self) -> int:
+        return len(self._numbers) or self._positions
 
     @property
     def names(self) -> list[str]:
+        """Empty where leaves are known by position."""
         return list(self._numbers)
 
     def add_tree(self, tree: Tree) -> Indices:
         """The number of each of the tree's leaves."""
-        named = tree.leaves is not None and not is_marked(tree.attrs, POSITIONAL_LEAVES)
-        self._admit(named, leaf_count(tree) if tree.leaves is None else 0, describe(tree))
+        who = describe(tree)
+        if tree.leaves is None:
+            return self._add_positions(leaf_count(tree), who)
+        if is_marked(tree.attrs, POSITIONAL_LEAVES):
+            self._refuse_mixing(False, who)
+            numbers = _row_numbers(tree.leaves, who)
+            self._positions = max(self._positions, int(numbers.max()) + 1)
+            return numbers
         if self._last is None or self._last[0] != tree.leaves:
-            names = tree.leaves or map(str, range(self.whole))
-            self._last = tree.leaves, self._number(names)
+            self._last = tree.leaves, self._add_names(tree.leaves, who)
         return self._last[1]
 
     def add_index(self, other: "LeafIndex", who: str) -> Indices:
         """The number here of each leaf of another index."""
-        self._admit(bool(other.named), other.whole, who)
-        return self._number(other.names)
+        if other._numbers:
+            return self._add_names(other._numbers, who)
+        return self._add_positions(len(other), who)
 
-    def _admit(self, named: bool, whole: int, who: str) -> None:
-        if self.named is not None and named != self.named:
-            has, others = ("has", "none") if named else ("has no", "them")
+    def _add_positions(self, count: int, who: str) -> Indices:
+        self._refuse_mixing(False, who)
+        if self._positions not in (0, count):
             raise InputError(
-                f"{who} {has} leaf names, but the other trees have {others}. Give names to all "
-                "(leaves= or --leaves), or to none, which matches leaves by position."
-            )
-        if whole and self.whole and whole != self.whole:
-            raise InputError(
-                f"{who} has {whole:,} leaves and the other trees {self.whole:,}. Without names "
+                f"{who} has {count:,} leaves and the other trees {self._positions:,}. Without names "
                 "nothing says which leaves they share: give names with leaves= or --leaves."
             )
-        self.named, self.whole = named, self.whole or whole
+        self._positions = count
+        return np.arange(count, dtype=np.uint32)
 
-    def _number(self, names: Iterable[str]) -> Indices:
+    def _add_names(self, names: Iterable[str], who: str) -> Indices:
+        self._refuse_mixing(True, who)
         known = self._numbers
         numbers = np.fromiter((known.setdefault(name, len(known)) for name in names), np.uint32)
         if len(known) > MAX_LEAVES:
             raise InputError(f"The trees have over {MAX_LEAVES:,} distinct leaves, the limit.")
         return numbers
+
+    def _refuse_mixing(self, named: bool, who: str) -> None:
+        if len(self) and named != bool(self._numbers):
+            has, others = ("has", "none") if named else ("has no", "them")
+            raise InputError(
+                f"{who} {has} leaf names, but the other trees have {others}. Give names to all "
+                "(leaves= or --leaves), or to none, which matches leaves by position."
+            )
 
 
 def leaf_numbers_of_pair(a: Tree, b: Tree) -> tuple[Indices, Indices] | None:
@@ -70,4 +82,18 @@ def leaf_numbers_of_pair(a: Tree, b: Tree) -> tuple[Indices, Indices] | None:
     if a.leaves == b.leaves and leaf_count(a) == leaf_count(b):
         return None
     index = LeafIndex()
+    if b.leaves is None and is_marked(a.attrs, POSITIONAL_LEAVES):
+        whole = index.add_tree(b)
+        return index.add_tree(a), whole
     return index.add_tree(a), index.add_tree(b)
+
+
+def _row_numbers(names: tuple[str, ...], who: str) -> Indices:
+    if not all(
+        name.isdecimal() and str(int(name)) == name and int(name) < MAX_LEAVES for name in names
+    ):
+        raise InputError(
+            f"{who} has the attribute {POSITIONAL_LEAVES[0]} = {POSITIONAL_LEAVES[1]!r}, but its "
+            "leaf names are not row numbers. Remove the attribute."
+        )
+    return np.fromiter(map(int, names), np.uint32)

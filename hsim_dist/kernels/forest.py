@@ -1,0 +1,156 @@
+"""Many trees in shared arrays, so that one call of a kernel handles many pairs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.kernels.splits import Splits
+
+ABSENT = np.iinfo(np.uint32).max
+
+
+class Forest(NamedTuple):
+    """A row of `Splits` for each tree. Short trees are padded with zeros."""
+
+    order: Indices
+    low: Indices
+    middle: Indices
+    high: Indices
+    sizes: Integers
+
+    @property
+    def steps(self) -> int:
+        return int(self.low.shape[1])
+
+    def with_steps(self, steps: int) -> "Forest":
+        """Cut short, or padded, to this many steps."""
+        if steps == self.steps:
+            return self
+        low, middle, high = np.zeros((3, len(self.sizes), steps), np.uint32)
+        for new, old in zip((low, middle, high), self[1:4], strict=True):
+            new[:, : self.steps] = old[:, :steps]
+        return Forest(self.order, low, middle, high, self.sizes)
+
+    def tree(self, row: int) -> Splits:
+        size, steps = self.sizes[row], slice(np.count_nonzero(self.high[row]))
+        return Splits(
+            self.order[row, :size],
+            self.low[row, steps],
+            self.middle[row, steps],
+            self.high[row, steps],
+        )
+
+
+class Pairs(NamedTuple):
+    """Pair p is tree `a[p]` of one forest and tree `b[p]` of another."""
+
+    a: Integers
+    b: Integers
+
+
+class Clusters(NamedTuple):
+    """For each tree, the cluster of each leaf (or ABSENT) after some steps, and where each cluster
+    came from and lies in the leaf order."""
+
+    label: Indices
+    parent: Indices
+    start: Indices
+    stop: Indices
+
+
+def blank_forest(trees: int, leaves: int, steps: int) -> Forest:
+    low, middle, high = np.zeros((3, trees, steps), np.uint32)
+    return Forest(
+        np.zeros((trees, leaves), np.uint32), low, middle, high, np.zeros(trees, np.int64)
+    )
+
+
+def forest_of(trees: Sequence[Splits], steps: int) -> Forest:
+    """The first `steps` steps of each tree."""
+    forest = blank_forest(len(trees), max(len(tree.order) for tree in trees), steps)
+    for row, tree in enumerate(trees):
+        forest.sizes[row] = len(tree.order)
+        for rows, values in zip(forest[:4], tree, strict=True):
+            width = min(len(values), rows.shape[1])
+            rows[row, :width] = values[:width]
+    return forest
+
+
+def renumbered(a: Forest, b: Forest) -> tuple[Forest, Forest, int]:
+    """Both forests with their leaves numbered from 0 as they first appear, and how many there are.
+
+    That drops the numbers that no tree here uses, and makes leaves that are neighbours in the first
+    tree neighbours in memory.
+    """
+    new_number = np.full(int(max(a.order.max(), b.order.max())) + 1, ABSENT, np.uint32)
+    order_a, used = _renumber(a.order, a.sizes, new_number, 0)
+    order_b, used = _renumber(b.order, b.sizes, new_number, used)
+    return a._replace(order=order_a), b._replace(order=order_b), used
+
+
+def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
+    trees = len(forest.sizes)
+    parent, start, stop = np.zeros((3, trees, steps + 1), np.uint32)
+    clusters = Clusters(np.full((trees, universe), ABSENT, np.uint32), parent, start, stop)
+    _trace_clusters(forest, clusters)
+    return clusters
+
+
+def restricted_to(forest: Forest, rows: Integers, present: Indices, others: Integers) -> Forest:
+    """For each p, tree `rows[p]` on the leaves that are not ABSENT in `present[others[p]]`."""
+    result = blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
+    _restrict(forest, rows, present, others, result)
+    return result
+
+
+@kernel
+def _renumber(
+    order: Indices, sizes: Integers, new_number: Indices, used: int
+) -> tuple[Indices, int]:
+    result = np.zeros_like(order)
+    for tree in range(len(order)):
+        for place in range(sizes[tree]):
+            leaf = order[tree, place]
+            if new_number[leaf] == ABSENT:
+                new_number[leaf] = used
+                used += 1
+            result[tree, place] = new_number[leaf]
+    return result, used
+
+
+@kernel
+def _trace_clusters(forest: Forest, clusters: Clusters) -> None:
+    ending_at = np.empty(forest.order.shape[1] + 1, np.uint32)
+    for tree in range(len(forest.sizes)):
+        size, order, label = forest.sizes[tree], forest.order[tree], clusters.label[tree]
+        parent, start, stop = clusters.parent[tree], clusters.start[tree], clusters.stop[tree]
+        ending_at[size], stop[0] = 0, size
+        for step in range(len(parent) - 1):
+            if forest.high[tree, step] == 0:
+                break
+            middle, old = forest.middle[tree, step], ending_at[forest.high[tree, step]]
+            ending_at[middle], parent[step + 1] = step + 1, old
+            start[step + 1], stop[step + 1], start[old] = forest.low[tree, step], middle, middle
+        for cluster in range(len(parent)):
+            for place in range(start[cluster], stop[cluster]):
+                label[order[place]] = cluster
+
+
+@kernel
+def _restrict(
+    forest: Forest, rows: Integers, present: Indices, others: Integers, result: Forest
+) -> None:
+    rank = np.empty(forest.order.shape[1] + 1, np.uint32)
+    for pair in range(len(rows)):
+        tree, label, kept_order = rows[pair], present[others[pair]], result.order[pair]
+        order, kept = forest.order[tree], np.uint64(0)
+        for place in range(forest.sizes[tree]):
+            rank[place], kept_order[kept] = kept, order[place]
+            kept += np.uint64(label[order[place]] != ABSENT)
+        rank[forest.sizes[tree]] = result.sizes[pair] = kept
+        for step in range(forest.low.shape[1]):
+            result.low[pair, step] = rank[forest.low[tree, step]]
+            result.middle[pair, step] = rank[forest.middle[tree, step]]
+            result.high[pair, step] = rank[forest.high[tree, step]]

@@ -1,0 +1,77 @@
+"""Folding a batch of curves (a row for each pair) into a tile's matrix and its running sums."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsim_dist.kernels.compiling import Floats, Indices, Integers, kernel
+
+# Rows of `moments`. Sums are taken about a level's first value, so that a small spread keeps its digits.
+ORIGIN, SUM, SQUARES, LOWEST, HIGHEST = range(5)
+
+
+def blank_moments(levels: int) -> Floats:
+    return np.repeat([[np.nan], [0], [0], [np.inf], [-np.inf]], levels, axis=1)
+
+
+@kernel
+def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
+    """Leaves out NaN, and the rows whose tree is negative."""
+    origin, total, squares = moments[ORIGIN], moments[SUM], moments[SQUARES]
+    lowest, highest = moments[LOWEST], moments[HIGHEST]
+    for pair in range(len(curves)):
+        if trees[pair] < 0:
+            continue
+        curve = curves[pair]
+        # Short loops over few arrays, which the compiler vectorises.
+        for level in range(len(curve)):
+            value = curve[level]
+            start = value if np.isnan(origin[level]) else origin[level]
+            offset = 0.0 if np.isnan(value) else value - start
+            origin[level] = start
+            total[level] += offset
+            squares[level] += offset * offset
+        for level in range(len(curve)):
+            value = curve[level]
+            lowest[level] = value if value < lowest[level] else lowest[level]
+            highest[level] = value if value > highest[level] else highest[level]
+
+
+@kernel
+def add_by_tree(curves: Floats, trees: Integers, sums: Floats, missing: Indices) -> None:
+    """Adds each curve to its tree's row of `sums`, and counts its NaN in `missing`."""
+    for pair in range(len(curves)):
+        if trees[pair] < 0:
+            continue
+        curve, total, gaps = curves[pair], sums[trees[pair]], 0
+        for level in range(len(curve)):
+            is_gap = np.isnan(curve[level])
+            total[level] += 0.0 if is_gap else curve[level]
+            gaps += is_gap
+        if gaps:
+            count = missing[trees[pair]]
+            for level in range(len(curve)):
+                count[level] += np.isnan(curve[level])
+
+
+def place(curves: Floats, rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
+    """Copy each curve to its row and column of `chunks`, whose first and last axes hold the levels."""
+    (_place_single if chunks.dtype == np.float32 else _place_double)(curves, rows, columns, chunks)
+
+
+def _placer(name: str) -> Any:
+    def copy(curves: Floats, rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
+        depth = chunks.shape[3]
+        for pair in range(len(curves)):
+            for chunk in range(len(chunks)):
+                source = curves[pair, chunk * depth : (chunk + 1) * depth]
+                target = chunks[chunk, rows[pair], columns[pair]]
+                for level in range(len(source)):
+                    target[level] = source[level]
+
+    copy.__qualname__ = name  # a cache file for each type
+    return kernel(copy)
+
+
+_place_single, _place_double = _placer("place_single"), _placer("place_double")

@@ -1,0 +1,168 @@
+"""One pair of trees, in this process."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hsim_dist.errors import warn
+from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
+from hsim_dist.kernels.splits import splits_of
+from hsim_dist.metrics.caveats import quirks_of, refuse_missing_heights, warn_of_caveats
+from hsim_dist.metrics.counts import Batch, Side, batches
+from hsim_dist.metrics.table import METRICS, checked_metrics
+from hsim_dist.trees.leaves import leaf_numbers_of_pair
+from hsim_dist.trees.levels import Levels, resolve_levels
+from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
+
+
+def similarity_metrics(a: Any, b: Any, /, *, levels: Levels = "all") -> "SimilarityMetrics":
+    """Compare two trees at every number of clusters.
+
+    Parameters
+    ----------
+    a, b
+        Trees or linkages. Leaves are matched by name, or by position when neither has names.
+    levels
+        "all" (k from 2 to n - 1), "2-50", "2,3,5-8", "log:100", or integers.
+
+    Returns
+    -------
+    An object with a method for each metric. Curves run in merge order, largest k first, and line up
+    with its arrays `k`, `T`, `P` and `Q`.
+    """
+    return SimilarityMetrics(a, b, levels)
+
+
+class SimilarityMetrics:
+    """The scores of one pair of trees; see `similarity_metrics`."""
+
+    def __init__(self, a: Any, b: Any, levels: Levels) -> None:
+        self._trees = as_tree(a, "A"), as_tree(b, "B")
+        self._levels = resolve_levels(levels, min(map(leaf_count, self._trees)))
+        self._splits = [splits_of(tree.linkage) for tree in self._trees]
+        if numbers := leaf_numbers_of_pair(*self._trees):
+            if np.count_nonzero(np.isin(*numbers, kind="table")) < 2:
+                warn("The trees share fewer than two leaf names, so every score is NaN.")
+            self._splits = [
+                splits._replace(order=number[splits.order])
+                for splits, number in zip(self._splits, numbers, strict=True)
+            ]
+
+    @property
+    def k(self) -> Integers:
+        """The number of clusters at each level."""
+        return self._levels[::-1].copy()
+
+    @property
+    def T(self) -> Integers:
+        """Leaf pairs that are together in both trees."""
+        return _in_merge_order(self._by_level.leaf_pairs.cells)
+
+    @property
+    def P(self) -> Integers:
+        """Leaf pairs that are together in the first tree."""
+        return _in_merge_order(self._by_level.leaf_pairs.a)
+
+    @property
+    def Q(self) -> Integers:
+        """Leaf pairs that are together in the second tree."""
+        return _in_merge_order(self._by_level.leaf_pairs.b)
+
+    def rand(self) -> Floats:
+        """The share of leaf pairs on which the cuts agree."""
+        return self._curve("rand")
+
+    def adjusted_rand(self) -> Floats:
+        """The Rand index rescaled so that chance is 0 and equal cuts are 1."""
+        return self._curve("adjusted_rand")
+
+    def fowlkes_mallows(self) -> Floats:
+        """T / sqrt(P Q), also known as Bk."""
+        return self._curve("fowlkes_mallows")
+
+    def fowlkes_mallows_z(self) -> Floats:
+        """Standard deviations between Fowlkes-Mallows and its mean under random labels."""
+        return self._curve("fowlkes_mallows_z")
+
+    def jaccard(self) -> Floats:
+        """T / (P + Q - T)."""
+        return self._curve("jaccard")
+
+    def mutual_info(self) -> Floats:
+        """Mutual information in nats."""
+        return self._curve("mutual_info")
+
+    def variation_of_information(self) -> Floats:
+        """A distance in nats: 0 for equal cuts."""
+        return self._curve("variation_of_information")
+
+    def nmi(self) -> Floats:
+        """Mutual information over the arithmetic mean of the two entropies."""
+        return self._curve("nmi")
+
+    def nmi_geometric(self) -> Floats:
+        """Mutual information over the geometric mean of the two entropies."""
+        return self._curve("nmi_geometric")
+
+    def nmi_min(self) -> Floats:
+        """Mutual information over the smaller entropy."""
+        return self._curve("nmi_min")
+
+    def nmi_max(self) -> Floats:
+        """Mutual information over the larger entropy."""
+        return self._curve("nmi_max")
+
+    def purity(self) -> Floats:
+        """Purity of the first tree's clusters, with the second's as the classes."""
+        return self._curve("purity")
+
+    def ami(self) -> Floats:
+        """Mutual information adjusted for chance."""
+        return self._curve("ami")
+
+    def accuracy(self) -> Floats:
+        """The share of leaves on the best one-to-one matching of clusters."""
+        return self._curve("accuracy")
+
+    def cophenetic(self) -> float:
+        """Pearson correlation, over leaf pairs, of the height at which they join."""
+        return self._whole_tree("cophenetic")
+
+    def bakers_gamma(self) -> float:
+        """Spearman correlation, over leaf pairs, of the linkage row at which they join."""
+        return self._whole_tree("bakers_gamma")
+
+    def robinson_foulds(self) -> float:
+        """The number of clades found in just one of the trees."""
+        return self._whole_tree("robinson_foulds")
+
+    @cached_property
+    def _by_level(self) -> Batch:
+        return self._batch(int(self._levels.max(initial=1)) - 1)
+
+    def _batch(self, steps: int) -> Batch:
+        *forests, universe = renumbered(*(forest_of([splits], steps) for splits in self._splits))
+        a, b = (
+            Side(forest, tree.linkage[None, ::-1, 2].copy(), self._levels, universe)
+            for forest, tree in zip(forests, self._trees, strict=True)
+        )
+        return next(batches(a, b, Pairs(np.zeros(1, np.int64), np.zeros(1, np.int64))))
+
+    def _curve(self, name: str) -> Floats:
+        checked_metrics([name], max(map(leaf_count, self._trees)))
+        return _in_merge_order(METRICS[name].scores(self._by_level))
+
+    def _whole_tree(self, name: str) -> float:
+        bare = [str(tree.name) for tree in self._trees if is_marked(tree.attrs, NO_HEIGHTS)]
+        refuse_missing_heights([name], bare)
+        batch = self._batch(max(map(leaf_count, self._trees)) - 1)
+        value = float(METRICS[name].scores(batch)[0, 0])
+        quirks = [(str(tree.name), quirks_of(tree.linkage[:, 2])) for tree in self._trees]
+        warn_of_caveats(name, quirks, np.isnan(value))
+        return value
+
+
+def _in_merge_order(rows: Any) -> Any:
+    return rows[0, ::-1].copy()

@@ -1,0 +1,19 @@
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+from numba.core.dispatcher import Dispatcher
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_keep_one_signature():
+    """With two signatures, processes that compile at once can swap a kernel's cached code."""
+    yield
+    modules = [module for name, module in sys.modules.items() if name.startswith("hsim_dist.")]
+    kernels = [k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)]
+    assert not {k.__name__: k.signatures for k in kernels if len(k.signatures) > 1}
