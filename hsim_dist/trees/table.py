@@ -16,3 +16,7 @@ class Table:
     @property
     def precomputed(self) -> bool:
         return self.values.ndim == 1
+
+    @property
+    def columns(self) -> int:
+        return 0 if self.precomputed else int(self.values.shape[1])

@@ -1,0 +1,153 @@
+"""The one driver: runs whichever tasks of a job have no receipt yet."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from distributed import Worker
+
+from hsim_dist.engine.clusters import available_cpus, connect, is_embedded
+from hsim_dist.engine.dispatch import Dispatcher, run_task
+from hsim_dist.engine.options import RunOptions
+from hsim_dist.engine.progress import meter
+from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
+from hsim_dist.errors import HsimError, InputError, JobError
+from hsim_dist.limits import format_bytes, memory_limit
+from hsim_dist.store.claim import Claim
+from hsim_dist.store.location import Location
+from hsim_dist.store.metadata import METADATA
+from hsim_dist.store.records import receipts_in
+from hsim_dist.store.workspace import Workspace
+
+_DEFAULT_TIMEOUT = 600
+_SLOW_TASK_FACTOR = 20
+
+
+class Run:
+    """One attempt at a job, on a store that is claimed."""
+
+    def __init__(self, work: Work, workspace: Workspace, options: RunOptions) -> None:
+        self._work, self._workspace, self._options = work, workspace, options
+        self._receipts = receipts_in(workspace.location)
+        self._spare = set(self._receipts)
+        self._total = 0
+        self._amounts: list[tuple[int, int]] = []  # for each stage: done, in all
+        self._has_work: list[bool] = []
+        for stage in work.stages:
+            done = total = waiting = 0
+            for task in stage.tasks(self._receipts):
+                is_done = task.name in self._receipts
+                self._spare.discard(task.name)
+                self._total += 1
+                done, total = done + task.amount * is_done, total + task.amount
+                waiting += not is_done
+            self._amounts.append((done, total))
+            self._has_work.append(waiting > 0)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Root attributes from which others can tell how far the run is."""
+        return {"tasks": self._total, "spare_receipts": len(self._spare)}
+
+    def complete(self) -> None:
+        """Returns only when the store holds the receipt of every task."""
+        claim, options = self._workspace.claim, self._options
+        self._workspace.share(self._work.shared)
+        with ExitStack() as stack:
+            dispatcher = None
+            stages = zip(self._work.stages, self._amounts, self._has_work, strict=True)
+            for stage, (done, total), has_work in stages:
+                if not has_work:
+                    continue
+                if stage.in_driver:
+                    amounts = _run_here(claim, self._waiting(stage))
+                else:
+                    dispatcher = dispatcher or self._dispatcher(stack)
+                    amounts = dispatcher.run(self._waiting(stage))
+                with meter(stage.title, stage.unit, done, total, options.progress) as advance:
+                    for amount in amounts:
+                        advance(amount)
+        self._confirm_receipts()
+        self._workspace.tidy(self._spare)
+
+    def _waiting(self, stage: Stage) -> Iterator[Task]:
+        return (task for task in stage.tasks(self._receipts) if task.name not in self._receipts)
+
+    def _dispatcher(self, stack: ExitStack) -> Dispatcher:
+        options, estimate, claim = self._options, self._work.estimate, self._workspace.claim
+        connection = stack.enter_context(connect(options, worker_count(estimate, options)))
+        slow = _SLOW_TASK_FACTOR * estimate.seconds / max(estimate.tasks, 1)
+        sources = [source for source in self._work.sources if not source.in_memory]
+        return Dispatcher(
+            connection,
+            claim,
+            partial(_check_worker, claim, sources, estimate),
+            options.timeout or max(_DEFAULT_TIMEOUT, slow),
+            options.queue_timeout,
+        )
+
+    def _confirm_receipts(self) -> None:
+        present = receipts_in(self._workspace.location)
+        for stage in self._work.stages:
+            for task in stage.tasks(self._receipts):
+                if task.name not in present:
+                    raise JobError(
+                        f"The task {task.name} ended, but its receipt is not in "
+                        f"{self._workspace.location}. Run the same command again."
+                    )
+
+
+def worker_count(estimate: Estimate, options: RunOptions) -> int:
+    """Workers for an embedded cluster: as asked, or as many as there are CPUs and memory for."""
+    fitting = max(memory_limit() // estimate.worker_bytes, 1)
+    return options.workers or min(available_cpus(), fitting)
+
+
+def refuse_oversized(
+    estimate: Estimate, options: RunOptions, location: Location, share: float
+) -> None:
+    """`share` is the part of the job that is still to be written."""
+    needed, free = estimate.disk_bytes * share, location.free_bytes()
+    if needed > free:
+        raise InputError(
+            f"This job needs about {format_bytes(needed)} of disk at {location}, and "
+            f"{format_bytes(free)} is free. {estimate.less_disk}"
+        )
+    if is_embedded(options):
+        _refuse_too_little_memory(estimate, worker_count(estimate, options), memory_limit())
+
+
+def _refuse_too_little_memory(estimate: Estimate, threads: int, limit: int) -> None:
+    if estimate.worker_bytes * threads > limit:
+        fewer = "Use fewer workers. " if estimate.worker_bytes <= limit else ""
+        raise InputError(
+            f"This job needs about {format_bytes(estimate.worker_bytes)} of memory for each worker "
+            f"({threads} on {socket.gethostname()}), and {format_bytes(limit)} is there. "
+            f"{fewer}{estimate.less_memory}"
+        )
+
+
+def _run_here(claim: Claim, tasks: Iterator[Task]) -> Iterator[int]:
+    for task in tasks:
+        run_task(claim, task)
+        yield task.amount
+
+
+def _check_worker(
+    claim: Claim, sources: Sequence[Location], estimate: Estimate, dask_worker: Worker
+) -> None:
+    for location in (claim.location, *sources):
+        visible = False
+        with suppress(HsimError, OSError):
+            if location is claim.location:
+                claim.confirm()
+            visible = location.get(METADATA) is not None
+        if not visible:
+            raise JobError(
+                f"A worker on {socket.gethostname()} cannot see {location}. The stores must be on "
+                "storage that the driver and all workers reach under the same name; with out=None, "
+                "that goes for the temporary folder (TMPDIR)."
+            )
+    if limit := dask_worker.memory_manager.memory_limit:
+        _refuse_too_little_memory(estimate, dask_worker.state.nthreads, limit)

@@ -1,0 +1,62 @@
+"""All that the driver knows of a job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hsim_dist.store.location import Location
+from hsim_dist.store.records import Record
+from hsim_dist.store.workspace import Workspace
+
+# A worker's interpreter and libraries.
+PROCESS_BYTES = 250 * 10**6
+
+
+class Task(NamedTuple):
+    """`run` writes the task's chunks, and what it returns is kept in the task's receipt.
+
+    A task whose receipt exists is done, so the name must change whenever the work does.
+    `amount` counts the work in its stage's unit.
+    """
+
+    name: str
+    amount: int
+    run: Callable[[Workspace], Record]
+
+
+class Stage(NamedTuple):
+    """Tasks that may run in any order, once all earlier stages are done.
+
+    `tasks` may be called many times, and is given the receipts that existed when the run began.
+    Tasks that read a store in the driver's memory run `in_driver`.
+    """
+
+    title: str
+    unit: str
+    tasks: Callable[[set[str]], Iterator[Task]]
+    in_driver: bool = False
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a whole job needs; `seconds` is on one core."""
+
+    unit: str
+    amount: int
+    tasks: int
+    seconds: float
+    worker_bytes: int
+    disk_bytes: int
+    # What to try where a worker's memory or the disk is too small.
+    less_memory: str = "Ask for fewer levels or metrics, or a smaller tile."
+    less_disk: str = "Ask for fewer levels or metrics, or use summary_only."
+
+
+@dataclass(frozen=True)
+class Work:
+    """`sources` are the stores that tasks read, and `shared` what they all get from the driver."""
+
+    stages: Sequence[Stage]
+    estimate: Estimate
+    sources: Sequence[Location] = ()
+    shared: Record = field(default_factory=dict)

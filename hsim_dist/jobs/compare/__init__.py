@@ -1,0 +1,1 @@
+"""Every pair of trees, a tile at a time."""

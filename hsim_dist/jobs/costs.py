@@ -1,0 +1,54 @@
+"""What a pair of trees costs. The constants are rough, from Ward-like trees on one server core."""
+
+import math
+from collections.abc import Sequence
+
+from hsim_dist.engine.progress import format_duration
+from hsim_dist.errors import warn
+from hsim_dist.kernels.compiling import Integers
+from hsim_dist.metrics.counts import prefers_dense
+from hsim_dist.metrics.table import METRICS
+
+# Compressed over raw size, on the cautious side for scores.
+DISK_SHARE = 0.7
+# Reading, checking and preparing a tree.
+TREE_SECONDS_PER_LEAF = 50e-9
+
+_OUT_OF_PROPORTION, _WORTH_A_WARNING_SECONDS = 10, 60
+
+
+def incremental_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> float:
+    by_level = sum(not METRICS[name].whole_tree for name in metrics)
+    if not by_level:
+        return 0
+    k = int(levels[-1])
+    if prefers_dense(k, leaves):
+        counting = 0.4e-9 * leaves + 1e-9 * k * k
+    else:
+        counting = 4e-9 * leaves * math.log2(k + 1) * max(1, leaves / 10**5) ** 0.4
+    return 0.2e-6 + counting + 6e-9 * len(levels) * by_level
+
+
+def costly_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> dict[str, float]:
+    models = {name: METRICS[name].seconds for name in metrics}
+    return {name: model(leaves, levels) for name, model in models.items() if model}
+
+
+def pair_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> float:
+    costly = costly_seconds(metrics, leaves, levels)
+    return incremental_seconds(metrics, leaves, levels) + sum(costly.values())
+
+
+def warn_if_out_of_proportion(
+    metrics: Sequence[str], leaves: int, levels: Integers, pairs: int
+) -> None:
+    base = incremental_seconds(["adjusted_rand"], leaves, levels)
+    for name, seconds in costly_seconds(metrics, leaves, levels).items():
+        is_heavy = (
+            seconds > _OUT_OF_PROPORTION * base and seconds * pairs > _WORTH_A_WARNING_SECONDS
+        )
+        if is_heavy and not METRICS[name].whole_tree:
+            warn(
+                f"{name} will take about {format_duration(seconds * pairs)} of CPU time, "
+                f"{seconds / base:,.0f} times as long as adjusted_rand. Fewer levels cost less."
+            )

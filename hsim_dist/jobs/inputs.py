@@ -1,0 +1,103 @@
+"""The trees that a job reads: opening them, recognising them again, and describing them."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.kernels.compiling import Integers
+from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
+from hsim_dist.store.ensemble_writer import add_trees
+from hsim_dist.store.location import Location, is_store_like, new_memory
+from hsim_dist.store.metadata import Variable
+from hsim_dist.store.records import read_record
+from hsim_dist.store.root import START_AFRESH, Root
+from hsim_dist.store.workspace import TREE_DIGESTS
+from hsim_dist.trees.levels import format_levels, resolve_levels
+from hsim_dist.trees.tree import Attribute, Tree
+
+
+def catalog_for(trees: Any) -> Catalog:
+    """Trees in memory get a store in memory, so that jobs have one kind of input."""
+    if isinstance(trees, Ensemble) or is_store_like(trees):
+        return open_catalog(trees)
+    is_one = isinstance(trees, Tree) or hasattr(trees, "fit") or getattr(trees, "ndim", 0) == 2
+    return add_trees(new_memory(), [trees] if is_one else trees)
+
+
+def identify(catalog: Catalog) -> dict[str, Any]:
+    counts = {"trees": len(catalog.entries), "leaves": catalog.universe}
+    return {**counts, "fingerprint": catalog.fingerprint()}
+
+
+def digests(catalog: Catalog) -> list[list[str]]:
+    return [[entry.name, entry.digest] for entry in catalog.entries]
+
+
+def refuse_other_trees(location: Location, role: str, earlier: Root, catalog: Catalog) -> None:
+    """The trees must be those of the earlier run, with at most more after them."""
+    known = earlier["inputs"][role]
+    if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
+        return
+    difference = "their attributes or leaf names differ"
+    if len(catalog.entries) < known["trees"]:
+        difference = f"there were {known['trees']:,} and now there are {len(catalog.entries):,}"
+    with suppress(DamagedError):
+        pairs = zip(read_record(location, TREE_DIGESTS)[role], digests(catalog), strict=False)
+        for position, (old, new) in enumerate(pairs):
+            if old != new:
+                change = "has changed" if old[0] == new[0] else f"is now {new[0]!r}"
+                difference = f"tree {position}, {old[0]!r}, {change}"
+                break
+    which = "trees" if role == "trees" else f"trees for {role}"
+    raise InputError(f"{location} was made from other {which}: {difference}. {START_AFRESH}")
+
+
+def fixed_metrics(asked: list[str], earlier: Root | None) -> list[str]:
+    """The same metrics in another order are the same option."""
+    known: list[str] = earlier["options"]["metrics"] if earlier else []
+    return known if set(known) == set(asked) else asked
+
+
+def fixed_levels(asked: str, smallest: int, earlier: Root | None) -> tuple[Integers, str]:
+    """The levels, and their text for the root. A result keeps the levels that it was made with."""
+    if earlier is None:
+        levels = resolve_levels(asked, smallest)
+        if not len(levels):
+            raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+        return levels, asked
+    first_smallest = earlier["layout"]["smallest_tree"]
+    levels = resolve_levels(earlier["options"]["levels"], first_smallest)
+    with suppress(InputError):
+        if format_levels(resolve_levels(asked, first_smallest)) == format_levels(levels):
+            return levels, earlier["options"]["levels"]
+    return levels, asked
+
+
+def tree_coordinates(
+    catalog: Catalog, dimension: str, taken: Collection[str], suffix: str = ""
+) -> dict[str, Variable]:
+    """The trees' names, and a coordinate for each attribute under a name that is free."""
+    entries = catalog.entries
+    found: dict[str, Variable] = {
+        dimension: ((dimension,), np.array([e.name for e in entries], object))
+    }
+    for key in dict.fromkeys(key for entry in entries for key in entry.attrs):
+        name = re.sub(r"\W", "_", key, flags=re.ASCII)[:100] + suffix
+        while not name[:1].isalpha() or name.lower() in map(str.lower, [*taken, *found]):
+            name = f"attr_{name}"
+        found[name] = (dimension,), _column([entry.attrs.get(key) for entry in entries])
+    return found
+
+
+def _column(values: Sequence[Attribute | None]) -> NDArray[Any]:
+    """A missing number is NaN and missing text is empty; a mixture becomes text."""
+    if not any(isinstance(value, str) for value in values):
+        numbers = np.array([np.nan if value is None else value for value in values])
+        if numbers.dtype != object:
+            return numbers
+    return np.array(["" if value is None else str(value) for value in values], object)

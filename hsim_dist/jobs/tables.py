@@ -1,0 +1,46 @@
+"""The table that a job clusters: recognising it again, and getting it to the workers."""
+
+import hashlib
+import json
+from typing import Any
+
+from hsim_dist.errors import InputError
+from hsim_dist.store.location import Location
+from hsim_dist.store.records import Record
+from hsim_dist.store.root import START_AFRESH, Root
+from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.resampling import subsample_size
+from hsim_dist.trees.table import Table
+
+
+def identify_table(table: Table) -> dict[str, Any]:
+    digest = hashlib.sha256(table.values.data)
+    digest.update(json.dumps(table.leaves).encode())
+    shape = {"rows": table.rows, "columns": table.columns}
+    return {"table": {**shape, "fingerprint": digest.hexdigest()[:32]}}
+
+
+def refuse_other_table(location: Location, earlier: Root, inputs: dict[str, Any]) -> None:
+    old, new = earlier["inputs"]["table"], inputs["table"]
+    if old != new:
+        shapes = [f"{table['rows']:,} by {table['columns']:,}" for table in (old, new)]
+        difference = "its values or names differ"
+        if shapes[0] != shapes[1]:
+            difference = f"it was {shapes[0]}, and this one is {shapes[1]}"
+        raise InputError(f"{location} was made from another table: {difference}. {START_AFRESH}")
+
+
+def refuse_impossible_resampling(table: Table, how: str | None, fraction: float) -> None:
+    if how == "features" and table.precomputed:
+        raise InputError("Precomputed distances have no features: use bootstrap or subsample.")
+    if how == "subsample" and subsample_size(table.rows, fraction) < 2:
+        raise InputError(f"A fraction of {fraction} draws fewer than two of {table.rows:,} rows.")
+
+
+def table_record(table: Table) -> Record:
+    return {"values": table.values, "rows": table.rows, "leaves": table.leaves}
+
+
+def shared_table(workspace: Workspace) -> Table:
+    shared = workspace.shared
+    return Table(shared["values"], shared["rows"], shared["leaves"] and tuple(shared["leaves"]))

@@ -1,0 +1,102 @@
+"""Zarr chunks, written and read whole.
+
+Workers encode their own chunks, which saves zarr's copies and its millisecond under the GIL for
+each. zarr writes the metadata, and any zarr reader opens the outcome.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numcodecs import Blosc
+from numpy.typing import NDArray
+
+from hsim_dist.errors import DamagedError
+from hsim_dist.store.location import Location
+
+COMPRESSOR, COMPRESSION_LEVEL = "lz4", 3
+_BLOSC = Blosc(COMPRESSOR, COMPRESSION_LEVEL, Blosc.SHUFFLE)
+
+
+@dataclass(frozen=True)
+class Array:
+    """A zarr array whose chunks tasks write. With `first_axis_last`, a chunk's bytes have the first
+    dimension innermost, and so have the blocks that are written and read here."""
+
+    name: str
+    dimensions: tuple[str, ...]
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: str
+    first_axis_last: bool = False
+
+    @property
+    def fill(self) -> Any:
+        return {"f": np.nan, "i": -1, "u": 0, "b": False}[np.dtype(self.dtype).kind]
+
+    @property
+    def block_shape(self) -> tuple[int, ...]:
+        return (*self.chunks[1:], self.chunks[0]) if self.first_axis_last else self.chunks
+
+    def key(self, index: Sequence[int]) -> str:
+        return chunk_key(self.name, index)
+
+    def encode(self, block: NDArray[Any]) -> bytes:
+        """A block that is short of a whole chunk, as at the array's edge, is padded."""
+        if block.shape != self.block_shape:
+            padded = np.full(self.block_shape, self.fill, self.dtype)
+            padded[tuple(map(slice, block.shape))] = block
+            block = padded
+        return with_checksum(compress(np.ascontiguousarray(block, self.dtype)))
+
+    def read(self, location: Location, index: Sequence[int]) -> NDArray[Any]:
+        key, block = self.key(index), np.empty(self.block_shape, self.dtype)
+        decompress(checked(location.get(key), location, key), block)
+        return block
+
+
+def chunk_key(name: str, index: Sequence[int]) -> str:
+    return "/".join([name, "c", *map(str, index)])
+
+
+def chunk_keys(name: str, shape: Sequence[int], chunks: Sequence[int]) -> Iterator[str]:
+    counts = (-(-length // chunk) for length, chunk in zip(shape, chunks, strict=True))
+    return (chunk_key(name, index) for index in itertools.product(*map(range, counts)))
+
+
+def compress(data: NDArray[Any]) -> bytes:
+    return bytes(_BLOSC.encode(data))
+
+
+def decompress(data: bytes | memoryview, into: NDArray[Any]) -> None:
+    _BLOSC.decode(data, into)
+
+
+def with_checksum(data: bytes) -> bytes:
+    return data + int(google_crc32c.value(data)).to_bytes(4, "little")
+
+
+def checksum_of(data: bytes) -> int:
+    return int.from_bytes(data[-4:], "little")
+
+
+def fault_of(data: bytes | None) -> str | None:
+    """What is wrong with a stored chunk, if anything."""
+    if data is None:
+        return "is missing"
+    # The CRC-32C of any bytes followed by their own CRC-32C is this constant.
+    sound = len(data) > 4 and google_crc32c.value(data) == 0x48674BC7
+    return None if sound else "has a wrong checksum"
+
+
+def checked(data: bytes | None, location: Location, key: str) -> memoryview:
+    """The stored bytes without their checksum."""
+    if data is None or fault_of(data):
+        raise DamagedError(
+            f"{location} is damaged: {key} {fault_of(data)}. "
+            "Run `hsim verify --repair` on it, then its job again."
+        )
+    return memoryview(data)[:-4]

@@ -1,0 +1,200 @@
+"""One writer at a time.
+
+A claim is a numbered record that its holder renews. The highest number owns the store. Every write
+goes through the claim, and fails once the claim has been given up or taken over, so workers that
+outlive their run cannot touch a later one.
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from hsim_dist.errors import HsimError, JobError
+from hsim_dist.store.location import Folder, Location
+from hsim_dist.store.metadata import METADATA, group_document
+from hsim_dist.store.records import WORK
+
+CLAIMS, STAGING = f"{WORK}/claims", f"{WORK}/staging"
+RENEW_SECONDS = 2.0
+LAPSE_SECONDS = 20.0
+
+_held_here: set[str] = set()
+
+
+class ClaimLostError(JobError):
+    """The store has passed to another run, or this process cannot see it."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to write to a store; tasks carry it to their workers."""
+
+    location: Location
+    number: int
+    token: str
+
+    def put(self, key: str, data: bytes) -> None:
+        # In a folder the fence is exact: a write is a rename out of this run's staging folder, which
+        # the next run removes first. Elsewhere it is a check just before the write.
+        if not isinstance(self.location, Folder):
+            self.confirm()
+        try:
+            self.location.put(key, data, f"{STAGING}/{self.token}")
+        except OSError as error:
+            self.confirm()
+            raise cannot_write(self.location, error) from error
+
+    def delete_tree(self, prefix: str) -> None:
+        self.confirm()
+        self.location.delete_tree(prefix)
+
+    def confirm(self) -> None:
+        number, holder = _latest(self.location)
+        if number != self.number or holder.get("token") != self.token or holder.get("released"):
+            raise ClaimLostError(f"This run no longer holds {self.location}: another took it over.")
+
+
+def cannot_write(location: Location, error: OSError) -> JobError:
+    return JobError(
+        f"Cannot write to {location}: {error.strerror or error}. Finished work is kept: mend the "
+        "cause and run the same command again."
+    )
+
+
+@contextmanager
+def claimed(location: Location) -> Iterator[Claim]:
+    number, holder = _latest(location)
+    if number and _is_alive(location, number, holder):
+        raise _busy(location, holder)
+    claim = Claim(location, number + 1, uuid.uuid4().hex)
+    record = {"token": claim.token, **_this_process(), "renewed": time.time()}
+    stop = threading.Event()
+    renewer = threading.Thread(target=_keep_renewing, args=(claim, record, stop), daemon=True)
+    _held_here.add(claim.token)
+    try:
+        _take(claim, record)
+        renewer.start()
+        yield claim
+    finally:
+        stop.set()
+        if renewer.is_alive():
+            renewer.join(RENEW_SECONDS)
+        _held_here.discard(claim.token)
+        with suppress(HsimError, OSError):
+            claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "released": True}))
+        with suppress(OSError):
+            _remove_staging(location, claim.token)
+
+
+def is_running(location: Location) -> bool:
+    """A quick answer for display; `claimed` does not trust other hosts' clocks as this does."""
+    _, holder = _latest(location)
+    known = _is_known_alive(holder)
+    return time.time() - holder.get("renewed", 0) < LAPSE_SECONDS if known is None else known
+
+
+def _take(claim: Claim, record: dict[str, Any]) -> None:
+    location = claim.location
+    try:
+        if not location.put_new(f"{CLAIMS}/{claim.number}", _encode(record)):
+            raise _busy(location, _latest(location)[1])
+        if isinstance(location, Folder):
+            for token in location.children(STAGING):
+                _remove_staging(location, token)
+            (location.path / STAGING / claim.token).mkdir(parents=True)
+        for number in _numbers(location):
+            if number < claim.number:
+                location.delete(f"{CLAIMS}/{number}")
+    except OSError as error:
+        raise cannot_write(location, error) from error
+    claim.put(f"{WORK}/{METADATA}", group_document({}))  # or zarr warns of a stray folder
+
+
+def _remove_staging(location: Location, token: str) -> None:
+    if isinstance(location, Folder):
+        with suppress(FileNotFoundError):
+            (location.path / STAGING / token).rename(location.path / STAGING / f"{token}-")
+        location.delete_tree(f"{STAGING}/{token}-")
+
+
+def _keep_renewing(claim: Claim, record: dict[str, Any], stop: threading.Event) -> None:
+    while not stop.wait(RENEW_SECONDS):
+        with suppress(HsimError, OSError):  # the job's own next write reports the fault
+            claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "renewed": time.time()}))
+
+
+def _is_alive(location: Location, number: int, holder: dict[str, Any]) -> bool:
+    if (known := _is_known_alive(holder)) is not None:
+        return known
+    # An empty claim is being written this moment, or its writer died or found the disk full.
+    deadline = time.monotonic() + (LAPSE_SECONDS if holder else RENEW_SECONDS)
+    while time.monotonic() < deadline:
+        time.sleep(RENEW_SECONDS / 4)
+        if (now := _latest(location)) != (number, holder):
+            return now[0] != number or not now[1].get("released")
+    return False
+
+
+def _is_known_alive(holder: dict[str, Any]) -> bool | None:
+    """None for a process on another machine."""
+    if holder.get("released"):
+        return False
+    here = _this_process()
+    if holder.get("machine") != here["machine"]:
+        return None
+    if holder["pid"] == here["pid"]:
+        return holder["token"] in _held_here
+    try:
+        process = psutil.Process(holder["pid"])
+        return bool(process.status() != "zombie" and abs(_age(process) - holder["age"]) < 2)
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return None
+
+
+def _this_process() -> dict[str, Any]:
+    namespace = 0  # containers can share a host name but not their process ids
+    with suppress(OSError):
+        namespace = os.stat("/proc/self/ns/pid").st_ino  # noqa: PTH116
+    host = socket.gethostname()
+    return {
+        "host": host,
+        "machine": f"{host}/{namespace}",
+        "pid": os.getpid(),
+        "age": _age(psutil.Process()),
+    }
+
+
+def _age(process: psutil.Process) -> float:
+    """Seconds from boot to the process's start, which tells it from a later one with its id."""
+    return float(process.create_time() - psutil.boot_time())
+
+
+def _numbers(location: Location) -> list[int]:
+    return [int(name) for name in location.children(CLAIMS) if name.isdigit()]
+
+
+def _latest(location: Location) -> tuple[int, dict[str, Any]]:
+    number = max(_numbers(location), default=0)
+    with suppress(ValueError):
+        return number, json.loads(location.get(f"{CLAIMS}/{number}") or b"{}")
+    return number, {}
+
+
+def _encode(record: dict[str, Any]) -> bytes:
+    return json.dumps(record).encode()
+
+
+def _busy(location: Location, holder: dict[str, Any]) -> JobError:
+    who = f" (process {holder['pid']} on {holder['host']})" if holder else ""
+    return JobError(f"Another run{who} is writing to {location}. Wait for it, or stop it.")

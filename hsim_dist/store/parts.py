@@ -1,0 +1,162 @@
+"""A part of an ensemble: the trees of one write, laid end to end in arrays that never change.
+
+A tree of n leaves takes n rows of `merges`, `heights` and `leaves`; the first two leave its last row
+unused. The part's `index` is JSON that says where each tree starts.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsim_dist.errors import DamagedError
+from hsim_dist.kernels.compiling import Floats, Indices
+from hsim_dist.kernels.linkage import SOUND, first_fault
+from hsim_dist.store.chunks import Array
+from hsim_dist.store.location import Location
+from hsim_dist.store.metadata import METADATA, Draft, group_document
+from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.tree import Attribute
+
+PARTS = "parts"
+
+
+class Entry(NamedTuple):
+    """A tree's line in the index."""
+
+    name: str
+    attrs: dict[str, Attribute]
+    start: int
+    size: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """As the root lists it."""
+
+    name: str
+    chunk_rows: int
+    rows: int = 0
+    index_bytes: int = 0
+
+    @property
+    def columns(self) -> tuple[Array, Array, Array]:
+        path, shape, chunks = f"{PARTS}/{self.name}", (self.rows,), (self.chunk_rows,)
+        return (
+            Array(f"{path}/merges", ("row", "side"), (*shape, 2), (*chunks, 2), "uint32"),
+            Array(f"{path}/heights", ("row",), shape, chunks, "float64"),
+            Array(f"{path}/leaves", ("row",), shape, chunks, "uint32"),
+        )
+
+    @property
+    def index(self) -> Array:
+        shape = (self.index_bytes,)
+        return Array(f"{PARTS}/{self.name}/index", ("byte",), shape, shape, "uint8")
+
+    def read_index(self, location: Location) -> tuple[list[Entry], list[str]]:
+        """Its trees, and the leaf names that it brought to the ensemble."""
+        index = json.loads(self.index.read(location, [0]).tobytes())
+        return [Entry(*fields) for fields in index["trees"]], index["new_leaves"]
+
+
+def columns_of(linkage: Floats, leaves: Indices) -> tuple[Indices, Floats, Indices]:
+    merges, heights = np.zeros((len(leaves), 2), np.uint32), np.zeros(len(leaves))
+    merges[:-1], heights[:-1] = linkage[:, :2], linkage[:, 2]
+    return merges, heights, leaves
+
+
+def digest_of(columns: Sequence[NDArray[Any]]) -> str:
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(np.ascontiguousarray(column).data)
+    return digest.hexdigest()[:32]
+
+
+class RowWriter:
+    """Writes trees one after another, from the start of a chunk on."""
+
+    def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
+        self._workspace, self._part = workspace, part
+        self._blocks = [np.zeros(array.chunks, array.dtype) for array in part.columns]
+        self.rows = first_chunk * part.chunk_rows
+
+    def add(self, columns: Sequence[NDArray[Any]]) -> int:
+        """Returns the row at which the tree starts."""
+        start, size, chunk_rows = self.rows, len(columns[0]), self._part.chunk_rows
+        while (taken := self.rows - start) < size:
+            filled = self.rows % chunk_rows
+            count = min(size - taken, chunk_rows - filled)
+            for block, column in zip(self._blocks, columns, strict=True):
+                block[filled : filled + count] = column[taken : taken + count]
+            self.rows += count
+            if filled + count == chunk_rows:
+                self._write_chunks()
+        return start
+
+    def flush(self) -> None:
+        if self.rows % self._part.chunk_rows:
+            self._write_chunks()
+
+    def _write_chunks(self) -> None:
+        chunk = (self.rows - 1) // self._part.chunk_rows
+        for array, block in zip(self._part.columns, self._blocks, strict=True):
+            self._workspace.write(array, (chunk, 0)[: block.ndim], block)
+            block[:] = 0
+
+
+def finish_part(
+    workspace: Workspace, part: Part, entries: Sequence[Entry], new_leaves: Sequence[str]
+) -> Part:
+    """Write the index and the metadata. The part counts only once the root lists it."""
+    index = json.dumps({"trees": entries, "new_leaves": new_leaves}).encode()
+    part = Part(part.name, part.chunk_rows, entries[-1].start + entries[-1].size, len(index))
+    workspace.write(part.index, [0], np.frombuffer(index, np.uint8))
+    draft = Draft()
+    for array in (*part.columns, part.index):
+        draft.declare(array)
+    for key, data in draft.new_values():
+        workspace.claim.put(key, data)
+    workspace.claim.put(f"{PARTS}/{METADATA}", group_document({}))
+    return part
+
+
+class RowReader:
+    """Reads trees from one ensemble, keeping the last chunk for its neighbours."""
+
+    def __init__(self, location: Location, universe: int) -> None:
+        self._location, self._universe = location, universe
+        self._last: tuple[tuple[str, int], list[NDArray[Any]]] | None = None
+        self._sound_leaves: Indices = np.zeros(0, np.uint32)
+
+    def read(self, part: Part, entry: Entry) -> tuple[Floats, Indices]:
+        """The read-only linkage and the leaves' numbers, both checked."""
+        pieces = zip(*self._pieces(part, entry), strict=True)
+        merges, heights, leaves = (p[0] if len(p) == 1 else np.concatenate(p) for p in pieces)
+        linkage = np.empty((entry.size - 1, 4))
+        linkage[:, 0], linkage[:, 1], linkage[:, 2] = merges[:-1, 0], merges[:-1, 1], heights[:-1]
+        if first_fault(linkage, True)[0] != SOUND or not self._are_sound(leaves):
+            raise DamagedError(f"{self._location} is damaged: tree {entry.name!r} is not a tree.")
+        linkage.flags.writeable = False
+        return linkage, leaves
+
+    def _are_sound(self, leaves: Indices) -> bool:
+        if not np.array_equal(leaves, self._sound_leaves):
+            if leaves.max() >= self._universe or np.bincount(leaves).max() > 1:
+                return False
+            self._sound_leaves = leaves
+        return True
+
+    def _pieces(self, part: Part, entry: Entry) -> Iterator[list[NDArray[Any]]]:
+        stop = entry.start + entry.size
+        for chunk in range(entry.start // part.chunk_rows, -(-stop // part.chunk_rows)):
+            last = self._last
+            if last is None or last[0] != (part.name, chunk):
+                read = [a.read(self._location, (chunk, 0)[: len(a.shape)]) for a in part.columns]
+                last = self._last = (part.name, chunk), read
+            offset = chunk * part.chunk_rows
+            yield [block[max(entry.start - offset, 0) : stop - offset] for block in last[1]]

@@ -1,0 +1,54 @@
+"""Resampled copies of a table. A copy depends on its random stream alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.trees.table import Table
+
+
+class Sample(NamedTuple):
+    """The rows that were drawn, ascending, and their values or condensed distances."""
+
+    rows: Integers
+    values: Floats
+
+
+def stream(seed: int, *key: int) -> np.random.Generator:
+    """An independent random stream for each key; replicate r of a table has the key (r,)."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def resampled(
+    table: Table, how: str | None, fraction: float, random: np.random.Generator
+) -> Sample:
+    if how is None:
+        return Sample(np.arange(table.rows), table.values)
+    if how == "features":
+        columns = table.values.shape[1]
+        drawn = table.values.take(random.integers(columns, size=columns), axis=1)
+        return Sample(np.arange(table.rows), drawn)
+    if how == "bootstrap":
+        rows = np.flatnonzero(np.bincount(random.integers(table.rows, size=table.rows)))
+    else:
+        rows = np.sort(
+            random.choice(table.rows, subsample_size(table.rows, fraction), replace=False)
+        )
+    return Sample(rows, _distances_among(table, rows) if table.precomputed else table.values[rows])
+
+
+def subsample_size(rows: int, fraction: float) -> int:
+    return round(rows * fraction)
+
+
+def _distances_among(table: Table, rows: Integers) -> Floats:
+    n, filled = table.rows, 0
+    distances = np.empty(len(rows) * (len(rows) - 1) // 2)
+    for place, row in enumerate(rows[:-1]):
+        later = rows[place + 1 :]
+        distances[filled : filled + len(later)] = table.values[
+            row * (2 * n - row - 3) // 2 - 1 + later
+        ]
+        filled += len(later)
+    return distances
