@@ -1,0 +1,1 @@
+"""The findings and figures of a comparison."""

@@ -1,0 +1,17 @@
+"""A result in plain sentences, for the page and for the terminal. Imports no Plotly."""
+
+import xarray as xr
+
+from hsim_dist.report.comparison import sentences as comparison
+from hsim_dist.report.comparison.view import Comparison
+from hsim_dist.report.reading import finished
+from hsim_dist.report.score import sentences as score
+from hsim_dist.report.score.view import Score
+
+
+def findings(result: xr.Dataset) -> list[str]:
+    """The answer first, then what to beware of. Names in them are not escaped."""
+    result = finished(result)
+    if result.attrs["kind"] == "comparison":
+        return list(comparison.sentences(Comparison(result)))
+    return list(score.sentences(Score(result)))

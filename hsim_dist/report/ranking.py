@@ -1,0 +1,67 @@
+"""Named things in order of a value, as a dot plot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.report.attributes import Groups
+from hsim_dist.report.style import COLOURS, MUTED, SYMBOLS, Figure, Spec, figure, labels, titled
+
+MOST_ROWS = 30
+
+
+def both_ends(order: Integers) -> Integers:
+    half = MOST_ROWS // 2
+    return order if len(order) <= MOST_ROWS else np.concatenate([order[:half], order[-half:]])
+
+
+def dot_plot(
+    names: Sequence[str],
+    values: Floats,
+    remarks: Sequence[str],
+    groups: Groups,
+    title: str,
+    notes: Sequence[str],
+    axes: tuple[Spec, str],
+    split: bool = False,
+) -> Figure:
+    """Rows run from the top. `split` draws a rule halfway down, where rows were left out."""
+    rows, safe_remarks = np.array(labels(names), object), np.array(remarks, object)
+    traces = [
+        {
+            "type": "scatter",
+            "x": values[members],
+            "y": rows[members].tolist(),
+            "text": safe_remarks[members].tolist(),
+            "name": label,
+            "mode": "markers+text",
+            "textposition": "middle right",
+            "textfont": {"size": 11, "color": MUTED},
+            "marker": {"size": 11, "color": COLOURS[group], "symbol": SYMBOLS[group]},
+            "cliponaxis": False,
+            "hovertemplate": "%{y}<br>%{x:.3f}<extra></extra>",
+        }
+        for group, label in enumerate(labels(groups.labels))
+        if (members := groups.of_tree == group).any()
+    ]
+    middle = len(rows) / 2 - 0.5
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": middle, "y1": middle}
+    return figure(
+        traces,
+        title,
+        notes,
+        xaxis=axes[0],
+        yaxis=titled(
+            axes[1],
+            type="category",
+            categoryarray=rows.tolist(),
+            range=[len(rows) - 0.4, -0.6],
+            dtick=1,
+        ),
+        shapes=[rule | {"line": {"color": MUTED, "dash": "dash", "width": 1}}] * split,
+        showlegend=bool(groups.attribute),
+        legend=titled(groups.attribute, x=1.1),
+        margin={"r": 90},
+        height=max(70 + 22 * len(rows), 200),
+    )

@@ -1,0 +1,90 @@
+"""Each tree's curve against the labels, and its best cut."""
+
+import numpy as np
+
+from hsim_dist.kernels.compiling import Integers
+from hsim_dist.report.attributes import groups_by
+from hsim_dist.report.curves import curve, star, value_axis, with_warnings
+from hsim_dist.report.measures import MEASURES
+from hsim_dist.report.ranking import both_ends, dot_plot
+from hsim_dist.report.reading import CURVE_LEVELS, spread_evenly, spread_in_log
+from hsim_dist.report.score.view import Score
+from hsim_dist.report.style import COLOURS, DASHES, GREY, MUTED, Figure, Spec, faded, figure, labels
+from hsim_dist.report.wording import number, thinning
+
+_MOST_NAMED, _NAMED_AMONG_MANY, _MOST_UNNAMED = 14, 6, 50
+
+
+def score_curves(view: Score, metric: str) -> Figure:
+    measure, best = MEASURES[metric], view.best
+    many = len(best.order) > _MOST_NAMED
+    named, rest = np.split(best.order, [_NAMED_AMONG_MANY if many else _MOST_NAMED])
+    trees = np.concatenate([named, rest[spread_evenly(len(rest), _MOST_UNNAMED)]])
+    places = spread_in_log(view.levels, CURVE_LEVELS // (1 + many), best.places[named])
+    levels, names = view.levels[places], labels([view.names[tree] for tree in trees])
+    values = view.result[metric].isel(k=places, tree=trees).values.T
+    traces = [
+        curve(
+            levels,
+            values[at],
+            "other trees",
+            {"color": faded(GREY, 0.35), "width": 0.8},
+            meta=[names[at]],
+            legendgroup="others",
+            legendrank=1001,
+            showlegend=at == len(named),
+            hovertemplate="%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
+        )
+        for at in range(len(named), len(trees))
+    ]
+    traces += [
+        curve(levels, values[at], names[at], line) for at, line in enumerate(_lines(view, named))
+    ]
+    for winner in named[:1]:
+        k = int(view.levels[best.places[winner]])
+        traces.append(star(k, float(values[0, levels == k][0]), f"best cut, k = {k:,}"))
+    axis = value_axis(measure, [values])
+    traces, layout = with_warnings(traces, axis, view.warnings, view.levels, places)
+    classes = view.result.attrs["classes"]
+    is_in_range = levels[0] <= classes <= levels[-1]
+    rule = {"type": "line", "x0": classes, "x1": classes, "yref": "y domain", "y0": 0, "y1": 1}
+    notes = [
+        f"Listed best first, by {MEASURES[view.judge].label}.",
+        f"The upright line marks the {classes:,} classes." * bool(is_in_range),
+        "Lower is closer." * measure.is_distance,
+        thinning(len(trees), len(view.names), "trees"),
+        thinning(len(places), len(view.levels), "levels"),
+    ]
+    shapes = [rule | {"line": {"color": MUTED, "width": 1}, "layer": "below"}] * bool(is_in_range)
+    title = "How well each tree recovers the labels"
+    return figure(traces, title, notes, shapes=shapes, showlegend=True, **layout)
+
+
+def _lines(view: Score, trees: Integers) -> list[Spec]:
+    """A colour for each group and a dash for each tree in it, where that tells all apart."""
+    groups = groups_by(view.result, "tree")
+    colours = groups.of_tree[trees]
+    if not groups.attribute or np.bincount(colours).max(initial=0) > len(DASHES):
+        colours = np.arange(len(trees)) % (len(COLOURS) - 1)
+    return [
+        {"color": COLOURS[colour], "dash": DASHES[np.sum(colours[:at] == colour)], "width": 2}
+        for at, colour in enumerate(colours)
+    ]
+
+
+def best_cuts(view: Score) -> Figure:
+    measure, (values, places, order) = MEASURES[view.judge], view.best
+    shown, groups = both_ends(order), groups_by(view.result, "tree")
+    return dot_plot(
+        [view.names[tree] for tree in shown],
+        values[shown],
+        [f" {number(values[tree])} at k = {view.levels[places[tree]]:,}" for tree in shown],
+        groups._replace(of_tree=groups.of_tree[shown]),
+        "Each tree at its best cut",
+        [
+            "Lower is closer." * measure.is_distance,
+            thinning(len(shown), len(order), "trees: the best and the worst"),
+        ],
+        (value_axis(measure, [values]), "Tree"),
+        split=len(shown) < len(order),
+    )

@@ -1,0 +1,26 @@
+"""The page of a score."""
+
+from collections.abc import Iterator
+
+from hsim_dist.report.measures import MEASURES
+from hsim_dist.report.score.figures import best_cuts, score_curves
+from hsim_dist.report.score.view import Score
+from hsim_dist.report.section import Section
+
+
+def sections(view: Score) -> Iterator[Section]:
+    if not len(view.best.order):
+        return
+    yield Section(
+        "Scores at each level",
+        "Every tree is cut into k clusters, and the cut is scored against the labels. Click a name "
+        "to hide its curve, or double-click to see it alone.",
+        {MEASURES[name].title: score_curves(view, name) for name in view.metrics},
+    )
+    if len(view.names) > 1:
+        yield Section(
+            "Best cuts",
+            "Each level here was chosen with the labels in hand, so these scores flatter what the "
+            "same method would do on new data.",
+            {"Best cuts": best_cuts(view)},
+        )

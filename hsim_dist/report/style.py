@@ -1,0 +1,96 @@
+"""The look that all figures share, and text that Plotly will not read as markup."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hsim_dist.report.wording import printable
+
+Spec = dict[str, Any]
+Figure = go.Figure
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
+BLUE, VERMILION, GREEN, _, ORANGE, *_ = COLOURS
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross", "hexagon")
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
+INK, MUTED, GREY, GRID = "#1c2530", "#566270", "#8c8c8c", "#e9ecef"
+# ColorBrewer's YlGnBu darkens steadily, so it also survives printing in grey.
+SHADES = ("#ffffd9", "#c7e9b4", "#7fcdbb", "#41b6c4", "#1d91c0", "#225ea8", "#253494", "#081d58")
+
+_AXIS = {
+    "automargin": True,
+    "gridcolor": GRID,
+    "linecolor": MUTED,
+    "showline": True,
+    "tickcolor": MUTED,
+    "ticklen": 4,
+    "ticks": "outside",
+    "title": {"standoff": 10},
+    "zeroline": False,
+}
+_TEMPLATE = {
+    "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
+    "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "font": {"color": INK}},
+    "hovermode": "closest",
+    "paper_bgcolor": "white",
+    "plot_bgcolor": "white",
+    "xaxis": _AXIS,
+    "yaxis": _AXIS,
+}
+# % opens a template in Plotly, and $ a formula in notebooks.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+_NOTE_LETTERS, _NOTE_PIXELS = 110, 16
+
+
+def figure(traces: Sequence[Spec], title: str, notes: Iterable[str], **layout: Any) -> Figure:
+    """`title` and `notes` are plain text. The notes go under the title, so a saved copy has them."""
+    lines = textwrap.wrap(" ".join(filter(None, notes)), _NOTE_LETTERS)
+    top = 52 + _NOTE_PIXELS * len(lines)
+    heading = {
+        "text": plain(title),
+        "font": {"size": 16, "weight": 600},
+        "subtitle": {"text": "<br>".join(map(plain, lines)), "font": {"size": 12, "color": MUTED}},
+        "x": 0,
+        "xref": "container",
+        "y": 1,
+        "yref": "container",
+        "yanchor": "top",
+        "pad": {"l": 12, "t": 14},
+    }
+    layout["margin"] = {"l": 64, "r": 24, "t": top, "b": 52} | layout.get("margin", {})
+    layout["height"] = layout.get("height", 400) + top
+    return go.Figure(list(traces), {"template": {"layout": _TEMPLATE}, "title": heading, **layout})
+
+
+def plain(text: str) -> str:
+    return text.translate(_ENTITIES)
+
+
+def labels(names: Sequence[str], most: int = 36) -> list[str]:
+    """Short and safe, and still distinct, as the categories of an axis must be."""
+    short = [printable(name, most) for name in names]
+    times = Counter(short)
+    return [plain(name + f" [{at}]" * (times[name] > 1)) for at, name in enumerate(short)]
+
+
+def titled(text: str, **axis: Any) -> Spec:
+    return {"title": {"text": plain(text)}, **axis}
+
+
+def faded(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def shades(reverse: bool = False) -> list[tuple[float, str]]:
+    stops = np.linspace(0, 1, len(SHADES)).tolist()
+    return list(zip(stops, SHADES[::-1] if reverse else SHADES, strict=True))
+
+
+def legend_below(pixels_down: int, plot_height: int) -> Spec:
+    return {"orientation": "h", "x": 0, "y": -pixels_down / plot_height, "yanchor": "top"}

@@ -1,0 +1,45 @@
+"""Names, numbers and lists as they appear in sentences."""
+
+from collections.abc import Sequence
+
+from hsim_dist.kernels.compiling import Integers
+from hsim_dist.trees.levels import format_levels
+
+
+def printable(name: str, most: int = 60) -> str:
+    """Control characters would spoil a terminal or an SVG. Both ends of a long name are kept."""
+    if len(name) > most:
+        name = f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
+
+
+def number(value: float) -> str:
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    # 1.00 is kept for equal cuts.
+    return f"{min(value, 0.999):.3f}" if 0.995 <= value < 1 - 1e-6 else f"{value:z.2f}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 3) -> str:
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def level_span(levels: Integers) -> str:
+    return f"k = {levels[0]:,}" + f" to {levels[-1]:,}" * (len(levels) > 1)
+
+
+def level_list(levels: Integers) -> str:
+    runs = format_levels(levels).split(",")
+    if len(runs) <= 4:
+        return "k = " + listed([run.replace("-", " to ") for run in runs], 4)
+    return f"{len(levels):,} levels between k = {levels[0]:,} and {levels[-1]:,}"
+
+
+def thinning(drawn: int, held: int, noun: str) -> str:
+    return f"Thinned to {drawn:,} of {held:,} {noun}." if drawn < held else ""
