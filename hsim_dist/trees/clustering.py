@@ -115,8 +115,8 @@ def _known(kind: str, names: Sequence[str], valid: Sequence[str]) -> list[str]:
 
 def _recipe(table: Table, method: str, distance: str) -> Recipe:
     needed, limit = _distance_bytes(table.rows), memory_limit()
-    # fastcluster and SciPy define hamming and jaccard differently.
-    is_alike = distance not in (PRECOMPUTED, "hamming", "jaccard")
+    # fastcluster and SciPy define hamming and jaccard differently, and spell chebyshev so.
+    is_alike = distance not in (PRECOMPUTED, "hamming", "jaccard", "chebyshev")
     can_use_rows = is_alike and method in (*_NEED_EUCLIDEAN, "single")
     if can_use_rows:
         return Recipe(method, distance, table.values.shape[1] <= _FEW_COLUMNS or needed > limit / 4)

@@ -29,13 +29,15 @@ def resampled(
         columns = table.values.shape[1]
         drawn = table.values.take(random.integers(columns, size=columns), axis=1)
         return Sample(np.arange(table.rows), drawn)
-    if how == "bootstrap":
-        rows = np.flatnonzero(np.bincount(random.integers(table.rows, size=table.rows)))
-    else:
-        rows = np.sort(
-            random.choice(table.rows, subsample_size(table.rows, fraction), replace=False)
-        )
+    rows = drawn_rows(table.rows, how, fraction, random)
     return Sample(rows, _distances_among(table, rows) if table.precomputed else table.values[rows])
+
+
+def drawn_rows(rows: int, how: str, fraction: float, random: np.random.Generator) -> Integers:
+    """The distinct rows of a bootstrap or a subsample, ascending."""
+    if how == "bootstrap":
+        return np.flatnonzero(np.bincount(random.integers(rows, size=rows)))
+    return np.sort(random.choice(rows, subsample_size(rows, fraction), replace=False))
 
 
 def subsample_size(rows: int, fraction: float) -> int:
