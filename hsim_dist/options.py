@@ -76,7 +76,8 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
 def fields_of(model: type[Options]) -> dict[str, Any]:
     """The model's fields, its own before those that it inherits."""
     order = [name for base in model.__mro__ for name in inspect.get_annotations(base)]
-    return dict(sorted(model.model_fields.items(), key=lambda item: order.index(item[0])))
+    fields = sorted(model.model_fields.items(), key=lambda item: order.index(item[0]))
+    return {field.alias or name: field for name, field in fields}
 
 
 def takes(model: type[Options]) -> Callable[[Function], Function]:

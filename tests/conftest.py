@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from numba.core.dispatcher import Dispatcher
 
+from tests.running import Processes
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
@@ -17,3 +19,10 @@ def kernels_keep_one_signature():
     modules = [module for name, module in sys.modules.items() if name.startswith("hsim_dist.")]
     kernels = [k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)]
     assert not {k.__name__: k.signatures for k in kernels if len(k.signatures) > 1}
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.end_all()

@@ -45,6 +45,17 @@ def available_cpus() -> int:
     return int(min([cpu_count(), *(int(text) for text in granted if text.isdigit() and int(text))]))
 
 
+def refuse_unusable_client(client: object) -> None:
+    if client is None or isinstance(client, BatchCluster):
+        return
+    if not isinstance(client, Client) or client.asynchronous:
+        raise InputError(
+            "client must be a synchronous distributed.Client; an address is scheduler=."
+        )
+    if client.status != "running":
+        raise InputError(f"The client is {client.status}.")
+
+
 def is_embedded(options: RunOptions) -> bool:
     return options.client is None and options.scheduler is None
 
@@ -54,8 +65,6 @@ def connect(options: RunOptions, workers: int) -> Iterator[Connection]:
     if isinstance(options.client, BatchCluster):
         yield options.client.connection()
     elif options.client is not None:
-        if not isinstance(options.client, Client) or options.client.asynchronous:
-            raise InputError("client must be a synchronous distributed.Client.")
         modules = {base.__module__ for base in type(options.client.cluster).__mro__}
         yield Connection(options.client, queued="dask_jobqueue.core" in modules)
     elif options.scheduler is not None:
@@ -79,7 +88,8 @@ class BatchCluster:
             import dask_jobqueue
         except ImportError:
             raise InputError("batch needs dask-jobqueue: install the jobqueue extra.") from None
-        self._options, self._connection = options, None
+        self._options = options
+        self._connection: Connection | None = None
         self._kind = getattr(dask_jobqueue, f"{options.batch.upper()}Cluster")
 
     def settings(self) -> dict[str, Any]:

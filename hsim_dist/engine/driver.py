@@ -7,10 +7,10 @@ from functools import partial
 
 from distributed import Worker
 
-from hsim_dist.engine.clusters import available_cpus, connect, is_embedded
+from hsim_dist.engine.clusters import available_cpus, connect, is_embedded, refuse_unusable_client
 from hsim_dist.engine.dispatch import Dispatcher, run_task
 from hsim_dist.engine.options import RunOptions
-from hsim_dist.engine.progress import meter
+from hsim_dist.engine.progress import announcing_compilation, meter
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
 from hsim_dist.errors import HsimError, InputError, JobError
 from hsim_dist.limits import format_bytes, memory_limit
@@ -55,6 +55,7 @@ class Run:
         claim, options = self._workspace.claim, self._options
         self._workspace.share(self._work.shared)
         with ExitStack() as stack:
+            stack.enter_context(announcing_compilation(options.progress))
             dispatcher = None
             stages = zip(self._work.stages, self._amounts, self._has_work, strict=True)
             for stage, (done, total), has_work in stages:
@@ -104,10 +105,9 @@ def worker_count(estimate: Estimate, options: RunOptions) -> int:
     return options.workers or min(available_cpus(), fitting)
 
 
-def refuse_oversized(
-    estimate: Estimate, options: RunOptions, location: Location, share: float
-) -> None:
-    """`share` is the part of the job that is still to be written."""
+def refuse_unfit(estimate: Estimate, options: RunOptions, location: Location, share: float) -> None:
+    """Refuse a job that cannot run here. `share` is the part that is still to be written."""
+    refuse_unusable_client(options.client)
     needed, free = estimate.disk_bytes * share, location.free_bytes()
     if needed > free:
         raise InputError(

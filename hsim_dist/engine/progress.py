@@ -3,25 +3,32 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from numba.core.event import Listener, install_listener
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from hsim_dist.limits import format_duration
+from hsim_dist.log import log
 
 _LOG_SECONDS = 10
 
 
-def log(message: str) -> None:
-    stamp = datetime.now().astimezone().isoformat(timespec="seconds")
-    print(message if sys.stderr.isatty() else f"{stamp} {message}", file=sys.stderr, flush=True)
+class _CompilationNotice(Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, event: object) -> None:
+        if not self.said:
+            self.said = True
+            log("Compiling the kernels, which later runs need not do.")
+
+    def on_end(self, event: object) -> None:
+        pass
 
 
-def format_duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.1f} {unit}"
-    return f"{seconds:.1f} s"
+def announcing_compilation(shown: bool) -> AbstractContextManager[object]:
+    return install_listener("numba:compile", _CompilationNotice()) if shown else nullcontext()
 
 
 @contextmanager

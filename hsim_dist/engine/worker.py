@@ -7,7 +7,6 @@ from importing the rest of the package.
 import hashlib
 import pickle
 import socket
-from functools import cache
 from pathlib import Path
 
 import hsim_dist
@@ -16,7 +15,7 @@ from hsim_dist.errors import JobError
 
 def version() -> str:
     """The release and a digest of the code, since two checkouts can share a release number."""
-    return f"{hsim_dist.__version__} (code {_code_digest()})"
+    return f"{hsim_dist.__version__} (code {_CODE_DIGEST})"
 
 
 def call(driver_version: str, payload: bytes, dask_worker: object = None) -> None:
@@ -29,9 +28,12 @@ def call(driver_version: str, payload: bytes, dask_worker: object = None) -> Non
     pickle.loads(payload)(*([] if dask_worker is None else [dask_worker]))
 
 
-@cache
 def _code_digest() -> str:
     digest = hashlib.sha256()
     for file in sorted(Path(hsim_dist.__file__).parent.rglob("*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:8]
+
+
+# Taken on import, so that it tells of the code in memory and not of a later upgrade on disk.
+_CODE_DIGEST = _code_digest()

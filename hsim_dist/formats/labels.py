@@ -146,7 +146,7 @@ def _classes_column(sheet: Sheet, column: str | None, names_at: int | None) -> i
     if len(others) == 1:
         return others[0]
     raise InputError(
-        f"{sheet.source}: say with --column which column holds the classes. "
+        f"{sheet.source}: say with --label-column which column holds the classes. "
         f"It has {listed(map(sheet.title, sheet.columns), 30)}."
     )
 

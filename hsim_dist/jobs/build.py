@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hsim_dist.engine.driver import Run, refuse_oversized
+from hsim_dist.engine.driver import Run, refuse_unfit
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
 from hsim_dist.errors import InputError
 from hsim_dist.formats.tables import read_table
@@ -111,7 +111,7 @@ def build(data: Any, store: StoreLike, **options: Any) -> Ensemble | xr.Dataset:
     if earlier and earlier["complete"] and len(lots) == len(earlier["builds"]):
         report_nothing_to_do(location, chosen)
         return Ensemble(open_catalog(location))
-    refuse_oversized(work.estimate, chosen, location, 1 - lots[-1].first / lots[-1].stop)
+    refuse_unfit(work.estimate, chosen, location, 1 - lots[-1].first / lots[-1].stop)
     with claimed(location) as claim:
         workspace = Workspace(claim)
         workspace.confirm_unchanged(before)

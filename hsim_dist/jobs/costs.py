@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from hsim_dist.engine.progress import format_duration
 from hsim_dist.errors import warn
 from hsim_dist.kernels.compiling import Integers
+from hsim_dist.limits import format_duration
 from hsim_dist.metrics.counts import prefers_dense
 from hsim_dist.metrics.table import METRICS
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hsim_dist.engine.driver import Run, refuse_oversized, worker_count
+from hsim_dist.engine.driver import Run, refuse_unfit, worker_count
 from hsim_dist.engine.options import RunOptions
-from hsim_dist.engine.progress import log
 from hsim_dist.engine.tasks import Estimate, Work
 from hsim_dist.errors import InputError
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
+from hsim_dist.log import log
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.location import Location, StoreLike, locate
@@ -70,7 +70,7 @@ def run_result_job(
         if out is None:
             _refuse_too_large_for_memory(plan.arrays)
         written = _share_written(location, earlier, plan.work.estimate)
-        refuse_oversized(plan.work.estimate, options, location, 1 - written)
+        refuse_unfit(plan.work.estimate, options, location, 1 - written)
         with claimed(location) as claim:
             workspace = Workspace(claim)
             workspace.confirm_unchanged(before)

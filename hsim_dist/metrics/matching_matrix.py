@@ -1,7 +1,5 @@
 """The incremental algorithm in its readable form."""
 
-from numbers import Integral
-
 from hsim_dist.errors import InputError
 
 
@@ -24,7 +22,7 @@ class MatchingMatrix:
     """
 
     def __init__(self, n: int) -> None:
-        if not isinstance(n, Integral) or n < 1:
+        if not hasattr(n, "__index__") or n < 1:
             raise InputError(f"A matching matrix needs a whole number of leaves, not {n!r}.")
         self.T = self.P = self.Q = 0
         self._rows, self._columns = _Lines("row", n), _Lines("column", n)

@@ -1,7 +1,7 @@
 """One pair of trees, in this process."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from hsim_dist.metrics.table import METRICS, checked_metrics
 from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.levels import Levels, resolve_levels
 from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
+
+Values = TypeVar("Values", Floats, Integers)
 
 
 def similarity_metrics(a: Any, b: Any, /, *, levels: Levels = "all") -> "SimilarityMetrics":
@@ -164,5 +166,5 @@ class SimilarityMetrics:
         return value
 
 
-def _in_merge_order(rows: Any) -> Any:
+def _in_merge_order(rows: Values) -> Values:
     return rows[0, ::-1].copy()

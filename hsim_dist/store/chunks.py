@@ -5,6 +5,8 @@ each. zarr writes the metadata, and any zarr reader opens the outcome.
 """
 
 import itertools
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,6 +54,14 @@ class Array:
             block = padded
         return with_checksum(compress(np.ascontiguousarray(block, self.dtype)))
 
+    def confirm_whole(self, location: Location) -> None:
+        """Receipts say that chunks were written, not that they are still there."""
+        pattern = re.compile(re.escape(self.name) + r"/c(/\d+)+")
+        stored = sum(bool(pattern.fullmatch(key)) for key in location.keys(f"{self.name}/c"))
+        if stored != math.prod(_chunk_counts(self.shape, self.chunks)):
+            for key in chunk_keys(self.name, self.shape, self.chunks):
+                checked(location.get(key), location, key)
+
     def read(self, location: Location, index: Sequence[int]) -> NDArray[Any]:
         key, block = self.key(index), np.empty(self.block_shape, self.dtype)
         decompress(checked(location.get(key), location, key), block)
@@ -63,8 +73,12 @@ def chunk_key(name: str, index: Sequence[int]) -> str:
 
 
 def chunk_keys(name: str, shape: Sequence[int], chunks: Sequence[int]) -> Iterator[str]:
-    counts = (-(-length // chunk) for length, chunk in zip(shape, chunks, strict=True))
-    return (chunk_key(name, index) for index in itertools.product(*map(range, counts)))
+    indexes = itertools.product(*map(range, _chunk_counts(shape, chunks)))
+    return (chunk_key(name, index) for index in indexes)
+
+
+def _chunk_counts(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
+    return [-(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
 
 
 def compress(data: NDArray[Any]) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hsim_dist.errors import HsimError, InputError, warn
+from hsim_dist.kernels.compiling import Indices
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
@@ -110,6 +111,7 @@ def _write(
     repeated, one_order = 0, catalog.has_one_leaf_order
     for tree in _named(trees, len(stored)):
         name, attrs = str(tree.name), checked_attributes(tree.attrs, describe(tree))
+        known_leaves = len(leaves)
         columns = columns_of(tree.linkage, leaves.add_tree(tree))
         digest, twin = digest_of(columns), stored.get(name)
         if repeatable and twin and (twin.digest, twin.attrs) == (digest, attrs):
@@ -124,7 +126,7 @@ def _write(
             raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
         else:
             entries.append(Entry(name, attrs, writer.add(columns), len(columns[0]), digest))
-            one_order = one_order and bool((columns[2][1:] > columns[2][:-1]).all())
+            one_order = one_order and _keeps_order(columns[2], known_leaves)
     if not may_add and repeated < len(stored):
         raise InputError(f"{location} holds {len(stored):,} trees, not {repeated:,}. {_HOW_TO_ADD}")
     if repeated:
@@ -154,6 +156,12 @@ def _write(
     )
     if replaced:
         workspace.forget_receipts()
+
+
+def _keeps_order(numbers: Indices, known_leaves: int) -> bool:
+    """Whether a tree lists its leaves as the first tree does, and brings no others."""
+    ascends = bool((numbers[1:] > numbers[:-1]).all())
+    return known_leaves == 0 or (ascends and int(numbers[-1]) < known_leaves)
 
 
 def _named(trees: Iterable[Any], first_position: int) -> Iterator[Tree]:

@@ -5,7 +5,7 @@ import shutil
 import uuid
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +41,10 @@ class Location(ABC):
 
     @abstractmethod
     def children(self, prefix: str) -> list[str]: ...
+
+    @abstractmethod
+    def keys(self, prefix: str) -> Iterator[str]:
+        """Every key below a prefix."""
 
     @abstractmethod
     def delete(self, key: str) -> None: ...
@@ -93,6 +97,11 @@ class Folder(Location):
             return os.listdir(self.path / prefix)  # noqa: PTH208 - far quicker for many receipts
         return []
 
+    def keys(self, prefix: str) -> Iterator[str]:
+        for folder, _, files in os.walk(self.path / prefix):
+            below = Path(folder).relative_to(self.path).as_posix()
+            yield from (f"{below}/{file}" for file in files)
+
     def delete(self, key: str) -> None:
         (self.path / key).unlink(missing_ok=True)
 
@@ -129,12 +138,10 @@ class ObjectStore(Location):
         return self.get(key) == data
 
     def children(self, prefix: str) -> list[str]:
-        async def collect() -> list[str]:
-            if isinstance(self._store, FsspecStore):
-                self._store.fs.invalidate_cache()  # it would not see other processes' writes
-            return [name.strip("/") async for name in self._store.list_dir(prefix)]
+        return [name for name in self._listed(self._store.list_dir(prefix)) if name]
 
-        return [name for name in self._wait(collect()) if name]
+    def keys(self, prefix: str) -> Iterator[str]:
+        return iter(self._listed(self._store.list_prefix(f"{prefix}/")))
 
     def delete(self, key: str) -> None:
         self._wait(self._store.delete(key))
@@ -145,6 +152,14 @@ class ObjectStore(Location):
 
     def zarr_store(self) -> Store:
         return self._store.with_read_only(True)
+
+    def _listed(self, names: AsyncIterator[str]) -> list[str]:
+        async def collect() -> list[str]:
+            return [name.strip("/") async for name in names]
+
+        if isinstance(self._store, FsspecStore):
+            self._store.fs.invalidate_cache()  # or it would not see other processes' writes
+        return self._wait(collect())
 
     def _wait(self, request: Coroutine[Any, Any, T]) -> T:
         try:

@@ -118,6 +118,7 @@ def finish_part(
     workspace.write(part.index, [0], np.frombuffer(index, np.uint8))
     draft = Draft()
     for array in (*part.columns, part.index):
+        array.confirm_whole(workspace.location)
         draft.declare(array)
     for key, data in draft.new_values():
         workspace.claim.put(key, data)

@@ -30,8 +30,8 @@ class ResultWriter:
         coordinates: Mapping[str, Variable],
         earlier_arrays: Iterable[str],
     ) -> None:
-        self._workspace, self._draft = workspace, Draft()
-        for array in arrays:
+        self._workspace, self._draft, self._arrays = workspace, Draft(), list(arrays)
+        for array in self._arrays:
             self._draft.declare(array)
         for name, variable in coordinates.items():
             self._draft.write(name, variable)
@@ -42,6 +42,8 @@ class ResultWriter:
         self._copy_draft()
 
     def finish(self, variables: Mapping[str, Variable], attributes: Mapping[str, Any]) -> None:
+        for array in self._arrays:
+            array.confirm_whole(self._workspace.location)
         for name, variable in variables.items():
             self._draft.write(name, variable)
         self._copy_draft()

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,11 +47,11 @@ class Tree:
             name = linkage.name if name is None else name
             attrs = {**linkage.attrs, **(attrs or {})}
             linkage = linkage.linkage
-        self.name = None if name is None else str(name)
+        self.name: str | None = None if name is None else str(name)
         who = describe(self)
         self._linkage, has_heights = as_linkage(linkage, who)
         self._leaves = None if leaves is None else _leaf_names(leaves, len(self._linkage) + 1, who)
-        self.attrs = checked_attributes(attrs or {}, who)
+        self.attrs: dict[str, Attribute] = checked_attributes(attrs or {}, who)
         if not has_heights:
             self.attrs.update([NO_HEIGHTS])
 
@@ -70,7 +69,7 @@ class Tree:
     def cut(self, k: int) -> Integers:
         """The cluster of each leaf after the first n - k merges, numbered by first leaf from 0."""
         n = leaf_count(self)
-        if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= k <= n:
+        if isinstance(k, bool) or not hasattr(k, "__index__") or not 1 <= k <= n:
             raise InputError(f"{describe(self)} can be cut into 1 to {n} clusters, not {k!r}.")
         splits = splits_of(self.linkage)
         cluster = np.empty(n, np.int64)

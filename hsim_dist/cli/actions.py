@@ -1,0 +1,109 @@
+"""What each verb does. Each imports only what it needs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import hsim_dist as hs
+from hsim_dist.cli import display
+from hsim_dist.cli.options import InfoOptions, VerifyOptions
+from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.formats.options import ExportOptions
+from hsim_dist.jobs.options import ImportOptions
+from hsim_dist.store.location import locate
+from hsim_dist.store.root import ENSEMBLE, read_root, refuse_unfinished
+
+Given = Mapping[str, Any]
+
+_FAULTS_SHOWN = 50
+
+
+def do_import(files: Sequence[str], out: str, options: Given) -> None:
+    from hsim_dist.formats.tree_files import iter_trees
+    from hsim_dist.store.ensemble_writer import add_trees
+
+    chosen, location = ImportOptions.checked(options), locate(out)
+    inputs = [locate(file) for file in files]
+    if inside := [source for source in inputs if location.holds(source)]:
+        raise InputError(f"The output {location} overlaps the input {inside[0]}. Choose another.")
+    trees = iter_trees(files, chosen.leaves)
+    catalog = add_trees(
+        location, trees, append=chosen.append, overwrite=chosen.overwrite, repeatable=True
+    )
+    display.show_ensemble(catalog, out)
+
+
+def do_build(data: str, out: str, options: Given) -> None:
+    from hsim_dist.store.ensemble import Ensemble, open_catalog
+
+    built = hs.build(data, out, **options)
+    if isinstance(built, Ensemble):
+        display.show_ensemble(open_catalog(built), out)
+    else:
+        display.show_result(built, out)
+
+
+def do_compare(trees: str, out: str, options: Given) -> None:
+    display.show_result(hs.compare(trees, out, **options), out)
+
+
+def do_score(trees: str, labels: str, out: str, options: Given) -> None:
+    display.show_result(hs.score(trees, labels, out, **options), out)
+
+
+def do_stability(data: str, out: str, options: Given) -> None:
+    display.show_result(hs.stability(data, out, **options), out)
+
+
+def do_report(result: str, out: str, options: Given) -> None:
+    hs.write_report(result, out)
+    display.say(f"Report: {display.short(out)}")
+
+
+def do_export(result: str, out: str, options: Given) -> None:
+    from hsim_dist.formats.export import export_ensemble, export_result
+
+    if locate(result).holds(locate(out)):
+        raise InputError(f"{out} is inside the store. Choose another place.")
+    if read_root(locate(result))["kind"] != ENSEMBLE:
+        export_result(hs.open_result(result), Path(out), ExportOptions.checked(options))
+    elif options:
+        raise InputError(f"{next(iter(options))} is for results, and {result} is an ensemble.")
+    else:
+        export_ensemble(hs.open_ensemble(result), Path(out))
+    display.say(f"Exported: {display.short(out)}")
+
+
+def do_info(store: str, options: Given) -> None:
+    from hsim_dist.store.info import describe_store
+
+    facts = describe_store(locate(store))
+    if InfoOptions.checked(options).as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        display.show_facts(facts)
+
+
+def do_verify(store: str, options: Given) -> None:
+    from hsim_dist.store.verify import repair, verify
+
+    location = locate(store)
+    verdict = verify(location)
+    if not verdict.faults:
+        display.say(f"{verdict.checked:,} checksums are right.")
+        refuse_unfinished(location, verdict.root)
+        return
+    for key, fault in list(verdict.faults.items())[:_FAULTS_SHOWN]:
+        display.say(f"{key} {fault}")
+    summary = f"{location} is damaged in {len(verdict.faults):,} of {verdict.checked:,} places."
+    if verdict.beyond_repair:
+        raise DamagedError(
+            f"{summary} Imported trees cannot be made again: import them with --overwrite."
+        )
+    if not VerifyOptions.checked(options).repair:
+        raise DamagedError(f"{summary} Run `hsim verify --repair` on it, then its job again.")
+    repair(location, verdict)
+    raise DamagedError(
+        f"{summary} Tasks marked to redo: {len(verdict.tasks_to_redo):,}. Now run its job again."
+    )

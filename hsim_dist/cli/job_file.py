@@ -1,0 +1,180 @@
+"""TOML job files: a table for each verb, checked as a whole before any step runs."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hsim_dist.cli.verbs import VERBS, perform
+from hsim_dist.engine.options import BatchOptions, ClusterOptions, RunOptions
+from hsim_dist.errors import InputError
+from hsim_dist.log import log
+from hsim_dist.options import IS_PATH, Options, fields_of, unknown
+
+# The name that the Python function has for the output, where it is not `out`.
+_OTHER_NAME_FOR_OUT = {"import": "store", "build": "store", "report": "path"}
+_PLACEMENT = ("workers", "processes", "scheduler")
+
+
+class Step(NamedTuple):
+    verb: str
+    paths: dict[str, Any]
+    options: dict[str, Any]
+
+
+class Job(NamedTuple):
+    steps: list[Step]
+    batch: BatchOptions | None
+
+
+def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
+    job = read_job_file(Path(path), overrides)
+    dry_run = RunOptions.checked(overrides).dry_run
+    cluster = None
+    if job.batch and not dry_run:
+        from hsim_dist.engine.clusters import BatchCluster
+
+        cluster = BatchCluster(job.batch)
+    with closing(cluster) if cluster else nullcontext():
+        planned_outputs = set()
+        for verb, paths, options in job.steps:
+            is_job = issubclass(VERBS[verb].model, RunOptions)
+            source = paths[VERBS[verb].source]
+            if dry_run and not (is_job and (source not in planned_outputs or _exists(source))):
+                log(f"[{verb}] is not planned" + ": its input does not exist yet." * is_job)
+            else:
+                perform(
+                    verb, paths, {**options, "client": cluster} if is_job and cluster else options
+                )
+            planned_outputs.add(paths.get("out"))
+
+
+def read_job_file(path: Path, overrides: Mapping[str, Any]) -> Job:
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    for name in tables.keys() - {*VERBS, "cluster"}:
+        raise InputError(f"{path}: {unknown('table', name, [*VERBS, 'cluster'])}")
+    folder = path.absolute().parent
+    cluster, batch = _cluster(path, folder, tables, overrides)
+    steps: list[Step] = []
+    for verb in VERBS:
+        for table in _tables(path, tables, verb):
+            where = f"{path}, [{verb}]: "
+            paths = _paths(verb, table, folder, steps, where)
+            model = VERBS[verb].model
+            options = _with_paths_resolved(model, table, folder)
+            if issubclass(model, RunOptions):
+                if batch or overrides.keys() & _PLACEMENT:
+                    options = {key: options[key] for key in options if key not in _PLACEMENT}
+                options = {**cluster, **options}
+            options |= {key: overrides[key] for key in overrides if key in model.model_fields}
+            _check(model.checked(options, where), where)
+            steps.append(Step(verb, paths, options))
+    if not steps:
+        raise InputError(f"{path} has no step to run. Add a table such as [compare].")
+    return Job(steps, batch)
+
+
+def _tables(path: Path, tables: Mapping[str, Any], name: str) -> Iterator[dict[str, Any]]:
+    """One for [name], several for [[name]]."""
+    found = tables.get(name, [])
+    for table in found if isinstance(found, list) else [found]:
+        if not isinstance(table, dict):
+            raise InputError(f"{path}: {name} must be a table, written [{name}].")
+        yield dict(table)
+
+
+def _cluster(
+    path: Path, folder: Path, tables: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> tuple[dict[str, Any], BatchOptions | None]:
+    where = f"{path}, [cluster]: "
+    table, *more = [*_tables(path, tables, "cluster")] or [{}]
+    if more:
+        raise InputError(f"{where}A job has one cluster.")
+    valid = [*ClusterOptions.model_fields, *BatchOptions.model_fields]
+    for key in table.keys() - set(valid):
+        raise InputError(where + unknown("option", key, valid))
+    common = {key: table.pop(key) for key in ClusterOptions.model_fields if key in table}
+    ClusterOptions.checked(common, where)
+    batch = (
+        BatchOptions.checked(_with_paths_resolved(BatchOptions, table, folder), where)
+        if table
+        else None
+    )
+    if batch and common.keys() & _PLACEMENT:
+        raise InputError(f"{where}With batch, jobs and cores say how many workers there are.")
+    if overrides.keys() & _PLACEMENT:
+        return {key: value for key, value in common.items() if key not in _PLACEMENT}, None
+    return common, batch
+
+
+def _paths(
+    verb: str, table: dict[str, Any], folder: Path, earlier: list[Step], where: str
+) -> dict[str, Any]:
+    """Takes the step's inputs and output out of its table."""
+    spec, paths = VERBS[verb], {}
+    if "out" not in table and _OTHER_NAME_FOR_OUT.get(verb) in table:
+        table["out"] = table.pop(_OTHER_NAME_FOR_OUT[verb])
+    for key in (spec.source, *spec.needs, *["out"] * bool(spec.out_help)):
+        if key in table:
+            value = table.pop(key)
+            values = value if isinstance(value, list) and key == "files" else [value]
+            if not values or not all(isinstance(item, str) and item for item in values):
+                raise InputError(f"{where}{key} must be a path in quotes, not {value!r}.")
+            resolved = tuple(_resolved(item, folder) for item in values)
+            paths[key] = resolved if key == "files" else resolved[0]
+        elif (
+            len(made := {step.paths["out"] for step in earlier if VERBS[step.verb].makes == key})
+            == 1
+        ):
+            paths[key] = made.pop()
+        else:
+            strays = table.keys() - fields_of(spec.model).keys() - {"out", *spec.needs}
+            hint = f" There is no key {min(strays)!r}." if strays else ""
+            raise InputError(f"{where}The key {key} is required.{hint}")
+    return paths
+
+
+def _with_paths_resolved(
+    model: type[Options], table: Mapping[str, Any], folder: Path
+) -> dict[str, Any]:
+    path_keys = {name for name, field in fields_of(model).items() if IS_PATH in field.metadata}
+    return {
+        key: _resolved(value, folder) if key in path_keys and isinstance(value, str) else value
+        for key, value in table.items()
+    }
+
+
+def _resolved(path: str, folder: Path) -> str:
+    return path if "://" in path else os.path.normpath(folder.resolve() / Path(path).expanduser())
+
+
+def _check(options: Options, where: str) -> None:
+    """What can be refused without the trees, so that a late step's typo does not cost an early one."""
+    from hsim_dist.jobs.options import CompareOptions, ScoreOptions
+    from hsim_dist.limits import MAX_LEAVES
+    from hsim_dist.metrics.table import checked_metrics
+    from hsim_dist.trees.levels import resolve_levels
+
+    try:
+        if isinstance(options, CompareOptions | ScoreOptions):
+            checked_metrics(options.metrics, 0)
+            if options.levels != "all":
+                resolve_levels(options.levels, MAX_LEAVES)
+    except InputError as error:
+        raise InputError(f"{where}{error}") from None
+
+
+def _exists(store: str) -> bool:
+    from hsim_dist.store.location import locate
+    from hsim_dist.store.root import find_root
+
+    return bool((find_root(locate(store)) or {}).get("complete"))

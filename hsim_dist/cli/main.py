@@ -1,0 +1,128 @@
+"""The `hsim` command. A command's options, and all that is slow to import, load when it is used."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from hsim_dist import __version__
+from hsim_dist.cli.verbs import VERBS, perform
+from hsim_dist.errors import HsimError, HsimWarning
+from hsim_dist.log import log
+
+_RUN_HELP = "Run the steps of a TOML job file."
+_GRACE_SECONDS = 8
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*VERBS, "run"]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [*((name, verb.help) for name, verb in VERBS.items()), ("run", _RUN_HELP)]
+            )
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "run":
+            return _run_command()
+        return _verb_command(cmd_name) if cmd_name in VERBS else None
+
+
+def _verb_command(name: str) -> click.Command:
+    from hsim_dist.cli.flags import flags_of, given
+
+    verb = VERBS[name]
+    many = verb.metavar.endswith("...")
+    paths: list[click.Parameter] = [
+        click.Argument([verb.source], metavar=verb.metavar, nargs=-1 if many else 1, required=True)
+    ]
+    for path, text in verb.needs.items():
+        paths.append(click.Option([f"--{path}"], metavar="PATH", required=True, help=text))
+    if verb.out_help:
+        paths.append(
+            click.Option(["-o", "--out"], metavar="PATH", required=True, help=verb.out_help)
+        )
+
+    def callback(**_: Any) -> None:
+        options = given(click.get_current_context())
+        perform(name, {str(path.name): options.pop(str(path.name)) for path in paths}, options)
+
+    return click.Command(
+        name, params=[*paths, *flags_of(verb.model)], callback=callback, help=verb.help
+    )
+
+
+def _run_command() -> click.Command:
+    from hsim_dist.cli.flags import flags_of, given
+    from hsim_dist.cli.job_file import run_job_file
+    from hsim_dist.engine.options import RunOptions
+
+    def callback(**_: Any) -> None:
+        overrides = given(click.get_current_context())
+        run_job_file(overrides.pop("job"), overrides)
+
+    parameters = [click.Argument(["job"], metavar="JOB.toml"), *flags_of(RunOptions)]
+    text = f"{_RUN_HELP} Flags take the place of what the file says."
+    return click.Command("run", params=parameters, callback=callback, help=text)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def hsim() -> None:
+    """Compare many hierarchical clusterings at every number of clusters.
+
+    Exit codes: 0 done, 1 failed or damaged, 2 bad input, 130 or 143 interrupted.
+    """
+
+
+class _Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which Click would turn into exit code 1."""
+
+
+def main() -> NoReturn:
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", HsimWarning)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        hsim.main(prog_name="hsim")
+    except _Interrupted as interruption:
+        _leave_interrupted(interruption.args[0])
+    except HsimError as error:
+        log(f"Error: {error}")
+        _leave(error.exit_code)
+    except (OSError, MemoryError) as error:
+        log(f"Error: {error or 'out of memory'}")
+        _leave(1)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    # In case the exception is swallowed, or tidying up hangs.
+    timer = threading.Timer(_GRACE_SECONDS, _leave_interrupted, [number])
+    timer.daemon = True
+    timer.start()
+    raise _Interrupted(number)
+
+
+def _leave_interrupted(number: int) -> NoReturn:
+    log("Interrupted. Finished work is kept: run the same command again to carry on.")
+    _leave(128 + number)
+
+
+def _leave(code: int) -> NoReturn:
+    """At once: an ordinary exit would wait for kernels that are still running on threads."""
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(code)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    log(f"{'Note' if category is HsimWarning else category.__name__}: {message}")

@@ -1,0 +1,106 @@
+"""The verbs, as both the command line and job files know them. Imports nothing heavy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hsim_dist.options import Options
+
+
+@dataclass(frozen=True)
+class Verb:
+    """`source` names what it reads. `makes` names the source that its output can be for a later
+    step. `needs` are further required paths, with their help."""
+
+    help: str
+    source: str
+    metavar: str
+    options: str
+    out_help: str | None = None
+    makes: str | None = None
+    needs: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def model(self) -> "type[Options]":
+        module, name = self.options.split(":")
+        model: type[Options] = getattr(import_module(f"hsim_dist.{module}"), name)
+        return model
+
+
+_ENSEMBLE, _RESULT = "The ensemble store to write.", "The result store to write."
+
+# In the order in which a job file runs them.
+VERBS = {
+    "import": Verb(
+        "Read tree files into an ensemble.",
+        "files",
+        "FILE...",
+        "jobs.options:ImportOptions",
+        _ENSEMBLE,
+        "trees",
+    ),
+    "build": Verb(
+        "Cluster a table into an ensemble.",
+        "data",
+        "TABLE",
+        "jobs.options:BuildOptions",
+        _ENSEMBLE,
+        "trees",
+    ),
+    "compare": Verb(
+        "Compare every pair of trees at every level.",
+        "trees",
+        "TREES",
+        "jobs.options:CompareOptions",
+        _RESULT,
+        "result",
+    ),
+    "score": Verb(
+        "Score every tree against known classes.",
+        "trees",
+        "TREES",
+        "jobs.options:ScoreOptions",
+        _RESULT,
+        "result",
+        {"labels": "A table with each leaf's name and class."},
+    ),
+    "stability": Verb(
+        "Find how many clusters of a table are real, and which.",
+        "data",
+        "TABLE",
+        "jobs.stability.options:StabilityOptions",
+        _RESULT,
+        "result",
+    ),
+    "verify": Verb(
+        "Read every checksum of a store.", "store", "STORE", "cli.options:VerifyOptions"
+    ),
+    "report": Verb(
+        "Write a result as one HTML page.",
+        "result",
+        "RESULT",
+        "options:Options",
+        "The .html file to write.",
+    ),
+    "export": Verb(
+        "Write a result or an ensemble as a plain file.",
+        "result",
+        "STORE",
+        "formats.options:ExportOptions",
+        "The file to write: .csv or .parquet for a result, .npz or .nwk for trees.",
+    ),
+    "info": Verb(
+        "Show what a store holds and how far its job is.",
+        "store",
+        "STORE",
+        "cli.options:InfoOptions",
+    ),
+}
+
+
+def perform(verb: str, paths: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    """`options` holds only those that the user gave."""
+    VERBS[verb].model.checked(options)  # before the slow imports
+    getattr(import_module("hsim_dist.cli.actions"), f"do_{verb}")(**paths, options=options)

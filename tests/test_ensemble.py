@@ -1,0 +1,110 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_array_equal
+
+import hsim_dist as hs
+from hsim_dist.store import ensemble_writer
+from tests import samples
+from tests.running import contents
+
+
+def assert_same_trees(found, expected):
+    for a, b in zip(found, expected, strict=True):
+        assert_array_equal(a.linkage, b.linkage)
+        assert (a.leaves, a.name, a.attrs) == (b.leaves, b.name, b.attrs)
+
+
+def stored_trees(folder):
+    return {file: data for file, data in contents(folder).items() if "_hsim" not in file.parts}
+
+
+@pytest.mark.parametrize("chunk_rows", [7, 24, 1000])
+def test_trees_come_back_as_they_went_in(tmp_path, monkeypatch, chunk_rows):
+    monkeypatch.setattr(ensemble_writer, "CHUNK_ROWS", chunk_rows)
+    trees = samples.forest(5, 30, share=0.8)
+    attrs = {"n": 3, "x": 0.1, "flag": True, "text": "é"}
+    trees.append(hs.Tree([[0, 1, np.inf, 2]], ["new leaf", "leaf3"], "=odd/name", attrs))
+    hs.write_ensemble(tmp_path, iter(trees[:3]))
+    hs.write_ensemble(tmp_path, iter(trees[3:]), append=True)
+    ensemble = hs.open_ensemble(tmp_path)
+    assert_same_trees(ensemble, trees)
+    assert_same_trees(
+        [ensemble["t4"], ensemble[-1], *ensemble[1:3]], [trees[4], trees[5], *trees[1:3]]
+    )
+    assert_same_trees(pickle.loads(pickle.dumps(ensemble)), trees)
+    with pytest.raises(hs.HsimError, match="no tree named 'absent'"):
+        ensemble["absent"]
+
+
+def test_plain_zarr_reads_the_documented_layout(tmp_path):
+    linkages = [samples.linkage(6, seed) for seed in range(3)]
+    assert hs.write_ensemble(tmp_path, linkages).names == ["tree_0", "tree_1", "tree_2"]
+    root = zarr.open_group(tmp_path, mode="r")
+    part = root["parts"][root.attrs["parts"][0]["name"]]
+    _, _, start, size, _ = json.loads(part["index"][:].tobytes())["trees"][2]
+    assert_array_equal(part["merges"][start : start + size - 1], linkages[2][:, :2])
+    assert_array_equal(part["heights"][start : start + size - 1], linkages[2][:, 2])
+
+
+@pytest.mark.parametrize("how", [{"append": True}, {"overwrite": True}])
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (np.zeros((9, 4)), r"Tree 'tree_\d', row 0"),
+        (samples.linkage(10, 0), "has no leaf names"),
+        (hs.Tree(samples.forest(1, 10)[0], name="fresh"), "both named 'fresh'"),
+    ],
+)
+def test_a_refused_write_changes_nothing(tmp_path, monkeypatch, how, last, message):
+    monkeypatch.setattr(ensemble_writer, "CHUNK_ROWS", 4)
+    trees = samples.forest(2, 10)
+    hs.write_ensemble(tmp_path / "old", trees)
+    before = stored_trees(tmp_path)
+    for name in ("old", "new"):
+        with pytest.raises(hs.HsimError, match=message):
+            hs.write_ensemble(tmp_path / name, [hs.Tree(trees[0], name="fresh"), last], **how)
+    assert stored_trees(tmp_path) == before
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_ensemble_is_replaced_only_with_overwrite(tmp_path):
+    old, new = samples.forest(3, 10), samples.forest(2, 5, seed=1)
+    ensemble = hs.write_ensemble(tmp_path, old)
+    with pytest.raises(hs.HsimError, match="already holds an ensemble"):
+        hs.write_ensemble(tmp_path, new)
+    with pytest.raises(hs.HsimError, match="already has a tree named 't0'"):
+        hs.write_ensemble(tmp_path, new, append=True)
+    with pytest.raises(hs.HsimError, match="overlaps the input"):
+        hs.write_ensemble(tmp_path, ensemble, overwrite=True)
+    assert_same_trees(hs.write_ensemble(tmp_path, new, overwrite=True), new)
+    assert len(list(tmp_path.glob("parts/*/index"))) == 1
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    hs.write_ensemble(tmp_path, samples.forest(1, 5))
+    zarr.open_group(tmp_path).attrs["format_version"] = 2
+    for attempt in (
+        hs.open_ensemble,
+        hs.open_result,
+        lambda store: hs.write_ensemble(store, [], overwrite=True),
+    ):
+        with pytest.raises(hs.HsimError, match=r"format version 2.*Upgrade"):
+            attempt(tmp_path)
+
+
+def test_a_tree_edited_behind_the_checksums_never_reaches_a_kernel(tmp_path):
+    for column in ("merges", "leaves"):
+        hs.write_ensemble(tmp_path, samples.forest(1, 5), overwrite=True)
+        zarr.open_array(next(tmp_path.glob(f"parts/*/{column}")))[1] = 4000
+        with pytest.raises(hs.HsimError, match="tree 't0' is not a tree"):
+            hs.compare(tmp_path)
+
+
+def test_a_url_with_credentials_is_refused_without_repeating_them():
+    with pytest.raises(hs.HsimError, match="may not hold credentials") as refusal:
+        hs.open_ensemble("memory://key:secret@bucket/trees")
+    assert "secret" not in str(refusal.value)
