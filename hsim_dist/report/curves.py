@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.kernels.compiling import Floats, Integers
-from hsim_dist.report.cut_warnings import LOPSIDED_LABEL, TIED_LABEL, CutWarnings
+from hsim_dist.report.cut_warnings import CutWarnings
 from hsim_dist.report.measures import Measure
-from hsim_dist.report.style import INK, MUTED, ORANGE, VERMILION, Spec, faded, titled
+from hsim_dist.report.reading import LOPSIDED
+from hsim_dist.report.style import INK, MUTED, ORANGE, Spec, faded, titled
 
 _LONG_RANGE = 60
 _FEW_LEVELS = 25
+_PURPLE = "#762a83"
 
 
 def level_axis(levels: Integers) -> Spec:
@@ -45,7 +47,7 @@ def value_axis(measure: Measure, values: Iterable[NDArray[Any]]) -> Spec:
 
 
 def curve(levels: Integers, values: Floats, name: str, line: Spec, **trace: Any) -> Spec:
-    """`name` is already safe. A point with no defined neighbour gets a marker, or would not show."""
+    """`name` is already safe. A point with no defined neighbour needs a marker to show."""
     defined = np.pad(~np.isnan(values), 1)
     alone = defined[1:-1] & ~defined[:-2] & ~defined[2:]
     marked = alone | (len(levels) <= _FEW_LEVELS and line["width"] >= 2)
@@ -68,7 +70,8 @@ def band(
 ) -> Spec:
     """One outline for each run of defined levels, so that no fill bridges a gap."""
     places = np.flatnonzero(~np.isnan(low) & ~np.isnan(high))
-    x, y = [], []
+    x: list[Any] = []
+    y: list[Any] = []
     for run in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1):
         across = levels[run].astype(float)
         if len(run) == 1:
@@ -108,8 +111,8 @@ def with_warnings(
     """Traces and layout, with a strip under the curves if any cut is tied or lopsided."""
     across = level_axis(levels)
     kinds = [
-        (warnings.lopsided, LOPSIDED_LABEL, VERMILION, "solid"),
-        (warnings.tied, TIED_LABEL, MUTED, "dot"),
+        (warnings.lopsided, f"one cluster has ≥ {LOPSIDED:.0%}<br>of the leaves", MUTED, "solid"),
+        (warnings.tied, "the cut is tied", _PURPLE, "dot"),
     ]
     strip = [
         _share_of_trees(levels[places], shares[places], *look)
@@ -119,10 +122,13 @@ def with_warnings(
     if not strip:
         return traces, {"xaxis": across, "yaxis": axis, "height": 400}
     share_axis = titled("Trees", range=[0, 1.05], tickvals=[0, 0.5, 1], tickformat=".0%")
+    if warnings.trees == 1:
+        share_axis |= titled("", tickvals=[0, 1], ticktext=["no", "yes"])
     return traces + strip, {
         "xaxis": across | {"anchor": "y2"},
         "yaxis": axis | {"domain": [0.22, 1]},
         "yaxis2": share_axis | {"domain": [0, 0.15], "fixedrange": True},
+        "legend2": {"x": 1.02, "y": 0, "yanchor": "bottom"},
         "height": 490,
     }
 
@@ -135,7 +141,8 @@ def _share_of_trees(levels: Integers, shares: Floats, name: str, colour: str, da
         name,
         line,
         yaxis="y2",
+        legend="legend2",
         fill="tozeroy",
         fillcolor=faded(colour, 0.18),
-        hovertemplate="k = %{x:,}: %{fullData.name} in %{y:.1%} of the trees<extra></extra>",
+        hovertemplate="At k = %{x:,}, in %{y:.1%} of the trees,<br>%{fullData.name}<extra></extra>",
     )

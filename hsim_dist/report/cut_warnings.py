@@ -9,9 +9,6 @@ from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.reading import LOPSIDED, tree_blocks
 from hsim_dist.report.wording import level_list
 
-TIED_LABEL = "cut is tied"
-LOPSIDED_LABEL = f"one cluster has ≥ {LOPSIDED:.0%} of the leaves"
-
 
 class CutWarnings(NamedTuple):
     """For each level, the share of the trees whose cut is so."""

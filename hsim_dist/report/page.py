@@ -21,6 +21,9 @@ from hsim_dist.report.score import sections as score_page
 from hsim_dist.report.score import sentences as score_text
 from hsim_dist.report.score.view import Score
 from hsim_dist.report.section import Section
+from hsim_dist.report.stability import sections as study_page
+from hsim_dist.report.stability import sentences as study_text
+from hsim_dist.report.stability.view import Study
 from hsim_dist.report.style import Figure
 
 
@@ -68,6 +71,14 @@ def _content(result: xr.Dataset) -> _Content:
             comparison_text.scope(trees),
             comparison_text.sentences(trees),
             comparison_page.sections(trees),
+        )
+    if result.attrs["kind"] == "stability":
+        study = Study(result)
+        return _Content(
+            "How stable the clusters are",
+            study_text.scope(study),
+            study_text.sentences(study),
+            study_page.sections(study),
         )
     score = Score(result)
     return _Content(

@@ -24,10 +24,10 @@ def provenance(result: xr.Dataset) -> dict[str, list[tuple[str, str]]]:
 
 def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in entries.items():
-        label = name if name == prefix else f"{prefix} {name}".strip()
+        label = name if prefix in ("", "trees") else f"{prefix}: {name}"
         if isinstance(value, Mapping):
             yield from _rows(value, label)
-        else:
+        elif value is not None:
             text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
             yield label, printable(text, 400)
 

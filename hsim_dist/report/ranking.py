@@ -6,7 +6,17 @@ import numpy as np
 
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.attributes import Groups
-from hsim_dist.report.style import COLOURS, MUTED, SYMBOLS, Figure, Spec, figure, labels, titled
+from hsim_dist.report.style import (
+    COLOURS,
+    MUTED,
+    SYMBOLS,
+    Figure,
+    Spec,
+    dashed_across,
+    figure,
+    labels,
+    titled,
+)
 
 MOST_ROWS = 30
 
@@ -45,8 +55,6 @@ def dot_plot(
         for group, label in enumerate(labels(groups.labels))
         if (members := groups.of_tree == group).any()
     ]
-    middle = len(rows) / 2 - 0.5
-    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": middle, "y1": middle}
     return figure(
         traces,
         title,
@@ -59,7 +67,7 @@ def dot_plot(
             range=[len(rows) - 0.4, -0.6],
             dtick=1,
         ),
-        shapes=[rule | {"line": {"color": MUTED, "dash": "dash", "width": 1}}] * split,
+        shapes=[dashed_across(len(rows) / 2 - 0.5)] * split,
         showlegend=bool(groups.attribute),
         legend=titled(groups.attribute, x=1.1),
         margin={"r": 90},

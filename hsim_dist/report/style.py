@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import plotly.graph_objects as go
@@ -11,11 +11,13 @@ import plotly.graph_objects as go
 from hsim_dist.report.wording import printable
 
 Spec = dict[str, Any]
-Figure = go.Figure
+Figure: TypeAlias = go.Figure
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
-BLUE, VERMILION, GREEN, _, ORANGE, *_ = COLOURS
+BLUE, VERMILION, ORANGE = COLOURS[0], COLOURS[1], COLOURS[4]
+# Black and grey are kept for what is in no one cluster.
+CLUSTER_COLOURS = 6
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross", "hexagon")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 INK, MUTED, GREY, GRID = "#1c2530", "#566270", "#8c8c8c", "#e9ecef"
@@ -30,13 +32,14 @@ _AXIS = {
     "tickcolor": MUTED,
     "ticklen": 4,
     "ticks": "outside",
-    "title": {"standoff": 10},
+    "title": {"standoff": 10, "font": {"size": 14}},
     "zeroline": False,
 }
 _TEMPLATE = {
     "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
     "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "font": {"color": INK}},
     "hovermode": "closest",
+    "legend": {"title": {"font": {"size": 13, "weight": 600}}},
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",
     "xaxis": _AXIS,
@@ -44,17 +47,19 @@ _TEMPLATE = {
 }
 # % opens a template in Plotly, and $ a formula in notebooks.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
-_NOTE_LETTERS, _NOTE_PIXELS = 110, 16
+_NOTE_LETTERS, _NOTE_PIXELS = 105, 16
 
 
 def figure(traces: Sequence[Spec], title: str, notes: Iterable[str], **layout: Any) -> Figure:
-    """`title` and `notes` are plain text. The notes go under the title, so a saved copy has them."""
+    """`title` and `notes` are plain text. Notes go under the title, so a saved copy has them."""
     lines = textwrap.wrap(" ".join(filter(None, notes)), _NOTE_LETTERS)
     top = 52 + _NOTE_PIXELS * len(lines)
+    # Plotly sets a subtitle of one line lower than the first of several.
+    subtitle = "<br>".join([*map(plain, lines), " "]) if lines else ""
     heading = {
         "text": plain(title),
         "font": {"size": 16, "weight": 600},
-        "subtitle": {"text": "<br>".join(map(plain, lines)), "font": {"size": 12, "color": MUTED}},
+        "subtitle": {"text": subtitle, "font": {"size": 12, "color": MUTED}},
         "x": 0,
         "xref": "container",
         "y": 1,
@@ -87,10 +92,21 @@ def faded(colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
+def cluster_colour(cluster: int) -> str:
+    return GREY if cluster < 0 else COLOURS[cluster % CLUSTER_COLOURS]
+
+
+def upright(x: float) -> Spec:
+    line = {"color": MUTED, "width": 1}
+    ends = {"x0": x, "x1": x, "yref": "y domain", "y0": 0, "y1": 1}
+    return {"type": "line", "line": line, "layer": "below", **ends}
+
+
+def dashed_across(y: float) -> Spec:
+    line = {"color": MUTED, "width": 1, "dash": "dash"}
+    return {"type": "line", "line": line, "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
+
+
 def shades(reverse: bool = False) -> list[tuple[float, str]]:
     stops = np.linspace(0, 1, len(SHADES)).tolist()
     return list(zip(stops, SHADES[::-1] if reverse else SHADES, strict=True))
-
-
-def legend_below(pixels_down: int, plot_height: int) -> Spec:
-    return {"orientation": "h", "x": 0, "y": -pixels_down / plot_height, "yanchor": "top"}

@@ -105,10 +105,10 @@ def _first_shown(view: Comparison, sample: Sample) -> int:
 
 
 def _tree_axis(title: str, names: list[str]) -> Spec:
-    axis = {"type": "category", "showgrid": False, "showline": False, "ticks": ""}
-    axis["constrain"] = "domain"
+    axis = {"type": "category", "constrain": "domain", "showgrid": False, "showline": False}
+    axis["tickcolor"] = "white"
     if len(names) > _MOST_NAMED:
-        return titled(f"{title} ({len(names)} shown)", showticklabels=False, **axis)
+        return titled(f"{title} ({len(names)} shown)", showticklabels=False, ticks="", **axis)
     return titled(title, dtick=1, tickfont={"size": 12 if len(names) <= 25 else 10}, **axis)
 
 

@@ -1,5 +1,6 @@
 """The part of a metric's matrices that a figure has room for."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from hsim_dist.report.wording import thinning
 MOST_TREES, MOST_LEVELS = 200, 50
 
 # For a whole page: a cell takes 5.3 bytes there, and a chunk is decoded whole to get one cell.
-_CELLS, _DECODED_BYTES = 1_000_000, 3 * 10**9
-_FEWEST_LEVELS, _MOST_BANDS = 8, 16
+_CELLS, _DECODED_BYTES = 1_000_000, 2 * 10**9
+# Trees are thinned until this many levels fit, and this many chunks along k can be read.
+_FEWEST_LEVELS, _RUNS = 8, 5
 
 
 class Sample(NamedTuple):
@@ -36,16 +38,15 @@ def sample_of(view: Comparison, metric: str, place: int | None = None, shares: i
         raise InputError("This figure needs the matrices, which summary_only leaves out.")
     variable = view.result[metric]
     most = min(MOST_TREES, int(np.sqrt(_CELLS / shares / _FEWEST_LEVELS)))
-    rows = columns = _some_trees(variable, "tree_a", most, _notable_trees(view, most))
+    rows = columns = _some_trees(variable, "tree_a", most, _notable_trees(view, most), shares)
     thinned = thinning(len(rows), view.shape[0], "rows" if view.against else "trees")
     if view.against:
-        columns = _some_trees(variable, "tree_b", most, rows[:0])
+        columns = _some_trees(variable, "tree_b", most, rows[:0], shares)
         thinned = f"{thinned} {thinning(len(columns), view.shape[1], 'columns')}".strip()
     trees = {"tree_a": rows, "tree_b": columns}
     if metric in view.whole_tree:
         return Sample(metric, None, rows, columns, variable.isel(trees).values[None], thinned, "")
     places = _some_levels(view, metric, trees, shares) if place is None else np.array([place])
-    # A level at a time would decode each chunk many times over.
     values = variable.isel({"k": places, **trees}).values
     fewer = thinning(len(places), len(view.levels), "levels") if place is None else ""
     return Sample(metric, view.levels[places], rows, columns, values, thinned, fewer)
@@ -59,12 +60,15 @@ def _notable_trees(view: Comparison, most: int) -> Integers:
     return np.unique(np.concatenate([order[:1], order[-1:], outliers(means, sign)[:3]]))
 
 
-def _some_trees(variable: xr.DataArray, dimension: str, most: int, keep: Integers) -> Integers:
+def _some_trees(
+    variable: xr.DataArray, dimension: str, most: int, keep: Integers, shares: int
+) -> Integers:
     count = variable.sizes[dimension]
     if count <= most:
         return np.arange(count)
     band = chunk_length(variable, dimension) or count
-    bands = spread_evenly(-(-count // band), max(_MOST_BANDS, -(-most // band) + 1))
+    affordable = int(np.sqrt(_DECODED_BYTES / shares / _RUNS / _chunk_bytes(variable)))
+    bands = spread_evenly(-(-count // band), max(affordable, 4, -(-most // band) + 1))
     pool = np.setdiff1d(np.flatnonzero(np.isin(np.arange(count) // band, bands)), keep)
     # A fixed stride could fall in step with the order of methods, and miss some altogether.
     drawn = np.random.default_rng(0).choice(pool, min(most - len(keep), len(pool)), replace=False)
@@ -76,13 +80,16 @@ def _some_levels(
 ) -> Integers:
     variable, peak = view.result[metric], view.peak(metric)
     most = min(MOST_LEVELS, _CELLS // shares // (len(trees["tree_a"]) * len(trees["tree_b"])))
-    depth, run_bytes = chunk_length(variable, "k") or 1, variable.dtype.itemsize
+    keep = [] if peak is None else [peak]
+    places = spread_in_log(view.levels, most, keep)
+    depth, run_bytes = chunk_length(variable, "k") or 1, _chunk_bytes(variable)
     for dimension, chosen in trees.items():
-        band = chunk_length(variable, dimension) or 1
-        run_bytes *= band * len(np.unique(chosen // band))
-    while True:
-        places = spread_in_log(view.levels, most, [] if peak is None else [peak])
-        decoded = len(np.unique(places // depth)) * depth * run_bytes
-        if decoded <= _DECODED_BYTES / shares or most <= 3:
-            return places
-        most -= 1
+        run_bytes *= len(np.unique(chosen // (chunk_length(variable, dimension) or 1)))
+    runs = np.unique(places // depth)
+    runs = runs[spread_evenly(len(runs), max(_DECODED_BYTES // shares // run_bytes, 2))]
+    return places[np.isin(places // depth, [*runs, *(place // depth for place in keep)])]
+
+
+def _chunk_bytes(variable: xr.DataArray) -> int:
+    lengths = [chunk_length(variable, str(dimension)) or 1 for dimension in variable.dims]
+    return math.prod(lengths) * variable.dtype.itemsize

@@ -9,7 +9,17 @@ from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.ranking import both_ends, dot_plot
 from hsim_dist.report.reading import CURVE_LEVELS, spread_evenly, spread_in_log
 from hsim_dist.report.score.view import Score
-from hsim_dist.report.style import COLOURS, DASHES, GREY, MUTED, Figure, Spec, faded, figure, labels
+from hsim_dist.report.style import (
+    COLOURS,
+    DASHES,
+    GREY,
+    Figure,
+    Spec,
+    faded,
+    figure,
+    labels,
+    upright,
+)
 from hsim_dist.report.wording import number, thinning
 
 _MOST_NAMED, _NAMED_AMONG_MANY, _MOST_UNNAMED = 14, 6, 50
@@ -47,7 +57,6 @@ def score_curves(view: Score, metric: str) -> Figure:
     traces, layout = with_warnings(traces, axis, view.warnings, view.levels, places)
     classes = view.result.attrs["classes"]
     is_in_range = levels[0] <= classes <= levels[-1]
-    rule = {"type": "line", "x0": classes, "x1": classes, "yref": "y domain", "y0": 0, "y1": 1}
     notes = [
         f"Listed best first, by {MEASURES[view.judge].label}.",
         f"The upright line marks the {classes:,} classes." * bool(is_in_range),
@@ -55,7 +64,7 @@ def score_curves(view: Score, metric: str) -> Figure:
         thinning(len(trees), len(view.names), "trees"),
         thinning(len(places), len(view.levels), "levels"),
     ]
-    shapes = [rule | {"line": {"color": MUTED, "width": 1}, "layer": "below"}] * bool(is_in_range)
+    shapes = [upright(classes)] * bool(is_in_range)
     title = "How well each tree recovers the labels"
     return figure(traces, title, notes, shapes=shapes, showlegend=True, **layout)
 

@@ -29,7 +29,7 @@ def sentences(view: Score) -> Iterator[str]:
         f"The labels are best recovered by {view.names[winner]}, cut at k = {int(cut['k']):,}: "
         f"{scores[0]}{f' (there, {listed(scores[1:], 4)})' * (len(scores) > 1)}."
     )
-    if "tied" in cut and cut["tied"]:
+    if cut.get("tied"):
         yield "That cut is tied: the order of the merges decides it, not their heights."
     if "largest_cluster" in cut and (share := float(cut["largest_cluster"])) >= LOPSIDED:
         yield f"One cluster of that cut holds {share:.0%} of the leaves."
