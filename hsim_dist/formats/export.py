@@ -14,8 +14,9 @@ from hsim_dist.formats.files import FilePath, listed
 from hsim_dist.formats.newick_text import newick_text, own_comment
 from hsim_dist.formats.options import ExportOptions
 from hsim_dist.formats.readers.numpy_files import INDEX, INDEX_VERSION
+from hsim_dist.formats.stability_export import export_study_table, export_study_tree
 from hsim_dist.formats.tidy import tidy_blocks
-from hsim_dist.formats.writing import replacing, write_tables
+from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
 from hsim_dist.kernels.compiling import Integers
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import unknown
@@ -34,8 +35,11 @@ def export_ensemble(trees: Sequence[Tree], path: FilePath) -> None:
 
 
 def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
+    if result.attrs.get("kind") == "stability" and not options.metrics:
+        return _export_study(result, Path(path).expanduser(), options)
+    _refuse_unused(options, "an export of variables", "table", "support")
     names = _chosen_variables(result, options.metrics)
-    write_tables(tidy_blocks(result, names, chosen_levels(result, options.levels)), path)
+    return write_tables(tidy_blocks(result, names, chosen_levels(result, options.levels)), path)
 
 
 def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
@@ -51,6 +55,25 @@ def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
             f"Choose levels among: {format_levels(held)[:200] or 'none'}."
         )
     return chosen
+
+
+def _export_study(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
+    if path.suffix.lower() in _NEWICK_SUFFIXES:
+        _refuse_unused(options, "Newick", "table", "levels")
+        return export_study_tree(result, path, options.support)
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(f"{path}: a study is exported as .csv or .parquet, or its tree as .nwk.")
+    table = options.table or "clusters"
+    _refuse_unused(options, f"the table of {table}", "support", *["levels"] * (table == "clades"))
+    levels = chosen_levels(result, options.levels)
+    if levels is None and "levels" in options.model_fields_set:
+        levels = result["k"].values
+    return export_study_table(result, path, table, levels)
+
+
+def _refuse_unused(options: ExportOptions, what: str, *names: str) -> None:
+    if given := sorted(options.model_dump(include=set(names), exclude_defaults=True)):
+        raise InputError(f"The option {given[0]} does not apply to {what}. Leave it out.")
 
 
 def _chosen_variables(result: xr.Dataset, asked: list[str] | None) -> list[str]:

@@ -36,3 +36,9 @@ class ExportOptions(Options):
     """The variables of a result to write. By default, every metric."""
     levels: LevelsText = "all"
     """The levels to write, such as 2,3,5-8."""
+    table: Literal["clusters", "leaves", "clades"] | None = None
+    """The table of a stability study to write; by default, clusters. Leaves are written at the
+    suggested k unless levels is given."""
+    support: Literal["au", "bp", "si", "clade_frequency", "cluster_jaccard"] | None = None
+    """What labels the nodes of a stability study's tree in Newick. By default au, or else
+    clade_frequency, or else cluster_jaccard."""

@@ -15,7 +15,7 @@ JACCARD_SCALE = 2**42
 
 
 class Tally(NamedTuple):
-    """Sums over replicates: four by level and cluster, `kept` by level and leaf, `drawn` by leaf."""
+    """Sums over replicates, by level and cluster; `kept` is by level and leaf, `drawn` by leaf."""
 
     jaccard: Integers
     counted: Integers

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.kernels.correlation import correlation_distances
 from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.options import unknown
 from hsim_dist.trees.resampling import Sample
@@ -36,8 +37,11 @@ _OTHER_NAMES = {
     "upgma": "average",
     "mcquitty": "weighted",
 }
-# Up to this many columns, working from the rows is quicker than from all the distances.
-_FEW_COLUMNS = 12
+# Up to this many columns, working from the rows is quicker than from all the distances. Single
+# linkage computes each distance once, and the others several times.
+_FEW_COLUMNS, _FEW_COLUMNS_FOR_SINGLE = 12, 30
+# Up to this many rows, calling SciPy costs more than the distances themselves.
+_FEW_ROWS = 32
 
 
 class Recipe(NamedTuple):
@@ -105,6 +109,19 @@ def cluster(table: Table, sample: Sample, recipe: Recipe, who: str) -> Floats:
     return result
 
 
+def cluster_at_once(table: Table, draws: Integers, recipe: Recipe) -> list[Floats] | None:
+    """The linkage for each draw of a small table's columns, quicker than `cluster` makes them.
+
+    None where there is no quicker way, and where a distance is undefined: `cluster` says why.
+    """
+    if recipe.distance != "correlation" or table.rows > _FEW_ROWS:
+        return None
+    distances = correlation_distances(np.require(table.values, requirements="W"), draws)
+    if not np.isfinite(distances).all():
+        return None
+    return [fastcluster.linkage(row, recipe.method, preserve_input=False) for row in distances]
+
+
 def _known(kind: str, names: Sequence[str], valid: Sequence[str]) -> list[str]:
     found = [_OTHER_NAMES.get(name.lower(), name.lower()) for name in names] or [""]
     for name in found:
@@ -119,7 +136,8 @@ def _recipe(table: Table, method: str, distance: str) -> Recipe:
     is_alike = distance not in (PRECOMPUTED, "hamming", "jaccard", "chebyshev")
     can_use_rows = is_alike and method in (*_NEED_EUCLIDEAN, "single")
     if can_use_rows:
-        return Recipe(method, distance, table.values.shape[1] <= _FEW_COLUMNS or needed > limit / 4)
+        few = _FEW_COLUMNS_FOR_SINGLE if method == "single" else _FEW_COLUMNS
+        return Recipe(method, distance, table.columns <= few or needed > limit / 4)
     if needed > limit:
         raise InputError(
             f"{method} linkage of {table.rows:,} rows holds all their distances: "
@@ -138,10 +156,8 @@ def _refuse_undefined_rows(table: Table, sample: Sample, recipe: Recipe, who: st
         bad, what = (sample.values == sample.values[:, :1]).all(axis=1), "constant"
     elif recipe.distance in ("cosine", "braycurtis"):
         bad, what = ~sample.values.any(axis=1), "all zeros"
-        if (
-            recipe.distance == "braycurtis" and bad.sum() < 2
-        ):  # undefined only between two such rows
-            return
+        if recipe.distance == "braycurtis" and bad.sum() < 2:
+            return  # undefined only between two such rows
     else:
         return
     if bad.any():

@@ -1,6 +1,7 @@
 """What a study needs."""
 
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate
+from hsim_dist.jobs.stability.multiscale import GROUP
 from hsim_dist.jobs.stability.schedule import Schedule
 from hsim_dist.trees.table import Table
 
@@ -23,7 +24,8 @@ def estimate_of(schedule: Schedule, table: Table) -> Estimate:
     seconds += pairs * (replicates + 100) * (1 + len(study.levels) ** 0.6) * _COMPARISON_SECONDS
 
     batch = min(schedule.per_task, max(replicates, study.null_replicates))
-    tallying = 12 * cells + 64 * clusters + batch * rows * (64 if study.multiscale else 6)
+    tallying = 12 * cells + 64 * clusters + 6 * batch * rows
+    tallying += study.multiscale * GROUP * (64 * rows + 24 * columns)
     copies = 4 if study.null_sets or study.multiscale else 2
     clustering = recipe.memory_bytes(rows, columns) + tallying + copies * table.values.nbytes
     paired = min(consensus.block + consensus.reach, consensus.leaves) + int(study.levels[-1])

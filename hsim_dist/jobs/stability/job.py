@@ -13,12 +13,13 @@ from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.estimate import estimate_of
 from hsim_dist.jobs.stability.gather import gather
 from hsim_dist.jobs.stability.options import StabilityOptions
-from hsim_dist.jobs.stability.schedule import schedule_of
+from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
 from hsim_dist.jobs.tables import identify_table, refuse_other_table, table_record
 from hsim_dist.options import takes
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.metadata import Variable
+from hsim_dist.store.records import Record
 from hsim_dist.store.root import Root, refuse_other_options
 from hsim_dist.trees.levels import format_levels
 from hsim_dist.trees.table import Table
@@ -56,16 +57,22 @@ def _plan(
         recipe = study.recipe._replace(from_rows=earlier["layout"]["from_rows"])
         study = replace(study, recipe=recipe)
     schedule = schedule_of(study, table, chosen.replicates, earlier["layout"] if earlier else None)
-    shared = {**table_record(table), "paired_leaves": schedule.consensus.paired_leaves(study.seed)}
     return ResultPlan(
         options,
         inputs,
         schedule.layout,
-        Work(schedule.stages(), estimate_of(schedule, table), shared=shared),
+        Work(
+            schedule.stages(), estimate_of(schedule, table), shared=shared_record(table, schedule)
+        ),
         [],
         _coordinates(table, study),
         partial(gather, schedule),
     )
+
+
+def shared_record(table: Table, schedule: Schedule) -> Record:
+    paired = schedule.consensus.paired_leaves(schedule.study.seed)
+    return {**table_record(table), "paired_leaves": paired}
 
 
 def _recorded_options(study: Study, chosen: StabilityOptions) -> dict[str, Any]:

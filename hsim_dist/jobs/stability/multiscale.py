@@ -15,12 +15,13 @@ from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.support import count_clades
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.clustering import cluster
+from hsim_dist.trees.clustering import cluster, cluster_at_once
 from hsim_dist.trees.resampling import Sample, stream
+from hsim_dist.trees.table import Table
 
 _EDGE, _FEWEST_SCALES = 0.001, 3
 # Starting a stream costs as much as clustering a small table, so this many replicates share one.
-_STREAM_REPLICATES = 32
+GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,20 @@ def sample_sizes(columns: int) -> list[int]:
     return sorted({columns * tenths // 10 for tenths in range(5, 15)})
 
 
-def column_draws(study: Study, columns: int, batch: ScaleBatch) -> Iterator[Integers]:
-    """At full size, these are the draws of resample="features"."""
-    first, stop = batch.replicates.start, batch.replicates.stop
-    if batch.size == columns:
-        for replicate in batch.replicates:
-            yield study.replicate_stream(None, replicate).integers(columns, size=columns)
-        return
-    for start in range(first - first % _STREAM_REPLICATES, stop, _STREAM_REPLICATES):
-        random = stream(study.seed, SCALE, batch.size, start)
-        draws = random.integers(columns, size=(_STREAM_REPLICATES, batch.size))
-        yield from draws[max(first - start, 0) : stop - start]
+def column_draws(study: Study, columns: int, batch: ScaleBatch) -> Iterator[tuple[int, Integers]]:
+    """A few replicates at a time: the first one's number, and the columns that each draws.
+
+    At full size, these are the draws of resample="features".
+    """
+    start, stop = batch.replicates.start, batch.replicates.stop
+    for group in range(start - start % GROUP, stop, GROUP):
+        first, last = max(group, start), min(group + GROUP, stop)
+        if batch.size == columns:
+            streams = (study.replicate_stream(None, number) for number in range(first, last))
+            yield first, np.array([random.integers(columns, size=columns) for random in streams])
+        else:
+            random = stream(study.seed, SCALE, batch.size, group)
+            yield first, random.integers(columns, size=(last - group, batch.size))[first - group :]
 
 
 def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
@@ -76,10 +80,24 @@ def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
 
 
 def _count_batch(study: Study, batch: ScaleBatch, workspace: Workspace) -> Record:
-    table, linkages = shared_table(workspace), []
-    rows, draws = np.arange(table.rows), column_draws(study, table.columns, batch)
-    for replicate, columns in zip(batch.replicates, draws, strict=True):
-        sample = Sample(rows, table.values.take(columns, axis=1))
-        who = f"Replicate {replicate} of {batch.size} columns"
-        linkages.append(cluster(table, sample, study.recipe, who))
-    return {"clades": count_clades(read_reference(workspace).splits, np.array(linkages))}
+    table, reference = shared_table(workspace), read_reference(workspace).splits
+    clades = np.zeros(table.rows - 1, np.int64)
+    for first, draws in column_draws(study, table.columns, batch):
+        clades += count_clades(reference, np.array(_linkages(table, study, first, draws)))
+    return {"clades": clades}
+
+
+def _linkages(table: Table, study: Study, first: int, draws: Integers) -> list[Floats]:
+    size, rows = draws.shape[1], np.arange(table.rows)
+    # The batch rounds differently, and at full size the trees must be those that build makes.
+    if size != table.columns and (linkages := cluster_at_once(table, draws, study.recipe)):
+        return linkages
+    return [
+        cluster(
+            table,
+            Sample(rows, table.values.take(columns, axis=1)),
+            study.recipe,
+            f"Replicate {replicate} of {size} columns",
+        )
+        for replicate, columns in enumerate(draws, first)
+    ]

@@ -14,7 +14,7 @@ def noise_like(table: Table, random: np.random.Generator) -> Table:
     """Rows from the Gaussian that has the table's means and sample covariance."""
     means = table.values.mean(axis=0)
     factor = (table.values - means) / math.sqrt(table.rows - 1)
-    # Any F with FᵀF equal to the covariance will do. For a wide table, it is the smaller one itself.
+    # Any F whose FᵀF is the covariance will do, so take whichever has fewer rows.
     if table.rows > table.columns:
         factor = triangular_factor(factor)
     values, step = np.empty(table.values.shape), max(_BLOCK_VALUES // len(factor), 1)
