@@ -59,6 +59,14 @@ def blobs(separation, outliers, random, columns):
     return np.vstack([data, far]), count
 
 
+def blobs_in_line(random, columns):
+    """Noise with their covariance is long and thin, which makes it stable itself."""
+    count = int(random.integers(2, 5))
+    data = random.normal(size=(ROWS, columns))
+    data[:, 0] += 20 * (np.arange(ROWS) % count)
+    return data, count
+
+
 def noise(draw, random, columns):
     return getattr(random, draw)(size=(ROWS, columns)), 0
 
@@ -71,6 +79,7 @@ CASES = {
     "blobs 10 apart": partial(blobs, 10, 0),
     "blobs 6 apart": partial(blobs, 6, 0),
     "blobs 4 apart": partial(blobs, 4, 0),
+    "blobs 20 apart, in a line": blobs_in_line,
     "blobs 10 apart, 1 far outlier": partial(blobs, 10, 1),
     "blobs 10 apart, 3 far outliers": partial(blobs, 10, 3),
     "Gaussian noise": partial(noise, "normal"),

@@ -9,6 +9,8 @@ import xarray as xr
 import hsim_dist as hs
 from hsim_dist.errors import InputError, UnfinishedError
 from hsim_dist.jobs.stability import schedule
+from hsim_dist.store.location import locate
+from hsim_dist.store.verify import repair, verify
 from tests.running import contents, hsim, receipts, wait_until
 from tests.test_stability import QUIET, points
 
@@ -49,12 +51,24 @@ def test_a_killed_study_is_refused_and_then_carries_on(tmp_path, processes):
     driver.wait()
     with pytest.raises(UnfinishedError):
         hs.open_result(out)
+    assert hs.open_result(out, partial=True).sizes["leaf"] == 1500
     done = receipts(out, "replicates*[0-9]")
     printed = hsim(*command, "--workers", 2).stdout
     assert done.items() <= receipts(out, "replicates").items()
     undisturbed = hs.stability(data, null_sets=3, replicates=100, **QUIET)
     xr.testing.assert_identical(hs.open_result(out).load(), undisturbed)
     assert f"suggested_k = {undisturbed.suggested_k}" in printed
+
+
+def test_damage_is_found_and_repaired(tmp_path):
+    data, out = points(40, 4), tmp_path / "study.zarr"
+    sound = hs.stability(data, out, **SMALL).load()
+    for key in ("cluster_jaccard/c/0/0", "_hsim/receipts/reference"):
+        (out / key).write_bytes((out / key).read_bytes()[:-1])
+    verdict = verify(locate(out))
+    assert len(verdict.faults) == 2
+    repair(locate(out), verdict)
+    xr.testing.assert_identical(hs.stability(data, out, **SMALL).load(), sound)
 
 
 @pytest.mark.filterwarnings("error")

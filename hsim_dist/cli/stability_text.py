@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hsim_dist.kernels.compiling import Floats
+
 _ROWS_SHOWN, _OUTLIERS_NAMED = 30, 5
 
 
@@ -37,12 +39,12 @@ def show_stability(result: xr.Dataset, console: Console) -> None:
 
 def _evidence(level: xr.Dataset) -> list[str]:
     k, main = int(level["k"]), int(level["main_clusters"])
-    noise = level["null_adjusted_rand"].values.mean(axis=1)
+    mean, noise = (level[name].values.mean() for name in ("adjusted_rand", "null_adjusted_rand"))
     sentences = [
         f"suggested_k = {k}: {main} stable clusters, the weakest with a Jaccard index of "
         f"{float(level['weakest_jaccard']):.2f}.",
-        f"The mean adjusted Rand index is {level['adjusted_rand'].values.mean():.2f}; the best of "
-        f"{len(noise)} null sets has {noise.max():.2f}.",
+        f"The mean adjusted Rand index is {mean:.2f}, against {noise:.2f} for noise; "
+        f"{float(level['adjusted_rand_needed']):.2f} was needed.",
     ]
     sizes = level["cluster_size"].values[level["membership"].values]
     if len(outliers := level["leaf"].values[sizes < level.attrs["smallest_cluster"]]):
@@ -60,7 +62,8 @@ def _level_table(result: xr.Dataset, suggested: int | None) -> Table:
         columns["weakest Jaccard"] = _fixed(result["cluster_jaccard"].min("cluster").values)
     else:
         columns |= {
-            "best null set": _fixed(result["null_adjusted_rand"].values.mean(axis=2).max(axis=1)),
+            "noise": _fixed(result["null_adjusted_rand"].values.mean(axis=(1, 2))),
+            "needed": _fixed(result["adjusted_rand_needed"].values),
             "main clusters": list(map(str, result["main_clusters"].values)),
             "weakest Jaccard": _fixed(result["weakest_jaccard"].values),
         }
@@ -96,5 +99,5 @@ def _table(*headings: str) -> Table:
     return table
 
 
-def _fixed(values: np.typing.NDArray[np.float64]) -> list[str]:
+def _fixed(values: Floats) -> list[str]:
     return ["-" if np.isnan(value) else f"{value:.2f}" for value in values]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import fastcluster
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.compiling import Floats, Integers
@@ -51,7 +50,8 @@ class Recipe(NamedTuple):
     from_rows: bool
 
     def memory_bytes(self, rows: int, columns: int) -> int:
-        return 32 * rows * (columns + 8) + (0 if self.from_rows else _distance_bytes(rows))
+        matrices = 0 if self.from_rows else 2 if self.distance == PRECOMPUTED else 1
+        return 32 * rows * (columns + 8) + matrices * _distance_bytes(rows)
 
     def seconds(self, rows: int, columns: int) -> float:
         """A rough figure for the plan."""
@@ -98,8 +98,8 @@ def cluster(table: Table, sample: Sample, recipe: Recipe, who: str) -> Floats:
             is_original = sample.values is table.values
             linkage = fastcluster.linkage(sample.values, recipe.method, preserve_input=is_original)
         else:
-            distances = pdist(sample.values, recipe.distance)
-            linkage = fastcluster.linkage(distances, recipe.method, preserve_input=False)
+            # fastcluster copies distances that it is handed, but not those that it gets from SciPy.
+            linkage = fastcluster.linkage(sample.values, recipe.method, recipe.distance)
     except FloatingPointError:
         linkage = None
     if linkage is None or not np.isfinite(linkage[:, 2]).all():

@@ -26,9 +26,8 @@ def resampled(
     if how is None:
         return Sample(np.arange(table.rows), table.values)
     if how == "features":
-        columns = table.values.shape[1]
-        drawn = table.values.take(random.integers(columns, size=columns), axis=1)
-        return Sample(np.arange(table.rows), drawn)
+        columns: Integers = random.integers(table.columns, size=table.columns)
+        return Sample(np.arange(table.rows), table.values.take(columns, axis=1))
     rows = drawn_rows(table.rows, how, fraction, random)
     return Sample(rows, _distances_among(table, rows) if table.precomputed else table.values[rows])
 

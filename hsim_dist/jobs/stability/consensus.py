@@ -61,7 +61,7 @@ class Consensus:
         """Pairs that no replicate drew together have no consensus, and are left out."""
         counts = [workspace.result_of(task.name) for task in self.tasks()]
         ambiguous = np.sum([count["ambiguous"] for count in counts], axis=0)
-        shares: Floats = ambiguous / sum(count["pairs"] for count in counts)
+        shares: Floats = ambiguous / (sum(count["pairs"] for count in counts) or np.nan)
         return shares
 
     def _count(self, first: int, stop: int, workspace: Workspace) -> Record:

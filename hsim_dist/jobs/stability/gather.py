@@ -54,6 +54,7 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
             "null_adjusted_rand": (("k", "null_set", "null_replicate"), null),
             "main_clusters": (_BY_LEVEL, verdict.main_clusters),
             "weakest_jaccard": (_BY_LEVEL, verdict.weakest_jaccard),
+            "adjusted_rand_needed": (_BY_LEVEL, verdict.adjusted_rand_needed),
             "stable": (_BY_LEVEL, verdict.stable),
         }
         attributes |= {"suggested_k": verdict.suggested_k, "smallest_cluster": SMALLEST_CLUSTER}

@@ -7,16 +7,17 @@ import numpy as np
 from hsim_dist.kernels.compiling import Flags, Floats, Integers
 
 SMALLEST_CLUSTER = 5
-STABLE_JACCARD = 0.8
-AS_GOOD = 0.05
+_STABLE_JACCARD, _ABOUT_AS_STABLE = 0.8, 0.1
+# Not the best null set: elongated noise now and then has a gap, and scores 1 as real clusters do.
+_NOISE_QUANTILE = 0.9
 
 
 class Verdict(NamedTuple):
-    """By level: the clusters that are not outliers, the lowest Jaccard among them, and whether
-    the level passes."""
+    """All but the last are by level, and become variables of the result."""
 
     main_clusters: Integers
     weakest_jaccard: Floats
+    adjusted_rand_needed: Floats
     stable: Flags
     suggested_k: int
 
@@ -28,10 +29,10 @@ def judge(
     is_main = sizes >= SMALLEST_CLUSTER
     main = is_main.sum(axis=1)
     weakest = np.where(main > 0, np.where(is_main, jaccard, 1).min(axis=1), np.nan)
-    mean = scores.mean(axis=1)
-    beats_noise = mean > null.mean(axis=2).max(axis=1)
-    stable = (main >= 2) & ~tied & (weakest > STABLE_JACCARD) & beats_noise
+    needed = (1 + np.quantile(null.mean(axis=2), _NOISE_QUANTILE, axis=1)) / 2
+    stable = (main >= 2) & ~tied & (weakest > _STABLE_JACCARD) & (scores.mean(axis=1) > needed)
     if not stable.any():
-        return Verdict(main, weakest, stable, 0)
-    best = stable & (mean >= mean[stable].max() - AS_GOOD)
-    return Verdict(main, weakest, stable, int(levels[np.argmax(main * best)]))
+        return Verdict(main, weakest, needed, stable, 0)
+    among_best = stable & (weakest >= weakest[stable].max() - _ABOUT_AS_STABLE)
+    # The first of those with the most main clusters has the fewest outliers.
+    return Verdict(main, weakest, needed, stable, int(levels[np.argmax(main * among_best)]))
