@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import fastcluster
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.compiling import Floats, Integers
@@ -50,8 +51,7 @@ class Recipe(NamedTuple):
     from_rows: bool
 
     def memory_bytes(self, rows: int, columns: int) -> int:
-        matrices = 0 if self.from_rows else 2 if self.distance == PRECOMPUTED else 1
-        return 32 * rows * (columns + 8) + matrices * _distance_bytes(rows)
+        return 32 * rows * (columns + 8) + (0 if self.from_rows else _distance_bytes(rows))
 
     def seconds(self, rows: int, columns: int) -> float:
         """A rough figure for the plan."""
@@ -95,11 +95,10 @@ def cluster(table: Table, sample: Sample, recipe: Recipe, who: str) -> Floats:
         if recipe.from_rows:
             linkage = fastcluster.linkage_vector(sample.values, recipe.method, recipe.distance)
         elif table.precomputed:
-            is_original = sample.values is table.values
-            linkage = fastcluster.linkage(sample.values, recipe.method, preserve_input=is_original)
+            distances = sample.values.copy() if sample.values is table.values else sample.values
+            linkage = _link(distances, len(sample.rows), recipe.method)
         else:
-            # fastcluster copies distances that it is handed, but not those that it gets from SciPy.
-            linkage = fastcluster.linkage(sample.values, recipe.method, recipe.distance)
+            linkage = _link(pdist(sample.values, recipe.distance), len(sample.rows), recipe.method)
     except FloatingPointError:
         linkage = None
     if linkage is None or not np.isfinite(linkage[:, 2]).all():
@@ -119,7 +118,15 @@ def cluster_at_once(table: Table, draws: Integers, recipe: Recipe) -> list[Float
     distances = correlation_distances(np.require(table.values, requirements="W"), draws)
     if not np.isfinite(distances).all():
         return None
-    return [fastcluster.linkage(row, recipe.method, preserve_input=False) for row in distances]
+    return [_link(row, table.rows, recipe.method) for row in distances]
+
+
+def _link(distances: Floats, rows: int, method: str) -> Floats:
+    """Overwrites the distances. `fastcluster.linkage` copies them, even without preserve_input."""
+    linkage = np.empty((rows - 1, 4))
+    condensed = np.ascontiguousarray(distances, np.float64).reshape(rows * (rows - 1) // 2)
+    fastcluster.linkage_wrap(rows, condensed, linkage, fastcluster.mthidx[method])
+    return linkage
 
 
 def _known(kind: str, names: Sequence[str], valid: Sequence[str]) -> list[str]:
