@@ -154,3 +154,23 @@ def _restrict(
             result.low[pair, step] = rank[forest.low[tree, step]]
             result.middle[pair, step] = rank[forest.middle[tree, step]]
             result.high[pair, step] = rank[forest.high[tree, step]]
+
+
+@kernel
+def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
+    """For each pair, the most leaves that each cluster of the first tree shares with one cluster."""
+    (_, _, start, stop), clusters = own, other.parent.shape[1]
+    largest = np.zeros((len(pairs.a), start.shape[1]), np.uint32)
+    shared = np.zeros(clusters + 1, np.uint32)
+    for pair in range(len(largest)):
+        i, leaves, label = pairs.a[pair], order[pairs.a[pair]], other.label[pairs.b[pair]]
+        for cluster in range(start.shape[1]):
+            best = np.uint32(0)
+            for place in range(start[i, cluster], stop[i, cluster]):
+                found = min(label[leaves[place]], np.uint32(clusters))
+                shared[found] += np.uint32(found != clusters)
+                best = max(best, shared[found])
+            for place in range(start[i, cluster], stop[i, cluster]):
+                shared[min(label[leaves[place]], np.uint32(clusters))] = 0
+            largest[pair, cluster] = best
+    return largest

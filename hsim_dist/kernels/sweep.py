@@ -4,107 +4,108 @@ Splitting a row needs no hash table. The smaller side of the split is a slice of
 order, and its leaves move to new cells, so all levels cost O(n log n).
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
 from hsim_dist.kernels.events import Events
 from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels.vectors import prefetch32
+
+# Half-steps between the stages of fetching a split's leaf, its cell and the cell's size.
+_AHEAD = 8
+# Below this many leaves everything is in cache anyway.
+_FAR_LEAVES = 30_000
 
 
-class Swept(NamedTuple):
-    """For each pair: its log, a leaf of each event, and the cells after the last step."""
+def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int) -> tuple[Events, Indices]:
+    """Each pair's log, and a leaf of each event.
 
-    events: Events
-    witness: Indices
-    cell_of_leaf: Indices
-    cell_size: Indices
-
-
-def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int) -> Swept:
-    """The trees of each pair must have the same leaves, numbered below `universe`."""
+    The trees of a pair must have the same leaves, numbered below `universe`.
+    """
     count, capacity = len(pairs.a), a.order.shape[1] + 1
-    went, stayed, witness, cell_size = np.empty((4, count, capacity), np.uint32)
-    ends = np.empty((count, 2 * a.steps + 1), np.uint32)
-    events = Events(went, stayed, ends, 2, a.sizes[pairs.a])
-    swept = Swept(events, witness, np.empty((count, universe), np.uint32), cell_size)
-    _sweep(a, b, pairs, swept)
-    return swept
+    went, stayed, witness = np.empty((3, count, capacity), np.uint32)
+    events = Events(
+        went, stayed, np.empty((count, 2 * a.steps + 1), np.uint32), 2, a.sizes[pairs.a]
+    )
+    _sweep(a, b, pairs, universe, events, witness)
+    return events, witness
 
 
 @kernel
-def _sweep(a: Forest, b: Forest, pairs: Pairs, swept: Swept) -> None:
+def _sweep(
+    a: Forest, b: Forest, pairs: Pairs, universe: int, events: Events, witnesses: Indices
+) -> None:
     # One flat loop with unsigned indices: helper functions that take arrays make it far slower.
-    one, steps = np.uint64(1), a.low.shape[1]
-    moved = np.zeros(a.order.shape[1] + 1, np.uint32)
-    touched = np.empty(a.order.shape[1] + 1, np.uint32)
-    order = np.empty(a.order.shape[1] + b.order.shape[1], np.uint32)
-    slices = np.empty((2 * steps, 2), np.uint32)
+    (order_a, low_a, middle_a, _, _), (order_b, low_b, middle_b, _, _) = a, b
+    one, two, steps = np.uint64(1), np.uint64(2), low_a.shape[1]
+    cell, touched = np.empty(universe, np.uint32), np.empty(order_a.shape[1] + 1, np.uint32)
+    # Cell c has its size at 2c, and at 2c + 1 how many of its leaves the present split moves.
+    cells = np.zeros(2 * order_a.shape[1] + 4, np.uint32)
+    order = np.zeros(order_a.shape[1] + order_b.shape[1] + 1, np.uint32)
+    slices = np.zeros((2 * steps + 3 * _AHEAD, 2), np.uint32)
     for pair in range(len(pairs.a)):
-        i, j, n = pairs.a[pair], pairs.b[pair], swept.events.leaves[pair]
+        i, j, n = pairs.a[pair], pairs.b[pair], events.leaves[pair]
         for place in range(n):
-            order[place], order[np.uint64(n + place)] = a.order[i, place], b.order[j, place]
+            order[place], order[np.uint64(n + place)] = order_a[i, place], order_b[j, place]
         for step in range(steps):
-            slices[2 * step, 0], slices[2 * step, 1] = a.low[i, step], a.middle[i, step]
-            slices[2 * step + 1, 0] = n + b.low[j, step]
-            slices[2 * step + 1, 1] = n + b.middle[j, step]
-        cell, size, witness = swept.cell_of_leaf[pair], swept.cell_size[pair], swept.witness[pair]
-        went, stayed = swept.events.went[pair], swept.events.stayed[pair]
-        ends = swept.events.ends[pair]
-        cell[:], size[0], ends[0] = 0, n, 0
+            slices[2 * step, 0], slices[2 * step, 1] = low_a[i, step], middle_a[i, step]
+            slices[2 * step + 1, 0], slices[2 * step + 1, 1] = (
+                n + low_b[j, step],
+                n + middle_b[j, step],
+            )
+        went, stayed, witness = events.went[pair], events.stayed[pair], witnesses[pair]
+        ends = events.ends[pair]
+        cell[:], cells[0], ends[0] = 0, n, 0
         done = np.uint64(0)  # events so far; event e makes cell e + 1
         for half in range(2 * steps):
+            if n > _FAR_LEAVES:
+                prefetch32(order, slices[half + 3 * _AHEAD, 0])
+                prefetch32(cell, order[slices[half + 2 * _AHEAD, 0]])
+                soon = np.uint64(slices[half + _AHEAD, 0])
+                prefetch32(cells, cell[order[soon]])
             first, last = np.uint64(slices[half, 0]), np.uint64(slices[half, 1])
             if last - first == one:
-                leaf = order[first]
+                leaf, new = order[first], two * (done + one)
                 old = np.uint64(cell[leaf])
-                stay = np.uint64(size[old]) - one
-                size[old], size[done + one] = max(stay, one), 1
+                stay = np.uint64(cells[old]) - one
+                cells[old], cells[new] = max(stay, one), 1
                 went[done], stayed[done], witness[done] = 1, stay, leaf
-                cell[leaf] = done + one if stay else old
+                cell[leaf] = new if stay else old
                 done += np.uint64(stay != 0)
             else:
                 found = np.uint64(0)
                 for place in range(first, last):
                     leaf = order[place]
-                    seen = moved[cell[leaf]]
-                    moved[cell[leaf]], touched[found] = seen + np.uint32(1), leaf
+                    seen = cells[cell[leaf] + one]
+                    cells[cell[leaf] + one], touched[found] = seen + np.uint32(1), leaf
                     found += np.uint64(seen == 0)
                 before = done
                 for index in range(found):
-                    leaf = touched[index]
+                    leaf, new = touched[index], two * (done + one)
                     old = np.uint64(cell[leaf])
-                    go = np.uint64(moved[old])
-                    stay = np.uint64(size[old]) - go
-                    size[old], size[done + one] = stay if stay else go, go
+                    go = np.uint64(cells[old + one])
+                    stay = np.uint64(cells[old]) - go
+                    cells[old], cells[new] = stay if stay else go, go
                     went[done], stayed[done], witness[done] = go, stay, leaf
-                    moved[old] = done + one if stay else old  # now: where its leaves go
+                    cells[old + one] = new if stay else old  # now: where its leaves go
                     touched[index] = old
                     done += np.uint64(stay != 0)
                 if done != before:
                     for place in range(first, last):
-                        cell[order[place]] = moved[cell[order[place]]]
+                        cell[order[place]] = cells[cell[order[place]] + one]
                 for index in range(found):
-                    moved[touched[index]] = 0
+                    cells[touched[index] + one] = 0
             ends[half + 1] = done
 
 
 @kernel
-def locate_cells(
-    swept: Swept, forest: Forest, rows: Integers, label: Indices, trees: Integers
-) -> tuple[Indices, Indices]:
-    """On one side: each event's last cluster, and each last cluster's largest cell.
-
-    Pair p has the leaves of `forest`'s tree `rows[p]` and the clusters of `label[trees[p]]`.
-    """
-    crossing = np.empty_like(swept.witness)
-    largest = np.zeros((len(rows), forest.low.shape[1] + 1), np.uint32)
-    for pair in range(len(rows)):
-        cluster_of, best = label[trees[pair]], largest[pair]
-        cell, size = swept.cell_of_leaf[pair], swept.cell_size[pair]
-        for event in range(swept.events.ends[pair, -1]):
-            crossing[pair, event] = cluster_of[swept.witness[pair, event]]
-        for leaf in forest.order[rows[pair], : forest.sizes[rows[pair]]]:
-            best[cluster_of[leaf]] = max(best[cluster_of[leaf]], size[cell[leaf]])
-    return crossing, largest
+def clusters_of_events(
+    events: Events, witness: Indices, label: Indices, trees: Integers
+) -> Indices:
+    """The last cluster of each event's leaf, in pair p by `label[trees[p]]`."""
+    crossing = np.empty_like(witness)
+    for pair in range(len(trees)):
+        cluster_of = label[trees[pair]]
+        for event in range(events.ends[pair, -1]):
+            crossing[pair, event] = cluster_of[witness[pair, event]]
+    return crossing

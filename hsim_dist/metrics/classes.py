@@ -11,7 +11,8 @@ import numpy as np
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import Splits
-from hsim_dist.metrics.counts import Side, batches
+from hsim_dist.metrics.batching import batches
+from hsim_dist.metrics.counts import Side
 from hsim_dist.metrics.table import METRICS
 
 

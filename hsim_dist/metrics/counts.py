@@ -6,16 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels import dense, events, sweep
+from hsim_dist.kernels import dense, events, lockstep, sweep
 from hsim_dist.kernels.compiling import Floats, Indices, Integers
 from hsim_dist.kernels.events import Events
-from hsim_dist.kernels.forest import Clusters, Forest, Pairs, clusters_after, restricted_to
+from hsim_dist.kernels.forest import (
+    Clusters,
+    Forest,
+    Pairs,
+    clusters_after,
+    largest_last_cells,
+    restricted_to,
+)
 from hsim_dist.kernels.splits import Splits, on_shared_leaves
 
 Statistic = Callable[[Events, Integers], Integers]
-
-# Values in a batch's widest array: many enough to hide Python, few enough to stay in cache.
-_BATCH_VALUES = 2**18
 
 
 class Sums(NamedTuple):
@@ -62,15 +66,23 @@ class Batch:
 
     @property
     def events(self) -> Events:
+        return self._log[0]
+
+    @cached_property
+    def _log(self) -> tuple[Events, Indices]:
+        """The events, and what `_crossing` needs of each."""
         raise NotImplementedError
 
     def _shared_cluster_events(self, side: int) -> Events:
         """For each pair, the log of one tree's own clusters on the shared leaves."""
         raise NotImplementedError
 
-    def _located_cells(self, side: int) -> tuple[Indices, Indices]:
-        """The `crossing` and `largest` of `largest_cell_sums`."""
+    def _largest_last_cells(self, side: int) -> Indices:
         raise NotImplementedError
+
+    def _crossing(self, side: int) -> Indices:
+        """As `largest_cell_sums` wants it."""
+        return self._log[1]
 
     @property
     def leaves(self) -> Integers:
@@ -93,7 +105,7 @@ class Batch:
         return a, b, self._own_rows
 
     def largest_cells(self, side: int) -> Integers:
-        crossing, largest = self._located_cells(side)
+        crossing, largest = self._crossing(side), self._largest_last_cells(side)
         parents, trees = self.sides[side].clusters.parent, self.pairs[side]
         return events.largest_cell_sums(
             self.events, crossing, side, parents, trees, largest, self.levels
@@ -114,7 +126,9 @@ class Batch:
         return Sums(self.leaves, statistic(self.events, self.levels), *self.cluster_sums(statistic))
 
 
-class SweptBatch(Batch):
+class _DeepBatch(Batch):
+    """The forms that reach any level."""
+
     @cached_property
     def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
         (a, b), (i, j) = self.sides, self.pairs
@@ -123,22 +137,40 @@ class SweptBatch(Batch):
         shared_a = restricted_to(a.forest, i, b.clusters.label, j)
         return (shared_a, restricted_to(b.forest, j, a.clusters.label, i)), self._own_rows
 
-    @cached_property
-    def _swept(self) -> sweep.Swept:
-        forests, rows = self._on_shared_leaves
-        return sweep.sweep(*forests, rows, self.sides[0].universe)
-
-    @property
-    def events(self) -> Events:
-        return self._swept.events
-
     def _shared_cluster_events(self, side: int) -> Events:
         return _own_events(self._on_shared_leaves[0][side])
 
-    def _located_cells(self, side: int) -> tuple[Indices, Indices]:
+    def _largest_last_cells(self, side: int) -> Indices:
+        own, other = self.sides[side], self.sides[1 - side]
+        pairs = Pairs(self.pairs[side], self.pairs[1 - side])
+        return largest_last_cells(own.forest.order, own.clusters, other.clusters, pairs)
+
+
+class SweptBatch(_DeepBatch):
+    @cached_property
+    def _log(self) -> tuple[Events, Indices]:
         forests, rows = self._on_shared_leaves
-        label = self.sides[side].clusters.label
-        return sweep.locate_cells(self._swept, forests[side], rows[side], label, self.pairs[side])
+        return sweep.sweep(*forests, rows, self.sides[0].universe)
+
+    def _crossing(self, side: int) -> Indices:
+        return sweep.clusters_of_events(
+            *self._log, self.sides[side].clusters.label, self.pairs[side]
+        )
+
+
+class LockstepBatch(_DeepBatch):
+    """Some pairs of a block that has been counted; `places` says where in it they are."""
+
+    def __init__(
+        self, a: Side, b: Side, pairs: Pairs, block: lockstep.Block, places: Pairs
+    ) -> None:
+        super().__init__(a, b, pairs)
+        self._block, self._places = block, places
+
+    @cached_property
+    def _log(self) -> tuple[Events, Indices]:
+        (forest, _), rows = self._on_shared_leaves
+        return lockstep.unpacked(self._block, self._places, forest.steps, forest.sizes[rows.a])
 
 
 class DenseBatch(Batch):
@@ -149,38 +181,22 @@ class DenseBatch(Batch):
             a.forest.order, a.clusters, b.packed_labels, b.clusters.parent, self.pairs
         )
 
-    @property
-    def events(self) -> Events:
-        return self._merged.events
+    @cached_property
+    def _log(self) -> tuple[Events, Indices]:
+        return self._merged.events, self._merged.crossing
 
     def _shared_cluster_events(self, side: int) -> Events:
         parents = self.sides[side].clusters.parent
         went, stayed = dense.cluster_splits(self._merged.totals[side], parents, self.pairs[side])
         return events.cluster_events(went, stayed, self.leaves)
 
-    def _located_cells(self, side: int) -> tuple[Indices, Indices]:
-        return self._merged.crossing, self._merged.largest[side]
+    def _largest_last_cells(self, side: int) -> Indices:
+        largest: Indices = self._merged.largest[side]
+        return largest
 
 
 def have_same_leaves(a: Side, b: Side) -> bool:
     return bool(min(a.forest.sizes.min(), b.forest.sizes.min()) == a.universe)
-
-
-def prefers_dense(clusters: int, leaves: int) -> bool:
-    """A table costs about k squared; sweeping to k costs a few passes over the leaves."""
-    return clusters <= dense.MAX_CLUSTERS and clusters**2 <= 8 * leaves
-
-
-def batches(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
-    """The pairs, in an order and in portions that suit the faster form of the kernel."""
-    clusters, leaves = a.forest.steps + 1, a.forest.order.shape[1]
-    form: type[Batch] = DenseBatch if prefers_dense(clusters, leaves) else SweptBatch
-    width = clusters * min(clusters, 8) if form is DenseBatch else max(a.universe, clusters)
-    size = max(1, _BATCH_VALUES // width)
-    order = np.argsort(pairs.b // dense.LANES, kind="stable")
-    for start in range(0, len(order), size):
-        chosen = order[start : start + size]
-        yield form(a, b, Pairs(pairs.a[chosen], pairs.b[chosen]))
 
 
 def _own_events(forest: Forest) -> Events:
