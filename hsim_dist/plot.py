@@ -69,7 +69,7 @@ def tree_map(
 
 
 def typical_trees(result: _Result, *, metric: str | None = None, k: int | None = None) -> _Figure:
-    """A comparison's trees from the most typical to the outliers, at level `k` or over all."""
+    """A comparison's trees from the most typical to the outliers, at level `k` or on average."""
     view = _selection.comparison(result)
     return _agreement.typical_trees(view, *_selection.metric_and_place(view, metric, k))
 

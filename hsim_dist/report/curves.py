@@ -12,7 +12,7 @@ from hsim_dist.report.measures import Measure
 from hsim_dist.report.reading import LOPSIDED
 from hsim_dist.report.style import INK, MUTED, ORANGE, Spec, faded, titled
 
-_LONG_RANGE = 60
+_LONG_RANGE = 40
 _FEW_LEVELS = 25
 _PURPLE = "#762a83"
 

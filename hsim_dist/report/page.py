@@ -91,5 +91,5 @@ def _content(result: xr.Dataset) -> _Content:
 
 def _figure_json(figure: Figure) -> str:
     """With no < in it, nothing can close the script element. Plotly's own also escapes every /."""
-    text = json.dumps(json.loads(figure.to_json()), separators=(",", ":"))
+    text = json.dumps(json.loads(figure.to_json()), separators=(",", ":"), ensure_ascii=False)
     return text.replace("<", "\\u003c")

@@ -65,13 +65,13 @@ def chunk_length(variable: xr.DataArray, dimension: str) -> int | None:
     return length
 
 
-def tree_blocks(variable: xr.DataArray) -> Iterator[NDArray[Any]]:
+def tree_blocks(variable: xr.DataArray, most_levels: int | None = None) -> Iterator[NDArray[Any]]:
     """A variable over levels and trees, in whole chunks of some trees at a time."""
     levels, trees = variable.shape
     band = chunk_length(variable, str(variable.dims[1])) or 1
     step = band * max(_BLOCK_VALUES // (levels * band), 1)
     for first in range(0, trees, step):
-        yield variable.variable[:, first : first + step].values
+        yield variable.variable[:most_levels, first : first + step].values
 
 
 def defined_mean(values: NDArray[Any], axis: int = 0) -> Floats:

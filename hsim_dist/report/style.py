@@ -47,12 +47,13 @@ _TEMPLATE = {
 }
 # % opens a template in Plotly, and $ a formula in notebooks.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
-_NOTE_LETTERS, _NOTE_PIXELS = 105, 16
+_USUAL_WIDTH, _NOTE_PIXELS = 720, 16
 
 
 def figure(traces: Sequence[Spec], title: str, notes: Iterable[str], **layout: Any) -> Figure:
     """`title` and `notes` are plain text. Notes go under the title, so a saved copy has them."""
-    lines = textwrap.wrap(" ".join(filter(None, notes)), _NOTE_LETTERS)
+    letters = layout.get("width", _USUAL_WIDTH) * 2 // 13
+    lines = textwrap.wrap(" ".join(filter(None, notes)), letters)
     top = 52 + _NOTE_PIXELS * len(lines)
     # Plotly sets a subtitle of one line lower than the first of several.
     subtitle = "<br>".join([*map(plain, lines), " "]) if lines else ""

@@ -14,6 +14,7 @@ async function show(section, index) {
   });
   plot.style.height = `${layout.height}px`;
   plot.style.maxWidth = layout.width ? `${layout.width}px` : "";
+  plot.style.minWidth = `${Math.min(layout.width ?? 720, 720)}px`;
   delete layout.width;
   await Plotly.newPlot(plot, data, layout, CONFIG);
 }

@@ -4,7 +4,7 @@ import numpy as np
 
 from hsim_dist.kernels.compiling import Integers
 from hsim_dist.report.attributes import groups_by
-from hsim_dist.report.comparison.view import Comparison, outliers
+from hsim_dist.report.comparison.view import RANKED_LEVELS, Comparison, outliers
 from hsim_dist.report.curves import band, curve, star, value_axis, with_warnings
 from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.ranking import both_ends, dot_plot
@@ -46,7 +46,8 @@ def agreement(view: Comparison, metric: str) -> Figure:
         traces.append(curve(levels, mean, "mean", {"color": BLUE, "width": 3}))
     if peak is not None and metric == view.per_level[0] and len(levels) > 1:
         k = int(view.levels[peak])
-        traces.append(star(k, view.summary(metric).mean[peak], f"best coarse cut, k = {k:,}"))
+        kind = "best cut" if view.coarse_levels(metric).all() else "best coarse cut"
+        traces.append(star(k, view.summary(metric).mean[peak], f"{kind}, k = {k:,}"))
     axis = value_axis(measure, [lowest, highest])
     traces, layout = with_warnings(traces, axis, view.warnings, view.levels, places)
     notes = [
@@ -92,7 +93,7 @@ def typical_trees(view: Comparison, metric: str, place: int | None = None) -> Fi
     order = closest_first(means, measure.sign)
     shown, far = both_ends(order), set(outliers(means, measure.sign).tolist())
     groups = groups_by(view.result, "tree_a")
-    levels = view.levels if place is None else view.levels[[place]]
+    levels = view.levels[:RANKED_LEVELS] if place is None else view.levels[[place]]
     others = "the second ensemble" if view.against else "the other trees"
     notes = [
         f"{'Averaged over' if len(levels) > 1 else 'At'} {level_span(levels)}."

@@ -45,7 +45,7 @@ def heatmap(view: Comparison, sample: Sample) -> Figure:
     ]
     titles = [f"{measure.title} between whole trees"]
     if sample.levels is not None:
-        titles = [f"{measure.title} between trees at k = {k:,}" for k in sample.levels]
+        titles = [f"{measure.title} at k = {k:,}" for k in sample.levels]
     low, high = value_range(measure, [values])
     notes = [
         "Darker is closer; like trees sit together.",
@@ -54,11 +54,7 @@ def heatmap(view: Comparison, sample: Sample) -> Figure:
         sample.thinned_trees,
         sample.thinned_levels,
     ]
-    is_square = len(rows) == len(columns)
-    label_room = min(6 * max(map(len, names_b)), 170) if len(columns) <= _MOST_NAMED else 0
-    has_slider = len(values) > 1
-    side = int(np.clip(44 * len(rows), 160, 440 if longest <= _MOST_NUMBERED else 580))
-    below = 44 + int(0.75 * label_room)
+    size, below = _size(names_a, names_b, _SLIDER_HEIGHT * (len(values) > 1))
     return figure(
         traces,
         titles[first],
@@ -67,26 +63,43 @@ def heatmap(view: Comparison, sample: Sample) -> Figure:
         | {"tickangle": -45},
         yaxis=_tree_axis("Tree", names_a)
         | {"autorange": "reversed"}
-        | ({"scaleanchor": "x"} if is_square else {}),
+        | ({"scaleanchor": "x"} if len(rows) == len(columns) else {}),
         coloraxis={
             "cmin": low,
             "cmax": high,
             "colorscale": shades(reverse=measure.is_distance),
             "colorbar": {
-                "title": {"text": plain(measure.title), "side": "right"},
+                "title": {"text": plain(measure.title), "side": "right", "font": {"size": 13}},
                 "thickness": 14,
                 "outlinewidth": 0,
             },
         },
         plot_bgcolor="#d5d8dc" if np.isnan(values).any() else "white",
-        sliders=[_slider(sample, titles, first, below + 10)] if has_slider else [],
-        meta={"slider_height": _SLIDER_HEIGHT},
-        margin={"b": below + _SLIDER_HEIGHT * has_slider},
-        height=side + below + _SLIDER_HEIGHT * has_slider,
-        width=(side if is_square else int(np.clip(44 * len(columns), 200, 580))) + 340
-        if longest >= 8
-        else 700,
+        sliders=[_slider(sample.levels, titles, first, below + 10)]
+        if sample.levels is not None and len(values) > 1
+        else [],
+        **size,
     )
+
+
+def _size(rows: list[str], columns: list[str], slider_height: int) -> tuple[Spec, int]:
+    """The layout's measures, and the pixels between the matrix and the slider."""
+    height, width = (
+        int(np.clip(44 * len(names), 240, 440 if len(names) <= _MOST_NUMBERED else 560))
+        for names in (rows, columns)
+    )
+    left, slanted = (
+        min(7 * max(map(len, names)), 190) * (len(names) <= _MOST_NAMED)
+        for names in (rows, columns)
+    )
+    below = 44 + int(0.68 * slanted)
+    return {
+        "margin": {"b": below + slider_height},
+        "height": height + below + slider_height,
+        "width": max(width + left + 170, 600),
+        # The page's save button takes the slider's room away again.
+        "meta": {"slider_height": slider_height},
+    }, below
 
 
 def _orders(view: Comparison, sample: Sample) -> tuple[Integers, Integers]:
@@ -112,8 +125,7 @@ def _tree_axis(title: str, names: list[str]) -> Spec:
     return titled(title, dtick=1, tickfont={"size": 12 if len(names) <= 25 else 10}, **axis)
 
 
-def _slider(sample: Sample, titles: list[str], first: int, pixels_down: int) -> Spec:
-    assert sample.levels is not None
+def _slider(levels: Integers, titles: list[str], first: int, pixels_down: int) -> Spec:
     steps = [
         {
             "label": f"{k:,}",
@@ -123,7 +135,7 @@ def _slider(sample: Sample, titles: list[str], first: int, pixels_down: int) -> 
                 {"title.text": plain(titles[at])},
             ],
         }
-        for at, k in enumerate(sample.levels)
+        for at, k in enumerate(levels)
     ]
     return {
         "steps": steps,

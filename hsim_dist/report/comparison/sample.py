@@ -30,6 +30,8 @@ class Sample(NamedTuple):
     values: Floats
     thinned_trees: str
     thinned_levels: str
+    # Of the one level that was asked for, if any.
+    place: int | None = None
 
 
 def sample_of(view: Comparison, metric: str, place: int | None = None, shares: int = 1) -> Sample:
@@ -49,7 +51,7 @@ def sample_of(view: Comparison, metric: str, place: int | None = None, shares: i
     places = _some_levels(view, metric, trees, shares) if place is None else np.array([place])
     values = variable.isel({"k": places, **trees}).values
     fewer = thinning(len(places), len(view.levels), "levels") if place is None else ""
-    return Sample(metric, view.levels[places], rows, columns, values, thinned, fewer)
+    return Sample(metric, view.levels[places], rows, columns, values, thinned, fewer, place)
 
 
 def _notable_trees(view: Comparison, most: int) -> Integers:

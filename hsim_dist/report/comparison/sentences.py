@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hsim_dist.report.comparison.view import Comparison, outliers
+from hsim_dist.report.comparison.view import RANKED_LEVELS, Comparison, outliers
 from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.reading import closest_first
 from hsim_dist.report.wording import counted, level_list, level_span, listed, number
@@ -25,10 +25,10 @@ def sentences(view: Comparison) -> Iterator[str]:
         return
     for metric in view.per_level[:1]:
         yield from _agreement(view, metric)
-    for metric in view.metrics[:1]:
-        yield from _typical_trees(view, metric)
     for metric in view.whole_tree:
         yield _whole_trees(view, metric)
+    for metric in view.metrics[:1]:
+        yield from _typical_trees(view, metric)
     if view.per_level:
         yield from view.warnings.sentences(view.levels)
         yield from _undefined(view, view.per_level[0])
@@ -104,7 +104,9 @@ def _typical_trees(view: Comparison, metric: str) -> Iterator[str]:
     if len(order) < (2 if view.against else 3) or means[order[0]] == means[order[-1]]:
         return
     first, last = order[0], order[-1]
-    over = ", over all levels," * (metric in view.per_level and len(view.levels) > 1)
+    over = f", over {level_span(view.levels[:RANKED_LEVELS])}," * (
+        metric in view.per_level and len(view.levels) > 1
+    )
     best, worst = (
         ("tree closest to the second ensemble", "farthest")
         if view.against
@@ -137,14 +139,15 @@ def _whole_trees(view: Comparison, metric: str) -> str:
 
 def _undefined(view: Comparison, metric: str) -> Iterator[str]:
     missing = 1 - view.summary(metric).pairs / view.ordered_pairs
-    if (missing == 1).all():
-        yield f"The {MEASURES[metric].label} is undefined for every pair, at every level."
-    elif missing.any():
+    start = f"The {MEASURES[metric].label} is undefined for"
+    if (missing == 1).any():
+        yield f"{start} every pair at {level_list(view.levels[missing == 1])}."
+    if (some := (missing > 0) & (missing < 1)).any():
         yield (
-            f"The {MEASURES[metric].label} is undefined for up to {_share(missing.max())} of the "
-            f"pairs at {level_list(view.levels[missing > 0])}; the means leave those out."
+            f"{start} up to {_share(missing[some].max())} of the pairs at "
+            f"{level_list(view.levels[some])}; the means leave those out."
         )
 
 
 def _share(share: float) -> str:
-    return f"{max(share, 0.01):.0%}"
+    return f"{np.clip(share, 0.01, 0.99):.0%}"

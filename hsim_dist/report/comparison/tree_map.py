@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.attributes import groups_by
 from hsim_dist.report.comparison.arrangement import classical_scaling, squared_distances
 from hsim_dist.report.comparison.sample import Sample
@@ -24,6 +24,7 @@ from hsim_dist.report.style import (
 from hsim_dist.report.wording import counted, level_span
 
 _MOST_NAMED = 20
+_RISES = sorted(range(-140, 141, 14), key=abs)
 
 
 def can_be_mapped(view: Comparison, sample: Sample) -> bool:
@@ -59,7 +60,7 @@ def tree_map(view: Comparison, sample: Sample, attribute: str | None = None) -> 
         for group, label in enumerate(labels(groups.labels))
         if len(members := np.flatnonzero(groups.of_tree[trees] == group))
     ]
-    means = view.tree_means(sample.metric)
+    means = view.tree_means(sample.metric, sample.place)
     typical = np.flatnonzero(np.isin(trees, closest_first(means, measure.sign)[:1]))
     far = np.flatnonzero(np.isin(trees, outliers(means, measure.sign)[:3]))
     named = np.arange(len(trees)) if are_few else np.union1d(typical, far)
@@ -89,7 +90,7 @@ def tree_map(view: Comparison, sample: Sample, attribute: str | None = None) -> 
     )
 
 
-def _placed(sample: Sample) -> tuple[np.ndarray, Floats]:
+def _placed(sample: Sample) -> tuple[Integers, Floats]:
     squared = squared_distances(sample.values, MEASURES[sample.metric])
     kept = np.flatnonzero(np.count_nonzero(~np.isnan(squared), axis=1) > 1)
     return sample.rows[kept], squared[np.ix_(kept, kept)]
@@ -116,15 +117,17 @@ def _ring(point: Floats) -> Spec:
     }
 
 
-def _name_tags(points: Floats, named: np.ndarray, names: list[str], scale: float) -> list[Spec]:
+def _name_tags(points: Floats, named: Integers, names: list[str], scale: float) -> list[Spec]:
     """Each name goes to the nearest spot beside its point that covers no other name or point."""
     pixels = points * scale
-    taken = [(x - 7, x + 7, y) for x, y in pixels[named]]
+    taken = [(x - 7, x + 7, y) for x, y in pixels]
+    # In a crowd, only a line tells which point a name belongs to.
+    rises = _RISES if len(named) == len(points) else _RISES[3:]
     tags = []
     for at in named:
         (x, y), width = pixels[at], 6 * len(names[at])
         inwards = 1 if x <= pixels[:, 0].mean() else -1
-        for rise, side in ((r, s) for r in _RISES for s in (inwards, -inwards)):
+        for rise, side in ((r, s) for r in rises for s in (inwards, -inwards)):
             left, right = sorted((x + 14 * side, x + (14 + width) * side))
             if not any(a < right and left < b and abs(y + rise - c) < 13 for a, b, c in taken):
                 break
@@ -135,6 +138,7 @@ def _name_tags(points: Floats, named: np.ndarray, names: list[str], scale: float
                 "y": points[at, 1],
                 "text": names[at],
                 "font": {"size": 11, "color": MUTED},
+                "bgcolor": "rgba(255,255,255,0.7)",
                 "xanchor": "left" if side > 0 else "right",
                 "ax": 13 * side,
                 "ay": -rise,
@@ -145,6 +149,3 @@ def _name_tags(points: Floats, named: np.ndarray, names: list[str], scale: float
             }
         )
     return tags
-
-
-_RISES = sorted(range(-140, 141, 14), key=abs)

@@ -14,6 +14,8 @@ from hsim_dist.report.reading import closest_first, defined_mean, names_along, t
 
 # In robust standard deviations from the median (Iglewicz and Hoaglin's rule).
 OUTLIER_DEVIATIONS = 3.5
+# Trees are ranked on this many levels at most, or a large tree's fine cuts would drown the rest.
+RANKED_LEVELS = 200
 
 
 class Summary(NamedTuple):
@@ -87,12 +89,12 @@ class Comparison:
         return int(order[0]) if len(order) else None
 
     def tree_means(self, metric: str, place: int | None = None) -> Floats:
-        """Each tree against the others: at one level, or averaged over all."""
+        """Each tree against the others: at one level, or averaged over the coarsest."""
         variable = self.result[f"{metric}_tree_mean"]
         if metric in self.whole_tree or place is not None:
             return variable.isel(k=place, missing_dims="ignore").values
         if metric not in self._tree_means:
-            blocks = tree_blocks(variable)
+            blocks = tree_blocks(variable, RANKED_LEVELS)
             self._tree_means[metric] = np.concatenate([defined_mean(block) for block in blocks])
         return self._tree_means[metric]
 

@@ -9,6 +9,8 @@ from hsim_dist.report.reading import LOPSIDED, closest_first
 from hsim_dist.report.score.view import Score
 from hsim_dist.report.wording import counted, level_span, listed, number
 
+_NEAR_CHANCE = 0.1
+
 
 def scope(view: Score) -> str:
     return (
@@ -29,6 +31,8 @@ def sentences(view: Score) -> Iterator[str]:
         f"The labels are best recovered by {view.names[winner]}, cut at k = {int(cut['k']):,}: "
         f"{scores[0]}{f' (there, {listed(scores[1:], 4)})' * (len(scores) > 1)}."
     )
+    if measure.corrects_for_chance and measure.at_most_one and values[winner] < _NEAR_CHANCE:
+        yield "Even that is little better than chance, which scores 0."
     if cut.get("tied"):
         yield "That cut is tied: the order of the merges decides it, not their heights."
     if "largest_cluster" in cut and (share := float(cut["largest_cluster"])) >= LOPSIDED:

@@ -15,6 +15,7 @@ MOST_LEAVES = 20
 def least_stable_leaves(view: Study, place: int) -> Figure:
     k, stability = int(view.levels[place]), view.leaves("leaf_stability", place)
     shown = closest_first(stability, -1)[:MOST_LEAVES]
+    shown = shown[: np.count_nonzero(stability < 1) or None]
     clusters = view.leaves("membership", place)[shown].astype(np.int64)
     # The dendrogram's colours, while no two clusters share one.
     is_coloured = k <= CLUSTER_COLOURS

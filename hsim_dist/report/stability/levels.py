@@ -9,7 +9,7 @@ from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, w
 from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.reading import CURVE_LEVELS, defined_mean, spread_in_log
 from hsim_dist.report.stability.view import Study
-from hsim_dist.report.style import BLUE, VERMILION, Figure, Spec, figure, titled
+from hsim_dist.report.style import BLUE, INK, VERMILION, Figure, Spec, figure, titled
 from hsim_dist.report.wording import counted, thinning
 
 
@@ -27,6 +27,12 @@ def stability_curve(view: Study) -> Figure:
         traces += [
             curve(levels, defined_mean(view.noise[places], 1), "noise: mean", line),
             band(levels, spreads[1][0], spreads[1][1], "range of the sets' means", VERMILION, 0.14),
+            curve(
+                levels,
+                view.needed[places],
+                "needed to beat noise",
+                {"color": INK, "width": 1.2, "dash": "dot"},
+            ),
         ]
         sets = counted(view.noise.shape[1], "data set")
         notes.append(f"Noise: {sets} of the same covariance, with no clusters.")

@@ -14,7 +14,7 @@ def sections(view: Study) -> Iterator[Section]:
     yield Section(
         "Stability at each level",
         "Each replicate clusters a resample of the data, and its cut is scored against the "
-        "reference tree's. A level counts only where the data do better than noise.",
+        "reference tree's. A level counts only where the data do clearly better than noise.",
         {"Stability": stability_curve(view)},
     )
     yield Section(

@@ -24,14 +24,15 @@ def sentences(view: Study) -> Iterator[str]:
     evidence = f"the replicates' mean adjusted Rand index with the reference is {number(mean)}"
     if view.noise is not None:
         evidence += f", against {number(defined_mean(view.noise, 1)[place])} for noise"
+        evidence += f" ({number(view.needed[place])} is needed to beat it clearly)"
     if view.is_suggested:
         yield f"The suggested number of clusters is {k}: there, {evidence}."
         yield from _about_the_suggestion(view, k)
     elif view.suggested_k == 0:
         yield (
-            f"No stable clusters were found at {level_span(view.levels)}: no level beats the noise "
-            f"with two or more clusters of at least {view.result.attrs['smallest_cluster']} leaves, "
-            "all of them stable."
+            f"No stable clusters were found at {level_span(view.levels)}: no level clearly beats "
+            "the noise with two or more clusters of at least "
+            f"{view.result.attrs['smallest_cluster']} leaves, all of them stable."
         )
         yield f"The level that does best against noise is k = {k}: there, {evidence}."
     elif view.suggested_k is None:

@@ -49,6 +49,11 @@ class Study:
         return defined_mean(self.result["null_adjusted_rand"].values, 2)
 
     @cached_property
+    def needed(self) -> Floats:
+        """The mean that each level must pass to be suggested; held only with a noise control."""
+        return self.result["adjusted_rand_needed"].values
+
+    @cached_property
     def focus(self) -> int:
         """The place of the level to show in detail: the suggested, or else the most stable."""
         if self.is_suggested:
