@@ -38,6 +38,10 @@ def test_the_most_main_clusters_that_are_about_as_stable_as_any(levels, expected
     assert suggestion(*levels) == expected
 
 
+def test_a_level_that_most_replicates_give_exactly_is_among_the_best():
+    assert suggestion([FIRM, FIRM], [FIRM, FAIR, FAIR], score=1) == 3
+
+
 def test_a_tied_cut_is_never_suggested():
     assert suggestion([FIRM, FIRM], [FIRM, FIRM, FIRM], tied=[3]) == 2
 

@@ -33,6 +33,8 @@ def judge(
     stable = (main >= 2) & ~tied & (weakest > _STABLE_JACCARD) & (scores.mean(axis=1) > needed)
     if not stable.any():
         return Verdict(main, weakest, needed, stable, 0)
-    among_best = stable & (weakest >= weakest[stable].max() - _ABOUT_AS_STABLE)
+    # A replicate that misses a far outlier must split a real cluster, which lowers the mean alone.
+    mostly_exact = (scores == 1).mean(axis=1) > 0.5
+    among_best = stable & (mostly_exact | (weakest >= weakest[stable].max() - _ABOUT_AS_STABLE))
     # The first of those with the most main clusters has the fewest outliers.
     return Verdict(main, weakest, needed, stable, int(levels[np.argmax(main * among_best)]))
