@@ -17,7 +17,7 @@ from hsim_dist.kernels.bit_counters import (
     store_plane,
 )
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
-from hsim_dist.kernels.events import Events
+from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Clusters, Pairs
 
 MAX_CLUSTERS = 4 * LABELS
@@ -57,10 +57,7 @@ def merge_tables(
 ) -> Merged:
     """One count serves TREES pairs if they come sorted by `b // TREES`, then by `a`, then by `b`."""
     count, k = len(pairs.a), a.parent.shape[1]
-    went, stayed, crossing = np.empty((3, count, min(k * k, order_a.shape[1])), np.uint32)
-    events = Events(
-        went, stayed, np.empty((count, 2 * k - 1), np.uint32), 2, np.empty(count, np.int64)
-    )
+    events, crossing = blank_log(np.empty(count, np.int64), k - 1, min(k * k, order_a.shape[1]))
     totals, largest = np.empty((2, 2, count, k), np.uint32)
     merged = Merged(events, crossing, totals, largest)
     _count_and_merge(order_a, a, packed_b, parent_b, pairs, merged)
@@ -129,9 +126,9 @@ def _count_tables(
 def _count_and_merge(
     order_a: Indices, a: Clusters, packed_b: Words, parent_b: Indices, pairs: Pairs, merged: Merged
 ) -> None:
-    (went, stayed, ends, _, leaves), crossing, totals, largest = merged
+    (went, stayed, starts, ends, _, leaves), crossing, totals, largest = merged
     (_, parent_a, start, stop), (trees_a, trees_b) = a, pairs
-    k = parent_a.shape[1]
+    k, logged = parent_a.shape[1], np.uint64(0)
     tables = np.empty((TREES, k, 64 * packed_b.shape[1]), np.uint32)
     found = np.empty(k * k + 1, np.uint64)  # in the order of merging: the last event first
     found_before = np.empty(2 * k - 1, np.uint32)
@@ -177,10 +174,12 @@ def _count_and_merge(
         found_before[0], leaves[pair] = count, table[0, 0]
         for half in range(2 * k - 1):
             ends[pair, half] = count - found_before[half]
+        starts[pair] = logged  # most logs are far shorter than they might be, so they are packed
         for event in range(count):
-            word = found[count - np.uint64(1) - event]
-            went[pair, event], stayed[pair, event] = word >> _WENT & np.uint64(2**24 - 1), word
-            crossing[pair, event] = word >> _CROSSING
+            word, place = found[count - np.uint64(1) - event], logged + event
+            went[place], stayed[place] = word >> _WENT & np.uint64(2**24 - 1), word
+            crossing[place] = word >> _CROSSING
+        logged += count
 
 
 @kernel

@@ -19,14 +19,16 @@ XLOGX_SCALE = 2.0**34
 
 
 class Events(NamedTuple):
-    """In row r, event e parts `went[r, e]` leaves from `stayed[r, e]` others.
+    """Logs laid end to end. Event e parts `went[e]` leaves from `stayed[e]` others.
 
-    Level k is reached after `ends[r, (k - 1) * stride]` events. A pair's log has a stride of 2,
-    a step of the first tree and then one of the second. One row of `ends` may serve all rows.
+    Log r begins at `starts[r]` with all `leaves[r]` together, and reaches level k after
+    `ends[r, (k - 1) * stride]` events. A pair's log has a stride of 2: a step of the first tree and
+    then one of the second. One row of `ends` may serve all logs.
     """
 
     went: Indices
     stayed: Indices
+    starts: Integers
     ends: Indices
     stride: int
     leaves: Integers
@@ -34,26 +36,35 @@ class Events(NamedTuple):
 
 def cluster_events(went: Indices, stayed: Indices, leaves: Integers) -> Events:
     """The log of trees' own clusters: one event a step."""
-    return Events(went, stayed, np.arange(went.shape[1] + 1, dtype=np.uint32)[None], 1, leaves)
+    trees, steps = went.shape
+    ends = np.arange(steps + 1, dtype=np.uint32)[None]
+    return Events(went.ravel(), stayed.ravel(), np.arange(trees) * steps, ends, 1, leaves)
+
+
+def blank_log(leaves: Integers, steps: int, capacity: int) -> tuple[Events, Indices]:
+    """Room for pairs' logs of up to `capacity` events, and for one more number about each event."""
+    went, stayed, more = np.empty((3, len(leaves) * capacity), np.uint32)
+    ends = np.empty((len(leaves), 2 * steps + 1), np.uint32)
+    return Events(went, stayed, np.arange(len(leaves)) * capacity, ends, 2, leaves), more
 
 
 def pairs_together(events: Events, levels: Integers) -> Integers:
     """The sum of x (x - 1) / 2 over the parts at each level."""
-    sums = np.empty((len(events.went), len(levels)), np.int64)
+    sums = np.empty((len(events.leaves), len(levels)), np.int64)
     _sum_pairs(events, levels, sums)
     return sums
 
 
 def xlogx_sums(events: Events, levels: Integers) -> Integers:
     """The sum of x log x over the parts at each level, in fixed point."""
-    sums = np.empty((len(events.went), len(levels)), np.int64)
+    sums = np.empty((len(events.leaves), len(levels)), np.int64)
     _sum_table(events, levels, xlogx_table(int(events.leaves.max())), sums)
     return sums
 
 
 def cube_sums(events: Events, levels: Integers) -> Integers:
     """The sum of x cubed over the parts at each level."""
-    sums = np.empty((len(events.went), len(levels)), np.int64)
+    sums = np.empty((len(events.leaves), len(levels)), np.int64)
     _sum_table(events, levels, np.arange(events.leaves.max() + 1) ** 3, sums)
     return sums
 
@@ -71,31 +82,33 @@ def _xlogx_table(size: int) -> Integers:
 
 @kernel
 def _sum_pairs(events: Events, levels: Integers, sums: Integers) -> None:
-    running = np.empty(events.went.shape[1] + 1, np.int64)
+    all_went, all_stayed, starts, all_ends, stride, leaves = events
+    running = np.empty(all_ends[:, -1].max() + 1, np.int64)
     for row in range(len(sums)):
-        went, stayed = events.went[row], events.stayed[row]
-        ends = events.ends[min(row, len(events.ends) - 1)]
-        total = running[0] = events.leaves[row] * (events.leaves[row] - 1) // 2
+        went, stayed = all_went[starts[row] :], all_stayed[starts[row] :]
+        ends = all_ends[min(row, len(all_ends) - 1)]
+        total = running[0] = leaves[row] * (leaves[row] - 1) // 2
         for event in range(ends[-1]):
             total -= np.int64(went[event]) * np.int64(stayed[event])
             running[event + 1] = total
         for index in range(len(levels)):
-            sums[row, index] = running[ends[np.uint64((levels[index] - 1) * events.stride)]]
+            sums[row, index] = running[ends[np.uint64((levels[index] - 1) * stride)]]
 
 
 @kernel
 def _sum_table(events: Events, levels: Integers, table: Integers, sums: Integers) -> None:
-    running = np.empty(events.went.shape[1] + 1, np.int64)
+    all_went, all_stayed, starts, all_ends, stride, leaves = events
+    running = np.empty(all_ends[:, -1].max() + 1, np.int64)
     for row in range(len(sums)):
-        went, stayed = events.went[row], events.stayed[row]
-        ends = events.ends[min(row, len(events.ends) - 1)]
-        total = running[0] = table[events.leaves[row]]
+        went, stayed = all_went[starts[row] :], all_stayed[starts[row] :]
+        ends = all_ends[min(row, len(all_ends) - 1)]
+        total = running[0] = table[leaves[row]]
         for event in range(ends[-1]):
             first, second = went[event], stayed[event]
             total += table[first] + table[second] - table[first + second]
             running[event + 1] = total
         for index in range(len(levels)):
-            sums[row, index] = running[ends[np.uint64((levels[index] - 1) * events.stride)]]
+            sums[row, index] = running[ends[np.uint64((levels[index] - 1) * stride)]]
 
 
 @kernel
@@ -118,7 +131,8 @@ def largest_cell_sums(
     sums = np.empty((len(trees), len(levels)), np.int64)
     by_level = np.empty(steps + 2, np.int64)
     for pair in range(len(trees)):
-        went, stayed, ends = events.went[pair], events.stayed[pair], events.ends[pair]
+        start, ends = events.starts[pair], events.ends[pair]
+        went, stayed, across = events.went[start:], events.stayed[start:], crossing[start:]
         parent, best = parents[trees[pair]], largest[pair].copy()
         total = by_level[steps + 1] = np.int64(best.sum())
         for half in range(2 * steps - 1, -1, -1):
@@ -132,7 +146,7 @@ def largest_cell_sums(
                 best[into] = merged
             else:
                 for event in range(ends[half], ends[half + 1]):
-                    cluster = crossing[pair, event]
+                    cluster = across[event]
                     while cluster > newest - side:
                         cluster = parent[cluster]
                     merged = max(best[cluster], np.uint32(went[event] + stayed[event]))

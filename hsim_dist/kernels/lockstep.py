@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
-from hsim_dist.kernels.events import Events
+from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.kernels.vectors import prefetch16, prefetch32
@@ -47,8 +47,7 @@ def log_block(a: Forest, b: Forest, trees: Pairs, universe: int) -> Block:
 
 def unpacked(block: Block, places: Pairs, steps: int, leaves: Integers) -> tuple[Events, Indices]:
     """Some pairs' logs, and the other side's cluster that each event lies in."""
-    went, stayed, crossing = np.empty((3, len(leaves), block.words.shape[2]), np.uint32)
-    events = Events(went, stayed, np.zeros((len(leaves), 2 * steps + 1), np.uint32), 2, leaves)
+    events, crossing = blank_log(leaves, steps, block.words.shape[2])
     _unpack(block.words, block.counts, places, events, crossing)
     return events, crossing
 
@@ -125,10 +124,10 @@ def _step_together(forest: Forest, labels: NDArray[np.uint16], words: Words) -> 
 def _unpack(
     words: Words, counts: Integers, places: Pairs, events: Events, crossing: Indices
 ) -> None:
-    for pair in range(len(crossing)):
-        i, j, ends = places.a[pair], places.b[pair], events.ends[pair]
-        packed, went, stayed = words[i, j, : counts[i, j]], events.went[pair], events.stayed[pair]
-        across = crossing[pair]
+    for pair in range(len(events.leaves)):
+        i, j, start, ends = places.a[pair], places.b[pair], events.starts[pair], events.ends[pair]
+        went, stayed, across = events.went[start:], events.stayed[start:], crossing[start:]
+        packed, ends[:] = words[i, j, : counts[i, j]], 0
         for event in range(len(packed)):
             went[event] = packed[event] >> _WENT & np.uint64(0x7FFF)
             stayed[event] = packed[event] >> _STAYED & np.uint64(0xFFFF)

@@ -7,7 +7,7 @@ order, and its leaves move to new cells, so all levels cost O(n log n).
 import numpy as np
 
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
-from hsim_dist.kernels.events import Events
+from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.vectors import prefetch32
 
@@ -22,11 +22,7 @@ def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int) -> tuple[Events, In
 
     The trees of a pair must have the same leaves, numbered below `universe`.
     """
-    count, capacity = len(pairs.a), a.order.shape[1] + 1
-    went, stayed, witness = np.empty((3, count, capacity), np.uint32)
-    events = Events(
-        went, stayed, np.empty((count, 2 * a.steps + 1), np.uint32), 2, a.sizes[pairs.a]
-    )
+    events, witness = blank_log(a.sizes[pairs.a], a.steps, a.order.shape[1] + 1)
     _sweep(a, b, pairs, universe, events, witness)
     return events, witness
 
@@ -53,8 +49,8 @@ def _sweep(
                 n + low_b[j, step],
                 n + middle_b[j, step],
             )
-        went, stayed, witness = events.went[pair], events.stayed[pair], witnesses[pair]
-        ends = events.ends[pair]
+        start, ends = events.starts[pair], events.ends[pair]
+        went, stayed, witness = events.went[start:], events.stayed[start:], witnesses[start:]
         cell[:], cells[0], ends[0] = 0, n, 0
         done = np.uint64(0)  # events so far; event e makes cell e + 1
         for half in range(2 * steps):
@@ -105,7 +101,7 @@ def clusters_of_events(
     """The last cluster of each event's leaf, in pair p by `label[trees[p]]`."""
     crossing = np.empty_like(witness)
     for pair in range(len(trees)):
-        cluster_of = label[trees[pair]]
-        for event in range(events.ends[pair, -1]):
-            crossing[pair, event] = cluster_of[witness[pair, event]]
+        cluster_of, start = label[trees[pair]], np.uint64(events.starts[pair])
+        for event in range(start, start + events.ends[pair, -1]):
+            crossing[event] = cluster_of[witness[event]]
     return crossing

@@ -33,7 +33,7 @@ def batches(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
     clusters, leaves = a.forest.steps + 1, max(side.forest.order.shape[1] for side in (a, b))
     if prefers_dense(clusters, leaves):
         order = np.argsort(pairs.b // dense.TREES, kind="stable")
-        for chosen in _portions(order, clusters * min(clusters, 8) // 4):
+        for chosen in _portions(order, clusters**2 // 8):
             yield DenseBatch(a, b, _some(pairs, chosen))
         return
     side, width = block_side(max(leaves, clusters)), max(a.universe, clusters)
