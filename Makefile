@@ -11,7 +11,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-cluster: $(VENV)/installed-dev
-	$(BIN)/pytest -m cluster
+	tests/cluster/run $(BIN)/pytest
 
 test-browser: $(VENV)/installed-dev
 	$(BIN)/pytest -m browser

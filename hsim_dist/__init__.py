@@ -1,7 +1,7 @@
 """Compare many hierarchical clusterings at every number of clusters."""
 
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,8 +21,8 @@ __all__ = [
     "write_report",
 ]
 
-if _TYPE_CHECKING:
-    from hsim_dist import plot
+if TYPE_CHECKING:
+    import hsim_dist.plot as plot
     from hsim_dist.errors import HsimError
     from hsim_dist.formats.tree_files import read_trees
     from hsim_dist.jobs.build import build

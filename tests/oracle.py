@@ -1,4 +1,4 @@
-"""Right answers by the slow route: replay the merges, call scikit-learn. Imports no product code."""
+"""Right answers by the slow route: replay the merges, call scikit-learn. No product code."""
 
 import math
 from collections import Counter

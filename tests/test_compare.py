@@ -150,8 +150,8 @@ def test_append_computes_only_the_new_pairs(tmp_path, monkeypatch, options):
 def test_a_tree_appended_with_too_few_leaves_gets_nan(tmp_path):
     trees = samples.forest(2, 10)
     small = hs.Tree(samples.linkage(6, 0), trees[0].leaves[:6], "small")
-    hs.compare(trees, tmp_path, metrics=SOME + ["ami"])
-    result = hs.compare([*trees, small], tmp_path, metrics=SOME + ["ami"])
+    hs.compare(trees, tmp_path, metrics=[*SOME, "ami"])
+    result = hs.compare([*trees, small], tmp_path, metrics=[*SOME, "ami"])
     assert result.k.values[-1] == 9
     for metric in ["adjusted_rand", "purity", "ami"]:
         for other in (trees[0], small):

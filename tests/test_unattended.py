@@ -134,7 +134,7 @@ def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
 
 def test_no_workers_and_a_frozen_scheduler_end_the_job(job, processes):
     scheduler = processes.scheduler()
-    with pytest.raises(hs.HsimError, match="No progress for 2 s.*has no workers"):
+    with pytest.raises(hs.HsimError, match=r"No progress for 2 s.*has no workers"):
         hs.compare(job.trees, scheduler=scheduler.address, timeout=2)
     processes.worker(scheduler)
     with Client(scheduler.address, set_as_default=False) as client:
@@ -274,7 +274,10 @@ def test_the_memory_estimate_holds(tmp_path):
     options = {"tile": 32, "workers": 1, "dtype": "float64"}
     estimate = hs.compare(trees, dry_run=True, **options).worker_bytes
     hs.compare(trees[:32], **options)  # compiling has its own peak
-    measure = "import sys, subprocess as s, resource as r; s.check_call(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    measure = (
+        "import sys, subprocess, resource; subprocess.check_call(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     flags = [f"--{name}={value}" for name, value in options.items()]
     command = [
         sys.executable,

@@ -1,4 +1,4 @@
-"""Dask's blocking calls never return from a frozen scheduler, so they run on threads of their own."""
+"""Dask's blocking calls never return from a frozen scheduler, so they get their own threads."""
 
 import threading
 from collections.abc import Callable

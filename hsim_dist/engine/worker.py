@@ -22,8 +22,8 @@ def call(driver_version: str, payload: bytes, dask_worker: object = None) -> Non
     """`Client.run` fills in `dask_worker`, which is then passed on."""
     if version() != driver_version:
         raise JobError(
-            f"A worker on {socket.gethostname()} runs hsim_dist version {version()}, and the driver "
-            f"{driver_version}. Install the same version everywhere, and restart the workers."
+            f"A worker on {socket.gethostname()} runs hsim_dist version {version()}, and the "
+            f"driver {driver_version}. Install one version everywhere, and restart the workers."
         )
     pickle.loads(payload)(*([] if dask_worker is None else [dask_worker]))
 

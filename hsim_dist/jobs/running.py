@@ -32,8 +32,8 @@ class ResultPlan:
     """Everything about one result, worked out before any work starts.
 
     `options`, `inputs` and `layout` are JSON values for the root. A complete store with the same
-    options and inputs needs no work. Tasks write the `arrays`; once they are all done, `gather` gives
-    the small variables and the root attributes that come from their receipts.
+    options and inputs needs no work. Tasks write the `arrays`; once they are all done, `gather`
+    gives the small variables and the root attributes that come from their receipts.
     """
 
     options: dict[str, Any]

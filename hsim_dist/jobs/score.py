@@ -81,12 +81,12 @@ def _classes_of_leaves(catalog: Catalog, names: Sequence[str] | None, codes: Int
         if code_of.keys().isdisjoint(leaves):
             like = f"named like {leaves[0]!r}" if catalog.leaf_names else "unnamed"
             raise InputError(
-                f"The labels match no leaf: they are for names like {names[0]!r}, and the leaves are "
-                f"{like}. Check id_column, or give an array in the order of the leaves."
+                f"The labels match no leaf: they are for names like {names[0]!r}, and the leaves "
+                f"are {like}. Check id_column, or give an array in the order of the leaves."
             )
         classes = np.array([code_of.get(leaf, -1) for leaf in leaves])
     labelled = classes >= 0
-    # Numbered by first leaf, so that the same classes have one fingerprint however they were written.
+    # Numbered by first leaf, so that the same classes have one fingerprint under any names.
     _, first, inverse = np.unique(classes[labelled], return_index=True, return_inverse=True)
     if len(first) < 2:
         raise InputError(

@@ -55,7 +55,7 @@ def packed_labels(clusters: Clusters) -> Words:
 def merge_tables(
     order_a: Indices, a: Clusters, packed_b: Words, parent_b: Indices, pairs: Pairs
 ) -> Merged:
-    """One count serves TREES pairs if they come sorted by `b // TREES`, then by `a`, then by `b`."""
+    """One count serves TREES pairs if they come sorted by `b // TREES`, `a` and `b`."""
     count, k = len(pairs.a), a.parent.shape[1]
     events, crossing = blank_log(np.empty(count, np.int64), k - 1, min(k * k, order_a.shape[1]))
     totals, largest = np.empty((2, 2, count, k), np.uint32)

@@ -158,7 +158,7 @@ def _restrict(
 
 @kernel
 def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
-    """For each pair, the most leaves that each cluster of the first tree shares with one cluster."""
+    """For each pair, the largest cell in each of the first tree's last clusters."""
     (_, _, start, stop), clusters = own, other.parent.shape[1]
     largest = np.zeros((len(pairs.a), start.shape[1]), np.uint32)
     shared = np.zeros(clusters + 1, np.uint32)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
 from hsim_dist.kernels.events import Events, blank_log
-from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels.forest import Forest, Pairs, forest_of
 from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.kernels.vectors import prefetch16, prefetch32
 
@@ -40,8 +40,7 @@ def log_block(a: Forest, b: Forest, trees: Pairs, universe: int) -> Block:
     room = np.full(2 * universe * WIDTH + WIDTH, _ABSENT, np.uint16)
     start = -room.ctypes.data % 64 // 2  # a row in one cache line
     labels = room[start : start + 2 * universe * WIDTH].reshape(2, -1)
-    both = zip(a, b, strict=True)
-    forest = Forest(*(_stacked(first[trees.a], second[trees.b]) for first, second in both))
+    forest = forest_of([*map(a.tree, trees.a), *map(b.tree, trees.b)], a.steps)
     return Block(words, _step_together(forest, labels, words))
 
 
@@ -52,21 +51,14 @@ def unpacked(block: Block, places: Pairs, steps: int, leaves: Integers) -> tuple
     return events, crossing
 
 
-def _stacked(first: NDArray[np.integer], second: NDArray[np.integer]) -> NDArray[np.integer]:
-    if first.ndim == 2 and first.shape[1] != second.shape[1]:
-        width = max(first.shape[1], second.shape[1])
-        first, second = (np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in (first, second))
-    return np.concatenate([first, second])
-
-
 @kernel
 def _step_together(forest: Forest, labels: NDArray[np.uint16], words: Words) -> Integers:
     orders, lows, middles, highs, sizes = forest
     rows, columns, capacity = words.shape
     order, width, steps = orders.reshape(-1), np.uint64(orders.shape[1]), lows.shape[1]
-    for tree in range(rows + columns):
-        for leaf in orders[tree, : sizes[tree]]:
-            labels[int(tree >= rows), leaf * WIDTH + tree - rows * (tree >= rows)] = 0
+    for either in range(rows + columns):
+        for leaf in orders[either, : sizes[either]]:
+            labels[int(either >= rows), leaf * WIDTH + either - rows * (either >= rows)] = 0
     log, free = words.reshape(-1), np.arange(rows * columns).astype(np.uint64) * np.uint64(capacity)
     none, absent, spilled = lanes.filled(0), lanes.filled(_ABSENT), np.empty(3 * WIDTH, np.uint16)
     for half in range(2 * steps):
@@ -117,7 +109,8 @@ def _step_together(forest: Forest, labels: NDArray[np.uint16], words: Words) -> 
                     free[pair] += np.uint64(1)
                 label = following
                 live = lanes.differing(label, absent)
-    return (free.astype(np.int64) - np.arange(rows * columns) * capacity).reshape(rows, columns)
+    counts: Integers = free.astype(np.int64) - np.arange(rows * columns) * capacity
+    return counts.reshape(rows, columns)
 
 
 @kernel

@@ -10,9 +10,10 @@ from hsim_dist.kernels.compiling import Floats, Indices, kernel
 class Splits(NamedTuple):
     """Step s takes level s + 1 to level s + 2, and undoes linkage row n - 2 - s.
 
-    It parts `order[low[s]:middle[s]]`, which becomes cluster s + 1, from `order[middle[s]:high[s]]`,
-    which keeps its number. In a whole tree the first part is never the larger. After `restricted`
-    it may be, and either part may be empty. Deep steps that no level needs may be left off.
+    It parts `order[low[s]:middle[s]]`, which becomes cluster s + 1, from
+    `order[middle[s]:high[s]]`, which keeps its number. In a whole tree the first part is never the
+    larger. After `restricted` it may be, and either part may be empty. Deep steps that no level
+    needs may be left off.
     """
 
     order: Indices

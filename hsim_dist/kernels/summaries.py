@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.kernels.compiling import Floats, Indices, Integers, kernel
 
-# Rows of `moments`. Sums are taken about a level's first value, so that a small spread keeps its digits.
+# Rows of `moments`. Sums are about a level's first value, so a small spread keeps its digits.
 ORIGIN, SUM, SQUARES, LOWEST, HIGHEST = range(5)
 
 
@@ -56,7 +56,7 @@ def add_by_tree(curves: Floats, trees: Integers, sums: Floats, missing: Indices)
 
 
 def place(curves: Floats, rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
-    """Copy each curve to its row and column of `chunks`, whose first and last axes hold the levels."""
+    """Copy each curve to its row and column of `chunks`; its first and last axes are levels."""
     (_place_single if chunks.dtype == np.float32 else _place_double)(curves, rows, columns, chunks)
 
 

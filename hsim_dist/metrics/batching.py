@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from hsim_dist.kernels import dense, lockstep
+from hsim_dist.kernels.bit_counters import TREES
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.metrics.counts import Batch, DenseBatch, LockstepBatch, Side, SweptBatch
 
 # Values in a batch's widest array: many enough to hide Python, few enough to stay in cache.
@@ -25,14 +27,14 @@ def block_side(leaves: int) -> int:
     """Trees along a side of a lockstep block, or 0 where trees are too large for that kernel."""
     if leaves > lockstep.MAX_LEAVES:
         return 0
-    return lockstep.WIDTH // (1 if 8 * leaves * lockstep.WIDTH**2 <= _BLOCK_BYTES else 2)
+    return WIDTH // (1 if 8 * leaves * WIDTH**2 <= _BLOCK_BYTES else 2)
 
 
 def batches(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
     """The pairs, which come sorted by `a` and then by `b`, in the portions that suit a kernel."""
     clusters, leaves = a.forest.steps + 1, max(side.forest.order.shape[1] for side in (a, b))
     if prefers_dense(clusters, leaves):
-        order = np.argsort(pairs.b // dense.TREES, kind="stable")
+        order = np.argsort(pairs.b // TREES, kind="stable")
         for chosen in _portions(order, clusters**2 // 8):
             yield DenseBatch(a, b, _some(pairs, chosen))
         return

@@ -29,7 +29,7 @@ def fowlkes_mallows_z(batch: Batch) -> Floats:
 
 
 def _sums_of_squares(n: Integers, together: Integers, cubes: Integers) -> tuple[Floats, Floats]:
-    """The spread of "these two leaves are together": the part due to single leaves, and the rest."""
+    """The spread of "these two leaves are together": that due to single leaves, and the rest."""
     whole, partners = n * (n - 1) // 2, 2 * together
     mean_partners, remainder = np.divmod(partners, n)
     squared_partners = cubes - 2 * partners - n

@@ -1,7 +1,7 @@
 """A tree against fixed classes, on the kernels that compare two trees.
 
-The classes are a second tree that does all its splitting first, while the real tree waits with empty
-steps. From then on only the real tree splits.
+The classes are a second tree that does all its splitting first, while the real tree waits with
+empty steps. From then on only the real tree splits.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from hsim_dist.metrics.table import METRICS
 def scores_against_classes(
     trees: Sequence[Splits], classes: Integers, levels: Integers, metrics: Sequence[str]
 ) -> dict[str, Floats]:
-    """A curve for each tree. `classes` has a number for each leaf, negative where it has no class."""
+    """A curve for each tree. `classes` has a number for each leaf, negative for no class."""
     fixed = _peeling(classes)
     wait, steps = len(fixed.low), len(fixed.low) + int(levels[-1]) - 1
     *forests, universe = renumbered(

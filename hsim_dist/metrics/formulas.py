@@ -1,8 +1,8 @@
 """Scores from sums. Each formula is written for one level; `compiled` runs it over a batch.
 
 The pair-counting formulas get N, T, P and Q. The information formulas get the leaves and the sums
-of x log x: over the whole, the cells, and the clusters of each side. Where a formula would be 0 / 0,
-the value is scikit-learn's.
+of x log x: over the whole, the cells, and the clusters of each side. Where a formula would be
+0 / 0, the value is scikit-learn's.
 """
 
 import math

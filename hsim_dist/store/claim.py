@@ -43,8 +43,8 @@ class Claim:
     token: str
 
     def put(self, key: str, data: bytes) -> None:
-        # In a folder the fence is exact: a write is a rename out of this run's staging folder, which
-        # the next run removes first. Elsewhere it is a check just before the write.
+        # In a folder the fence is exact: a write is a rename out of this run's staging folder,
+        # which the next run removes first. Elsewhere it is a check just before the write.
         if not isinstance(self.location, Folder):
             self.confirm()
         try:

@@ -1,7 +1,7 @@
 """A part of an ensemble: the trees of one write, laid end to end in arrays that never change.
 
-A tree of n leaves takes n rows of `merges`, `heights` and `leaves`; the first two leave its last row
-unused. The part's `index` is JSON that says where each tree starts.
+A tree of n leaves takes n rows of `merges`, `heights` and `leaves`; the first two leave its last
+row unused. The part's `index` is JSON that says where each tree starts.
 """
 
 import hashlib

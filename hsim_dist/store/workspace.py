@@ -32,7 +32,7 @@ class Workspace:
         self._written: dict[str, int] = {}
 
     def write(self, array: Array, index: Sequence[int], block: NDArray[Any]) -> None:
-        """Write one whole chunk. A task may run twice, so it must write the same bytes each time."""
+        """Write one whole chunk. A task may run twice, and must then write the same bytes."""
         data = array.encode(block)
         self.claim.put(array.key(index), data)
         self._written[array.key(index)] = checksum_of(data)
@@ -84,7 +84,7 @@ class Workspace:
         self.location.delete(TREE_DIGESTS)
 
     def tidy(self, spare_receipts: Iterable[str]) -> None:
-        """After the last task: drop the receipts of an earlier, smaller plan and the shared record."""
+        """After the last task: drop an earlier, smaller plan's receipts and the shared record."""
         self.claim.confirm()
         for task in spare_receipts:
             self.location.delete(receipt_key(task))

@@ -54,8 +54,8 @@ class LeafIndex:
         self._refuse_mixing(False, who)
         if self._positions not in (0, count):
             raise InputError(
-                f"{who} has {count:,} leaves and the other trees {self._positions:,}. Without names "
-                "nothing says which leaves they share: give names with leaves= or --leaves."
+                f"{who} has {count:,} leaves and the other trees {self._positions:,}. Without "
+                "names nothing says which they share: give names with leaves= or --leaves."
             )
         self._positions = count
         return np.arange(count, dtype=np.uint32)

@@ -16,7 +16,7 @@ _FORMS = "Write 'all', a range such as 2-50, a list such as 2,3,5-8, or log:100.
 
 
 def resolve_levels(levels: Levels, leaves: int) -> Integers:
-    """The distinct levels that `levels` stands for, ascending, where the smallest tree has `leaves`."""
+    """The distinct levels, ascending, for trees of which the smallest has `leaves`."""
     if isinstance(levels, str):
         text = levels.strip().lower()
         if text == "all":

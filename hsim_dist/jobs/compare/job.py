@@ -45,8 +45,8 @@ _ROLES = ("trees", "against")
 def compare(trees: Any, out: StoreLike | None = None, **options: Any) -> xr.Dataset:
     """Compare every pair of trees at every level asked for.
 
-    Called again with the same output, it carries on from the finished tiles, and takes in trees that
-    were appended since.
+    Called again with the same output, it carries on from the finished tiles, and takes in trees
+    that were appended since.
 
     Parameters
     ----------

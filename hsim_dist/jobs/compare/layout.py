@@ -24,7 +24,7 @@ _TASK_SECONDS, _WRITE_SECONDS_PER_BYTE = 0.01, 1.5e-9
 
 @dataclass(frozen=True)
 class Layout:
-    """Side 0 has the trees of `tree_a`. Side 1 has those of `tree_b`: the same, unless `against`."""
+    """Side 0 has the trees of `tree_a`, side 1 those of `tree_b`: the same, unless `against`."""
 
     metrics: tuple[str, ...]
     dtype: str

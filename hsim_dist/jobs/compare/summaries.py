@@ -56,7 +56,7 @@ class TileSummary:
         self._diagonal, self._copies = diagonal, 1
 
     def add(self, pairs: Pairs, curves: Floats, swapped: Floats | None) -> None:
-        """`swapped` is for the mirror image, if there is one: `curves` itself where they are equal."""
+        """`swapped` is for the mirror image, if any; for a symmetric metric it is `curves`."""
         itself = (pairs.a == pairs.b) & self._diagonal
         rows, columns = np.where(itself, -1, pairs.a), np.where(itself, -1, pairs.b)
         sums.add_moments(curves, rows, self._moments)

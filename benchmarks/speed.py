@@ -1,0 +1,243 @@
+"""The speed of `compare`, as ratios to the yardstick in the same run.
+
+    python benchmarks/speed.py [SECTION ...] [--small]
+
+Run it on an idle machine. It needs about 6 GB in the temporary folder and a quarter of an hour.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import timing
+import yardstick
+from distributed import Client, LocalCluster
+
+import hsim_dist as hs
+from hsim_dist.kernels import events, sweep
+from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
+from hsim_dist.kernels.splits import splits_of
+
+TOP = 50
+THREE_METRICS = ["adjusted_rand", "nmi", "purity"]
+
+
+class Bench:
+    def __init__(self, folder, small):
+        self.folder, self.out, self.small = folder, folder / "result", small
+        self.leaves, self.repeats = (400, 1) if small else (10_000, 3)
+        self.linkages = cache(
+            lambda trees: yardstick.ward_like_ensemble(self.leaves, self.count(trees))
+        )
+
+    def count(self, trees):
+        return max(trees // 100, 12) if self.small else trees
+
+    def store(self, name, trees):
+        if not (self.folder / name).exists():
+            hs.write_ensemble(self.folder / name, trees)
+        return self.folder / name
+
+    def similar(self, trees):
+        return self.store(f"similar-{trees}", self.linkages(trees))
+
+    def seconds(self, store, max_k, **options):
+        return timing.timed_job(store, self.out, levels=levels(max_k), **options)[0]
+
+    def against_yardstick(self, name, linkages, max_k, repeats, **options):
+        """The median ratio, each run set against a yardstick taken just before it."""
+        store, runs = self.store(name, linkages), []
+        for _ in range(repeats):
+            base = yardstick.seconds_for_all_pairs(linkages, max_k)
+            seconds, peak = timing.timed_job(store, self.out, levels=levels(max_k), **options)
+            runs.append((seconds / base, seconds, base, peak))
+        ratio, seconds, base, peak = sorted(runs)[len(runs) // 2]
+        size = timing.folder_bytes(self.out) / (len(linkages) * (len(linkages) - 1) / 2)
+        print(
+            f"{name}, levels {levels(max_k)} {options or ''}: {seconds:.2f} s, "
+            f"yardstick {base:.2f} s, "
+            f"ratio {ratio:.2f} ({min(runs)[0]:.2f} to {max(runs)[0]:.2f}); "
+            f"peak {peak / 1e6:.0f} MB; {size:,.0f} bytes a pair"
+        )
+
+    def ratio(self, title, first, second):
+        runs = sorted((b / a, a, b) for a, b in ((first(), second()) for _ in range(self.repeats)))
+        ratio, a, b = runs[len(runs) // 2]
+        print(
+            f"{title}: {b:.3g} s against {a:.3g} s, "
+            f"ratio {ratio:.2f} ({runs[0][0]:.2f} to {runs[-1][0]:.2f})"
+        )
+
+
+def levels(max_k):
+    return f"2-{max_k}" if max_k else "all"
+
+
+def jobs(bench):
+    for trees, max_k in [(256, None), (2000, TOP)]:
+        bench.against_yardstick(f"similar-{trees}", bench.linkages(trees), max_k, bench.repeats)
+        result, last = hs.open_result(bench.out).adjusted_rand, bench.count(trees) - 1
+        level = timing.median_seconds(lambda r=result: r.sel(k=10).values, 3)
+        curve = timing.median_seconds(lambda r=result, last=last: r[:, 1, last].values, 3)
+        print(f"  reading one level: {level * 1e3:.0f} ms; one pair's curve: {curve * 1e3:.0f} ms")
+
+
+def scale(bench):
+    bench.against_yardstick("similar-10000", bench.linkages(10_000), TOP, 1, summary_only=True)
+
+
+def metrics(bench):
+    for trees, max_k in [(1000, TOP), (96, None)]:
+        store = bench.similar(trees)
+        bench.ratio(
+            f"three metrics against one, {trees} trees, levels {levels(max_k)}, summary_only",
+            lambda s=store, k=max_k: bench.seconds(s, k, summary_only=True),
+            lambda s=store, k=max_k: bench.seconds(s, k, summary_only=True, metrics=THREE_METRICS),
+        )
+
+
+def subsamples(bench):
+    rng, drawn = np.random.default_rng(0), bench.leaves * 4 // 5
+    for trees, max_k in [(1000, TOP), (128, None)]:
+        linkages = yardstick.ward_like_ensemble(drawn, bench.count(trees))
+        names = (np.sort(rng.choice(bench.leaves, drawn, replace=False)) for _ in linkages)
+        different = bench.store(f"different-{trees}", map(hs.Tree, linkages, names))
+        same = bench.store(f"same-{trees}", linkages)
+        bench.ratio(
+            f"80% subsamples against one leaf set, {trees} trees, levels {levels(max_k)}",
+            lambda s=same, k=max_k: bench.seconds(s, k),
+            lambda s=different, k=max_k: bench.seconds(s, k),
+        )
+
+
+def workers(bench):
+    for processes in (False, True):
+        store = bench.similar(2000)
+        bench.ratio(
+            f"1 worker against 2, {processes=}, 2000 trees, levels 2-{TOP}",
+            lambda s=store, p=processes: bench.seconds(s, TOP, workers=2, processes=p),
+            lambda s=store, p=processes: bench.seconds(s, TOP, workers=1, processes=p),
+        )
+
+
+def append(bench):
+    linkages, store = bench.linkages(1010), bench.folder / "growing"
+    old = len(linkages) * 100 // 101
+
+    def full():
+        hs.write_ensemble(store, linkages[:old], overwrite=True)
+        return bench.seconds(store, TOP)
+
+    def extension():
+        hs.write_ensemble(store, linkages[old:], append=True)
+        return bench.seconds(store, TOP, fresh=False)
+
+    bench.ratio("extending 1000 trees by 10 against the full run", full, extension)
+
+
+def shapes(bench):
+    """Clustering is slow, so 16 real trees are repeated: a pair's cost does not depend on that."""
+    kinds = {
+        "unrelated": timing.unrelated(bench.leaves, 16),
+        "chains": timing.chains(bench.leaves, 16),
+        **{
+            method: timing.clustered(method, bench.leaves, 16)
+            for method in ("ward", "average", "single")
+        },
+    }
+    for name, linkages in kinds.items():
+        for trees, max_k in [(128, None), (1024, TOP)]:
+            repeated = linkages[np.arange(bench.count(trees)) % 16]
+            bench.against_yardstick(f"{name}-{trees}", repeated, max_k, 1)
+            shutil.rmtree(bench.folder / f"{name}-{trees}")
+
+
+def pairs(bench):
+    two, large = bench.linkages(256)[:2], 100 * bench.leaves
+    bench.ratio(
+        "similarity_metrics with validation against the yardstick's pair",
+        lambda: yardstick.seconds_for_all_pairs(two),
+        lambda: timing.median_seconds(lambda: hs.similarity_metrics(*two).adjusted_rand(), 50),
+    )
+    huge = yardstick.ward_like_ensemble(large, 2)
+    forests = [forest_of([splits_of(hs.Tree(linkage).linkage)], large - 1) for linkage in huge]
+
+    def kernel():
+        a, b, universe = renumbered(*forests)
+        log, _ = sweep.sweep(a, b, Pairs(*np.zeros((2, 1), np.int64)), universe)
+        events.pairs_together(log, np.arange(1, large + 1))
+
+    bench.ratio(
+        f"the kernel on one pair of {large:,} leaves against the yardstick's",
+        lambda: yardstick.seconds_for_all_pairs(huge),
+        lambda: timing.median_seconds(kernel),
+    )
+    for shape in ("balanced", "chains"):
+        peak = timing.in_new_process(timing.pair_of_million, shape, large)
+        print(f"one pair of {large:,} leaves, {shape}: peak {peak / 1e6:.0f} MB")
+
+
+def commands(bench):
+    configs = shutil.copytree(Path(__file__).parent.parent / "configs", bench.folder / "configs")
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(bench.folder / "numba")}
+
+    def seconds(*arguments):
+        shutil.rmtree(bench.folder / "output", ignore_errors=True)
+        started = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "hsim_dist", *arguments],
+            env=environment,
+            capture_output=True,
+            check=True,
+        )
+        return time.perf_counter() - started
+
+    print(f"quickstart with nothing compiled: {seconds('run', configs / 'quickstart.toml'):.1f} s")
+    for arguments in (["run", configs / "quickstart.toml"], ["--help"], ["compare", "--help"]):
+        print(
+            f"hsim {arguments[0]}: {statistics.median(seconds(*arguments) for _ in range(3)):.2f} s"
+        )
+    many = bench.store("many", [timing.chains(100, 1)[0]] * bench.count(100_000))
+    planning = seconds("compare", many, "-o", bench.out, "--dry-run", "--overwrite")
+    print(f"dry run of {bench.count(100_000):,} trees: {planning:.1f} s")
+
+
+def tasks(bench):
+    """What one task costs the process that holds the driver and the scheduler."""
+    store = bench.store("tiny", timing.chains(10, bench.count(120)))
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        hs.compare(store, client=client, progress=False)
+        count, started = int(hs.compare(store, tile=2, dry_run=True).tasks), time.process_time()
+        hs.compare(store, bench.out, client=client, tile=2, overwrite=True, progress=False)
+        each = (time.process_time() - started) / count
+        print(f"driver and scheduler: {each * 1e3:.1f} ms of CPU a task")
+
+
+SECTIONS = {
+    f.__name__: f
+    for f in (jobs, append, pairs, metrics, subsamples, workers, shapes, commands, tasks, scale)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--small", action="store_true", help="tiny sizes, to check the script")
+    given = parser.parse_args()
+    timing.describe_machine()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), given.small)
+        for section in given.sections or SECTIONS:
+            SECTIONS[section](bench)
+            sys.stdout.flush()

@@ -1,0 +1,106 @@
+"""What the benchmarks share: trees, and timing a job in a process of its own."""
+
+import multiprocessing
+import os
+import platform
+import shutil
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import fastcluster
+import numpy as np
+import yardstick
+
+import hsim_dist as hs
+
+
+def describe_machine():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next(
+        (line.split(": ")[1] for line in lines if "model name" in line), platform.machine()
+    )
+    print(f"{model}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}")
+
+
+def median_seconds(function, repeats=5):
+    function()
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes():
+    """Of this process. `getrusage` would count the parent's peak from before the fork."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+
+
+def timed_job(store, out, fresh=True, **options):
+    """Seconds for the whole call, store to store, with the kernels loaded; and peak memory."""
+    if fresh:
+        shutil.rmtree(out, ignore_errors=True)
+    os.sync()  # or the last job's writing would be charged to this one
+    return in_new_process(_timed_job, store, out, {"workers": 2, "progress": False, **options})
+
+
+def _timed_job(store, out, options):
+    hs.compare(hs.open_ensemble(store)[:32], **options | {"processes": False})
+    started = time.perf_counter()
+    hs.compare(store, out, **options)
+    return time.perf_counter() - started, peak_bytes()
+
+
+def pair_of_million(shape, leaves):
+    pair = chains(leaves, 2) if shape == "chains" else yardstick.ward_like_ensemble(leaves, 2)
+    assert len(hs.similarity_metrics(*pair).adjusted_rand()) == leaves - 2
+    return peak_bytes()
+
+
+def chains(leaves, trees):
+    rng, linkages = np.random.default_rng(0), np.empty((trees, leaves - 1, 4))
+    for linkage in linkages:
+        order, rows = rng.permutation(leaves), np.arange(leaves - 1)
+        linkage[:] = np.column_stack([order[1:], leaves + rows - 1, rows + 1, rows + 2])
+        linkage[0, 1] = order[0]
+    return linkages
+
+
+def unrelated(leaves, trees):
+    return np.concatenate(
+        [
+            shuffled(linkage, seed)[None]
+            for seed, linkage in enumerate(yardstick.ward_like_ensemble(leaves, trees))
+        ]
+    )
+
+
+def shuffled(linkage, seed):
+    leaves = len(linkage) + 1
+    nodes = np.r_[np.random.default_rng(seed).permutation(leaves), leaves : 2 * leaves - 1]
+    return np.column_stack([nodes[linkage[:, :2].astype(int)], linkage[:, 2:]])
+
+
+def clustered(method, leaves, trees):
+    """Real trees of ten blobs in five dimensions, with fresh noise for each tree."""
+    rng = np.random.default_rng(0)
+    points = 3 * rng.normal(size=(10, 5))[rng.integers(10, size=leaves)] + rng.normal(
+        size=(leaves, 5)
+    )
+    cluster = fastcluster.linkage if method == "average" else fastcluster.linkage_vector
+    return np.stack(
+        [cluster(points + rng.normal(0, 0.1, points.shape), method) for _ in range(trees)]
+    )
+
+
+def folder_bytes(folder):
+    return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())

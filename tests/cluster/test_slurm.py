@@ -1,0 +1,65 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hsim_dist as hs
+from tests import samples
+from tests.running import hsim, receipts, wait_until
+from tests.test_compare import assert_same_result
+
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("slurm")]
+
+
+def queued_jobs():
+    return subprocess.check_output(["squeue", "--noheader", "--format=%i"], text=True).split()
+
+
+@pytest.fixture
+def job_file(tmp_path):
+    hs.write_ensemble(tmp_path / "trees", samples.forest(80, 30))
+
+    def write(cluster):
+        file = tmp_path / "job.toml"
+        file.write_text(
+            '[compare]\ntrees = "trees"\nout = "result"\ntile = 2\n'
+            '[cluster]\nbatch = "slurm"\nmemory = "1GB"\nhost = "127.0.0.1"\n'
+            f'log_directory = "logs"\n{cluster}'
+        )
+        return file
+
+    return write
+
+
+def test_cancelled_jobs_are_replaced_and_none_is_left(job_file, tmp_path, processes):
+    driver = processes.hsim("run", job_file("jobs = 2"))
+    wait_until(lambda: receipts(tmp_path / "result") or driver.poll())
+    subprocess.run(["scancel", "--signal=KILL", "--full", *queued_jobs()], check=True)
+    assert driver.wait(150) == 0, driver.log.read_text()
+    assert len(list(tmp_path.glob("logs/*.err"))) > 2
+    assert_same_result(hs.open_result(tmp_path / "result"), hs.compare(tmp_path / "trees"))
+    wait_until(lambda: not queued_jobs())
+
+
+def test_waiting_in_the_queue_has_a_limit_of_its_own(job_file):
+    held = job_file('directives = ["--hold"]\ntimeout = 3\nqueue_timeout = 7')
+    assert "No worker came from the batch queue in 7 s" in hsim("run", held, code=1).stderr
+    wait_until(lambda: not queued_jobs())
+
+
+def test_a_job_that_slurm_refuses_is_explained(job_file):
+    assert "invalid partition" in hsim("run", job_file('queue = "absent"'), code=1).stderr
+
+
+def test_the_nightly_batch_script(tmp_path):
+    folder = shutil.copytree(samples.ROOT / "workflows/nightly", tmp_path / "nightly")
+    (folder / "incoming").mkdir()
+    for night in range(2):
+        np.save(folder / f"incoming/night{night}.npy", samples.linkage(60, night))
+        exported = f"--export=ALL,HSIM={Path(sys.executable).with_name('hsim')}"
+        command = ["sbatch", "--wait", "--cpus-per-task=1", "--mem=1G", exported, "nightly.sbatch"]
+        subprocess.run(command, cwd=folder, check=True)
+    assert hs.open_result(folder / "comparison.zarr").tree_a.values.tolist() == ["night0", "night1"]
