@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import hsim_dist as hs
 from hsim_dist.cli.job_file import read_job_file, run_job_file
 from hsim_dist.cli.main import hsim as command
-from hsim_dist.engine.clusters import BatchCluster
+from hsim_dist.engine.batch import BatchCluster
 from tests import oracle, samples
 from tests.running import HSIM, contents, hsim
 

@@ -34,7 +34,7 @@ def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
     dry_run = RunOptions.checked(overrides).dry_run
     cluster = None
     if job.batch and not dry_run:
-        from hsim_dist.engine.clusters import BatchCluster
+        from hsim_dist.engine.batch import BatchCluster
 
         cluster = BatchCluster(job.batch)
     with closing(cluster) if cluster else nullcontext():

@@ -2,23 +2,25 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import dask
 from dask.system import cpu_count
 from distributed import Client, LocalCluster
 
-from hsim_dist.engine.options import BatchOptions, RunOptions
-from hsim_dist.engine.waiting import in_background
+from hsim_dist.engine.batch import BatchCluster
+from hsim_dist.engine.connection import (
+    HTTP_ON_LOOPBACK,
+    LOOPBACK,
+    Connection,
+    close_quickly,
+    in_background,
+)
+from hsim_dist.engine.options import RunOptions
 from hsim_dist.errors import InputError, JobError
 
-LOOPBACK = "127.0.0.1"
-# Without its own address, Dask's HTTP server listens on every interface.
-_HTTP_ON_LOOPBACK = f"{LOOPBACK}:0"
-_CONNECT_SECONDS, _CLOSE_SECONDS = 30, 3
+_CONNECT_SECONDS = 30
 _EMBEDDED_SETTINGS = {
     # Each of these would take the GIL from the workers' threads many times a second.
     "distributed.worker.profile.enabled": False,
@@ -29,14 +31,6 @@ _EMBEDDED_SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.scheduler.worker-ttl": None,
 }
-
-
-@dataclass(frozen=True)
-class Connection:
-    client: Client
-    # Whether having no workers means waiting in a batch queue.
-    queued: bool = False
-    keep_up: Callable[[], None] = lambda: None
 
 
 def available_cpus() -> int:
@@ -74,68 +68,10 @@ def connect(options: RunOptions, workers: int) -> Iterator[Connection]:
         try:
             yield Connection(client)
         finally:
-            _close(client)
+            close_quickly(client)
     else:
         with _embedded(workers, options.processes) as client:
             yield Connection(client)
-
-
-class BatchCluster:
-    """Workers from a batch system. Jobs are submitted only once there is work to do."""
-
-    def __init__(self, options: BatchOptions) -> None:
-        try:
-            import dask_jobqueue
-        except ImportError:
-            raise InputError("batch needs dask-jobqueue: install the jobqueue extra.") from None
-        self._options = options
-        self._connection: Connection | None = None
-        self._kind = getattr(dask_jobqueue, f"{options.batch.upper()}Cluster")
-
-    def settings(self) -> dict[str, Any]:
-        options = self._options
-        address = {"host": options.host} if options.host else {}
-        account = {"account" if options.batch in ("slurm", "pbs") else "project": options.account}
-        worker_flags = ["--no-dashboard", "--dashboard-address", _HTTP_ON_LOOPBACK]
-        return {
-            **options.model_dump(include={"cores", "memory", "walltime", "queue", "interface"}),
-            **account,
-            "processes": options.cores,
-            "job_extra_directives": options.directives,
-            "job_script_prologue": options.prologue,
-            "log_directory": options.log_directory,
-            "worker_extra_args": worker_flags,
-            "scheduler_options": {
-                **address,
-                "dashboard": False,
-                "dashboard_address": _HTTP_ON_LOOPBACK,
-            },
-            "silence_logs": logging.CRITICAL,
-        }
-
-    def connection(self) -> Connection:
-        if self._connection is None:
-            try:
-                self._cluster = self._kind(**self.settings())
-            except (ValueError, RuntimeError) as error:
-                raise InputError(f"The [cluster] table cannot be used: {error}") from error
-            client = Client(self._cluster, set_as_default=False)
-            self._connection = Connection(client, queued=True, keep_up=self._keep_up)
-        return self._connection
-
-    def close(self) -> None:
-        if self._connection is not None:
-            with suppress(Exception):
-                in_background(self._cluster.close).result(_CONNECT_SECONDS)
-            _close(self._connection.client)
-
-    def _keep_up(self) -> None:
-        """Submit the jobs that are lacking: a pre-empted one is not replaced until asked for."""
-        self._cluster.scale(jobs=self._options.jobs)
-        try:
-            self._cluster.sync(self._cluster._correct_state)
-        except (RuntimeError, OSError) as error:
-            raise JobError(f"Could not submit a {self._options.batch} job: {error}") from error
 
 
 def _join(address: str, seconds: float) -> Client:
@@ -157,7 +93,7 @@ def _embedded(workers: int, processes: bool) -> Iterator[Client]:
             processes=processes,
             host=LOOPBACK,
             protocol="tcp://",
-            dashboard_address=_HTTP_ON_LOOPBACK,
+            dashboard_address=HTTP_ON_LOOPBACK,
             worker_dashboard_address=None,
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,  # the plan has checked memory; Dask would pause on the caller's data
@@ -167,10 +103,4 @@ def _embedded(workers: int, processes: bool) -> Iterator[Client]:
     try:
         yield client
     finally:
-        _close(client, cluster)
-
-
-def _close(*things: Any) -> None:
-    for thing in things:
-        with suppress(Exception):
-            in_background(thing.close).result(_CLOSE_SECONDS)
+        close_quickly(client, cluster)

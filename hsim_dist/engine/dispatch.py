@@ -13,9 +13,8 @@ from typing import Any
 from distributed import Future, KilledWorker, Worker
 
 from hsim_dist.engine import worker
-from hsim_dist.engine.clusters import Connection
+from hsim_dist.engine.connection import Connection, in_background
 from hsim_dist.engine.tasks import Task
-from hsim_dist.engine.waiting import in_background
 from hsim_dist.errors import HsimError, JobError
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.workspace import Workspace

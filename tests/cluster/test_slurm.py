@@ -26,7 +26,7 @@ def job_file(tmp_path):
         file = tmp_path / "job.toml"
         file.write_text(
             '[compare]\ntrees = "trees"\nout = "result"\ntile = 2\n'
-            '[cluster]\nbatch = "slurm"\nmemory = "1GB"\nhost = "127.0.0.1"\n'
+            '[cluster]\nbatch = "slurm"\nmemory = "1500MB"\nhost = "127.0.0.1"\n'
             f'log_directory = "logs"\n{cluster}'
         )
         return file
@@ -34,12 +34,14 @@ def job_file(tmp_path):
     return write
 
 
-def test_cancelled_jobs_are_replaced_and_none_is_left(job_file, tmp_path, processes):
-    driver = processes.hsim("run", job_file("jobs = 2"))
+@pytest.mark.parametrize("shape", ["jobs = 2", "cores = 2"])
+def test_cancelled_jobs_are_replaced_and_none_is_left(job_file, tmp_path, processes, shape):
+    driver = processes.hsim("run", job_file(shape))
     wait_until(lambda: receipts(tmp_path / "result") or driver.poll())
-    subprocess.run(["scancel", "--signal=KILL", "--full", *queued_jobs()], check=True)
+    cancelled = queued_jobs()
+    subprocess.run(["scancel", "--signal=KILL", "--full", *cancelled], check=True)
     assert driver.wait(150) == 0, driver.log.read_text()
-    assert len(list(tmp_path.glob("logs/*.err"))) > 2
+    assert len(list(tmp_path.glob("logs/*.err"))) > len(cancelled)
     assert_same_result(hs.open_result(tmp_path / "result"), hs.compare(tmp_path / "trees"))
     wait_until(lambda: not queued_jobs())
 
