@@ -65,22 +65,23 @@ def test_result_equals_the_oracle(share):
         assert_summaries_fit_the_matrix(result, metric)
 
 
-@settings(max_examples=12)
+@settings(max_examples=20)
 @given(
     count=st.integers(1, 19),
     leaves=st.sampled_from([3, 40, 700]),
     share=st.sampled_from([1, 0.8]),
     levels=st.sampled_from(["all", "log:5", "2"]),
     tile=st.sampled_from([2, 5, 9, 32]),
+    metrics=st.sampled_from([SOME[:3], ["jaccard", "fowlkes_mallows_z"]]),
 )
-def test_any_tiling_gives_the_bits_of_single_pairs(count, leaves, share, levels, tile):
+def test_any_tiling_gives_the_bits_of_single_pairs(count, leaves, share, levels, tile, metrics):
     trees = samples.forest(count, leaves, seed=tile, share=share if leaves > 3 else 1)
-    result = hs.compare(trees, metrics=SOME[:3], levels=levels, dtype="float64", tile=tile)
+    result = hs.compare(trees, metrics=metrics, levels=levels, dtype="float64", tile=tile)
     for (i, a), (j, b) in itertools.product(enumerate(trees), repeat=2):
         pair = hs.similarity_metrics(a, b, levels=levels)
-        for metric in SOME[:3]:
+        for metric in metrics:
             assert_array_equal(result[metric].values[::-1, i, j], getattr(pair, metric)())
-    assert_summaries_fit_the_matrix(result, "purity")
+    assert_summaries_fit_the_matrix(result, metrics[-1])
 
 
 def test_against_and_summary_only_agree_with_all_pairs():
@@ -138,7 +139,7 @@ def test_append_computes_only_the_new_pairs(tmp_path, monkeypatch, options):
     hs.compare(hs.write_ensemble(store, trees[:5]), out, **options)
     count_pairs = tiles.batches
     monkeypatch.setattr(
-        tiles, "batches", lambda a, b, p: computed.append(len(p.a)) or count_pairs(a, b, p)
+        tiles, "batches", lambda *given: computed.append(len(given[2].a)) or count_pairs(*given)
     )
     for added in (trees[5:6], trees[6:]):
         result = hs.compare(hs.write_ensemble(store, added, append=True), out, **options)

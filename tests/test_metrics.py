@@ -201,6 +201,11 @@ def test_all_kernel_forms_give_the_same_counts(share, deepest):
     forms = [counts.LockstepBatch(a, b, pairs, block, pairs)]
     forms += [counts.DenseBatch(a, b, pairs)] * (deepest <= dense.MAX_CLUSTERS)
 
+    if deepest <= dense.MAX_CLUSTERS:
+        quick, logged = counts.DensePairsBatch(a, b, pairs), forms[-1]
+        for found, expected in zip(quick.leaf_pairs[:4], logged.leaf_pairs[:4], strict=True):
+            assert_array_equal(found, expected)
+
     def all_counts(batch):
         return [*batch.leaf_pairs[:4], *batch.xlogx[:4], *map(batch.largest_cells, (0, 1))]
 

@@ -8,12 +8,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from hsim_dist.kernels.vectors import VectorType, operation, vector_at
 
 TREES = PLANES = 8
 # The last of the 64 counters takes the leaves that are not to be counted.
 LABELS = 63
+# Cells of a table that one operation takes.
+SPAN = 64
+_SPAN, _CELLS, _COUNTS = VectorType(SPAN, 32).llvm, types.uint32[::1], VectorType(SPAN, 8)
 _WORDS, _STORED = VectorType(TREES, 64), types.uint64[::1]
 
 
@@ -41,10 +45,10 @@ def store_plane(builder: Any, data: Any, plane: Any, words: Any) -> None:
     builder.store(counted, vector_at(builder, data, start, _WORDS.llvm), align=8)
 
 
-@operation(VectorType(64, 8), _STORED, types.uint64)
+@operation(_COUNTS, _STORED, types.uint64)
 def counts_of(builder: Any, data: Any, tree: Any) -> Any:
     """One tree's counters, from the stored planes."""
-    counts = VectorType(64, 8).llvm(None)
+    counts = _COUNTS.llvm(None)
     for plane in reversed(range(PLANES)):
         word = builder.load(builder.gep(data, [builder.add(tree, tree.type(plane * TREES))]))
         bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
@@ -53,11 +57,42 @@ def counts_of(builder: Any, data: Any, tree: Any) -> Any:
     return counts
 
 
-@operation(types.void, types.uint32[::1], types.uint64, VectorType(64, 8))
+def _span(builder: Any, data: Any, start: Any) -> Any:
+    return builder.load(vector_at(builder, data, start, _SPAN), align=4)
+
+
+def _increase(builder: Any, data: Any, start: Any, amounts: Any) -> None:
+    total = builder.add(_span(builder, data, start), amounts)
+    builder.store(total, vector_at(builder, data, start, _SPAN), align=4)
+
+
+@operation(types.void, _CELLS, types.uint64, _COUNTS)
 def add_to(builder: Any, data: Any, start: Any, counts: Any) -> None:
-    """Touches 64 elements."""
-    wide = VectorType(64, 32).llvm
-    target = vector_at(builder, data, start, wide)
-    builder.store(
-        builder.add(builder.load(target, align=4), builder.zext(counts, wide)), target, align=4
+    _increase(builder, data, start, builder.zext(counts, _SPAN))
+
+
+@operation(types.void, _CELLS, types.uint64, types.uint64)
+def add_span(builder: Any, data: Any, target: Any, source: Any) -> None:
+    _increase(builder, data, target, _span(builder, data, source))
+
+
+@operation(types.uint64, _CELLS, types.uint64, types.uint64)
+def both_filled(builder: Any, data: Any, first: Any, second: Any) -> Any:
+    """A bit for each place at which neither span is zero."""
+    spans = (_span(builder, data, start) for start in (first, second))
+    filled = (builder.icmp_unsigned("!=", span, _SPAN(None)) for span in spans)
+    return builder.bitcast(builder.and_(*filled), ir.IntType(SPAN))
+
+
+@operation(types.uint64, _CELLS, types.uint64, types.uint64)
+def span_product(builder: Any, data: Any, first: Any, second: Any) -> Any:
+    """The dot product of two spans."""
+    wide = VectorType(SPAN, 64).llvm
+    products = builder.mul(
+        *(builder.zext(_span(builder, data, at), wide) for at in (first, second))
     )
+    kind = ir.FunctionType(wide.element, [wide])
+    total = cgutils.get_or_insert_function(
+        builder.module, kind, f"llvm.vector.reduce.add.v{SPAN}i64"
+    )
+    return builder.call(total, [products])

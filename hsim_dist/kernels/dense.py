@@ -8,17 +8,22 @@ from numpy.typing import NDArray
 from hsim_dist.kernels.bit_counters import (
     LABELS,
     PLANES,
+    SPAN,
     TREES,
+    add_span,
     add_to,
+    both_filled,
     carry,
     counts_of,
     odd,
     one_hot,
+    span_product,
     store_plane,
 )
 from hsim_dist.kernels.compiling import Indices, Integers, kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Clusters, Pairs
+from hsim_dist.kernels.vectors import lowest_bit
 
 MAX_CLUSTERS = 4 * LABELS
 
@@ -27,18 +32,21 @@ Words = NDArray[np.uint64]
 _ALL_UNCOUNTED = np.uint64(int.from_bytes(bytes([LABELS] * TREES)))
 # The counters hold 255, and leaves come eight at a time.
 _RUN = 248
-# An event is one word while the table is merged: crossing (8 bits), went (24), stayed (32).
-_CROSSING, _WENT = np.uint64(56), np.uint64(32)
 
 
-class Merged(NamedTuple):
-    """For each pair: its log, and the other side's cluster that each event lies in.
+class Counting(NamedTuple):
+    """One count serves TREES pairs if they come sorted by `b // TREES`, `a` and `b`."""
 
-    `totals` and `largest` hold, by side, pair and last cluster, its leaves and its largest cell.
-    """
+    order_a: Indices
+    a: Clusters
+    packed_b: Words
+    parent_b: Indices
+    pairs: Pairs
 
-    events: Events
-    crossing: Indices
+
+class Lines(NamedTuple):
+    """By side, pair and last cluster: its leaves, and its largest cell."""
+
     totals: Indices
     largest: Indices
 
@@ -52,16 +60,23 @@ def packed_labels(clusters: Clusters) -> Words:
     return packed
 
 
-def merge_tables(
-    order_a: Indices, a: Clusters, packed_b: Words, parent_b: Indices, pairs: Pairs
-) -> Merged:
-    """One count serves TREES pairs if they come sorted by `b // TREES`, `a` and `b`."""
-    count, k = len(pairs.a), a.parent.shape[1]
-    events, crossing = blank_log(np.empty(count, np.int64), k - 1, min(k * k, order_a.shape[1]))
-    totals, largest = np.empty((2, 2, count, k), np.uint32)
-    merged = Merged(events, crossing, totals, largest)
-    _count_and_merge(order_a, a, packed_b, parent_b, pairs, merged)
-    return merged
+def log_merges(job: Counting) -> tuple[Events, Indices, Lines]:
+    """Each pair's log, and the other side's cluster that each event lies in."""
+    count, k = len(job.pairs.a), job.a.parent.shape[1]
+    capacity = min(k * k, job.order_a.shape[1]) + 1
+    events, crossing = blank_log(np.empty(count, np.int64), k - 1, capacity)
+    lines = Lines(*np.empty((2, 2, count, k), np.uint32))
+    _log_merges(job, events, crossing, lines)
+    return events, crossing, lines
+
+
+def sum_merges(job: Counting, with_lines: bool) -> tuple[Integers, Integers, Lines]:
+    """Each pair's leaves, and its T at every level from 1: far quicker than by way of a log."""
+    count, k = len(job.pairs.a), job.a.parent.shape[1]
+    leaves, together = np.empty(count, np.int64), np.empty((count, k), np.int64)
+    lines = Lines(*np.empty((2, 2, count * with_lines, k), np.uint32))
+    _sum_merges(job, leaves, together, lines)
+    return leaves, together, lines
 
 
 @kernel
@@ -123,63 +138,97 @@ def _count_tables(
 
 
 @kernel
-def _count_and_merge(
-    order_a: Indices, a: Clusters, packed_b: Words, parent_b: Indices, pairs: Pairs, merged: Merged
-) -> None:
-    (went, stayed, starts, ends, _, leaves), crossing, totals, largest = merged
-    (_, parent_a, start, stop), (trees_a, trees_b) = a, pairs
-    k, logged = parent_a.shape[1], np.uint64(0)
-    tables = np.empty((TREES, k, 64 * packed_b.shape[1]), np.uint32)
-    found = np.empty(k * k + 1, np.uint64)  # in the order of merging: the last event first
-    found_before = np.empty(2 * k - 1, np.uint32)
-    column_total, column_largest = (
-        np.empty(tables.shape[2], np.uint32),
-        np.empty(tables.shape[2], np.uint32),
-    )
-    for pair in range(len(trees_a)):
-        i, j, previous = trees_a[pair], trees_b[pair], trees_b[pair - 1]
-        if pair == 0 or i != trees_a[pair - 1] or j // TREES != previous // TREES or j <= previous:
-            _count_tables(order_a[i], start[i], stop[i], packed_b[j // TREES], tables)
-        table = tables[j % TREES]
-        column_total[:], column_largest[:] = 0, 0
-        for row in range(k):
-            total = best = np.uint32(0)
-            for column in range(table.shape[1]):
-                cell = table[row, column]
-                total, best = np.uint32(total + cell), max(best, cell)
-                column_total[column] += cell
-                column_largest[column] = max(column_largest[column], cell)
-            totals[0, pair, row], largest[0, pair, row] = total, best
-        for column in range(k):
-            totals[1, pair, column], largest[1, pair, column] = (
-                column_total[column],
-                column_largest[column],
-            )
-        count = np.uint64(0)
-        for newest in range(k - 1, 0, -1):
-            found_before[2 * newest] = count
-            gone, into = np.uint64(newest), parent_b[j, newest]
-            for row in range(gone + np.uint64(1)):
-                go, stay = np.uint64(table[row, gone]), np.uint64(table[row, into])
-                table[row, into] = go + stay
-                found[count] = row << _CROSSING | go << _WENT | stay
-                count += np.uint64(go * stay != 0)
-            found_before[2 * newest - 1] = count
-            into = parent_a[i, newest]
-            for column in range(gone):
-                go, stay = np.uint64(table[gone, column]), np.uint64(table[into, column])
-                table[into, column] = go + stay
-                found[count] = column << _CROSSING | go << _WENT | stay
-                count += np.uint64(go * stay != 0)
-        found_before[0], leaves[pair] = count, table[0, 0]
+def _table_of(pair: int, job: Counting, tables: Indices) -> int:
+    """Which of `tables` is the pair's. They are counted anew unless the last count covered it."""
+    i, j, previous = job.pairs.a[pair], job.pairs.b[pair], job.pairs.b[pair - 1]
+    if pair == 0 or i != job.pairs.a[pair - 1] or j // TREES != previous // TREES or j <= previous:
+        _count_tables(
+            job.order_a[i], job.a.start[i], job.a.stop[i], job.packed_b[j // TREES], tables
+        )
+    return int(j % TREES)
+
+
+@kernel
+def _log_merges(job: Counting, events: Events, crossing: Indices, lines: Lines) -> None:
+    (went, stayed, starts, ends, _, leaves), parent_a, parent_b = events, job.a.parent, job.parent_b
+    one, k, width = np.uint64(1), parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
+    tables = np.empty((TREES, k, int(width)), np.uint32)
+    # Merging meets the events last first, so the log is filled from its end.
+    cells, free = tables.reshape(-1), np.uint64(len(went))
+    for pair in range(len(leaves)):
+        i, j, lane = job.pairs.a[pair], job.pairs.b[pair], _table_of(pair, job, tables)
+        _measure_lines(tables[lane], lines.totals, lines.largest, pair)
+        table = np.uint64(lane * k) * width
+        for level in range(k - 1, 0, -1):
+            newest, ends[pair, 2 * level] = np.uint64(level), free
+            gone, into = table + newest, table + parent_b[j, newest]
+            for row in range(newest + one):
+                go, stay = cells[gone + row * width], cells[into + row * width]
+                cells[into + row * width] = go + stay
+                went[free - one], stayed[free - one], crossing[free - one] = go, stay, row
+                free -= np.uint64(min(go, stay) != 0)
+            ends[pair, 2 * level - 1] = free
+            gone, into = table + newest * width, table + parent_a[i, newest] * width
+            for first in range(np.uint64(0), newest, np.uint64(SPAN)):
+                met = both_filled(cells, gone + first, into + first)
+                met &= ~np.uint64(0) >> np.uint64(SPAN) - min(newest - first, np.uint64(SPAN))
+                while met:
+                    column, free = first + lowest_bit(met), free - one
+                    went[free], stayed[free] = cells[gone + column], cells[into + column]
+                    crossing[free] = column
+                    met &= met - one
+                add_span(cells, into + first, gone + first)
+        starts[pair], leaves[pair], ends[pair, 0] = free, cells[table], free
         for half in range(2 * k - 1):
-            ends[pair, half] = count - found_before[half]
-        starts[pair] = logged  # most logs are far shorter than they might be, so they are packed
-        for event in range(count):
-            word, place = found[count - np.uint64(1) - event], logged + event
-            went[place], stayed[place] = word >> _WENT & np.uint64(2**24 - 1), word
-            crossing[place] = word >> _CROSSING
-        logged += count
+            ends[pair, half] -= free
+
+
+@kernel
+def _sum_merges(job: Counting, leaves: Integers, together: Integers, lines: Lines) -> None:
+    parent_a, parent_b = job.a.parent, job.parent_b
+    k, width = parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
+    tables = np.empty((TREES, k, int(width)), np.uint32)
+    cells = tables.reshape(-1)
+    for pair in range(len(leaves)):
+        i, j, lane = job.pairs.a[pair], job.pairs.b[pair], _table_of(pair, job, tables)
+        if lines.totals.size:
+            _measure_lines(tables[lane], lines.totals, lines.largest, pair)
+        table = np.uint64(lane * k) * width
+        for level in range(k - 1, 0, -1):
+            newest, joined = np.uint64(level), np.uint64(0)
+            gone, into = table + newest, table + parent_b[j, newest]
+            for row in range(newest + np.uint64(1)):
+                go, stay = cells[gone + row * width], cells[into + row * width]
+                cells[gone + row * width], cells[into + row * width] = 0, go + stay
+                joined += np.uint64(go) * np.uint64(stay)
+            gone, into = table + newest * width, table + parent_a[i, newest] * width
+            for first in range(np.uint64(0), newest, np.uint64(SPAN)):
+                joined += span_product(cells, into + first, gone + first)
+                add_span(cells, into + first, gone + first)
+            together[pair, level] = joined
+        n = leaves[pair] = np.int64(cells[table])
+        together[pair, 0] = n * (n - 1) // 2
+        for level in range(1, k):
+            together[pair, level] = together[pair, level - 1] - together[pair, level]
+
+
+@kernel
+def _measure_lines(table: Indices, totals: Indices, largest: Indices, pair: int) -> None:
+    k, width = table.shape
+    column_total, column_largest = np.zeros(width, np.uint32), np.zeros(width, np.uint32)
+    for row in range(k):
+        total = best = np.uint32(0)
+        for column in range(width):
+            cell = table[row, column]
+            total, best = np.uint32(total + cell), max(best, cell)
+            column_total[column] += cell
+            column_largest[column] = max(column_largest[column], cell)
+        totals[0, pair, row], largest[0, pair, row] = total, best
+    for column in range(k):
+        totals[1, pair, column], largest[1, pair, column] = (
+            column_total[column],
+            column_largest[column],
+        )
 
 
 @kernel

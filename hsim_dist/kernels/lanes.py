@@ -52,8 +52,3 @@ def differing(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane."""
     bits = builder.bitcast(builder.icmp_unsigned("!=", a, b), ir.IntType(WIDTH))
     return builder.zext(bits, ir.IntType(64))
-
-
-@operation(types.uint64, types.uint64)
-def lowest_bit(builder: Any, bits: Any) -> Any:
-    return builder.cttz(bits, ir.IntType(1)(1))

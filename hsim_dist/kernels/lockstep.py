@@ -16,7 +16,7 @@ from hsim_dist.kernels.compiling import Indices, Integers, kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of
 from hsim_dist.kernels.lanes import WIDTH
-from hsim_dist.kernels.vectors import prefetch16, prefetch32
+from hsim_dist.kernels.vectors import lowest_bit, prefetch16, prefetch32
 
 _ABSENT = 0xFFFF
 MAX_LEAVES = _ABSENT
@@ -97,7 +97,7 @@ def _step_together(forest: Forest, labels: NDArray[np.uint16], words: Words) -> 
                 for number_of_row, vector in enumerate((label, stayed, went)):
                     lanes.store(spilled, number_of_row, vector)
                 while parted:
-                    lane = lanes.lowest_bit(parted)
+                    lane = lowest_bit(parted)
                     parted &= parted - np.uint64(1)
                     pair = np.uint64(number * own_stride) + lane * np.uint64(other_stride)
                     log[free[pair]] = (

@@ -61,3 +61,8 @@ def _prefetch(builder: Any, data: Any, index: Any) -> None:
 # Start to load an element that will be needed soon. Any index is harmless.
 prefetch16 = operation(types.void, types.uint16[::1], types.uint64)(_prefetch)
 prefetch32 = operation(types.void, types.uint32[::1], types.uint64)(_prefetch)
+
+
+@operation(types.uint64, types.uint64)
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))

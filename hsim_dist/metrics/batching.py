@@ -9,7 +9,14 @@ from hsim_dist.kernels.bit_counters import TREES
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.lanes import WIDTH
-from hsim_dist.metrics.counts import Batch, DenseBatch, LockstepBatch, Side, SweptBatch
+from hsim_dist.metrics.counts import (
+    Batch,
+    DenseBatch,
+    DensePairsBatch,
+    LockstepBatch,
+    Side,
+    SweptBatch,
+)
 
 # Values in a batch's widest array: many enough to hide Python, few enough to stay in cache.
 _BATCH_VALUES = 2**18
@@ -30,13 +37,16 @@ def block_side(leaves: int) -> int:
     return WIDTH // (1 if 8 * leaves * WIDTH**2 <= _BLOCK_BYTES else 2)
 
 
-def batches(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
+def batches(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool = False) -> Iterator[Batch]:
     """The pairs, which come sorted by `a` and then by `b`, in the portions that suit a kernel."""
     clusters, leaves = a.forest.steps + 1, max(side.forest.order.shape[1] for side in (a, b))
     if prefers_dense(clusters, leaves):
         order = np.argsort(pairs.b // TREES, kind="stable")
-        for chosen in _portions(order, clusters**2 // 8):
-            yield DenseBatch(a, b, _some(pairs, chosen))
+        form, width = (
+            (DensePairsBatch, 4 * clusters) if only_leaf_pairs else (DenseBatch, clusters**2 // 8)
+        )
+        for chosen in _portions(order, width):
+            yield form(a, b, _some(pairs, chosen))
         return
     side, width = block_side(max(leaves, clusters)), max(a.universe, clusters)
     swept = np.arange(len(pairs.a))

@@ -175,24 +175,53 @@ class LockstepBatch(_DeepBatch):
 
 class DenseBatch(Batch):
     @cached_property
-    def _merged(self) -> dense.Merged:
+    def _job(self) -> dense.Counting:
         a, b = self.sides
-        return dense.merge_tables(
+        return dense.Counting(
             a.forest.order, a.clusters, b.packed_labels, b.clusters.parent, self.pairs
         )
 
     @cached_property
+    def _merged(self) -> tuple[Events, Indices, dense.Lines]:
+        return dense.log_merges(self._job)
+
+    @cached_property
     def _log(self) -> tuple[Events, Indices]:
-        return self._merged.events, self._merged.crossing
+        return self._merged[:2]
+
+    @property
+    def _lines(self) -> dense.Lines:
+        return self._merged[2]
 
     def _shared_cluster_events(self, side: int) -> Events:
         parents = self.sides[side].clusters.parent
-        went, stayed = dense.cluster_splits(self._merged.totals[side], parents, self.pairs[side])
+        went, stayed = dense.cluster_splits(self._lines.totals[side], parents, self.pairs[side])
         return events.cluster_events(went, stayed, self.leaves)
 
     def _largest_last_cells(self, side: int) -> Indices:
-        largest: Indices = self._merged.largest[side]
+        largest: Indices = self._lines.largest[side]
         return largest
+
+
+class DensePairsBatch(DenseBatch):
+    """For metrics that need only T, P and Q."""
+
+    @cached_property
+    def _summed(self) -> tuple[Integers, Integers, dense.Lines]:
+        return dense.sum_merges(self._job, with_lines=not self.same_leaves)
+
+    @property
+    def leaves(self) -> Integers:
+        return self._summed[0]
+
+    @property
+    def _lines(self) -> dense.Lines:
+        return self._summed[2]
+
+    @cached_property
+    def leaf_pairs(self) -> Sums:
+        together = self._summed[1].take(self.levels - 1, axis=1)
+        return Sums(self.leaves, together, *self.cluster_sums(events.pairs_together))
 
 
 def have_same_leaves(a: Side, b: Side) -> bool:

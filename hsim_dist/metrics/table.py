@@ -25,6 +25,7 @@ class Metric:
     compute_swapped: Callable[[Batch], Floats] | None = None
     # Seconds for a pair beyond the counting, by leaves and levels; None for incremental metrics.
     seconds: Callable[[int, Integers], float] | None = None
+    only_leaf_pairs: bool = False
     whole_tree: bool = False
     needs_heights: bool = False
     depends_on_tie_order: bool = False
@@ -41,6 +42,10 @@ class Metric:
 def _from_leaf_pairs(formula: formulas.Formula, batch: Batch) -> Floats:
     sums = batch.leaf_pairs
     return formulas.compiled(formula)(sums, sums.leaves * (sums.leaves - 1) // 2)
+
+
+def _counting_pairs(formula: formulas.Formula) -> Metric:
+    return Metric(partial(_from_leaf_pairs, formula), only_leaf_pairs=True)
 
 
 def _from_xlogx(formula: formulas.Formula, batch: Batch) -> Floats:
@@ -88,11 +93,13 @@ def _cophenetic(batch: Batch) -> Floats:
 
 
 METRICS = {
-    "rand": Metric(partial(_from_leaf_pairs, formulas.rand)),
-    "adjusted_rand": Metric(partial(_from_leaf_pairs, formulas.adjusted_rand)),
-    "fowlkes_mallows": Metric(partial(_from_leaf_pairs, formulas.fowlkes_mallows)),
-    "fowlkes_mallows_z": Metric(chance.fowlkes_mallows_z, max_leaves=chance.MAX_LEAVES_FOR_Z),
-    "jaccard": Metric(partial(_from_leaf_pairs, formulas.jaccard)),
+    "rand": _counting_pairs(formulas.rand),
+    "adjusted_rand": _counting_pairs(formulas.adjusted_rand),
+    "fowlkes_mallows": _counting_pairs(formulas.fowlkes_mallows),
+    "fowlkes_mallows_z": Metric(
+        chance.fowlkes_mallows_z, only_leaf_pairs=True, max_leaves=chance.MAX_LEAVES_FOR_Z
+    ),
+    "jaccard": _counting_pairs(formulas.jaccard),
     "mutual_info": Metric(partial(_from_xlogx, formulas.mutual_info)),
     "variation_of_information": Metric(partial(_from_xlogx, formulas.variation_of_information)),
     "nmi": Metric(partial(_from_xlogx, formulas.nmi)),

@@ -154,7 +154,7 @@ def with_best_side(layout: Layout, levels: Integers) -> Layout:
     pairs = layout.pairs_in(*layout.trees, not layout.against)
     tile_seconds = np.clip(pairs * seconds / 256, 1, 20)
     side = 128
-    while side < (1024 if layout.summary_only else 512) and max(layout.trees) > 24 * side:
+    while side < (1024 if layout.summary_only else 512) and max(layout.trees) > 12 * side:
         side *= 2
     while side > 1 and (
         side**2 * seconds > tile_seconds or replace(layout, side=side).tile_bytes() > _TILE_BYTES

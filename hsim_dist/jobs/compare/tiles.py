@@ -66,7 +66,10 @@ def score_tile(layout: Layout, row: int, column: int, old: Earlier, workspace: W
     trees = BandPair(layout, row, column, workspace)
     for whole_tree in {METRICS[name].whole_tree for name in layout.metrics}:
         names = [name for name in layout.metrics if METRICS[name].whole_tree == whole_tree]
-        for batch in batches(*(trees.whole if whole_tree else trees.by_level), pairs):
+        only_leaf_pairs = all(METRICS[name].only_leaf_pairs for name in names)
+        for batch in batches(
+            *(trees.whole if whole_tree else trees.by_level), pairs, only_leaf_pairs
+        ):
             for name in names:
                 curves = METRICS[name].scores(batch)
                 swapped = None if layout.against else curves
