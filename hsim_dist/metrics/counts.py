@@ -1,7 +1,6 @@
 """The counts of many pairs of trees, each made when a metric first asks for it."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from hsim_dist.kernels.forest import (
     restricted_to,
 )
 from hsim_dist.kernels.splits import Splits, on_shared_leaves
+from hsim_dist.lazy import lazy
 
 Statistic = Callable[[Events, Integers], Integers]
 
@@ -42,12 +42,12 @@ class Side:
         self.forest, self.heights, self.levels, self.universe = forest, heights, levels, universe
         self._sums: dict[Statistic, Integers] = {}
 
-    @cached_property
+    @lazy
     def clusters(self) -> Clusters:
         """The clusters at the deepest level asked for."""
         return clusters_after(self.forest, self.forest.steps, self.universe)
 
-    @cached_property
+    @lazy
     def packed_labels(self) -> np.ndarray[tuple[int, ...], np.dtype[np.uint64]]:
         return dense.packed_labels(self.clusters)
 
@@ -68,7 +68,7 @@ class Batch:
     def events(self) -> Events:
         return self._log[0]
 
-    @cached_property
+    @lazy
     def _log(self) -> tuple[Events, Indices]:
         """The events, and what `_crossing` needs of each."""
         raise NotImplementedError
@@ -89,12 +89,12 @@ class Batch:
         """How many leaves each pair shares."""
         return self.events.leaves
 
-    @cached_property
+    @lazy
     def leaf_pairs(self) -> Sums:
         """T, P and Q."""
         return self._sums(events.pairs_together)
 
-    @cached_property
+    @lazy
     def xlogx(self) -> Sums:
         return self._sums(events.xlogx_sums)
 
@@ -118,7 +118,7 @@ class Batch:
             if len(a.order) >= 2:
                 yield pair, a, b
 
-    @cached_property
+    @lazy
     def _own_rows(self) -> Pairs:
         return Pairs(*[np.arange(len(self.pairs.a))] * 2)
 
@@ -129,7 +129,7 @@ class Batch:
 class _DeepBatch(Batch):
     """The forms that reach any level."""
 
-    @cached_property
+    @lazy
     def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
         (a, b), (i, j) = self.sides, self.pairs
         if self.same_leaves:
@@ -147,7 +147,7 @@ class _DeepBatch(Batch):
 
 
 class SweptBatch(_DeepBatch):
-    @cached_property
+    @lazy
     def _log(self) -> tuple[Events, Indices]:
         forests, rows = self._on_shared_leaves
         return sweep.sweep(*forests, rows, self.sides[0].universe)
@@ -167,25 +167,25 @@ class LockstepBatch(_DeepBatch):
         super().__init__(a, b, pairs)
         self._block, self._places = block, places
 
-    @cached_property
+    @lazy
     def _log(self) -> tuple[Events, Indices]:
         (forest, _), rows = self._on_shared_leaves
         return lockstep.unpacked(self._block, self._places, forest.steps, forest.sizes[rows.a])
 
 
 class DenseBatch(Batch):
-    @cached_property
+    @lazy
     def _job(self) -> dense.Counting:
         a, b = self.sides
         return dense.Counting(
             a.forest.order, a.clusters, b.packed_labels, b.clusters.parent, self.pairs
         )
 
-    @cached_property
+    @lazy
     def _merged(self) -> tuple[Events, Indices, dense.Lines]:
         return dense.log_merges(self._job)
 
-    @cached_property
+    @lazy
     def _log(self) -> tuple[Events, Indices]:
         return self._merged[:2]
 
@@ -206,7 +206,7 @@ class DenseBatch(Batch):
 class DensePairsBatch(DenseBatch):
     """For metrics that need only T, P and Q."""
 
-    @cached_property
+    @lazy
     def _summed(self) -> tuple[Integers, Integers, dense.Lines]:
         return dense.sum_merges(self._job, with_lines=not self.same_leaves)
 
@@ -218,7 +218,7 @@ class DensePairsBatch(DenseBatch):
     def _lines(self) -> dense.Lines:
         return self._summed[2]
 
-    @cached_property
+    @lazy
     def leaf_pairs(self) -> Sums:
         together = self._summed[1].take(self.levels - 1, axis=1)
         return Sums(self.leaves, together, *self.cluster_sums(events.pairs_together))

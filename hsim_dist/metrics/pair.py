@@ -1,6 +1,5 @@
 """One pair of trees, in this process."""
 
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from hsim_dist.errors import warn
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
+from hsim_dist.lazy import lazy
 from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.caveats import quirks_of, refuse_missing_heights, warn_of_caveats
 from hsim_dist.metrics.counts import Batch, Side
@@ -141,7 +141,7 @@ class SimilarityMetrics:
         """The number of clades found in just one of the trees."""
         return self._whole_tree("robinson_foulds")
 
-    @cached_property
+    @lazy
     def _by_level(self) -> Batch:
         return self._batch(int(self._levels.max(initial=1)) - 1)
 

@@ -6,13 +6,13 @@ import operator
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from typing import overload
 
 import numpy as np
 
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.compiling import Floats, Indices
+from hsim_dist.lazy import lazy
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.parts import Entry, Part, RowReader
 from hsim_dist.store.root import ENSEMBLE, Root, read_root, refuse_unfinished
@@ -104,7 +104,7 @@ class Ensemble(Sequence[Tree]):
     def __repr__(self) -> str:
         return f"<Ensemble of {len(self):,} trees at {self._catalog.location}>"
 
-    @cached_property
+    @lazy
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 

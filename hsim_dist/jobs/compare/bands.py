@@ -1,13 +1,12 @@
 """A band of trees is prepared once for the whole job; its receipt holds what the tiles need."""
 
-from functools import cached_property
-
 import numpy as np
 
 from hsim_dist.jobs.compare.layout import Layout
 from hsim_dist.jobs.cut_facts import splits_and_heights, write_cut_facts
 from hsim_dist.kernels.compiling import Indices, Integers
 from hsim_dist.kernels.forest import Forest, forest_of, renumbered
+from hsim_dist.lazy import lazy
 from hsim_dist.metrics.caveats import quirks_of
 from hsim_dist.metrics.counts import Side
 from hsim_dist.store.ensemble import Selection
@@ -45,11 +44,11 @@ class BandPair:
         *self._forests, self._universe = renumbered(a, b)
         self._heights = first["heights"], second["heights"]
 
-    @cached_property
+    @lazy
     def by_level(self) -> tuple[Side, Side]:
         return self._sides(int(self._levels[-1]) - 1)
 
-    @cached_property
+    @lazy
     def whole(self) -> tuple[Side, Side]:
         return self._sides(max(forest.steps for forest in self._forests))
 

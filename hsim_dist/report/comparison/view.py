@@ -1,6 +1,5 @@
 """What the findings and the figures of a comparison read from it, each thing once."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import xarray as xr
 
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.compiling import Flags, Floats, Integers
+from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.measures import MEASURES, best_first
 from hsim_dist.report.reading import closest_first, defined_mean, names_along, tree_blocks
@@ -46,15 +46,15 @@ class Comparison:
         self.ordered_pairs = self.shape[0] * (self.shape[1] - (not self.against))
         self._tree_means: dict[str, Floats] = {}
 
-    @cached_property
+    @lazy
     def names(self) -> list[str]:
         return names_along(self.result, "tree_a")
 
-    @cached_property
+    @lazy
     def names_b(self) -> list[str]:
         return names_along(self.result, "tree_b") if self.against else self.names
 
-    @cached_property
+    @lazy
     def warnings(self) -> CutWarnings:
         return cut_warnings(self.result)
 

@@ -1,12 +1,12 @@
 """What the findings and the figures of a score read from it, each thing once."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.measures import MEASURES, best_first
 from hsim_dist.report.reading import names_along, tree_blocks
@@ -28,11 +28,11 @@ class Score:
         self.metrics = best_first([str(name) for name in result.data_vars])
         self.judge = self.metrics[0]
 
-    @cached_property
+    @lazy
     def warnings(self) -> CutWarnings:
         return cut_warnings(self.result)
 
-    @cached_property
+    @lazy
     def best(self) -> BestCuts:
         """Of equal cuts, the coarser wins."""
         sign, by_block = MEASURES[self.judge].sign, []

@@ -1,11 +1,10 @@
 """What the findings and the figures of a stability study read from it, each thing once."""
 
-from functools import cached_property
-
 import numpy as np
 import xarray as xr
 
 from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.reading import closest_first, defined_mean
 from hsim_dist.trees.tree import Tree
@@ -28,32 +27,32 @@ class Study:
         self.is_suggested = self.suggested_k in self.levels.tolist()
         self.supports = [name for name in SUPPORTS if name in result]
 
-    @cached_property
+    @lazy
     def warnings(self) -> CutWarnings:
         return cut_warnings(self.result)
 
-    @cached_property
+    @lazy
     def replicates(self) -> Floats:
         """Each replicate's adjusted Rand index with the reference, by level."""
         return self.result["adjusted_rand"].values
 
-    @cached_property
+    @lazy
     def means(self) -> Floats:
         return defined_mean(self.replicates, 1)
 
-    @cached_property
+    @lazy
     def noise(self) -> Floats | None:
         """Each null data set's mean, by level."""
         if "null_adjusted_rand" not in self.result or not self.result["null_adjusted_rand"].size:
             return None
         return defined_mean(self.result["null_adjusted_rand"].values, 2)
 
-    @cached_property
+    @lazy
     def needed(self) -> Floats:
         """The mean that each level must pass to be suggested; held only with a noise control."""
         return self.result["adjusted_rand_needed"].values
 
-    @cached_property
+    @lazy
     def focus(self) -> int:
         """The place of the level to show in detail: the suggested, or else the most stable."""
         if self.is_suggested:
@@ -62,7 +61,7 @@ class Study:
         margin = self.means - (0 if self.noise is None else defined_mean(self.noise, 1))
         return int([*closest_first(np.where(proper, margin, np.nan), 1), 0][0])
 
-    @cached_property
+    @lazy
     def tree(self) -> Tree:
         return Tree(self.result["linkage"].values, self.result["leaf"].values.tolist())
 
