@@ -36,11 +36,12 @@ def sections(view: Study) -> Iterator[Section]:
         + " Point at a join for its support." * bool(supports),
         {str(name): dendrogram(view, view.focus, name) for name in supports or [None]},
     )
-    yield Section(
-        "The least stable leaves",
-        "A leaf that often ends up elsewhere may lie between clusters, or belong to none.",
-        {"Leaves": least_stable_leaves(view, view.focus)},
-    )
+    if (view.leaves("leaf_stability", view.focus) < 1).any():
+        yield Section(
+            "The least stable leaves",
+            "A leaf that often ends up elsewhere may lie between clusters, or belong to none.",
+            {"Leaves": least_stable_leaves(view, view.focus)},
+        )
     yield Section(
         "Ambiguous pairs",
         "A pair of leaves is ambiguous when it is together in more than 10% and at most 90% of the "
