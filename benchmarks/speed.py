@@ -19,7 +19,6 @@ from pathlib import Path
 import numpy as np
 import timing
 import yardstick
-from distributed import Client, LocalCluster
 
 import hsim_dist as hs
 from hsim_dist.kernels import events, sweep
@@ -213,11 +212,7 @@ def commands(bench):
 def tasks(bench):
     """What one task costs the process that holds the driver and the scheduler."""
     store = bench.store("tiny", timing.chains(10, bench.count(120)))
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster,
-        Client(cluster) as client,
-    ):
+    with timing.worker_processes(1) as client:
         hs.compare(store, client=client, progress=False)
         count, started = int(hs.compare(store, tile=2, dry_run=True).tasks), time.process_time()
         hs.compare(store, bench.out, client=client, tile=2, overwrite=True, progress=False)

@@ -7,6 +7,7 @@ import shutil
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import fastcluster
@@ -54,10 +55,25 @@ def timed_job(store, out, fresh=True, **options):
 
 
 def _timed_job(store, out, options):
-    hs.compare(hs.open_ensemble(store)[:32], **options | {"processes": False})
-    started = time.perf_counter()
-    hs.compare(store, out, **options)
-    return time.perf_counter() - started, peak_bytes()
+    with ExitStack() as stack:
+        if options.pop("processes", False):
+            options["client"] = stack.enter_context(worker_processes(options.pop("workers")))
+        hs.compare(hs.open_ensemble(store)[:64], tile=32, **options)
+        started = time.perf_counter()
+        hs.compare(store, out, **options)
+        return time.perf_counter() - started, peak_bytes()
+
+
+@contextmanager
+def worker_processes(count):
+    from distributed import Client, LocalCluster  # not in the processes that measure one pair
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
 def pair_of_million(shape, leaves):

@@ -2,6 +2,8 @@
 
 import warnings
 
+GO_ON = "Finished work is kept: run the same command again, without overwrite, to carry on."
+
 
 class HsimError(Exception):
     """Base of every error meant for the user."""

@@ -209,7 +209,34 @@ def test_overwrite_spares_other_folders_and_the_input(tmp_path):
     for out in ["trees", "trees/inside", "trees/../trees", ".", "theirs", "file"]:
         with pytest.raises(hs.HsimError, match=r"overlaps the input|not an hsim_dist store"):
             hs.compare(tmp_path / "trees", tmp_path / out, overwrite=True)
+    with pytest.raises(hs.HsimError, match="a result never replaces"):
+        hs.compare(hs.open_ensemble(tmp_path / "trees")[:], tmp_path / "trees", overwrite=True)
     assert contents(tmp_path) == before
+
+
+def test_an_open_result_never_shows_a_later_runs_numbers(tmp_path):
+    trees = samples.forest(4, 20)
+    first = hs.compare(trees[:3], tmp_path, levels="2-5")
+    extended = hs.compare(trees, tmp_path, levels="2-5")
+    hs.compare(trees, tmp_path, levels="12-15", overwrite=True)
+    for stale in (first.adjusted_rand_summary, extended.adjusted_rand):
+        with pytest.raises(hs.HsimError, match="changed since it was opened"):
+            stale.load()
+
+
+def test_results_are_ordinary_xarray(tmp_path):
+    seeds = {"a": 5, "b": 2**63 + 11, "c": 2**63 + 12}
+    trees = {
+        name: hs.Tree(samples.linkage(9, seed), attrs={"seed": seed})
+        for name, seed in seeds.items()
+    }
+    result = hs.compare(trees, tmp_path / "result", dtype=np.float64)
+    means = result.adjusted_rand_tree_mean.mean("k")
+    assert means.idxmax("tree_a") == "abc"[means.values.argmax()]
+    assert list(map(int, result.seed.values)) == list(seeds.values())
+    result.drop_encoding().to_zarr(tmp_path / "copy", consolidated=False)
+    with pytest.raises(hs.HsimError, match="not an hsim_dist store"):
+        hs.compare(trees, tmp_path / "copy")
 
 
 @pytest.mark.parametrize(
@@ -271,3 +298,8 @@ def test_a_lost_chunk_keeps_a_resumed_job_from_completing(tmp_path):
     assert len(receipts(tmp_path)) == 6
     with pytest.raises(hs.HsimError, match="unfinished"):
         hs.open_result(tmp_path)
+    assert set(hs.open_result(tmp_path, partial=True)) == {
+        "adjusted_rand",
+        "tied",
+        "largest_cluster",
+    }

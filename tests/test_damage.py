@@ -52,7 +52,9 @@ def test_verify_finds_a_sound_chunk_in_the_wrong_place_and_damaged_bookkeeping(t
     expected = hs.compare(TREES, tmp_path, **OPTIONS).load()
     (tmp_path / "purity/c/0/0/1").write_bytes((tmp_path / "purity/c/0/1/0").read_bytes())
     flip_a_bit(tmp_path / "_hsim/receipts/band-a-0-2")
-    (tmp_path / "tied/zarr.json").write_text("{")
+    (tmp_path / "tied/zarr.json").write_text(
+        (tmp_path / "tied/zarr.json").read_text().replace("bool", "int8")
+    )
     assert hsim("verify", tmp_path, "--repair", code=1).stdout.splitlines() == [
         "_hsim/receipts/band-a-0-2 has a wrong checksum",
         "tied/zarr.json is missing or changed",

@@ -82,6 +82,8 @@ def test_an_ensemble_is_replaced_only_with_overwrite(tmp_path):
         hs.write_ensemble(tmp_path, ensemble, overwrite=True)
     assert_same_trees(hs.write_ensemble(tmp_path, new, overwrite=True), new)
     assert len(list(tmp_path.glob("parts/*/index"))) == 1
+    with pytest.raises(hs.HsimError, match="was replaced since it was opened"):
+        ensemble[0]
 
 
 def test_a_newer_format_is_refused(tmp_path):

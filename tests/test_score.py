@@ -45,6 +45,24 @@ def test_appended_trees_are_scored_and_other_labels_refused(tmp_path):
         hs.score(trees, CLASSES | {"leaf3": "z"}, tmp_path)
 
 
+def test_an_index_of_whole_numbers_is_never_misread(tmp_path):
+    points = pd.DataFrame({"x": np.r_[0:10, 100:110] * 1.5, "y": np.arange(20) % 3})
+    truth, shuffled = pd.Series(np.arange(20) // 10), points.sample(frac=1, random_state=0)
+    named = hs.build(shuffled, tmp_path, methods="ward")
+    for labels in (truth, truth[::-1], truth.to_frame("class"), truth[shuffled.index].to_numpy()):
+        assert hs.score(named, labels, levels=2).adjusted_rand.item() == 1
+    with pytest.raises(hs.HsimError, match="the trees' leaves have none"):
+        hs.score([named[0].linkage], truth[shuffled.index])
+
+
+def test_one_cluster_against_one_remaining_class_is_no_perfect_score():
+    outlier = hs.Tree([[0, 1], [4, 2], [5, 3]], "abcx", "outlier")
+    full = hs.Tree([[0, 1], [2, 3], [4, 5]], "abcd", "full")
+    with pytest.warns(UserWarning, match="without a label"):
+        result = hs.score([outlier, full], {"a": 0, "b": 0, "c": 0, "d": 1}, levels=2)
+    assert_allclose(result.adjusted_rand[0], [np.nan, 0])
+
+
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [

@@ -47,3 +47,21 @@ def test_nightly_job(tmp_path):
 )
 def test_benchmarks_run_small(run, script, sign):
     assert sign in run(*f"benchmarks/{script} --small".split())
+
+
+def test_stability_workflow_and_job_file(run, tmp_path):
+    run("workflows/stability_study.py", tmp_path / "workflow")
+    assert list((tmp_path / "workflow").glob("*.html"))
+    configs = shutil.copytree(samples.ROOT / "configs", tmp_path / "configs")
+    run_job_file(configs / "stability.toml", {})
+    assert hs.open_result(tmp_path / "output/wine-stability.zarr").suggested_k == 3
+
+
+def test_the_readmes_python_runs(tmp_path, monkeypatch):
+    shutil.copytree(samples.ROOT / "configs", tmp_path / "configs")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec((samples.ROOT / "README.md").read_text().split("```python")[1].split("```")[0], names)
+    assert names["result"].adjusted_rand.sel(k=3)[0, 1] == np.float32(
+        names["pair"].adjusted_rand()[-2]
+    )

@@ -130,6 +130,8 @@ def _paths(
             if not values or not all(isinstance(item, str) and item for item in values):
                 raise InputError(f"{where}{key} must be a path in quotes, not {value!r}.")
             resolved = tuple(_resolved(item, folder) for item in values)
+            if key in ("data", "labels") and not Path(resolved[0]).exists():
+                raise InputError(f"{where}There is no file {resolved[0]}.")
             paths[key] = resolved if key == "files" else resolved[0]
         elif (
             len(made := {step.paths["out"] for step in earlier if VERBS[step.verb].makes == key})
@@ -166,7 +168,7 @@ def _check(options: Options, where: str) -> None:
 
     try:
         if isinstance(options, CompareOptions | ScoreOptions):
-            checked_metrics(options.metrics, 0)
+            checked_metrics(options.metrics, 0, per_level=isinstance(options, ScoreOptions))
             if options.levels != "all":
                 resolve_levels(options.levels, MAX_LEAVES)
     except InputError as error:

@@ -12,7 +12,7 @@ import click
 
 from hsim_dist import __version__
 from hsim_dist.cli.verbs import VERBS, perform
-from hsim_dist.errors import HsimError, HsimWarning
+from hsim_dist.errors import GO_ON, HsimError, HsimWarning
 from hsim_dist.log import log
 
 _RUN_HELP = "Run the steps of a TOML job file."
@@ -112,7 +112,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _leave_interrupted(number: int) -> NoReturn:
-    log("Interrupted. Finished work is kept: run the same command again to carry on.")
+    log(f"Interrupted. {GO_ON}")
     _leave(128 + number)
 
 

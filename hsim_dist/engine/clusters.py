@@ -103,4 +103,6 @@ def _embedded(workers: int, processes: bool) -> Iterator[Client]:
     try:
         yield client
     finally:
+        # Closing can strand a timer of Dask's, about which asyncio would print an error.
+        cluster.loop.asyncio_loop.set_exception_handler(lambda *_: None)
         close_quickly(client, cluster)

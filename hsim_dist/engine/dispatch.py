@@ -15,13 +15,12 @@ from distributed import Future, KilledWorker, Worker
 from hsim_dist.engine import worker
 from hsim_dist.engine.connection import Connection, in_background
 from hsim_dist.engine.tasks import Task
-from hsim_dist.errors import HsimError, JobError
+from hsim_dist.errors import GO_ON, HsimError, JobError
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.workspace import Workspace
 
 _POLL_SECONDS = 0.5
 _CHECK_SECONDS = 60
-_GO_ON = "Finished work is kept: run the same command again to carry on."
 
 
 def run_task(claim: Claim, task: Task) -> None:
@@ -69,7 +68,7 @@ class Dispatcher:
                 if guilty:
                     raise JobError(
                         f"The task {task.name} killed its worker again and again, most likely by "
-                        f"running out of memory. Give each worker more, or use fewer. {_GO_ON}"
+                        f"running out of memory. Give each worker more, or use fewer. {GO_ON}"
                     )
 
     def _stream(self, tasks: Iterator[Task], suspects: list[Task]) -> Iterator[int]:
@@ -144,14 +143,14 @@ class Dispatcher:
             if now - self._had_workers > self._queue_timeout:
                 raise JobError(
                     f"No worker came from the batch queue in {self._queue_timeout:g} s "
-                    f"(queue_timeout). Look at the queue and the jobs' logs. {_GO_ON}"
+                    f"(queue_timeout). Look at the queue and the jobs' logs. {GO_ON}"
                 )
         if now - self._progressed > self._timeout:
             if now - self._answered > max(self._timeout / 2, 2 * _POLL_SECONDS):
                 cause = "the scheduler does not answer"
             else:
                 cause = "a worker may be stuck" if self._threads else "the cluster has no workers"
-            raise JobError(f"No progress for {self._timeout:g} s (timeout): {cause}. {_GO_ON}")
+            raise JobError(f"No progress for {self._timeout:g} s (timeout): {cause}. {GO_ON}")
 
     def _survey_workers(self) -> int:
         """Check the workers that are new, and count the threads of all."""
@@ -178,11 +177,11 @@ def explained(error: BaseException, who: str) -> BaseException:
             "worker and on the scheduler."
         )
     if isinstance(error, MemoryError):
-        return JobError(f"{who} ran out of memory. Give each worker more, or use fewer. {_GO_ON}")
+        return JobError(f"{who} ran out of memory. Give each worker more, or use fewer. {GO_ON}")
     if isinstance(error, OSError):
-        return JobError(f"{who} failed: {error}. {_GO_ON}")
+        return JobError(f"{who} failed: {error}. {GO_ON}")
     return error
 
 
 def _scheduler_lost() -> JobError:
-    return JobError(f"The connection to the Dask scheduler was lost. {_GO_ON}")
+    return JobError(f"The connection to the Dask scheduler was lost. {GO_ON}")

@@ -9,7 +9,7 @@ from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 
 # A worker's interpreter and libraries.
-PROCESS_BYTES = 250 * 10**6
+PROCESS_BYTES = 280 * 10**6
 
 
 class Task(NamedTuple):

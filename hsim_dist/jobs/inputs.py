@@ -96,8 +96,8 @@ def tree_coordinates(
 
 def _column(values: Sequence[Attribute | None]) -> NDArray[Any]:
     """A missing number is NaN and missing text is empty; a mixture becomes text."""
-    if not any(isinstance(value, str) for value in values):
-        numbers = np.array([np.nan if value is None else value for value in values])
-        if numbers.dtype != object:
-            return numbers
+    # A large seed would be rounded as a float, and beyond int64 has no type at all.
+    largest = 2**63 if all(isinstance(value, int) for value in values) else 2**53
+    if not any(isinstance(v, str) or (isinstance(v, int) and abs(v) >= largest) for v in values):
+        return np.array([np.nan if value is None else value for value in values])
     return np.array(["" if value is None else str(value) for value in values], object)

@@ -2,13 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.formats.options import TableOptions, TreeFileOptions
 from hsim_dist.options import IS_PATH, LevelsText, Names, Options
 
 Resample = Literal["bootstrap", "subsample", "features"]
+
+
+def _type_name(value: Any) -> str:
+    """NumPy's types are accepted too."""
+    return str(getattr(value, "__name__", value))
 
 
 class ImportOptions(TreeFileOptions):
@@ -39,7 +44,7 @@ class BuildOptions(SamplingOptions, TableOptions, RunOptions):
 class CurveOptions(Options):
     levels: LevelsText = "all"
     """The numbers of clusters: all, 2-50, 2,3,5-8 or log:100."""
-    dtype: Literal["float32", "float64"] = "float32"
+    dtype: Annotated[Literal["float32", "float64"], BeforeValidator(_type_name)] = "float32"
     """How scores are stored."""
 
 

@@ -44,6 +44,8 @@ class ResultPlan:
     coordinates: Mapping[str, Variable]
     gather: Callable[[Workspace], Gathered]
     tree_digests: Record = field(default_factory=dict)
+    # Those of `arrays` that mean nothing until all tasks are done.
+    summaries: Sequence[str] = ()
 
 
 # Given the output and the root of an earlier run there, if any. Refuses one that it cannot extend.
@@ -81,7 +83,9 @@ def run_result_job(
                 kind, options=plan.options, inputs=plan.inputs, layout=plan.layout, **run.counts
             )
             arrays = earlier["arrays"] if earlier else []
-            writer = ResultWriter(workspace, root, plan.arrays, plan.coordinates, arrays)
+            writer = ResultWriter(
+                workspace, root, plan.arrays, plan.coordinates, arrays, plan.summaries
+            )
             claim.put(TREE_DIGESTS, encode_record(plan.tree_digests))
             run.complete()
             writer.finish(*plan.gather(workspace))

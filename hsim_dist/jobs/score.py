@@ -1,11 +1,12 @@
 """The score job: every tree against known classes, at every level."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
@@ -63,12 +64,32 @@ def score(trees: Any, labels: Any, out: StoreLike | None = None, **options: Any)
         The result's store. With None, the result is returned in memory (up to 2 GB).
     """
     chosen, catalog = ScoreOptions.checked(options), catalog_for(trees)
-    classes = _classes_of_leaves(
-        catalog, *read_labels(labels, chosen.label_column, chosen.id_column)
-    )
+    names, codes = read_labels(labels, chosen.label_column, chosen.id_column)
+    classes = _classes_of_leaves(catalog, _settled_names(catalog, labels, names, len(codes)), codes)
     return run_result_job(
         "score", partial(_plan, catalog, classes, chosen), out, chosen, [catalog.location]
     )
+
+
+def _settled_names(
+    catalog: Catalog, labels: Any, names: Sequence[str] | None, count: int
+) -> Sequence[str] | None:
+    """Whole numbers in an index can be names or positions, and only the trees can tell which."""
+    if names is None:
+        index = (
+            [str(row) for row in range(count)]
+            if isinstance(labels, pd.Series | pd.DataFrame)
+            else []
+        )
+        return index if catalog.leaf_names and set(catalog.leaf_names) <= set(index) else None
+    if not catalog.leaf_names and not isinstance(labels, Mapping):
+        rows = np.array([int(name) if name.isdecimal() else -1 for name in names], object)
+        if rows.min() < 0 or rows.max() >= catalog.universe or (rows[1:] < rows[:-1]).any():
+            raise InputError(
+                f"The labels have names such as {names[0]!r}, but the trees' leaves have none. "
+                "Name the leaves, or give the labels without names, in the order of the leaves."
+            )
+    return names
 
 
 def _classes_of_leaves(catalog: Catalog, names: Sequence[str] | None, codes: Integers) -> Integers:
@@ -119,9 +140,7 @@ def _plan(
 ) -> ResultPlan:
     sizes = [entry.size for entry in catalog.entries]
     trees, leaves = len(sizes), max(sizes)
-    metrics = fixed_metrics(checked_metrics(chosen.metrics, leaves), earlier)
-    if whole := [name for name in metrics if METRICS[name].whole_tree]:
-        raise InputError(f"{whole[0]} compares two trees; score takes the per-level metrics.")
+    metrics = fixed_metrics(checked_metrics(chosen.metrics, leaves, per_level=True), earlier)
     levels, levels_text = fixed_levels(chosen.levels, min(sizes), earlier)
     options = {"metrics": metrics, "levels": levels_text, "dtype": chosen.dtype}
     if earlier:

@@ -30,7 +30,13 @@ def prefers_dense(clusters: int, leaves: int) -> bool:
     return clusters <= dense.MAX_CLUSTERS and clusters**2 <= 8 * leaves
 
 
-def block_side(leaves: int) -> int:
+def block_bytes(trees: int, clusters: int, leaves: int) -> int:
+    """The most that a lockstep block takes, in a tile with this many trees along a side."""
+    side = 0 if prefers_dense(clusters, leaves) else min(trees, _block_side(leaves))
+    return 8 * leaves * side**2
+
+
+def _block_side(leaves: int) -> int:
     """Trees along a side of a lockstep block, or 0 where trees are too large for that kernel."""
     if leaves > lockstep.MAX_LEAVES:
         return 0
@@ -48,7 +54,7 @@ def batches(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool = False) -> It
         for chosen in _portions(order, width):
             yield form(a, b, _some(pairs, chosen))
         return
-    side, width = block_side(max(leaves, clusters)), max(a.universe, clusters)
+    side, width = _block_side(max(leaves, clusters)), max(a.universe, clusters)
     swept = np.arange(len(pairs.a))
     if side and len(pairs.a) >= _FEWEST_IN_BLOCK:
         costs = _nanoseconds(a.forest), _nanoseconds(b.forest)

@@ -30,7 +30,11 @@ def scores_against_classes(
     last_level = np.array([len(tree.order) for tree in trees])
     scores = {name: np.empty((len(trees), len(levels))) for name in metrics}
     for batch in batches(a, b, Pairs(np.arange(len(trees)), np.zeros(len(trees), np.int64))):
-        undefined = (levels > last_level[batch.pairs.a, None]) | (batch.leaves[:, None] < 2)
+        sums, n, last = batch.leaf_pairs, batch.leaves[:, None], last_level[batch.pairs.a, None]
+        together = sums.a[sums.rows.a] + sums.b[sums.rows.b]
+        # As for two trees: dropping leaves can leave one cluster and one class, or only singletons.
+        trivial = (together == n * (n - 1)) | ((together == 0) & (levels < last))
+        undefined = (levels > last) | trivial
         for name in metrics:
             scores[name][batch.pairs.a] = np.where(undefined, np.nan, METRICS[name].compute(batch))
     return scores

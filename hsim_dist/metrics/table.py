@@ -130,7 +130,7 @@ METRICS = {
 }
 
 
-def checked_metrics(names: Iterable[str], leaves: int) -> list[str]:
+def checked_metrics(names: Iterable[str], leaves: int, per_level: bool = False) -> list[str]:
     """The distinct names, once each is known to exist and to cope with trees of this size."""
     distinct = list(dict.fromkeys(names))
     if not distinct:
@@ -138,6 +138,8 @@ def checked_metrics(names: Iterable[str], leaves: int) -> list[str]:
     for name in distinct:
         if name not in METRICS:
             raise InputError(unknown("metric", name, METRICS))
+        if per_level and METRICS[name].whole_tree:
+            raise InputError(f"{name} compares two trees; score takes the per-level metrics.")
         if leaves > METRICS[name].max_leaves:
             limit = METRICS[name].max_leaves
             raise InputError(f"{name} takes trees of up to {limit:,} leaves, not {leaves:,}.")

@@ -18,7 +18,7 @@ from typing import Any
 
 import psutil
 
-from hsim_dist.errors import HsimError, JobError
+from hsim_dist.errors import GO_ON, HsimError, JobError
 from hsim_dist.store.location import Folder, Location
 from hsim_dist.store.metadata import METADATA, group_document
 from hsim_dist.store.records import WORK
@@ -64,10 +64,7 @@ class Claim:
 
 
 def cannot_write(location: Location, error: OSError) -> JobError:
-    return JobError(
-        f"Cannot write to {location}: {error.strerror or error}. Finished work is kept: mend the "
-        "cause and run the same command again."
-    )
+    return JobError(f"Cannot write to {location}: {error.strerror or error}. {GO_ON}")
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class Ensemble(Sequence[Tree]):
         return Tree(linkage, leaves, entry.name, entry.attrs)
 
     def __contains__(self, name: object) -> bool:
-        return (name.name if isinstance(name, Tree) else name) in self._positions
+        return isinstance(name, str) and name in self._positions
 
     def __repr__(self) -> str:
         return f"<Ensemble of {len(self):,} trees at {self._catalog.location}>"

@@ -1,7 +1,7 @@
 """Adding trees to an ensemble, all or nothing: a new part is written, then the root names it."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -40,7 +40,8 @@ def write_ensemble(
     store
         A path, a URL or a zarr store.
     trees
-        Trees or linkages. One without a name is called `tree_<position>`.
+        Trees or linkages, or a mapping of names to them. One without
+        a name is called `tree_<position>`.
     append
         Add them to the trees that are there, if any.
     overwrite
@@ -166,6 +167,8 @@ def _keeps_order(numbers: Indices, known_leaves: int) -> bool:
 
 def _named(trees: Iterable[Any], first_position: int) -> Iterator[Tree]:
     seen: dict[str | None, int] = {}
+    if isinstance(trees, Mapping):
+        trees = (Tree(source, name=name) for name, source in trees.items())
     for number, source in enumerate(trees):
         tree = as_tree(source, f"tree_{first_position + number}")
         if seen.setdefault(tree.name, number) != number:

@@ -207,6 +207,10 @@ def locate(store: StoreLike | Location) -> Location:
     if isinstance(store, FsspecStore):
         return ObjectStore(store, store.fs.unstrip_protocol(store.path).rstrip("/"))
     if isinstance(store, Store):
+        if not (store.supports_deletes and store.supports_listing):
+            raise InputError(
+                f"A {type(store).__name__} cannot hold a store: use a folder or a URL."
+            )
         return ObjectStore(store, f"the {type(store).__name__} at {id(store):#x}")
     if not isinstance(store, str | os.PathLike) or store == "":
         raise InputError(f"A store is a path, a URL or a zarr store, not {store!r:.60}.")

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.errors import DamagedError
+from hsim_dist.errors import DamagedError, JobError
 from hsim_dist.kernels.compiling import Floats, Indices
 from hsim_dist.kernels.linkage import SOUND, first_fault
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.location import Location
 from hsim_dist.store.metadata import METADATA, Draft, group_document
+from hsim_dist.store.root import find_root
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.tree import Attribute
 
@@ -136,7 +137,12 @@ class RowReader:
 
     def read(self, part: Part, entry: Entry) -> tuple[Floats, Indices]:
         """The read-only linkage and the leaves' numbers, both checked."""
-        pieces = zip(*self._pieces(part, entry), strict=True)
+        try:
+            pieces = zip(*self._pieces(part, entry), strict=True)
+        except DamagedError:
+            if part.name in {p["name"] for p in (find_root(self._location) or {}).get("parts", [])}:
+                raise
+            raise JobError(f"{self._location} was replaced since it was opened.") from None
         merges, heights, leaves = (p[0] if len(p) == 1 else np.concatenate(p) for p in pieces)
         linkage = np.empty((entry.size - 1, 4))
         linkage[:, 0], linkage[:, 1], linkage[:, 2] = merges[:-1, 0], merges[:-1, 1], heights[:-1]

@@ -99,6 +99,8 @@ def inspect_output(
             )
     elif root.get("cleared"):
         return None
+    elif root["kind"] == ENSEMBLE != kind:
+        raise InputError(f"{location} holds trees, which a result never replaces. Choose another.")
     elif root["kind"] != kind and not overwrite:
         raise InputError(
             f"{location} holds another kind of store ({root['kind']}, not {kind}). {START_AFRESH}"

@@ -87,6 +87,7 @@ def _listed_by(location: Location, task: str) -> dict[str, int] | None:
 def _expected_chunks(location: Location, verdict: Verdict) -> Iterator[str]:
     """The chunks that the root promises. Damaged array metadata goes into the verdict."""
     grids: dict[str, tuple[Any, Any]] = {}
+    described: dict[str, Any] = {}
     if verdict.root["kind"] == ENSEMBLE:
         for part in (Part(**fields) for fields in verdict.root["parts"]):
             grids |= {a.name: (a.shape, a.chunks) for a in (*part.columns, part.index)}
@@ -99,7 +100,8 @@ def _expected_chunks(location: Location, verdict: Verdict) -> Iterator[str]:
     for name, grid in grids.items():
         stored = None
         with suppress(ValueError, KeyError, TypeError):
-            stored = _grid(json.loads(location.get(f"{name}/{METADATA}") or b""))
+            array = json.loads(location.get(f"{name}/{METADATA}") or b"")
+            stored = _grid(array) if array == described.get(name, array) else None
         if stored != grid:
             verdict.faults[f"{name}/{METADATA}"] = "is missing or changed"
         yield from chunk_keys(name, *grid)

@@ -115,6 +115,7 @@ def _plan(
         _coordinates(layout, catalogs, levels),
         partial(_gather, layout, catalogs),
         {role: digests(catalog) for role, catalog in roles.items()},
+        [layout.tree_mean(name).name for name in metrics],
     )
 
 

@@ -9,6 +9,7 @@ from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate
 from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
 from hsim_dist.jobs.cut_facts import curves_array, cut_fact_arrays
 from hsim_dist.kernels.compiling import Integers
+from hsim_dist.metrics.batching import block_bytes
 from hsim_dist.metrics.table import METRICS
 from hsim_dist.store.chunks import Array
 
@@ -17,7 +18,7 @@ DIMENSIONS = ("tree_a", "tree_b")
 
 # Small enough that one level's matrix and one pair's curve both read little that they do not need.
 _CHUNK_BYTES = 2**20
-_TILE_BYTES = 300 * 10**6
+_TILE_BYTES = 400 * 10**6
 _BATCH_BYTES = 40 * 10**6
 _TASK_SECONDS, _WRITE_SECONDS_PER_BYTE = 0.01, 1.5e-9
 
@@ -117,7 +118,8 @@ class Layout:
         )
         matrices = 0 if self.summary_only else self.side**2 * curves * np.dtype(self.dtype).itemsize
         each_tree = 14 * self.leaves + 32 * self.steps + 16 * self.level_count + 24 * curves
-        return matrices + 2 * self.side * each_tree + 40 * self.side**2 + 120 * self.leaves
+        pairs = 40 * self.side**2 + block_bytes(self.side, self.deepest_level, self.leaves)
+        return matrices + 2 * self.side * each_tree + pairs + 120 * self.leaves
 
     def estimate(self, levels: Integers) -> Estimate:
         rows, columns = self.bands(0), self.bands(1)
