@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import dask
 from dask.system import cpu_count
@@ -104,5 +105,6 @@ def _embedded(workers: int, processes: bool) -> Iterator[Client]:
         yield client
     finally:
         # Closing can strand a timer of Dask's, about which asyncio would print an error.
-        cluster.loop.asyncio_loop.set_exception_handler(lambda *_: None)
+        loop: Any = cluster.loop
+        loop.asyncio_loop.set_exception_handler(lambda *_: None)
         close_quickly(client, cluster)
