@@ -16,9 +16,10 @@ _ROUNDING = 1e-6
 def leaves_of_condensed(count: int, source: str) -> int:
     n = (1 + math.isqrt(1 + 8 * count)) // 2
     if n * (n - 1) // 2 != count:
+        hint = " If the first is a heading, use --header." * (n * (n - 1) // 2 == count - 1)
         raise InputError(
             f"{source} holds {count:,} distances, but n leaves have n(n - 1)/2: "
-            f"{n * (n - 1) // 2:,} for {n:,} and {n * (n + 1) // 2:,} for {n + 1:,}."
+            f"{n * (n - 1) // 2:,} for {n:,} and {n * (n + 1) // 2:,} for {n + 1:,}.{hint}"
         )
     return n
 

@@ -42,6 +42,7 @@ def export_study_tree(result: xr.Dataset, path: Path, support: str | None) -> No
         warn("Features were not resampled, so only clusters have support: their cluster_jaccard.")
     support = support or held[0]
     values = _jaccard(result, tree) if support == "cluster_jaccard" else result[support].values
+    values = np.where(result["clade_tied"].values, np.nan, values)
     labels = [None if np.isnan(value) else f"{value:.4f}" for value in values]
     with replacing(path) as temporary:
         temporary.write_text(newick_text(tree, labels) + "\n", encoding="utf-8", newline="\n")
@@ -73,7 +74,8 @@ def _clades(result: xr.Dataset) -> pd.DataFrame:
     frame = pd.DataFrame(result["linkage"].values, columns=result["column"].values.tolist())
     frame = frame.astype(dict.fromkeys(["left", "right", "size"], "int64"))
     frame.insert(0, "clade", frame.index)
-    return frame.assign(**{name: result[name].values for name in _SUPPORTS if name in result})
+    names = [name for name in (*_SUPPORTS, "clade_tied") if name in result]
+    return frame.assign(**{name: result[name].values for name in names})
 
 
 def _jaccard(result: xr.Dataset, tree: Tree) -> Floats:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class _Numbers:
     titles: list[str] | None = None
     row_names: tuple[str, ...] | None = None
     headings: tuple[str, ...] | None = None
+    origin: dict[str, str] = field(default_factory=dict)
 
 
 def read_table(source: Any, options: TableOptions) -> Table:
@@ -48,7 +50,8 @@ def read_table(source: Any, options: TableOptions) -> Table:
         raise InputError(
             f"{numbers.source} gives {table.rows:,} leaves; a tree has 2 to {MAX_LEAVES:,}."
         )
-    return table
+    file = {"file": Path(source).name} if isinstance(source, str | PathLike) else {}
+    return replace(table, origin=file | numbers.origin)
 
 
 def _numbers_from(source: Any, options: TableOptions) -> _Numbers:
@@ -127,7 +130,17 @@ def _from_sheet(sheet: Sheet, options: TableOptions) -> _Numbers:
         titles,
         sheet.names(id_column, _OTHER_NAMES) if id_column is not None and rows_are_leaves else None,
         tuple(map(sheet.heading, columns)) if sheet.headings else None,
+        _origin(sheet, id_column, columns, sorted(ignored | text)),
     )
+
+
+def _origin(
+    sheet: Sheet, id_column: int | None, used: list[int], left_out: list[int]
+) -> dict[str, str]:
+    roles = {"names": [] if id_column is None else [id_column], "used": used, "left_out": left_out}
+    return {
+        role: listed(map(sheet.title, columns), 30) for role, columns in roles.items() if columns
+    }
 
 
 def _id_column(sheet: Sheet, columns: list[int], options: TableOptions) -> int | None:

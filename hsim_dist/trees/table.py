@@ -1,6 +1,6 @@
 """The data that trees are built from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hsim_dist.kernels.compiling import Floats
 
@@ -12,6 +12,8 @@ class Table:
     values: Floats
     rows: int
     leaves: tuple[str, ...] | None = None
+    # The file and its columns in the user's words, for the record only.
+    origin: dict[str, str] = field(default_factory=dict)
 
     @property
     def precomputed(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from scipy.io import savemat
 from sklearn.metrics import adjusted_rand_score, fowlkes_mallows_score
 
 from hsim_dist import HsimError, read_trees
@@ -29,7 +30,6 @@ LOOKALIKE = np.array([[0, 1, 2, 2], [2, 4, 3, 3], [3, 5, 4, 4]], float)
 COUNTING = np.array([[0, 3, 1, 2], [1, 4, 2, 3], [2, 5, 3, 4]], float)
 
 
-@pytest.mark.filterwarnings("ignore:.*title row")
 @pytest.mark.parametrize("writer", TEXT_WRITERS)
 def test_text_linkages(tmp_path, writer):
     for linkage in (AVERAGE, LOOKALIKE, COUNTING, chain(2), chain(150)):
@@ -37,6 +37,24 @@ def test_text_linkages(tmp_path, writer):
             TEXT_WRITERS[writer](tmp_path / "run.txt", table)
             (tree,) = read_trees(tmp_path / "run.txt")
             assert tree.linkage.tolist() == linkage.tolist()
+
+
+def test_a_third_column_of_sizes_is_not_taken_for_heights(write):
+    (tree,) = read_trees(write("t.csv", "left,right,size\n0,1,2\n2,5,3\n3,4,2\n6,7,5\n"))
+    assert "heights" in tree.attrs
+    assert (np.diff(tree.linkage[:, 2]) > 0).all()
+
+
+def test_small_matrices_beside_a_linkage_are_left_out(tmp_path):
+    others = {
+        "krange": [[1, 2, 3]],
+        "ks": [[2, 3, 4, 5]],
+        "counts": np.arange(30).reshape(10, 3) % 4,
+    }
+    savemat(tmp_path / "run.mat", {"Z": AVERAGE[:, :3] + [1, 1, 0], **others})
+    with pytest.warns(UserWarning, match="'krange', 'ks', 'counts'"):
+        (tree,) = read_trees(tmp_path / "run.mat")
+    assert tree.linkage.tolist() == AVERAGE.tolist()
 
 
 def test_text_keeps_every_bit_of_a_height(tmp_path):

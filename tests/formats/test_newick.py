@@ -46,6 +46,23 @@ def test_a_translate_table_whose_names_are_numbers(write):
     assert read_trees(write("run.t", text))[0].leaves == ("3", "b c", "1")
 
 
+def test_numbers_in_nexus_are_names_unless_the_file_lists_its_taxa(write):
+    trees = (
+        "begin trees; tree UNTITLED = ((3:1,1:1):1,2:2); tree UNTITLED = ((2:1,3:1):1,1:2); end;"
+    )
+    first, second = read_trees(write("p.nex", f"#NEXUS\n{trees}"))
+    assert (first.leaves, second.leaves) == (tuple("312"), tuple("231"))
+    assert (first.name, second.name) == ("p_0", "p_1")
+    taxa = "#NEXUS\nbegin taxa; dimensions ntax=3; taxlabels a b c; end;\n"
+    assert read_trees(write("p.nex", taxa + trees))[0].leaves == tuple("cab")
+    for text in (
+        taxa + trees.replace("3", "4"),
+        "#NEXUS\n" + trees.replace("trees;", "trees; translate 1 a, 2 b;"),
+    ):
+        with pytest.raises(HsimError, match="not among the taxa"):
+            read_trees(write("p.nex", text))
+
+
 def test_nexus_cut_short_anywhere_gives_whole_trees_or_a_message(write):
     text = (FIXTURES / "ape.nex").read_text()
     for end in range(1, text.index(";\n\tTREE * complete") + 1):

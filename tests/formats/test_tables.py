@@ -73,6 +73,24 @@ def test_other_containers(write, tmp_path):
         assert content(source) == (None, VALUES)
 
 
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_the_header_of_savetxt(tmp_path, delimiter):
+    np.savetxt(tmp_path / "t.txt", VALUES, delimiter=delimiter, header=delimiter.join("xy"))
+    assert content(tmp_path / "t.txt", transpose=True) == (
+        ("x", "y"),
+        np.transpose(VALUES).tolist(),
+    )
+
+
+def test_the_file_and_the_use_of_its_columns_are_recorded(write):
+    assert read(write("t.csv", CLEAN), ignore_columns="y").origin == {
+        "file": "t.csv",
+        "names": "'code'",
+        "used": "'x'",
+        "left_out": "'y'",
+    }
+
+
 def test_sheets_are_chosen_by_name(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         FRAME.to_excel(book, sheet_name="raw")
@@ -116,6 +134,8 @@ def test_columns_by_option(write):
         ("id\tx\na\t1,234\nb\t5\n", "decimals or thousands"),
         ("id;x\na;1.234\nb;5\n", "decimals or thousands"),
         ("land,2019,2020\na,1.5,2.5\nb,3.5,1.5\n", "--header or --no-header"),
+        ("land,2019,2020\na,1,2\nb,3,5\n", "--header or --no-header"),
+        ("x\n1,5\n2,25\n4,0\n", "decimals or part two columns"),
         ("1.5,lost\n2.5,3.5\n4.5,5.5\n", "headings or data"),
         ("id,x\n", "no rows"),
         ("id,x\na,1\n", "1 leaves"),
@@ -131,6 +151,9 @@ def test_options_settle_what_is_ambiguous(write):
     assert read(years, header=True).leaves == ("a", "b")
     assert read(years, header=False).leaves == ("land", "a", "b")
     assert content(write("t.tsv", "id\tx\na\t1,234\nb\t5\n"), decimal=",")[1] == [[1.234], [5]]
+    assert content(write("t.csv", "x\n1,5\n2,25\n"), decimal=",") == (None, [[1.5], [2.25]])
+    assert content(write("t.csv", 'id,x\na,"1,5"\nb,2\n'), decimal=",")[1] == [[1.5], [2]]
+    assert content(write("t.txt", "1,5 2,5\n3,5 1,0\n"), decimal=",")[1] == [[1.5, 2.5], [3.5, 1]]
     for encoding in ("cp1252", "utf-16"):
         with pytest.raises(HsimError, match="--encoding"):
             read(write("t.csv", CLEAN, encoding))
@@ -199,7 +222,7 @@ def test_rounding_in_distances_is_forgiven():
         ([[1, 0.5], [0.5, 1]], "similarities"),
         ([[0, -1], [-1, 0]], "negative"),
         ([1, -2, 3], "row 1.*negative"),
-        ([1, 2, 3, 4], "3 for 3 and 6 for 4"),
+        ([1, 2, 3, 4], "3 for 3 and 6 for 4.*--header"),
         (VALUES, "3 rows and 2 columns"),
         (pd.DataFrame([[0, 1], [1, 0]], list("ab"), list("ba")), "different orders"),
     ],

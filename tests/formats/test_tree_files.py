@@ -58,6 +58,10 @@ def test_an_ensemble_store_gives_its_trees(tmp_path):
         ("leaves.csv", '# Exported today\nsample\n007\nNA\n"a, b"\nd\ne\n'),
         ("leaves.csv", ',0\n0,007\n1,NA\n2,"a, b"\n3,d\n4,e\n'),
         ("leaves.csv", '0,007\n1,NA\n2,"a, b"\n3,d\n4,e\n'),
+        ("leaves.csv", ',0\n3,007\n1,NA\n9,"a, b"\n0,d\n4,e\n'),
+        ("leaves.csv", ',name,age\n0,007,3\n1,NA,3\n2,"a, b",3\n3,d,4\n4,e,5\n'),
+        ("leaves.txt", '"1" "007"\n"2" "NA"\n"3" "a, b"\n"4" "d"\n"5" "e"\n'),
+        ("leaves.txt", '"x"\n"1" "007"\n"2" "NA"\n"3" "a, b"\n"4" "d"\n"5" "e"\n'),
         ("leaves.tsv", "code\tweight\n007\t1\nNA\t2\na, b\t3\nd\t4\ne\t5\n"),
     ],
 )
@@ -68,6 +72,15 @@ def test_files_of_leaf_names(write, name, text):
     else:
         (tree,) = hs.read_trees(FIXTURES / "ascii.txt", leaves=write(name, text))
     assert tree.leaves == ("007", "NA", "a, b", "d", "e")
+
+
+def test_numbers_before_names_are_the_names_only_under_such_a_heading(write):
+    rows = "".join(f"{number},{name}\n" for number, name in enumerate("abcde", 1))
+    with pytest.warns(UserWarning, match="read from 'name'"):
+        (tree,) = hs.read_trees(FIXTURES / "ascii.txt", leaves=write("a.csv", "idx,name\n" + rows))
+    assert tree.leaves == tuple("abcde")
+    (tree,) = hs.read_trees(FIXTURES / "ascii.txt", leaves=write("a.csv", "id,town\n" + rows))
+    assert tree.leaves == tuple("12345")
 
 
 def test_leaf_names_from_r():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 import dendropy
-from dendropy.dataio.nexusprocessing import NexusTokenizer
+from dendropy.dataio.nexusprocessing import NexusTaxonSymbolMapper, NexusTokenizer
 
 from hsim_dist.limits import MAX_LEAVES
 
@@ -23,6 +23,9 @@ def parsed_trees(file: TextIO, schema: str) -> Iterator[Any]:
     )
     if schema == "NEXUS":
         parser._nexus_tokenizer = _Tokenizer(file, preserve_unquoted_underscores=True)
+        parser._get_taxon_symbol_mapper = lambda taxon_namespace: _Symbols(
+            taxon_namespace, parser._file_specified_ntax is not None, case_sensitive=True
+        )
     return _without_depth_limit(iter(parser))
 
 
@@ -66,6 +69,15 @@ class _Taxa(dendropy.TaxonNamespace):  # type: ignore[misc]
         return self._by_label[label] if label in self._by_label else self.new_taxon(label)
 
     get_taxon = require_taxon
+
+
+class _Symbols(NexusTaxonSymbolMapper):  # type: ignore[misc]
+    """A number stands for a taxon only where the file lists its taxa, and then it must do so."""
+
+    def new_taxon(self, label: str) -> Any:
+        if label.isdigit() and (self.enable_lookup_by_taxon_number or self.token_taxon_map):
+            raise ValueError(f"the leaf {label} is not among the taxa that the file lists")
+        return super().new_taxon(label)
 
 
 class _Tokenizer(NexusTokenizer):  # type: ignore[misc]

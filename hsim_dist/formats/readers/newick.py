@@ -51,6 +51,5 @@ def _found(parsed: Any, merges: Any, leaves: list[str], convention: str) -> Foun
         node_ids = np.r_[list(map(int, leaves)), len(leaves) : 2 * len(leaves)]
         merges[:, :2] = node_ids[merges[:, :2].astype(int)]
         leaves = []
-    return Found(
-        merges, name or parsed.label or "", leaves if any(leaves) else None, attrs, bool(name)
-    )
+    label = "" if parsed.label in (None, "UNTITLED") else parsed.label  # ape's word for no name
+    return Found(merges, name or label, leaves if any(leaves) else None, attrs, bool(name))

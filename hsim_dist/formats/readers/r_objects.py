@@ -59,6 +59,7 @@ def _found(hclust: RObject, name: str, is_name_chosen: bool) -> Found:
         key: str(value[0])
         for key, field in (("method", "method"), ("distance", "dist.method"))
         if (value := _converted(fields.get(field))) is not None and len(value) == 1
+        if isinstance(value[0], str)  # not NA
     }
     leaves = None if labels is None else labels.tolist()
     merges = np.column_stack([merge, np.ma.filled(height.astype(float), np.nan)])

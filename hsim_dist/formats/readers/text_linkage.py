@@ -15,6 +15,8 @@ from hsim_dist.formats.sheets.numerals import is_numeral, is_word
 from hsim_dist.formats.sheets.sheet import counts_up
 from hsim_dist.kernels.compiling import Floats
 
+_SIZE_HEADINGS = {"size", "sizes", "count", "counts", "n", "n_leaves", "leaves", "members"}
+
 
 def read_text_linkage(path: Path) -> Iterator[Found]:
     sheet = read_delimited(path, TableOptions(), _is_header)
@@ -32,7 +34,8 @@ def read_text_linkage(path: Path) -> Iterator[Found]:
     # pandas heads unnamed columns 0, 1, 2, which can also be a first merge. Leaf 1 merges once.
     if np.array_equal(values[0], range(len(columns))) and (values[1:, :2] == 1).any():
         values = values[1:]
-    yield Found(values)
+    has_no_heights = len(columns) == 3 and sheet.heading(columns[2]).lower() in _SIZE_HEADINGS
+    yield Found(values[:, :2] if has_no_heights else values)
 
 
 def _is_header(rows: Rows, source: str) -> bool:

@@ -39,7 +39,9 @@ def refuse_oversized(shape: tuple[int, ...], path: Path) -> None:
 def trees_in_variables(variables: Mapping[str, Any], path: Path) -> Iterator[Found]:
     """`leaves` (or text `labels`) names the leaves, and `names` the trees of a single stack."""
     kinds = {key: _kind(key, variables[key], path) for key in variables}
-    keys = [key for key, kind in kinds.items() if kind == "trees"]
+    # Without a clear tree the doubtful ones are tried, so that a refusal names the faulty row.
+    wanted = "trees" if "trees" in kinds.values() else "doubtful"
+    keys = [key for key, kind in kinds.items() if kind == wanted]
     if not keys:
         raise InputError(
             f"{path} holds no linkage, which has n - 1 rows of 2 to 4 columns. "
@@ -73,6 +75,9 @@ def _kind(key: str, array: Any, path: Path) -> str:
         return "other"
     refuse_oversized(shape, path)
     # Narrow data has this shape too. A damaged linkage must still count, to be refused.
-    ids = np.asarray(next(iter(array)) if len(shape) == 3 else array)[:100, :2]
-    is_fractional = ids.dtype.kind == "f" and 2 * np.count_nonzero(ids > np.floor(ids)) > ids.size
-    return "other" if is_fractional else "trees"
+    ids = np.asarray(next(iter(array)) if len(shape) == 3 else array)[:, :2]
+    if ids.dtype.kind not in "fiu" or 2 * np.count_nonzero(ids > np.floor(ids)) > ids.size:
+        return "other"
+    # Nearly every node is there once. One row, such as k = 1:3, is hardly meant as a tree.
+    nodes = np.unique(ids[(ids == np.floor(ids)) & (np.abs(ids) <= ids.size)])
+    return "trees" if len(ids) > 1 and 4 * len(nodes) >= 3 * ids.size else "doubtful"

@@ -39,7 +39,9 @@ def read_delimited(
         lines = list(islice(file, SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise UnicodeError
-        delimiter = _delimiter(lines) or (" " if spaces else ",")
+        delimiter = _delimiter(lines, options.decimal) or (" " if spaces else ",")
+        if not as_text and not options.decimal:
+            _refuse_lone_decimal_commas(lines, source)
         sample = list(islice(_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
         layout = find_layout(sample, is_header, source)
         body = sample[layout.first_row :]
@@ -92,15 +94,30 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+        if delimiter == " " and row[:1] == ["#"]:  # it starts a comment, and is no cell
+            row[:2] = [" ".join(row[:2])]
         yield [cell.strip() for cell in row]
 
 
-def _delimiter(lines: list[str]) -> str | None:
+def _refuse_lone_decimal_commas(lines: list[str], source: str) -> None:
+    """One heading over rows such as 1,5 is also how R writes row numbers and one column."""
+    top, *body = [line.strip() for line in lines if line.strip()] or [""]
+    if body and "," not in top and all(re.fullmatch(r"-?\d+,\d+", line) for line in body):
+        raise InputError(
+            f"{source}: in {body[0]!r}, ',' may mark decimals or part two columns. "
+            "Say which with --decimal ',' or --decimal '.'."
+        )
+
+
+def _delimiter(lines: list[str], decimal: str | None) -> str | None:
     """Of those that split most rows, the one that shows the most numbers, then the evenest rows."""
     lines = [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()][:25]
     merit = {}
     for delimiter in "\t;,|":
         rows = list(_rows(lines, delimiter))
+        # A mark can be both only where numbers are in quotes.
+        if delimiter == decimal and not any(decimal in cell for row in rows for cell in row):
+            continue
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if 2 * widths.total() > len(rows):
             numbers = sum(is_number(cell) for row in rows[-10:] for cell in row)

@@ -55,7 +55,7 @@ def heads_numbers(rows: Rows, source: str) -> bool:
     could_be_axis = (is_ordered and are_whole and not whole_below) or (
         alone_ordered and len(numerals) > 5
     )
-    if words or could_be_axis:
+    if words or could_be_axis or _are_years(numerals) > _are_years([body[0][at] for at in numeric]):
         raise InputError(
             f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
             "Say which with --header or --no-header."
@@ -67,6 +67,10 @@ def heads_numbers(rows: Rows, source: str) -> bool:
 
 def _are_row_names(body: Rows) -> bool:
     return all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body)
+
+
+def _are_years(cells: list[str]) -> bool:
+    return all(cell.isdecimal() and 1800 <= int(cell) <= 2200 for cell in cells)
 
 
 def _is_ordered(cells: list[str]) -> bool:

@@ -51,6 +51,8 @@ def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
         warn(f"{source}: left out the {titles} title row(s), from {filled[0][1][margin][:40]!r}.")
     (top_at, top), body = filled[titles], filled[titles + 1 :]
     width = max(len(sample[at]) for at, _ in filled[titles:])
+    if body and top[0].startswith("# ") and not body[0][1][0].startswith("#"):
+        top = [top[0].removeprefix("# "), *top[1:]]  # np.savetxt's header
     # R's write.table puts no heading over the row names.
     is_short = body and all(len(sample[at]) == len(sample[top_at]) + 1 for at, _ in body)
     if is_short and usual == len(top) + 1:
@@ -76,6 +78,8 @@ def _is_title(row: list[str], margin: int, usual: int) -> bool:
         return extent != width or width == 1
     if first.startswith("sep="):
         return True
+    if (row, width) == (["x"], 2):  # R's write.table of a vector
+        return False
     return is_word(first) and ((extent == 1 and width > 1) or extent < width - 1)
 
 
