@@ -1,5 +1,6 @@
 """The page and its findings."""
 
+import re
 import subprocess
 import sys
 
@@ -191,3 +192,42 @@ def test_what_cannot_be_reported_is_refused(spoil, name, message, tmp_path):
     with pytest.raises(hs.HsimError, match=message):
         hs.write_report(spoil(reports.comparison()), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("make", "rearrange"),
+    [
+        (reports.comparison, lambda result: result.sortby("tree_a", ascending=False)),
+        (reports.comparison, lambda result: result.sortby("tree_b")),
+        (reports.comparison, lambda result: result.transpose()),
+        (reports.score, lambda result: result.transpose()),
+        (reports.study, lambda result: result.transpose()),
+        (reports.study, lambda result: result.sortby(result.leaf_stability.sel(k=3, drop=True))),
+        (reports.study, lambda result: result.sortby(["cluster", "clade"], ascending=False)),
+    ],
+)
+def test_sorting_or_transposing_a_result_changes_no_finding(make, rearrange):
+    def words(result):
+        return sorted(re.findall(r"[\w-]+(?:\.\d+)?", said(result)))
+
+    assert words(rearrange(make())) == words(make())
+
+
+def test_a_sorted_study_has_the_same_dendrogram_and_a_part_of_one_is_refused():
+    study = reports.study_of_variables()
+    assert hs.plot.dendrogram(study.sortby("leaf")).to_json() == hs.plot.dendrogram(study).to_json()
+    with pytest.raises(hs.HsimError, match="select only levels"):
+        findings(study.isel(leaf=slice(5)))
+
+
+def test_repeated_rows_bring_a_caveat_and_their_clades_no_support():
+    rows = np.repeat(np.eye(3), 20, axis=0)
+    with pytest.warns(UserWarning, match="57 of 60 rows repeat"):
+        study = hs.stability(rows * [1, 2, 4], levels="2-3", replicates=10, null_sets=3)
+    assert "may be a false alarm" in said(study)
+    study = quietly(hs.stability, rows * [1, 2, 4], resample="features", levels=2, null_sets=0)
+    assert study.linkage.sel(column="size")[~study.clade_tied].values.tolist() == [20] * 3 + [
+        40,
+        60,
+    ]
+    assert "of the 4 clades, leaving out 54 that only a tie made" in said(study)

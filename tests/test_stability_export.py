@@ -121,5 +121,5 @@ def test_the_text_gives_the_evidence_and_names_outliers_as_they_are(study):
 def test_the_text_tells_no_clusters_from_no_control(study):
     assert "no stable clusters" in printed(study.assign_attrs(suggested_k=0))
     uncontrolled = study.drop_vars(["null_adjusted_rand", "stable", "weakest_jaccard"])
-    uncontrolled.attrs = {"options": study.options}
+    uncontrolled.attrs = {"options": study.options, "inputs": study.inputs}
     assert "no noise control" in printed(uncontrolled)

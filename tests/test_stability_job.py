@@ -55,7 +55,7 @@ def test_a_killed_study_is_refused_and_then_carries_on(tmp_path, processes):
     done = receipts(out, "replicates*[0-9]")
     printed = hsim(*command, "--workers", 2).stdout
     assert done.items() <= receipts(out, "replicates").items()
-    undisturbed = hs.stability(data, null_sets=3, replicates=100, **QUIET)
+    undisturbed = hs.stability(tmp_path / "data.npy", null_sets=3, replicates=100, **QUIET)
     xr.testing.assert_identical(hs.open_result(out).load(), undisturbed)
     assert f"suggested_k = {undisturbed.suggested_k}" in printed
 

@@ -8,6 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hsim_dist.kernels.compiling import Floats
+from hsim_dist.report.stability.sentences import clade_support
+from hsim_dist.report.stability.view import Study
 
 _ROWS_SHOWN, _OUTLIERS_NAMED = 30, 5
 
@@ -33,8 +35,7 @@ def show_stability(result: xr.Dataset, console: Console) -> None:
             say("That is the finest level studied: try finer ones too.")
         console.print(_cluster_table(result.sel(k=suggested)))
     if "au" in result:
-        supported, clades = int((result["au"].values[:-1] >= 0.95).sum()), result.sizes["clade"] - 1
-        say(f"Clades below the root with au of at least 0.95: {supported:,} of {clades:,}.")
+        say(clade_support(Study(result), "au"))
 
 
 def _evidence(level: xr.Dataset) -> list[str]:

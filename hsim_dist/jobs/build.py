@@ -16,10 +16,9 @@ from hsim_dist.formats.tables import read_table
 from hsim_dist.jobs.options import BuildOptions
 from hsim_dist.jobs.running import describe_plan, report_nothing_to_do
 from hsim_dist.jobs.tables import (
-    identify_table,
     refuse_impossible_resampling,
-    refuse_other_table,
     shared_table,
+    table_inputs,
     table_record,
 )
 from hsim_dist.limits import MAX_TREES
@@ -148,20 +147,17 @@ def _design(
         "seed": chosen.seed if chosen.resample else None,
         **chosen.model_dump(include={"standardize", "transpose", "precomputed"}),
     }
-    identity = {"options": options, "inputs": identify_table(table)}
     if earlier:
         if "builds" not in earlier:
             raise InputError(f"{location} holds imported trees. {START_AFRESH}")
         refuse_other_options(location, earlier["options"], options)
-        refuse_other_table(location, earlier, identity["inputs"])
         # The two routes can round differently, so a machine with other memory keeps the first one.
         routes = zip(recipes, earlier["layout"]["from_rows"], strict=True)
         recipes = [recipe._replace(from_rows=from_rows) for recipe, from_rows in routes]
     layout = {"from_rows": [recipe.from_rows for recipe in recipes]}
-    return Design(recipes, chosen.resample, chosen.fraction, chosen.seed), {
-        **identity,
-        "layout": layout,
-    }
+    identity = {"options": options, "inputs": table_inputs(table, location, earlier)}
+    design = Design(recipes, chosen.resample, chosen.fraction, chosen.seed)
+    return design, {**identity, "layout": layout}
 
 
 def _lots(

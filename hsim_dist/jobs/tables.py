@@ -13,21 +13,21 @@ from hsim_dist.trees.resampling import subsample_size
 from hsim_dist.trees.table import Table
 
 
-def identify_table(table: Table) -> dict[str, Any]:
+def table_inputs(table: Table, location: Location, earlier: Root | None) -> dict[str, Any]:
+    """The root's `inputs`. An earlier run's table must be the same, from whichever file."""
     digest = hashlib.sha256(table.values.data)
     digest.update(json.dumps(table.leaves).encode())
-    shape = {"rows": table.rows, "columns": table.columns}
-    return {"table": {**shape, "fingerprint": digest.hexdigest()[:32]}}
-
-
-def refuse_other_table(location: Location, earlier: Root, inputs: dict[str, Any]) -> None:
-    old, new = earlier["inputs"]["table"], inputs["table"]
-    if old != new:
+    new = {"rows": table.rows, "columns": table.columns, "fingerprint": digest.hexdigest()[:32]}
+    if earlier is None:
+        return {"table": {**table.origin, **new}}
+    old = earlier["inputs"]["table"]
+    if any(old[key] != new[key] for key in new):
         shapes = [f"{table['rows']:,} by {table['columns']:,}" for table in (old, new)]
         difference = "its values or names differ"
         if shapes[0] != shapes[1]:
             difference = f"it was {shapes[0]}, and this one is {shapes[1]}"
         raise InputError(f"{location} was made from another table: {difference}. {START_AFRESH}")
+    return {"table": old}
 
 
 def refuse_impossible_resampling(table: Table, how: str | None, fraction: float) -> None:

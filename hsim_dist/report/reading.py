@@ -22,6 +22,8 @@ LOPSIDED = 0.9
 CURVE_LEVELS = 400
 
 _BLOCK_VALUES = 2_000_000
+# Variables are read by axis, and a user may have transposed them.
+_LEADING = ("statistic", "k", "tree_a", "null_set", "clade")
 
 
 def finished(result: ResultLike, *kinds: str) -> xr.Dataset:
@@ -34,6 +36,7 @@ def finished(result: ResultLike, *kinds: str) -> xr.Dataset:
         raise UnfinishedError("The result is unfinished. Run its job again to carry on.")
     if "k" not in dataset.dims or not dataset.sizes["k"]:
         raise InputError("The result has no levels left. Select them with a list: sel(k=[3]).")
+    dataset = dataset.transpose(*_LEADING, ..., missing_dims="ignore")
     return dataset if dataset.indexes["k"].is_monotonic_increasing else dataset.sortby("k")
 
 

@@ -55,6 +55,15 @@ def tied_cuts(heights: Floats, levels: Integers) -> Flags:
     return tied[levels]
 
 
+def tied_clades(linkage: Floats) -> Flags:
+    """Whether each merge is as high as its parent, so that the order of the rows made its clade."""
+    children, heights = linkage[:, :2].astype(np.int64) - len(linkage) - 1, linkage[:, 2]
+    parents, _ = np.nonzero(children >= 0)
+    clades, tied = children[children >= 0], np.zeros(len(linkage), bool)
+    tied[clades] = np.isclose(heights[clades], heights[parents], rtol=1e-12, atol=0)
+    return tied
+
+
 def largest_cluster_share(splits: Splits, levels: Integers) -> Floats:
     """The share of a whole tree's leaves in its largest cluster; NaN past its last level."""
     n = len(splits.order)

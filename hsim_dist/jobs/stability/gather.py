@@ -14,7 +14,7 @@ from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.overlaps import JACCARD_SCALE, Tally, blank_tally
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.levels import largest_cluster_share, tied_cuts
+from hsim_dist.trees.levels import largest_cluster_share, tied_clades, tied_cuts
 
 _BY_LEVEL, _BY_CLUSTER, _BY_LEAF = ("k",), ("k", "cluster"), ("k", "leaf")
 
@@ -44,6 +44,7 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
         "tied": (_BY_LEVEL, tied),
         "largest_cluster": (_BY_LEVEL, largest_cluster_share(reference.splits, levels)),
         "linkage": (("clade", "column"), reference.tree.linkage),
+        "clade_tied": (("clade",), tied_clades(reference.tree.linkage)),
         **_clade_support(schedule, workspace, clades),
     }
     attributes: dict[str, Any] = {"pac_exact": schedule.consensus.is_exact}
@@ -57,7 +58,11 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
             "adjusted_rand_needed": (_BY_LEVEL, verdict.adjusted_rand_needed),
             "stable": (_BY_LEVEL, verdict.stable),
         }
-        attributes |= {"suggested_k": verdict.suggested_k, "smallest_cluster": SMALLEST_CLUSTER}
+        attributes |= {
+            "suggested_k": verdict.suggested_k,
+            "smallest_cluster": SMALLEST_CLUSTER,
+            "mostly_repeats": study.mostly_repeats,
+        }
     return variables, attributes
 
 

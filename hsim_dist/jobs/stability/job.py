@@ -15,7 +15,7 @@ from hsim_dist.jobs.stability.gather import gather
 from hsim_dist.jobs.stability.options import StabilityOptions
 from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
-from hsim_dist.jobs.tables import identify_table, refuse_other_table, table_record
+from hsim_dist.jobs.tables import table_inputs, table_record
 from hsim_dist.options import takes
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.metadata import Variable
@@ -47,15 +47,15 @@ def stability(data: Any, out: StoreLike | None = None, **options: Any) -> xr.Dat
 def _plan(
     table: Table, study: Study, chosen: StabilityOptions, location: Location, earlier: Root | None
 ) -> ResultPlan:
-    options, inputs = _recorded_options(study, chosen), identify_table(table)
+    options = _recorded_options(study, chosen)
     if earlier:
         stored = earlier["options"]
         replicates = min(chosen.replicates, stored["replicates"])  # more may be asked for
         refuse_other_options(location, stored, {**options, "replicates": replicates})
-        refuse_other_table(location, earlier, inputs)
         # The two routes can round differently, so a machine with other memory keeps the first one.
         recipe = study.recipe._replace(from_rows=earlier["layout"]["from_rows"])
         study = replace(study, recipe=recipe)
+    inputs = table_inputs(table, location, earlier)
     schedule = schedule_of(study, table, chosen.replicates, earlier["layout"] if earlier else None)
     return ResultPlan(
         options,
@@ -102,4 +102,5 @@ def _coordinates(table: Table, study: Study) -> dict[str, Variable]:
     if study.null_sets:
         values["null_set"] = np.arange(study.null_sets)
         values["null_replicate"] = np.arange(study.null_replicates)
-    return {name: ((name,), labels) for name, labels in values.items()}
+    coordinates: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
+    return {**coordinates, "leaf_number": (("leaf",), np.arange(table.rows))}

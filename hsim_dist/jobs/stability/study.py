@@ -34,6 +34,7 @@ class Study:
     null_sets: int
     null_replicates: int
     multiscale: bool
+    mostly_repeats: bool
 
     def replicate_stream(self, null_set: int | None, replicate: int) -> np.random.Generator:
         if null_set is None:
@@ -63,6 +64,7 @@ def study_of(table: Table, chosen: StabilityOptions) -> Study:
         null_sets,
         chosen.null_replicates,
         chosen.multiscale,
+        bool(null_sets) and _is_mostly_repeats(table),
     )
     _refuse_too_few_rows(table, study, chosen.replicates)
     return study
@@ -70,6 +72,16 @@ def study_of(table: Table, chosen: StabilityOptions) -> Study:
 
 def replicate_name(null_set: int | None, replicate: int) -> str:
     return f"Replicate {replicate}" + ("" if null_set is None else f" of null set {null_set}")
+
+
+def _is_mostly_repeats(table: Table) -> bool:
+    repeats = table.rows - len({row.tobytes() for row in table.values})
+    if 2 * repeats > table.rows:
+        warn(
+            f"{repeats:,} of {table.rows:,} rows repeat another. Such groups are stable even in "
+            "noise, and the Gaussian control has none, so suggested_k may be a false alarm."
+        )
+    return 2 * repeats > table.rows
 
 
 def _refuse_pointless_resampling(table: Table, chosen: StabilityOptions) -> None:

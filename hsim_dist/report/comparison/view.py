@@ -28,7 +28,6 @@ class Summary(NamedTuple):
 
 class Comparison:
     def __init__(self, result: xr.Dataset) -> None:
-        self.result = result
         self.levels: Integers = result["k"].values
         inputs = result.attrs["inputs"]
         self.against: bool = result.attrs["options"]["against"]
@@ -38,6 +37,10 @@ class Comparison:
                 "Some trees were selected from this result, but its summaries are of them all. "
                 "Give the whole result, or compare those trees alone."
             )
+        # The matrices are read by place, with each tree against itself on the diagonal.
+        rows, columns = result.indexes["tree_a"], result.indexes.get("tree_b")
+        is_aligned = self.against or columns is None or rows.equals(columns)
+        self.result = result if is_aligned else result.sel(tree_b=rows.values)
         self.leaves: int = inputs["trees"]["leaves"]
         self.metrics = best_first([name for name in MEASURES if f"{name}_summary" in result])
         self.per_level = [name for name in self.metrics if "k" in result[f"{name}_summary"].dims]

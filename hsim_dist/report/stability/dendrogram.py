@@ -77,7 +77,7 @@ def dendrogram(view: Study, place: int, support: str | None) -> Figure:
 
 def _support(view: Study, outline: Outline, name: str) -> Spec:
     """For every clade drawn but the root; written out where it covers no higher number."""
-    values = view.result[name].values[outline.first_row : -1]
+    values = view.support(name)[outline.first_row : -1]
     x, y = outline.positions()[outline.tips : -1], outline.heights[outline.tips : -1]
     near_x, near_y = 0.028 * outline.tips, 0.035 * outline.heights.max()
     written: list[int] = []

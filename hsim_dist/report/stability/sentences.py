@@ -49,13 +49,19 @@ def sentences(view: Study) -> Iterator[str]:
         yield from _leaves(view, place)
         yield from _ambiguity(view, place)
     for name in view.supports[:1]:
-        # The root is in every tree.
-        support = view.result[name].values[:-1]
-        yield (
-            f"The {SUPPORTS[name]} is at least {_STRONG_SUPPORT} for "
-            f"{np.count_nonzero(support >= _STRONG_SUPPORT):,} of the {len(support):,} clades."
-        )
+        yield clade_support(view, name)
     yield from view.warnings.sentences(view.levels)
+
+
+def clade_support(view: Study, name: str) -> str:
+    support = view.support(name)[:-1]  # the root is in every tree
+    tied = int(view.result["clade_tied"].values.sum())
+    return (
+        f"The {SUPPORTS[name]} is at least {_STRONG_SUPPORT} for "
+        f"{np.count_nonzero(support >= _STRONG_SUPPORT):,} of the {len(support) - tied:,} clades"
+        + f", leaving out {tied:,} that only a tie made" * bool(tied)
+        + "."
+    )
 
 
 def _about_the_suggestion(view: Study, k: int) -> Iterator[str]:
@@ -68,6 +74,8 @@ def _about_the_suggestion(view: Study, k: int) -> Iterator[str]:
             f"Of those, {k - len(tiny)} are main clusters. Clusters of under {smallest} leaves are "
             f"set aside as outliers: {counted(int(tiny.sum()), 'leaf', 'leaves')} in all."
         )
+    if view.result.attrs["mostly_repeats"]:
+        yield "This may be a false alarm: most rows repeat another, and repeats are always stable."
     if len(others := view.levels[view.result["stable"].values & (view.levels != k)]):
         yield f"The clusters are stable at {level_list(others)} too."
     if k == view.levels[-1]:

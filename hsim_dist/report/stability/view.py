@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from hsim_dist.errors import InputError
 from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
@@ -21,7 +22,7 @@ SUPPORTS = {
 
 class Study:
     def __init__(self, result: xr.Dataset) -> None:
-        self.result = result
+        self.result = _in_linkage_order(result)
         self.levels: Integers = result["k"].values
         self.suggested_k: int | None = result.attrs.get("suggested_k")
         self.is_suggested = self.suggested_k in self.levels.tolist()
@@ -72,6 +73,10 @@ class Study:
     def leaves(self, name: str, place: int) -> Floats:
         return self.result[name].isel(k=place).values
 
+    def support(self, name: str) -> Floats:
+        """NaN for a clade that a tie made: every replicate breaks the tie alike."""
+        return np.where(self.result["clade_tied"].values, np.nan, self.result[name].values)
+
     def level_note(self, place: int) -> str:
         if place != self.focus:
             return ""
@@ -79,3 +84,18 @@ class Study:
             return f"k = {self.suggested_k} is the suggested cut."
         why = "is the most stable" if self.noise is None else "does best against noise"
         return f"No cut is suggested; k = {self.levels[place]} is shown because it {why}."
+
+
+def _in_linkage_order(result: xr.Dataset) -> xr.Dataset:
+    """The linkage and the memberships refer to leaves, clades and clusters by their places."""
+    leaves, finest = result.attrs["inputs"]["table"]["rows"], int(result["k"].values[-1])
+    for numbers, count in (("leaf_number", leaves), ("clade", leaves - 1), ("cluster", finest)):
+        held = result[numbers].values
+        if not np.array_equal(np.sort(held, axis=None)[:count], np.arange(count)):
+            raise InputError(
+                "Some leaves, clades or clusters were selected from this study, but its tree has "
+                "them all. Give the whole result, or select only levels."
+            )
+        if (np.diff(held) < 0).any():
+            result = result.sortby(numbers)
+    return result
