@@ -104,12 +104,13 @@ def metrics(bench):
 
 
 def subsamples(bench):
+    """The same trees, each pruned to a subsample of its own, or all to one."""
     rng, drawn = np.random.default_rng(0), bench.leaves * 4 // 5
     for trees, max_k in [(1000, TOP), (128, None)]:
-        linkages = yardstick.ward_like_ensemble(drawn, bench.count(trees))
-        names = (np.sort(rng.choice(bench.leaves, drawn, replace=False)) for _ in linkages)
-        different = bench.store(f"different-{trees}", map(hs.Tree, linkages, names))
-        same = bench.store(f"same-{trees}", linkages)
+        linkages = bench.linkages(trees)
+        kept = [np.sort(rng.choice(bench.leaves, drawn, replace=False)) for _ in linkages]
+        different = bench.store(f"different-{trees}", map(timing.pruned, linkages, kept))
+        same = bench.store(f"same-{trees}", (timing.pruned(z, kept[0]) for z in linkages))
         bench.ratio(
             f"80% subsamples against one leaf set, {trees} trees, levels {levels(max_k)}",
             lambda s=same, k=max_k: bench.seconds(s, k),

@@ -106,6 +106,20 @@ def shuffled(linkage, seed):
     return np.column_stack([nodes[linkage[:, :2].astype(int)], linkage[:, 2:]])
 
 
+def pruned(linkage, kept):
+    node, merges = [None] * (len(linkage) + 1), []
+    for number, leaf in enumerate(kept.tolist()):
+        node[leaf] = number
+    for left, right, height, _ in linkage.tolist():
+        left, right = node[int(left)], node[int(right)]
+        if left is None or right is None:
+            node.append(right if left is None else left)
+        else:
+            node.append(len(kept) + len(merges))
+            merges.append((left, right, height))
+    return hs.Tree(merges, kept)
+
+
 def clustered(method, leaves, trees):
     """Real trees of ten blobs in five dimensions, with fresh noise for each tree."""
     rng = np.random.default_rng(0)

@@ -19,6 +19,7 @@ LABELS = 63
 SPAN = 64
 _SPAN, _CELLS, _COUNTS = VectorType(SPAN, 32).llvm, types.uint32[::1], VectorType(SPAN, 8)
 _WORDS, _STORED = VectorType(TREES, 64), types.uint64[::1]
+_BITS = ir.VectorType(ir.IntType(1), 64)
 
 
 @operation(_WORDS, types.uint64)
@@ -51,7 +52,7 @@ def counts_of(builder: Any, data: Any, tree: Any) -> Any:
     counts = _COUNTS.llvm(None)
     for plane in reversed(range(PLANES)):
         word = builder.load(builder.gep(data, [builder.add(tree, tree.type(plane * TREES))]))
-        bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
+        bits = builder.bitcast(word, _BITS)
         with_bit = builder.add(counts, counts.type([1 << plane] * 64))
         counts = builder.select(bits, with_bit, counts)
     return counts
@@ -84,12 +85,13 @@ def both_filled(builder: Any, data: Any, first: Any, second: Any) -> Any:
     return builder.bitcast(builder.and_(*filled), ir.IntType(SPAN))
 
 
-@operation(types.uint64, _CELLS, types.uint64, types.uint64)
-def span_product(builder: Any, data: Any, first: Any, second: Any) -> Any:
-    """The dot product of two spans."""
-    wide = VectorType(SPAN, 64).llvm
+@operation(types.uint64, _CELLS, types.uint64, types.uint64, types.uint64)
+def span_product(builder: Any, data: Any, first: Any, second: Any, places: Any) -> Any:
+    """The dot product of two spans, over the places that have a bit in `places`."""
+    wide, wanted = VectorType(SPAN, 64).llvm, builder.bitcast(places, _BITS)
+    masked = builder.select(wanted, _span(builder, data, first), _SPAN(None))
     products = builder.mul(
-        *(builder.zext(_span(builder, data, at), wide) for at in (first, second))
+        builder.zext(masked, wide), builder.zext(_span(builder, data, second), wide)
     )
     kind = ir.FunctionType(wide.element, [wide])
     total = cgutils.get_or_insert_function(

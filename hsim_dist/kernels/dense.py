@@ -90,6 +90,14 @@ def _pack(label: Indices, packed: Words) -> None:
 
 
 @kernel
+def _blank_tables(k: int, width: int) -> Indices:
+    """Aligned, so that no vector straddles two cache lines."""
+    room = np.empty(TREES * k * width + 16, np.uint32)
+    start = -np.int64(room.ctypes.data) % 64 // 4
+    return room[start : start + TREES * k * width].reshape((TREES, k, width))
+
+
+@kernel
 def _count_tables(
     order: Indices, start: Indices, stop: Indices, packed: Words, tables: Indices
 ) -> None:
@@ -149,10 +157,16 @@ def _table_of(pair: int, job: Counting, tables: Indices) -> int:
 
 
 @kernel
+def _first_bits(count: np.uint64) -> np.uint64:
+    """Merged columns are not cleared, so a span is read only as far as the columns that are left."""
+    return ~np.uint64(0) >> np.uint64(SPAN) - min(count, np.uint64(SPAN))
+
+
+@kernel
 def _log_merges(job: Counting, events: Events, crossing: Indices, lines: Lines) -> None:
     (went, stayed, starts, ends, _, leaves), parent_a, parent_b = events, job.a.parent, job.parent_b
     one, k, width = np.uint64(1), parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
-    tables = np.empty((TREES, k, int(width)), np.uint32)
+    tables = _blank_tables(k, SPAN * job.packed_b.shape[1])
     # Merging meets the events last first, so the log is filled from its end.
     cells, free = tables.reshape(-1), np.uint64(len(went))
     for pair in range(len(leaves)):
@@ -170,8 +184,7 @@ def _log_merges(job: Counting, events: Events, crossing: Indices, lines: Lines) 
             ends[pair, 2 * level - 1] = free
             gone, into = table + newest * width, table + parent_a[i, newest] * width
             for first in range(np.uint64(0), newest, np.uint64(SPAN)):
-                met = both_filled(cells, gone + first, into + first)
-                met &= ~np.uint64(0) >> np.uint64(SPAN) - min(newest - first, np.uint64(SPAN))
+                met = both_filled(cells, gone + first, into + first) & _first_bits(newest - first)
                 while met:
                     column, free = first + lowest_bit(met), free - one
                     went[free], stayed[free] = cells[gone + column], cells[into + column]
@@ -187,7 +200,7 @@ def _log_merges(job: Counting, events: Events, crossing: Indices, lines: Lines) 
 def _sum_merges(job: Counting, leaves: Integers, together: Integers, lines: Lines) -> None:
     parent_a, parent_b = job.a.parent, job.parent_b
     k, width = parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
-    tables = np.empty((TREES, k, int(width)), np.uint32)
+    tables = _blank_tables(k, SPAN * job.packed_b.shape[1])
     cells = tables.reshape(-1)
     for pair in range(len(leaves)):
         i, j, lane = job.pairs.a[pair], job.pairs.b[pair], _table_of(pair, job, tables)
@@ -199,11 +212,13 @@ def _sum_merges(job: Counting, leaves: Integers, together: Integers, lines: Line
             gone, into = table + newest, table + parent_b[j, newest]
             for row in range(newest + np.uint64(1)):
                 go, stay = cells[gone + row * width], cells[into + row * width]
-                cells[gone + row * width], cells[into + row * width] = 0, go + stay
+                cells[into + row * width] = go + stay
                 joined += np.uint64(go) * np.uint64(stay)
             gone, into = table + newest * width, table + parent_a[i, newest] * width
             for first in range(np.uint64(0), newest, np.uint64(SPAN)):
-                joined += span_product(cells, into + first, gone + first)
+                joined += span_product(
+                    cells, into + first, gone + first, _first_bits(newest - first)
+                )
                 add_span(cells, into + first, gone + first)
             together[pair, level] = joined
         n = leaves[pair] = np.int64(cells[table])

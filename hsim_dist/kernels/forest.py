@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.kernels.compiling import Flags, Indices, Integers, kernel
 from hsim_dist.kernels.splits import Splits
 
 ABSENT = np.iinfo(np.uint32).max
@@ -32,6 +32,13 @@ class Forest(NamedTuple):
         for new, old in zip((low, middle, high), self[1:4], strict=True):
             new[:, : self.steps] = old[:, :steps]
         return Forest(self.order, low, middle, high, self.sizes)
+
+    def presence(self, universe: int) -> Flags:
+        """Whether each tree has each leaf."""
+        has_leaf = np.zeros((len(self.sizes), universe), bool)
+        for row, size in enumerate(self.sizes):
+            has_leaf[row, self.order[row, :size]] = True
+        return has_leaf
 
     def tree(self, row: int) -> Splits:
         size, steps = self.sizes[row], slice(np.count_nonzero(self.high[row]))
@@ -98,11 +105,19 @@ def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
     return clusters
 
 
-def restricted_to(forest: Forest, rows: Integers, present: Indices, others: Integers) -> Forest:
-    """For each p, tree `rows[p]` on the leaves that are not ABSENT in `present[others[p]]`."""
+def restricted_to(forest: Forest, rows: Integers, present: Flags, others: Integers) -> Forest:
+    """For each p, tree `rows[p]` on the leaves that are in `present[others[p]]`."""
     result = blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
     _restrict(forest, rows, present, others, result)
     return result
+
+
+def parts_within(
+    forest: Forest, rows: Integers, present: Flags, others: Integers
+) -> tuple[Indices, Indices, Integers]:
+    """As `restricted_to`, but only the two sizes that each step parts, and the leaves kept."""
+    went, stayed = np.empty((2, len(rows), forest.steps), np.uint32)
+    return went, stayed, _parts_within(forest, rows, present, others, went, stayed)
 
 
 @kernel
@@ -140,20 +155,39 @@ def _trace_clusters(forest: Forest, clusters: Clusters) -> None:
 
 @kernel
 def _restrict(
-    forest: Forest, rows: Integers, present: Indices, others: Integers, result: Forest
+    forest: Forest, rows: Integers, present: Flags, others: Integers, result: Forest
 ) -> None:
     rank = np.empty(forest.order.shape[1] + 1, np.uint32)
     for pair in range(len(rows)):
-        tree, label, kept_order = rows[pair], present[others[pair]], result.order[pair]
+        tree, is_kept, kept_order = rows[pair], present[others[pair]], result.order[pair]
         order, kept = forest.order[tree], np.uint64(0)
         for place in range(forest.sizes[tree]):
             rank[place], kept_order[kept] = kept, order[place]
-            kept += np.uint64(label[order[place]] != ABSENT)
+            kept += np.uint64(is_kept[order[place]])
         rank[forest.sizes[tree]] = result.sizes[pair] = kept
         for step in range(forest.low.shape[1]):
             result.low[pair, step] = rank[forest.low[tree, step]]
             result.middle[pair, step] = rank[forest.middle[tree, step]]
             result.high[pair, step] = rank[forest.high[tree, step]]
+
+
+@kernel
+def _parts_within(
+    forest: Forest, rows: Integers, present: Flags, others: Integers, went: Indices, stayed: Indices
+) -> Integers:
+    rank, leaves = np.zeros(forest.order.shape[1] + 1, np.uint32), np.empty(len(rows), np.int64)
+    for pair in range(len(rows)):
+        tree, is_kept, kept = rows[pair], present[others[pair]], np.uint32(0)
+        order, after = forest.order[tree, : forest.sizes[tree]], rank[1:]
+        for place in range(len(order)):
+            kept = after[place] = np.uint32(kept + is_kept[order[place]])
+        leaves[pair] = kept
+        low, middle, high = forest.low[tree], forest.middle[tree], forest.high[tree]
+        go, stay = went[pair], stayed[pair]
+        for step in range(len(low)):
+            border = rank[middle[step]]
+            go[step], stay[step] = border - rank[low[step]], rank[high[step]] - border
+    return leaves
 
 
 @kernel

@@ -40,7 +40,12 @@ def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], A
             return context.get_dummy_value() if result is types.void else outcome
 
         typed = result(*parameters), generate
-        by_count = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
+        by_count = [
+            lambda _, a: typed,
+            lambda _, a, b: typed,
+            lambda _, a, b, c: typed,
+            lambda _, a, b, c, d: typed,
+        ]
         return intrinsic(by_count[len(parameters) - 1])
 
     return define

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsim_dist.kernels import dense, events, lockstep, sweep
-from hsim_dist.kernels.compiling import Floats, Indices, Integers
+from hsim_dist.kernels.compiling import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.events import Events
 from hsim_dist.kernels.forest import (
     Clusters,
@@ -14,6 +14,7 @@ from hsim_dist.kernels.forest import (
     Pairs,
     clusters_after,
     largest_last_cells,
+    parts_within,
     restricted_to,
 )
 from hsim_dist.kernels.splits import Splits, on_shared_leaves
@@ -46,6 +47,10 @@ class Side:
     def clusters(self) -> Clusters:
         """The clusters at the deepest level asked for."""
         return clusters_after(self.forest, self.forest.steps, self.universe)
+
+    @lazy
+    def presence(self) -> Flags:
+        return self.forest.presence(self.universe)
 
     @lazy
     def packed_labels(self) -> np.ndarray[tuple[int, ...], np.dtype[np.uint64]]:
@@ -129,17 +134,6 @@ class Batch:
 class _DeepBatch(Batch):
     """The forms that reach any level."""
 
-    @lazy
-    def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
-        (a, b), (i, j) = self.sides, self.pairs
-        if self.same_leaves:
-            return (a.forest, b.forest), self.pairs
-        shared_a = restricted_to(a.forest, i, b.clusters.label, j)
-        return (shared_a, restricted_to(b.forest, j, a.clusters.label, i)), self._own_rows
-
-    def _shared_cluster_events(self, side: int) -> Events:
-        return _own_events(self._on_shared_leaves[0][side])
-
     def _largest_last_cells(self, side: int) -> Indices:
         own, other = self.sides[side], self.sides[1 - side]
         pairs = Pairs(self.pairs[side], self.pairs[1 - side])
@@ -147,6 +141,17 @@ class _DeepBatch(Batch):
 
 
 class SweptBatch(_DeepBatch):
+    @lazy
+    def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
+        (a, b), (i, j) = self.sides, self.pairs
+        if self.same_leaves:
+            return (a.forest, b.forest), self.pairs
+        shared_a = restricted_to(a.forest, i, b.presence, j)
+        return (shared_a, restricted_to(b.forest, j, a.presence, i)), self._own_rows
+
+    def _shared_cluster_events(self, side: int) -> Events:
+        return _own_events(self._on_shared_leaves[0][side])
+
     @lazy
     def _log(self) -> tuple[Events, Indices]:
         forests, rows = self._on_shared_leaves
@@ -169,8 +174,22 @@ class LockstepBatch(_DeepBatch):
 
     @lazy
     def _log(self) -> tuple[Events, Indices]:
-        (forest, _), rows = self._on_shared_leaves
-        return lockstep.unpacked(self._block, self._places, forest.steps, forest.sizes[rows.a])
+        forest = self.sides[0].forest
+        leaves = (
+            forest.sizes[self.pairs.a] if self.same_leaves else self._on_shared_leaves[0].leaves
+        )
+        return lockstep.unpacked(self._block, self._places, forest.steps, leaves)
+
+    @lazy
+    def _on_shared_leaves(self) -> tuple[Events, Events]:
+        (a, b), (i, j) = self.sides, self.pairs
+        return (
+            events.cluster_events(*parts_within(a.forest, i, b.presence, j)),
+            events.cluster_events(*parts_within(b.forest, j, a.presence, i)),
+        )
+
+    def _shared_cluster_events(self, side: int) -> Events:
+        return self._on_shared_leaves[side]
 
 
 class DenseBatch(Batch):

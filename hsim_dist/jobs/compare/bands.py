@@ -60,12 +60,6 @@ class BandPair:
         return a, b
 
     def shared_leaves(self) -> Integers:
-        has_leaf = np.zeros(
-            (2, max(len(f.sizes) for f in self._forests), -(-self._universe // 64) * 64), bool
-        )
-        for rows, forest in zip(has_leaf, self._forests, strict=True):
-            for tree, size in enumerate(forest.sizes):
-                rows[tree, forest.order[tree, :size]] = True
-        a, b = np.packbits(has_leaf, axis=2).view(np.uint64)
-        a, b = a[: len(self._forests[0].sizes)], b[: len(self._forests[1].sizes)]
+        width = -(-self._universe // 64) * 64
+        a, b = (np.packbits(f.presence(width), axis=1).view(np.uint64) for f in self._forests)
         return np.array([np.bitwise_count(words & b).sum(axis=1) for words in a], np.int64)
