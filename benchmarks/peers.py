@@ -30,7 +30,9 @@ read_tree <- function(file) {
             class = "hclust")
 }
 a <- read_tree(given[1]); b <- read_tree(given[2]); k <- as.integer(given[-(1:2)])
-cat(system.time(dendextend::Bk(a, b, k = k))[["elapsed"]])
+seconds <- function(k) system.time(dendextend::Bk(a, b, k = k))[["elapsed"]]
+fixed <- seconds(2)  # must not be scaled up with the levels
+cat(seconds(k) - fixed)
 """
 
 
