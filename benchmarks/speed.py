@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [SECTION ...] [--small]
 
-Run it on an idle machine. It needs about 6 GB in the temporary folder and a quarter of an hour.
+Run it on an idle machine. It needs about 6 GB in the temporary folder and about 25 minutes.
 """
 
 import argparse
@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -119,12 +120,25 @@ def subsamples(bench):
 
 
 def workers(bench):
+    store = bench.similar(2000)
+
+    def side_by_side():
+        """Jobs that share only the machine show how much its second core can give."""
+        job = partial(timing.timed_job, store, levels=levels(TOP), workers=1)
+        with ThreadPoolExecutor(2) as pool:
+            runs = pool.map(job, [bench.out, bench.folder / "other-result"])
+            return statistics.mean(seconds for seconds, _ in runs) / 2
+
+    bench.ratio(
+        "1 job against 2 separate ones at once, for each job",
+        side_by_side,
+        lambda: bench.seconds(store, TOP, workers=1),
+    )
     for processes in (False, True):
-        store = bench.similar(2000)
         bench.ratio(
             f"1 worker against 2, {processes=}, 2000 trees, levels 2-{TOP}",
-            lambda s=store, p=processes: bench.seconds(s, TOP, workers=2, processes=p),
-            lambda s=store, p=processes: bench.seconds(s, TOP, workers=1, processes=p),
+            lambda p=processes: bench.seconds(store, TOP, workers=2, processes=p),
+            lambda p=processes: bench.seconds(store, TOP, workers=1, processes=p),
         )
 
 
