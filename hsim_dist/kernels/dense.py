@@ -158,7 +158,7 @@ def _table_of(pair: int, job: Counting, tables: Indices) -> int:
 
 @kernel
 def _first_bits(count: np.uint64) -> np.uint64:
-    """Merged columns are not cleared, so a span is read only as far as the columns that are left."""
+    """Merged columns are not cleared, so a span is read only as far as the columns left."""
     return ~np.uint64(0) >> np.uint64(SPAN) - min(count, np.uint64(SPAN))
 
 
