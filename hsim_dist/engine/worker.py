@@ -11,6 +11,7 @@ from pathlib import Path
 
 import hsim_dist
 from hsim_dist.errors import JobError
+from hsim_dist.importing import IMPORTING
 
 
 def version() -> str:
@@ -25,7 +26,9 @@ def call(driver_version: str, payload: bytes, dask_worker: object = None) -> Non
             f"A worker on {socket.gethostname()} runs hsim_dist version {version()}, and the "
             f"driver {driver_version}. Install one version everywhere, and restart the workers."
         )
-    pickle.loads(payload)(*([] if dask_worker is None else [dask_worker]))
+    with IMPORTING:  # a worker that joins late gets its check and its first task at once
+        work = pickle.loads(payload)
+    work(*([] if dask_worker is None else [dask_worker]))
 
 
 def _code_digest() -> str:

@@ -5,6 +5,7 @@ Trees are as `on_shared_leaves` returns them, and levels ascend.
 
 import numpy as np
 
+from hsim_dist.importing import IMPORTING
 from hsim_dist.kernels.assignment import clusters_and_parents, coarsen, renumber, settle
 from hsim_dist.kernels.compiling import Floats, Indices, Integers
 from hsim_dist.kernels.expected_information import expected_xlogx_by_level
@@ -67,7 +68,8 @@ def _match(row: Indices, column: Indices, count: Indices, k: int) -> int:
 
 
 def _solve_dense(row: Indices, column: Indices, count: Indices, rows: int, columns: int) -> int:
-    from scipy.optimize import linear_sum_assignment  # slow to load, and often not needed
+    with IMPORTING:
+        from scipy.optimize import linear_sum_assignment  # slow to load, and often not needed
 
     table = np.zeros((rows, columns))
     table[row, column] = count
@@ -75,8 +77,9 @@ def _solve_dense(row: Indices, column: Indices, count: Indices, rows: int, colum
 
 
 def _solve_sparse(row: Indices, column: Indices, count: Indices, rows: int, columns: int) -> int:
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+    with IMPORTING:
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
     # The solver matches every row and takes 0 for no edge. So each row gets a spare column, to
     # stay unmatched in, and every weight is one more than its count.
