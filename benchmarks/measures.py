@@ -8,16 +8,14 @@ Times are one core's CPU time through the public interface, validation included,
 
 import argparse
 import math
-import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
+import timing
 from yardstick import ward_like_ensemble
 
 import hsim_dist as hs
@@ -34,11 +32,7 @@ def balanced(leaves: int) -> Pair:
 
 def chains(leaves: int) -> Pair:
     """Two trees that take in one leaf at a time, in unrelated orders."""
-    rows = np.arange(leaves - 1)
-    a, b = (
-        np.column_stack([np.r_[order[0], leaves + rows[:-1]], order[1:], rows + 1.0, rows + 2])
-        for order in (np.random.default_rng(seed).permutation(leaves) for seed in range(2))
-    )
+    a, b = timing.chains(leaves, 2)
     return a, b
 
 
@@ -120,17 +114,14 @@ def seconds_and_peak_bytes(pair: Pair) -> tuple[float, int]:
     for metric in WHOLE_TREE:
         measure(metric, chains(10))
     seconds, _ = timed(lambda: [measure(metric, pair) for metric in WHOLE_TREE], 1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, timing.peak_bytes()
 
 
 def memory(leaves: int) -> None:
     print(f"{leaves:,} leaves, all three whole-tree measures (target: under 1,000 MB)")
-    # A fork server's children do not inherit this process's peak.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
-        for shape in (balanced, chains):
-            seconds, peak = fresh.submit(seconds_and_peak_bytes, shape(leaves)).result()
-            print(f"  {shape.__name__}: {seconds:.2f} s, {peak / 1e6:,.0f} MB for the process")
+    for shape in (balanced, chains):
+        seconds, peak = timing.in_new_process(seconds_and_peak_bytes, shape(leaves))
+        print(f"  {shape.__name__}: {seconds:.2f} s, {peak / 1e6:,.0f} MB for the process")
 
 
 if __name__ == "__main__":

@@ -79,6 +79,8 @@ def main(small):
     }
     if not small and shutil.which("Rscript") and (in_r := dendextend(a, b, levels)):
         seconds["dendextend Bk"] = scale * in_r
+    else:
+        print("dendextend is left out: it needs R, the package and the full size.")
     timing.describe_machine()
     print(f"similarity_metrics, {leaves:,} leaves, all levels: {ours * 1e3:.2f} ms")
     for name, taken in seconds.items():

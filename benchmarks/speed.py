@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [SECTION ...] [--small]
 
-Run it on an idle machine. It needs about 6 GB in the temporary folder and about 25 minutes.
+Run it on an idle machine. It needs about 6 GB in the temporary folder and about half an hour.
 """
 
 import argparse
@@ -158,19 +158,20 @@ def append(bench):
 
 
 def shapes(bench):
-    """Clustering is slow, so 16 real trees are repeated: a pair's cost does not depend on that."""
+    """Clustering is slow, so the 1,024 real trees are 128 repeated."""
     kinds = {
-        "unrelated": timing.unrelated(bench.leaves, 16),
-        "chains": timing.chains(bench.leaves, 16),
+        "unrelated": partial(timing.unrelated, bench.leaves, bench.count(1024)),
+        "chains": partial(timing.chains, bench.leaves, bench.count(1024)),
         **{
-            method: timing.clustered(method, bench.leaves, 16)
+            method: partial(timing.clustered, method, bench.leaves, bench.count(128))
             for method in ("ward", "average", "single")
         },
     }
-    for name, linkages in kinds.items():
+    for name, make in kinds.items():
+        linkages = make()
         for trees, max_k in [(128, None), (1024, TOP)]:
-            repeated = linkages[np.arange(bench.count(trees)) % 16]
-            bench.against_yardstick(f"{name}-{trees}", repeated, max_k, 1)
+            chosen = linkages[np.arange(bench.count(trees)) % len(linkages)]
+            bench.against_yardstick(f"{name}-{trees}", chosen, max_k, 1)
             shutil.rmtree(bench.folder / f"{name}-{trees}")
 
 
@@ -216,16 +217,20 @@ def commands(bench):
 
     print(f"quickstart with nothing compiled: {seconds('run', configs / 'quickstart.toml'):.1f} s")
     for arguments in (["run", configs / "quickstart.toml"], ["--help"], ["compare", "--help"]):
-        print(
-            f"hsim {arguments[0]}: {statistics.median(seconds(*arguments) for _ in range(3)):.2f} s"
-        )
+        taken = statistics.median(seconds(*arguments) for _ in range(3))
+        print(f"hsim {' '.join(Path(word).name for word in arguments)}: {taken:.2f} s")
     many = bench.store("many", [timing.chains(100, 1)[0]] * bench.count(100_000))
     planning = seconds("compare", many, "-o", bench.out, "--dry-run", "--overwrite")
     print(f"dry run of {bench.count(100_000):,} trees: {planning:.1f} s")
 
 
 def tasks(bench):
-    """What one task costs the process that holds the driver and the scheduler."""
+    """What one task costs the store, and the process that holds the driver and the scheduler."""
+    for trees, max_k in [(32, None), (256, TOP)]:
+        band = [hs.Tree(linkage) for linkage in bench.linkages(256)[:trees]]
+        hs.compare(band, bench.out, levels=levels(max_k), overwrite=True, progress=False)
+        size = sum(file.stat().st_size for file in bench.out.rglob("band-*")) / len(band)
+        print(f"levels {levels(max_k)}: a task reads {size:,.0f} bytes for each of its trees")
     store = bench.store("tiny", timing.chains(10, bench.count(120)))
     with timing.worker_processes(1) as client:
         hs.compare(store, client=client, progress=False)
@@ -243,7 +248,7 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
-    parser.add_argument("--small", action="store_true", help="tiny sizes, to check the script")
+    parser.add_argument("--small", action="store_true", help="tiny sizes under the same titles")
     given = parser.parse_args()
     timing.describe_machine()
     with tempfile.TemporaryDirectory() as scratch:

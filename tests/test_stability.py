@@ -133,7 +133,7 @@ def test_multiscale_is_the_oracles(distance):
         trees = [hierarchy.linkage(data[:, draw], "average", distance) for draw in draws]
         frequency.append(oracle.clade_frequency(result.linkage.values, trees))
     expected = [oracle.multiscale_fit(f, sizes / 21, replicates) for f in np.transpose(frequency)]
-    assert_allclose(result[["au", "bp", "si"]].to_array().T, expected, atol=1e-10)
+    assert_allclose(result[["au", "bp", "si"]].to_dataarray().T, expected, atol=1e-10)
     assert_array_equal(result.clade_frequency, frequency[5])
 
 

@@ -12,7 +12,7 @@ from hsim_dist.jobs.stability.replicates import Batch, reference_tasks
 from hsim_dist.jobs.stability.study import Study
 from hsim_dist.trees.table import Table
 
-_TASK_SECONDS, _TASK_LEAVES = 0.3, 2**20
+_WANTED_TASK_SECONDS, _TASK_LEAVES = 0.3, 2**20
 # A task also prepares its table and its reference tree, which can cost as much as a replicate.
 _FEWEST_REPLICATES = 4
 
@@ -87,6 +87,6 @@ def schedule_of(
         stops, per_task = sorted({*layout["stops"], replicates}), layout["per_task"]
     else:
         seconds = study.recipe.seconds(study.rows_drawn(table.rows), table.columns)
-        fitting = int(min(_TASK_SECONDS / seconds, _TASK_LEAVES / table.rows))
+        fitting = int(min(_WANTED_TASK_SECONDS / seconds, _TASK_LEAVES / table.rows))
         stops, per_task = [replicates], max(fitting, _FEWEST_REPLICATES if seconds < 10 else 1)
     return Schedule(study, table.rows, table.columns, stops, per_task)
