@@ -171,7 +171,7 @@ def shapes(bench):
         linkages = make()
         for trees, max_k in [(128, None), (1024, TOP)]:
             chosen = linkages[np.arange(bench.count(trees)) % len(linkages)]
-            bench.against_yardstick(f"{name}-{trees}", chosen, max_k, 1)
+            bench.against_yardstick(f"{name}-{trees}", chosen, max_k, bench.repeats)
             shutil.rmtree(bench.folder / f"{name}-{trees}")
 
 
