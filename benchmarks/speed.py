@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [SECTION ...] [--small]
 
-Run it on an idle machine. It needs about 6 GB in the temporary folder and about half an hour.
+Run it on an idle machine. It needs about 6 GB in the temporary folder and about 40 minutes.
 """
 
 import argparse
