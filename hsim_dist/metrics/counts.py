@@ -175,13 +175,11 @@ class LockstepBatch(_DeepBatch):
     @lazy
     def _log(self) -> tuple[Events, Indices]:
         forest = self.sides[0].forest
-        leaves = (
-            forest.sizes[self.pairs.a] if self.same_leaves else self._on_shared_leaves[0].leaves
-        )
+        leaves = forest.sizes[self.pairs.a] if self.same_leaves else self._shared_events[0].leaves
         return lockstep.unpacked(self._block, self._places, forest.steps, leaves)
 
     @lazy
-    def _on_shared_leaves(self) -> tuple[Events, Events]:
+    def _shared_events(self) -> tuple[Events, Events]:
         (a, b), (i, j) = self.sides, self.pairs
         return (
             events.cluster_events(*parts_within(a.forest, i, b.presence, j)),
@@ -189,7 +187,7 @@ class LockstepBatch(_DeepBatch):
         )
 
     def _shared_cluster_events(self, side: int) -> Events:
-        return self._on_shared_leaves[side]
+        return self._shared_events[side]
 
 
 class DenseBatch(Batch):

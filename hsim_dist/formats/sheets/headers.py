@@ -51,11 +51,12 @@ def heads_numbers(rows: Rows, source: str) -> bool:
         )
         return True
     is_ordered = len(numerals) > 1 and _is_ordered(numerals)
-    alone_ordered = is_ordered and not _is_ordered([body[0][column] for column in numeric])
+    second_row = [body[0][column] for column in numeric]
+    alone_ordered = is_ordered and not _is_ordered(second_row)
     could_be_axis = (is_ordered and are_whole and not whole_below) or (
         alone_ordered and len(numerals) > 5
     )
-    if words or could_be_axis or _are_years(numerals) > _are_years([body[0][at] for at in numeric]):
+    if words or could_be_axis or (_are_years(numerals) and not _are_years(second_row)):
         raise InputError(
             f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
             "Say which with --header or --no-header."

@@ -76,12 +76,12 @@ def replicate_name(null_set: int | None, replicate: int) -> str:
 
 def _is_mostly_repeats(table: Table) -> bool:
     repeats = table.rows - len({row.tobytes() for row in table.values})
-    if 2 * repeats > table.rows:
+    if is_mostly := 2 * repeats > table.rows:
         warn(
             f"{repeats:,} of {table.rows:,} rows repeat another. Such groups are stable even in "
             "noise, and the Gaussian control has none, so suggested_k may be a false alarm."
         )
-    return 2 * repeats > table.rows
+    return is_mostly
 
 
 def _refuse_pointless_resampling(table: Table, chosen: StabilityOptions) -> None:
