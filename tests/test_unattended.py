@@ -10,11 +10,13 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
 import pytest
 from distributed import Client
+from distributed.comm import CommClosedError
 
 import hsim_dist as hs
 from hsim_dist.store import claim
@@ -130,6 +132,16 @@ def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
     assert driver.wait(60) == 1
     assert "scheduler was lost" in driver.log.read_text()
     assert_same_result(job.finish(), undisturbed)
+
+
+@pytest.mark.parametrize("method", ["nthreads", "submit"])
+def test_only_a_broken_connection_is_blamed_on_the_scheduler(method, monkeypatch):
+    monkeypatch.setattr(Client, method, Mock(side_effect=KeyError("another fault")))
+    with pytest.raises(KeyError, match="another fault"):
+        hs.compare(TREES[:2])
+    monkeypatch.setattr(Client, method, Mock(side_effect=CommClosedError))
+    with pytest.raises(hs.HsimError, match="scheduler was lost"):
+        hs.compare(TREES[:2])
 
 
 def test_no_workers_and_a_frozen_scheduler_end_the_job(job, processes):

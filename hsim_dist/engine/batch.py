@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from distributed import Client
+from distributed.deploy.spec import ProcessInterface
 
 from hsim_dist.engine.connection import HTTP_ON_LOOPBACK, Connection, close_quickly
 from hsim_dist.engine.options import BatchOptions
@@ -30,7 +31,7 @@ class BatchCluster:
             getattr(dask_jobqueue, f"{options.batch.upper()}Cluster"),
         )
         self._connection: Connection | None = None
-        self._last_seen: dict[str, float] = {}
+        self._last_seen: dict[ProcessInterface, float] = {}  # a replacement has the same name
         self._next_submission = 0.0
 
     def settings(self) -> dict[str, Any]:
@@ -71,17 +72,8 @@ class BatchCluster:
     async def _keep_up(self) -> None:
         """Replace lost jobs. Dask would miss those of several processes, and hide a refusal."""
         cluster, now = self._cluster, time.monotonic()
-        present = {worker.name for worker in cluster.scheduler.workers.values()}
-        for name in list(cluster.workers):
-            if any(
-                name + suffix in present for suffix in cluster.worker_spec[name].get("group", [""])
-            ):
-                self._last_seen[name] = now
-            elif now - self._last_seen.get(name, now) > _LOST_SECONDS:
-                await cluster.workers.pop(name).close()
-        self._last_seen = {
-            name: self._last_seen[name] for name in self._last_seen.keys() & cluster.workers
-        }
+        cancellations = [job.close() for job in self._take_lost_jobs(now)]
+        await asyncio.gather(*cancellations, return_exceptions=True)
         if now < self._next_submission:
             return
         self._next_submission = now + _SUBMIT_EVERY_SECONDS
@@ -93,3 +85,19 @@ class BatchCluster:
         if outcomes and all(isinstance(outcome, Exception) for outcome in outcomes):
             reason = " ".join(str(outcomes[0]).split("stderr:")[-1].split())
             raise JobError(f"Could not submit a {self._options.batch} job: {reason}")
+
+    def _take_lost_jobs(self, now: float) -> list[ProcessInterface]:
+        """Must not await: a timer of Dask's also takes jobs out of `cluster.workers`."""
+        cluster, before = self._cluster, self._last_seen
+        present = {worker.name for worker in cluster.scheduler.workers.values()}
+        self._last_seen, lost = {}, []
+        for name, job in list(cluster.workers.items()):
+            suffixes = cluster.worker_spec[name].get("group", [""])
+            if any(name + suffix in present for suffix in suffixes):
+                self._last_seen[job] = now
+            elif job in before:
+                if now - before[job] > _LOST_SECONDS:
+                    lost.append(cluster.workers.pop(name))
+                else:
+                    self._last_seen[job] = before[job]
+        return lost

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future as Outcome
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -107,15 +107,23 @@ class Dispatcher:
     def _submit(self, task: Task) -> Future[Any]:
         payload = pickle.dumps(partial(run_task, self._claim, task))
         key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
-        try:
+        with self._noticing_lost_scheduler():
             future: Future[Any] = self._connection.client.submit(
                 worker.call, worker.version(), payload, key=key
             )
-        except Exception as error:
-            if self._connection.client.status == "running":
-                raise
-            raise _scheduler_lost() from error
         return future
+
+    @contextmanager
+    def _noticing_lost_scheduler(self) -> Iterator[None]:
+        """A broken connection is an OSError, but a client that knows of it raises anything."""
+        try:
+            yield
+        except HsimError:
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) or self._connection.client.status != "running":
+                raise _scheduler_lost() from error
+            raise
 
     def _error_of(self, future: Future[Any]) -> BaseException | None:
         if future.status == "error":
@@ -128,12 +136,8 @@ class Dispatcher:
     def _watch(self) -> None:
         now = time.monotonic()
         if self._survey.done() and now - self._asked >= _POLL_SECONDS * bool(self._threads):
-            try:
+            with self._noticing_lost_scheduler():
                 self._threads = self._survey.result()
-            except HsimError:
-                raise
-            except Exception as error:
-                raise _scheduler_lost() from error
             self._answered = self._asked = now
             self._survey = in_background(self._survey_workers)
         if self._threads:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
-from tests.running import hsim, receipts, wait_until
+from tests.running import HSIM, hsim, receipts, wait_until
 from tests.test_compare import assert_same_result
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("slurm")]
@@ -34,9 +35,24 @@ def job_file(tmp_path):
     return write
 
 
+@pytest.fixture
+def busy_controller(tmp_path):
+    """An environment in which Dask gives up on lost jobs while the driver is cancelling one."""
+    slow = tmp_path / "scancel"
+    slow.write_text(f'#!/bin/sh\nsleep 4\nexec {shutil.which("scancel")} "$@"\n')
+    slow.chmod(0o755)
+    return {
+        **os.environ,
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "17s",
+    }
+
+
 @pytest.mark.parametrize("shape", ["jobs = 2", "cores = 2"])
-def test_cancelled_jobs_are_replaced_and_none_is_left(job_file, tmp_path, processes, shape):
-    driver = processes.hsim("run", job_file(shape))
+def test_cancelled_jobs_are_replaced_and_none_is_left(
+    job_file, tmp_path, processes, busy_controller, shape
+):
+    driver = processes.start(*HSIM, "run", job_file(shape), env=busy_controller)
     wait_until(lambda: receipts(tmp_path / "result") or driver.poll())
     cancelled = queued_jobs()
     subprocess.run(["scancel", "--signal=KILL", "--full", *cancelled], check=True)
