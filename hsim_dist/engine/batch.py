@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from distributed import Client
 from distributed.deploy.spec import ProcessInterface
@@ -31,7 +32,8 @@ class BatchCluster:
             getattr(dask_jobqueue, f"{options.batch.upper()}Cluster"),
         )
         self._connection: Connection | None = None
-        self._last_seen: dict[ProcessInterface, float] = {}  # a replacement has the same name
+        # By job and not by name, which a replacement takes over.
+        self._last_seen = WeakKeyDictionary[ProcessInterface, float]()
         self._next_submission = 0.0
 
     def settings(self) -> dict[str, Any]:
@@ -88,16 +90,12 @@ class BatchCluster:
 
     def _take_lost_jobs(self, now: float) -> list[ProcessInterface]:
         """Must not await: a timer of Dask's also takes jobs out of `cluster.workers`."""
-        cluster, before = self._cluster, self._last_seen
+        cluster, lost = self._cluster, []
         present = {worker.name for worker in cluster.scheduler.workers.values()}
-        self._last_seen, lost = {}, []
         for name, job in list(cluster.workers.items()):
             suffixes = cluster.worker_spec[name].get("group", [""])
             if any(name + suffix in present for suffix in suffixes):
                 self._last_seen[job] = now
-            elif job in before:
-                if now - before[job] > _LOST_SECONDS:
-                    lost.append(cluster.workers.pop(name))
-                else:
-                    self._last_seen[job] = before[job]
+            elif now - self._last_seen.get(job, now) > _LOST_SECONDS:
+                lost.append(cluster.workers.pop(name))
         return lost
