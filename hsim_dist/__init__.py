@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     import hsim_dist.plot as plot
     from hsim_dist.errors import HsimError
     from hsim_dist.formats.tree_files import read_trees
-    from hsim_dist.jobs.build import build
+    from hsim_dist.jobs.build.job import build
     from hsim_dist.jobs.compare.job import compare
-    from hsim_dist.jobs.score import score
+    from hsim_dist.jobs.score.job import score
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
     from hsim_dist.metrics.pair import similarity_metrics
@@ -42,12 +42,12 @@ else:
         "HsimError": "errors",
         "MatchingMatrix": "metrics.matching_matrix",
         "Tree": "trees.tree",
-        "build": "jobs.build",
+        "build": "jobs.build.job",
         "compare": "jobs.compare.job",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
         "read_trees": "formats.tree_files",
-        "score": "jobs.score",
+        "score": "jobs.score.job",
         "similarity_metrics": "metrics.pair",
         "stability": "jobs.stability.job",
         "write_ensemble": "store.ensemble_writer",

@@ -1,5 +1,9 @@
 """An option is a field of an `Options` model. The keyword, the flag and the job file's key all
-come from that field, so modules that hold such models import nothing heavy."""
+come from that field, so modules that hold such models import nothing heavy.
+
+Type checkers cannot read a model as a function's keywords, so a `TypedDict` beside it repeats
+the names. A test holds the two in step.
+"""
 
 import difflib
 import inspect
@@ -31,6 +35,10 @@ def _as_levels(value: Any) -> Any:
         return value
     return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
 
+
+# As a caller may give them.
+NameList = str | Iterable[str]
+Levels = str | int | Iterable[int | str]
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 LevelsText = Annotated[str, BeforeValidator(_as_levels)]
@@ -85,7 +93,11 @@ def takes(model: type[Options]) -> Callable[[Function], Function]:
 
     def document(function: Function) -> Function:
         signature = inspect.signature(function)
-        fixed = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        fixed = [
+            parameter
+            for name, parameter in signature.parameters.items()
+            if parameter.kind is not parameter.VAR_KEYWORD and name not in model.model_fields
+        ]
         text = inspect.cleandoc(function.__doc__ or "") + "\n\nOther Parameters\n----------------\n"
         for name, field in fields_of(model).items():
             default = field.get_default(call_default_factory=True)

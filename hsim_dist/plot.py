@@ -7,6 +7,7 @@
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
+from hsim_dist.options import Levels as _Levels
 from hsim_dist.report import selection as _selection
 from hsim_dist.report import similarity as _similarity
 from hsim_dist.report import tanglegram as _tanglegram
@@ -22,7 +23,6 @@ from hsim_dist.report.stability import dendrogram as _dendrogram
 from hsim_dist.report.stability import leaves as _leaves
 from hsim_dist.report.stability import levels as _levels
 from hsim_dist.report.style import Figure as _Figure
-from hsim_dist.trees.levels import Levels as _Levels
 from hsim_dist.trees.tree import as_tree as _as_tree
 
 __all__ = [

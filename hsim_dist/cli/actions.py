@@ -9,8 +9,8 @@ import hsim_dist as hs
 from hsim_dist.cli import display
 from hsim_dist.cli.options import InfoOptions, VerifyOptions
 from hsim_dist.errors import DamagedError, InputError
-from hsim_dist.formats.options import ExportOptions
-from hsim_dist.jobs.options import ImportOptions
+from hsim_dist.formats.export_options import ExportOptions
+from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.location import locate
 from hsim_dist.store.root import ENSEMBLE, read_root, refuse_unfinished
 

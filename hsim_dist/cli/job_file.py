@@ -161,7 +161,8 @@ def _resolved(path: str, folder: Path) -> str:
 
 def _check(options: Options, where: str) -> None:
     """What can be refused without the trees, so that a late step's typo is found at once."""
-    from hsim_dist.jobs.options import CompareOptions, ScoreOptions
+    from hsim_dist.jobs.compare.options import CompareOptions
+    from hsim_dist.jobs.score.options import ScoreOptions
     from hsim_dist.limits import MAX_LEAVES
     from hsim_dist.metrics.table import checked_metrics
     from hsim_dist.trees.levels import resolve_levels

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.arrays import Floats
 from hsim_dist.report.stability.sentences import clade_support
 from hsim_dist.report.stability.view import Study
 

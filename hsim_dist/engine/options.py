@@ -1,6 +1,6 @@
 """Where and how a job runs. None of this changes its result."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
@@ -37,6 +37,19 @@ class RunOptions(ClusterOptions):
         if sum([embedded, self.scheduler is not None, self.client is not None]) > 1:
             raise ValueError("Give only one of workers (or processes), scheduler and client")
         return self
+
+
+class RunKeywords(TypedDict, total=False):
+    """Without `dry_run`, on which the type of what `build` returns depends."""
+
+    workers: int | None
+    processes: bool
+    scheduler: str | None
+    timeout: float | None
+    queue_timeout: float
+    client: Any
+    overwrite: bool
+    progress: bool
 
 
 class BatchOptions(Options):

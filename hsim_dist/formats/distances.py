@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
 from hsim_dist.formats.arrays import Array
-from hsim_dist.kernels.compiling import Floats
 
 # As a share of the largest distance: 1 - correlation is off by this much in float32.
 _ROUNDING = 1e-6

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.export_options import ExportOptions
 from hsim_dist.formats.files import FilePath, listed
 from hsim_dist.formats.newick_text import newick_text, own_comment
-from hsim_dist.formats.options import ExportOptions
 from hsim_dist.formats.readers.numpy_files import INDEX, INDEX_VERSION
 from hsim_dist.formats.stability_export import export_study_table, export_study_tree
 from hsim_dist.formats.tidy import tidy_blocks
 from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
-from hsim_dist.kernels.compiling import Integers
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import unknown
 from hsim_dist.trees.levels import format_levels, resolve_levels

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import existing_file, listed, suffix_of
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
 from hsim_dist.formats.sheets.delimited import read_delimited
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_missing, is_word
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet, sheet_of_frame
-from hsim_dist.kernels.compiling import Integers
+from hsim_dist.formats.table_options import TableOptions
 
 _SOURCE = "The labels"
 # How R, pandas and spreadsheets write a missing value. "None" or "-" may well be a class.

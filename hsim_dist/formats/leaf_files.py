@@ -6,13 +6,13 @@ from pathlib import Path
 from hsim_dist.errors import warn
 from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory, suffix_of
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
 from hsim_dist.formats.sheets.delimited import read_delimited
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_word
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet
+from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.trees.tree import leaf_name
 
 _TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}

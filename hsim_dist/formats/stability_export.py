@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.newick_text import newick_text
 from hsim_dist.formats.writing import replacing, write_tables
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.trees.tree import Tree
 

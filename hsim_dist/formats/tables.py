@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats import distances
 from hsim_dist.formats.arrays import Array, mapped_array
 from hsim_dist.formats.files import existing_file, listed, refuse_past_memory, suffix_of
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets import columns as cells
 from hsim_dist.formats.sheets.headers import heads_distances, heads_numbers
 from hsim_dist.formats.sheets.layout import NAME_HEADINGS
 from hsim_dist.formats.sheets.sheet import Sheet, counts_up
 from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.table import Table
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError
 from hsim_dist.formats.arrays import Array
-from hsim_dist.kernels.compiling import Integers
 
 BLOCK_ROWS = 500_000
 

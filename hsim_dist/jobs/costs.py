@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import warn
-from hsim_dist.kernels.compiling import Integers
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.batching import prefers_dense
 from hsim_dist.metrics.table import METRICS

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.splits import Splits, splits_of
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.ensemble import Selection

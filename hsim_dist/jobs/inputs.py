@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import DamagedError, InputError
-from hsim_dist.kernels.compiling import Integers
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.ensemble_writer import add_trees
 from hsim_dist.store.location import Location, is_store_like, new_memory

@@ -6,7 +6,8 @@ the very same noise on whichever worker they run.
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, kernel
+from hsim_dist.arrays import Floats
+from hsim_dist.kernels.compiling import kernel
 
 
 @kernel

@@ -5,7 +5,8 @@ Cells are three arrays: row, column and count. Those of one row lie together.
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Indices, kernel
+from hsim_dist.arrays import Indices
+from hsim_dist.kernels.compiling import kernel
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Flags, Indices, Integers, kernel
+from hsim_dist.arrays import Flags, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.splits import Splits
 
 NO_STEP = -1

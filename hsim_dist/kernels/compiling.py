@@ -11,17 +11,10 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
-from numpy.typing import NDArray
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
-
-Indices = NDArray[np.uint32]
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]

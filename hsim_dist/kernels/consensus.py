@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Integers, kernel
+from hsim_dist.arrays import Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.overlaps import Labels
 
 _NOT_DRAWN = np.iinfo(np.uint16).max  # as in overlaps

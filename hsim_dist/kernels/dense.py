@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels.bit_counters import (
     LABELS,
     PLANES,
@@ -20,7 +21,7 @@ from hsim_dist.kernels.bit_counters import (
     span_product,
     store_plane,
 )
-from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Clusters, Pairs
 from hsim_dist.kernels.vectors import lowest_bit

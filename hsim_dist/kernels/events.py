@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.arrays import Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 
 # Sums of x log x are integers in units of 1 / XLOGX_SCALE. Integer sums do not depend on their
 # order, so every kernel gives the same bits and equal cuts have a distance of exactly 0.

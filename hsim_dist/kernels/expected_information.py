@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Indices, Integers, kernel
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 
 # A census has a row for each distinct cluster size over 1, ascending: the size, how many clusters
 # have it, and its row at the last level that was asked for.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Flags, Indices, Integers, kernel
+from hsim_dist.arrays import Flags, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.splits import Splits
 
 ABSENT = np.iinfo(np.uint32).max

@@ -12,7 +12,8 @@ import math
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Indices, kernel
+from hsim_dist.arrays import Floats, Indices
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.splits import Splits
 
 

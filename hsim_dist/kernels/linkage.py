@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, kernel
+from hsim_dist.arrays import Floats
+from hsim_dist.kernels.compiling import kernel
 
 SOUND, NOT_WHOLE, NOT_YET_MADE, USED_TWICE, NAN_HEIGHT, WRONG_COUNT = range(6)
 

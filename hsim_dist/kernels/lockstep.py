@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
-from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of
 from hsim_dist.kernels.lanes import WIDTH

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.kernels.compiling import Floats, Indices, Integers, kernel
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 
 Labels = NDArray[np.uint16]
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Indices, kernel
+from hsim_dist.arrays import Floats, Indices
+from hsim_dist.kernels.compiling import kernel
 
 
 class Splits(NamedTuple):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.kernels.compiling import Floats, Indices, Integers, kernel
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 
 # Rows of `moments`. Sums are about a level's first value, so a small spread keeps its digits.
 ORIGIN, SUM, SQUARES, LOWEST, HIGHEST = range(5)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers, kernel
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.splits import Splits
 
 

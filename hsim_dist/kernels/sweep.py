@@ -6,7 +6,8 @@ order, and its leaves move to new cells, so all levels cost O(n log n).
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Indices, Integers, kernel
+from hsim_dist.arrays import Indices, Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.vectors import prefetch32

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels import dense, lockstep
 from hsim_dist.kernels.bit_counters import TREES
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.metrics.counts import (

@@ -5,8 +5,8 @@ from enum import IntFlag
 
 import numpy as np
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
-from hsim_dist.kernels.compiling import Floats
 from hsim_dist.metrics.table import METRICS
 
 

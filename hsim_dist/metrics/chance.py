@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.events import XLOGX_SCALE, cube_sums
 from hsim_dist.metrics.counts import Batch
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import Splits
 from hsim_dist.metrics.batching import batches

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.kernels import dense, events, lockstep, sweep
-from hsim_dist.kernels.compiling import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.events import Events
 from hsim_dist.kernels.forest import (
     Clusters,

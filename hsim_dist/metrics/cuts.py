@@ -5,9 +5,9 @@ Trees are as `on_shared_leaves` returns them, and levels ascend.
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.importing import IMPORTING
 from hsim_dist.kernels.assignment import clusters_and_parents, coarsen, renumber, settle
-from hsim_dist.kernels.compiling import Floats, Indices, Integers
 from hsim_dist.kernels.expected_information import expected_xlogx_by_level
 from hsim_dist.kernels.splits import Splits
 

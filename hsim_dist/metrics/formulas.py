@@ -12,7 +12,8 @@ from functools import cache
 import numpy as np
 from numba.extending import register_jitable
 
-from hsim_dist.kernels.compiling import Floats, Integers, kernel
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import XLOGX_SCALE
 from hsim_dist.metrics.counts import Sums
 

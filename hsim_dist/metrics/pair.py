@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import warn
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.lazy import lazy
@@ -13,8 +13,9 @@ from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.caveats import quirks_of, refuse_missing_heights, warn_of_caveats
 from hsim_dist.metrics.counts import Batch, Side
 from hsim_dist.metrics.table import METRICS, checked_metrics
+from hsim_dist.options import Levels
 from hsim_dist.trees.leaves import leaf_numbers_of_pair
-from hsim_dist.trees.levels import Levels, resolve_levels
+from hsim_dist.trees.levels import resolve_levels
 from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
 
 Values = TypeVar("Values", Floats, Integers)

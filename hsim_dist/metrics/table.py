@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers, kernel
+from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import xlogx_table
 from hsim_dist.kernels.splits import Splits
 from hsim_dist.limits import MAX_LEAVES

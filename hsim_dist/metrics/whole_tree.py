@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from hsim_dist.arrays import Flags, Floats
 from hsim_dist.kernels.clades import NO_STEP, shared_clades, twin_steps
-from hsim_dist.kernels.compiling import Flags, Floats
 from hsim_dist.kernels.joins import pair_ranks, standardize, sum_of_products
 from hsim_dist.kernels.splits import Splits
 

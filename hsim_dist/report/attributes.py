@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Integers
 from hsim_dist.options import unknown
 
 MOST_GROUPS = 8

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.report.cut_warnings import CutWarnings
 from hsim_dist.report.measures import Measure
 from hsim_dist.report.reading import LOPSIDED

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Flags, Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.trees.tree import Tree, leaf_count
 
 

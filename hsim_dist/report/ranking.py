@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.report.attributes import Groups
 from hsim_dist.report.style import (
     COLOURS,

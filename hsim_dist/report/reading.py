@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, UnfinishedError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.wording import level_list, printable
 from hsim_dist.store.location import StoreLike
 from hsim_dist.store.result import open_result

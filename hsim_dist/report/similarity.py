@@ -8,13 +8,14 @@ from hsim_dist.errors import InputError
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.metrics.pair import similarity_metrics
 from hsim_dist.metrics.table import METRICS, checked_metrics
+from hsim_dist.options import Levels
 from hsim_dist.report.curves import curve, value_axis, with_warnings
 from hsim_dist.report.cut_warnings import CutWarnings
 from hsim_dist.report.measures import MEASURES, Measure
 from hsim_dist.report.reading import CURVE_LEVELS, LOPSIDED, spread_in_log
 from hsim_dist.report.style import COLOURS, DASHES, Figure, figure
 from hsim_dist.report.wording import printable, thinning
-from hsim_dist.trees.levels import Levels, largest_cluster_share, resolve_levels, tied_cuts
+from hsim_dist.trees.levels import largest_cluster_share, resolve_levels, tied_cuts
 from hsim_dist.trees.tree import Tree, leaf_count
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.report.outline import Outline
 from hsim_dist.report.style import INK, Figure, Spec, cluster_colour, faded, figure, plain, titled
 from hsim_dist.report.wording import counted, printable

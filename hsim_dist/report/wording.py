@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hsim_dist.kernels.compiling import Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.trees.levels import format_levels
 
 

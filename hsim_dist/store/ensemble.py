@@ -10,8 +10,8 @@ from typing import overload
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Indices
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Indices
 from hsim_dist.lazy import lazy
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.parts import Entry, Part, RowReader

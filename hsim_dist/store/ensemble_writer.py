@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from hsim_dist.arrays import Indices
 from hsim_dist.errors import HsimError, InputError, warn
-from hsim_dist.kernels.compiling import Indices
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Floats, Indices
 from hsim_dist.errors import DamagedError, JobError
-from hsim_dist.kernels.compiling import Floats, Indices
 from hsim_dist.kernels.linkage import SOUND, first_fault
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.location import Location

@@ -7,8 +7,8 @@ import fastcluster
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.correlation import correlation_distances
 from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.options import unknown

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hsim_dist.arrays import Indices
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Indices
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, describe, is_marked, leaf_count
 

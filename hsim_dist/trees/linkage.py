@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
 from hsim_dist.kernels import linkage as faults
-from hsim_dist.kernels.compiling import Floats
 from hsim_dist.limits import MAX_LEAVES
 
 # Distances come out a little below zero by rounding, in float32 too.

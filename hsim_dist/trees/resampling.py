@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.trees.table import Table
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.arrays import Floats
 
 
 @dataclass(frozen=True)

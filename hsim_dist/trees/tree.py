@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.trees.linkage import as_linkage
 

@@ -7,8 +7,8 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
+from tests.jobs.test_compare import assert_same_result
 from tests.running import hsim, receipts
-from tests.test_compare import assert_same_result
 
 pytestmark = pytest.mark.cluster
 

@@ -9,8 +9,8 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
+from tests.jobs.test_compare import assert_same_result
 from tests.running import HSIM, hsim, receipts, wait_until
-from tests.test_compare import assert_same_result
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("slurm")]
 

@@ -6,7 +6,7 @@ import xarray as xr
 from hsim_dist import HsimError, Tree, read_trees
 from hsim_dist.formats import tidy
 from hsim_dist.formats.export import export_ensemble, export_result
-from hsim_dist.formats.options import ExportOptions
+from hsim_dist.formats.export_options import ExportOptions
 from hsim_dist.formats.writing import write_tables
 from tests.formats.samples import AVERAGE, DATA, chain, clusters
 

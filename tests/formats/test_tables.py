@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from hsim_dist import HsimError
-from hsim_dist.formats.options import TableOptions
+from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables import read_table
 from tests.formats.samples import WINE
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.sheets.columns import bad_cell, numbers_of
 from hsim_dist.formats.sheets.delimited import read_delimited
 from hsim_dist.formats.sheets.layout import Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_numeral, is_word
 from hsim_dist.formats.sheets.sheet import counts_up
-from hsim_dist.kernels.compiling import Floats
+from hsim_dist.formats.table_options import TableOptions
 
 _SIZE_HEADINGS = {"size", "sizes", "count", "counts", "n", "n_leaves", "leaves", "members"}
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import refuse_past_memory
 from hsim_dist.formats.sheets.numerals import is_missing, is_number, is_numeral, is_word, number
 from hsim_dist.formats.sheets.sheet import Sheet, counts_up
-from hsim_dist.kernels.compiling import Floats
 
 
 def typed_as_numbers(sheet: Sheet) -> set[int]:

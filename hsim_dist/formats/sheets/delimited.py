@@ -13,10 +13,10 @@ import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets.layout import SAMPLE_ROWS, HeaderRule, Layout, find_layout
 from hsim_dist.formats.sheets.numerals import decimal_mark, is_number
 from hsim_dist.formats.sheets.sheet import Sheet
+from hsim_dist.formats.table_options import TableOptions
 
 _SAMPLE_COLUMNS = 200
 _SAMPLE_CHARACTERS = 5000

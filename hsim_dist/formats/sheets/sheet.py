@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import listed
-from hsim_dist.kernels.compiling import Floats
 from hsim_dist.trees.tree import leaf_name
 
 

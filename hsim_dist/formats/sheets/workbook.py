@@ -8,9 +8,9 @@ import pandas as pd
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, reading, refuse_past_memory
-from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.sheets.layout import SAMPLE_ROWS, HeaderRule, find_layout
 from hsim_dist.formats.sheets.sheet import Sheet
+from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.options import unknown
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from hsim_dist.arrays import Indices, Integers
 from hsim_dist.jobs.compare.layout import Layout
 from hsim_dist.jobs.cut_facts import splits_and_heights, write_cut_facts
-from hsim_dist.kernels.compiling import Indices, Integers
 from hsim_dist.kernels.forest import Forest, forest_of, renumbered
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.caveats import quirks_of

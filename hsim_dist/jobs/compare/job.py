@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Stage, Task, Work
 from hsim_dist.errors import warn
 from hsim_dist.jobs.compare.bands import prepare_band
 from hsim_dist.jobs.compare.layout import DIMENSIONS, Layout, with_best_side
+from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.compare.summaries import STATISTICS, gather_band, summary_variable
 from hsim_dist.jobs.compare.tiles import tile_tasks
 from hsim_dist.jobs.costs import warn_if_out_of_proportion
@@ -24,9 +26,7 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.options import CompareOptions
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
-from hsim_dist.kernels.compiling import Integers
 from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_caveats
 from hsim_dist.metrics.table import METRICS, checked_metrics
 from hsim_dist.options import takes
@@ -42,7 +42,13 @@ _ROLES = ("trees", "against")
 
 
 @takes(CompareOptions)
-def compare(trees: Any, out: StoreLike | None = None, **options: Any) -> xr.Dataset:
+def compare(
+    trees: Any,
+    out: StoreLike | None = None,
+    *,
+    dry_run: bool = False,
+    **options: Unpack[CompareKeywords],
+) -> xr.Dataset:
     """Compare every pair of trees at every level asked for.
 
     Called again with the same output, it carries on from the finished tiles, and takes in trees
@@ -55,7 +61,7 @@ def compare(trees: Any, out: StoreLike | None = None, **options: Any) -> xr.Data
     out
         The result's store. With None, the result is returned in memory (up to 2 GB).
     """
-    chosen = CompareOptions.checked(options)
+    chosen = CompareOptions.checked({**options, "dry_run": dry_run})
     checked_metrics(chosen.metrics, 0)
     catalogs = [
         catalog_for(trees),

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Floats
 from hsim_dist.jobs.compare.layout import Layout
-from hsim_dist.kernels.compiling import Floats
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.summaries import place
 from hsim_dist.metrics.table import METRICS

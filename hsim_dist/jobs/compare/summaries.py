@@ -5,9 +5,9 @@ from functools import reduce
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.jobs.compare.layout import Layout
 from hsim_dist.kernels import summaries as sums
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.metrics.table import METRICS
 from hsim_dist.store.metadata import Variable

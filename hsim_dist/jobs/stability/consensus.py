@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import Task
 from hsim_dist.jobs.stability.replicates import Batch
 from hsim_dist.jobs.stability.study import PAIRS
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.consensus import count_ambiguous
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.jobs.running import Gathered
 from hsim_dist.jobs.stability.multiscale import fitted_support, sample_sizes
 from hsim_dist.jobs.stability.replicates import read_reference
 from hsim_dist.jobs.stability.rule import SMALLEST_CLUSTER, judge
 from hsim_dist.jobs.stability.schedule import Schedule
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.kernels.overlaps import JACCARD_SCALE, Tally, blank_tally
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.workspace import Workspace

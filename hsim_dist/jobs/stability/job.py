@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -12,7 +12,7 @@ from hsim_dist.formats.tables import read_table
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.estimate import estimate_of
 from hsim_dist.jobs.stability.gather import gather
-from hsim_dist.jobs.stability.options import StabilityOptions
+from hsim_dist.jobs.stability.options import StabilityKeywords, StabilityOptions
 from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
 from hsim_dist.jobs.tables import table_inputs, table_record
@@ -26,7 +26,13 @@ from hsim_dist.trees.table import Table
 
 
 @takes(StabilityOptions)
-def stability(data: Any, out: StoreLike | None = None, **options: Any) -> xr.Dataset:
+def stability(
+    data: Any,
+    out: StoreLike | None = None,
+    *,
+    dry_run: bool = False,
+    **options: Unpack[StabilityKeywords],
+) -> xr.Dataset:
     """Find how many clusters of a table are real, and which, by clustering resampled copies.
 
     The result's attribute `suggested_k` is the level to cut at, or 0 if none is stable.
@@ -38,7 +44,7 @@ def stability(data: Any, out: StoreLike | None = None, **options: Any) -> xr.Dat
     out
         The result's store. With None, the result is returned in memory.
     """
-    chosen = StabilityOptions.checked(options)
+    chosen = StabilityOptions.checked({**options, "dry_run": dry_run})
     table = read_table(data, chosen)
     planner = partial(_plan, table, study_of(table, chosen), chosen)
     return run_result_job("stability", planner, out, chosen)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hsim_dist.engine.options import RunOptions
-from hsim_dist.formats.options import TableOptions
-from hsim_dist.jobs.options import Resample, SamplingOptions
-from hsim_dist.options import LevelsText, Options
+from hsim_dist.engine.options import RunKeywords, RunOptions
+from hsim_dist.formats.table_options import TableKeywords, TableOptions
+from hsim_dist.jobs.options import Resample, SamplingKeywords, SamplingOptions
+from hsim_dist.options import Levels, LevelsText, Options
 
 
 class StudyOptions(Options):
@@ -31,3 +31,14 @@ class StudyOptions(Options):
 
 class StabilityOptions(StudyOptions, SamplingOptions, TableOptions, RunOptions):
     pass
+
+
+class StabilityKeywords(SamplingKeywords, TableKeywords, RunKeywords, total=False):
+    method: str
+    distance: str
+    resample: Resample
+    replicates: int
+    levels: Levels
+    null_sets: int
+    null_replicates: int
+    multiscale: bool

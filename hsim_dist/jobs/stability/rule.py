@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Flags, Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Integers
 
 SMALLEST_CLUSTER = 5
 _STABLE_JACCARD, _ABOUT_AS_STABLE = 0.8, 0.1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.report.attributes import groups_by
 from hsim_dist.report.comparison.view import RANKED_LEVELS, Comparison, outliers
 from hsim_dist.report.curves import band, curve, star, value_axis, with_warnings

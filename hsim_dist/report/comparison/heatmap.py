@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.report.comparison.arrangement import (
     order_by_distance,
     order_by_profile,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.comparison.view import Comparison, outliers
 from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.reading import chunk_length, closest_first, spread_evenly, spread_in_log

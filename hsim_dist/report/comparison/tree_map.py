@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.attributes import groups_by
 from hsim_dist.report.comparison.arrangement import classical_scaling, squared_distances
 from hsim_dist.report.comparison.sample import Sample

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Flags, Floats, Integers
 from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.measures import MEASURES, best_first

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.report.attributes import groups_by
 from hsim_dist.report.curves import curve, star, value_axis, with_warnings
 from hsim_dist.report.measures import MEASURES

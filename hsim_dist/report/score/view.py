@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.measures import MEASURES, best_first

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.report.curves import level_axis
 from hsim_dist.report.outline import Outline
 from hsim_dist.report.reading import spread_in_log

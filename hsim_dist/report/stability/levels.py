@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from hsim_dist.kernels.compiling import Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, with_warnings
 from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.reading import CURVE_LEVELS, defined_mean, spread_in_log

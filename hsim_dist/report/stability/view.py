@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.compiling import Floats, Integers
 from hsim_dist.lazy import lazy
 from hsim_dist.report.cut_warnings import CutWarnings, cut_warnings
 from hsim_dist.report.reading import closest_first, defined_mean

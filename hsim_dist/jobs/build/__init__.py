@@ -1,0 +1,1 @@
+"""Workers cluster a table, or resampled copies of it, straight into an ensemble."""

@@ -1,0 +1,1 @@
+"""Every tree against known classes, at every level."""

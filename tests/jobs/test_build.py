@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
+
+import hsim_dist as hs
+from hsim_dist.trees import clustering
+from tests.oracles import levels as oracle
+from tests.running import contents, receipts
+from tests.store.test_ensemble import assert_same_trees
+
+DATA = np.random.default_rng(0).random((25, 4))
+
+
+@pytest.mark.parametrize("columns", [4, 60])
+def test_every_method_and_distance_equals_scipy(tmp_path, columns):
+    data = np.random.default_rng(1).random((25, columns))
+    with pytest.warns(UserWarning, match="Left out.*ward with cosine"):
+        trees = hs.build(data, tmp_path, methods=clustering.METHODS, distances=clustering.DISTANCES)
+    assert len(trees) == 3 + 4 * len(clustering.DISTANCES)
+    for tree in trees:
+        method, distance = tree.attrs["method"], tree.attrs["distance"]
+        expected = hierarchy.linkage(pdist(data, distance), method)
+        assert (tree.name, tree.leaves) == (f"{method}-{distance}", None)
+        assert_allclose(tree.linkage[:, 2], expected[:, 2], rtol=1e-9, err_msg=tree.name)
+        if distance not in ("hamming", "jaccard"):  # all tied on these data
+            assert_array_equal(tree.cut(5), oracle.cut(expected, 5), tree.name)
+
+
+@pytest.mark.parametrize("resample", ["bootstrap", "subsample", "features"])
+def test_more_replicates_are_added_to_the_old(tmp_path, resample):
+    options = {"methods": "ward,average", "resample": resample, "seed": 3}
+    hs.build(DATA, tmp_path / "grown", replicates=5, workers=1, **options)
+    before = receipts(tmp_path / "grown", "build")
+    grown = hs.build(DATA, tmp_path / "grown", replicates=12, **options)
+    assert before.items() < receipts(tmp_path / "grown", "build").items()
+    assert_same_trees(grown, hs.build(DATA, tmp_path / "whole", replicates=12, **options))
+    assert len({tree.linkage.tobytes() for tree in grown}) > 12
+    finished = contents(tmp_path)
+    assert len(hs.build(DATA, tmp_path / "grown", replicates=12, **options)) == 24
+    assert contents(tmp_path) == finished
+
+
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_a_replicate_is_the_tree_of_the_rows_that_it_names(tmp_path, precomputed):
+    data = squareform(pdist(DATA)) if precomputed else DATA
+    options = {"methods": "average", "resample": "bootstrap", "precomputed": precomputed}
+    trees = hs.build(data, tmp_path, replicates=4, **options)
+    for tree in trees:
+        assert_allclose(
+            tree.linkage, hierarchy.linkage(DATA[list(map(int, tree.leaves))], "average")
+        )
+    whole = hierarchy.linkage(DATA, "average")
+    found = hs.compare(trees, against=[whole], levels=3, dtype="float64").adjusted_rand[0, 0, 0]
+    assert found == pytest.approx(
+        oracle.score("adjusted_rand", trees[0], hs.Tree(whole, range(25)), 3)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed is 0 there and 1 here"),
+        ({"replicates": 2}, "replicates is 3 there and 2 here"),
+        ({"methods": "single"}, "single-euclidean"),
+        ({"data": DATA + 1}, "another table"),
+    ],
+)
+def test_another_build_is_refused(tmp_path, change, message):
+    job = {
+        "data": DATA,
+        "store": tmp_path,
+        "methods": "ward",
+        "resample": "subsample",
+        "replicates": 3,
+    }
+    hs.build(**job)
+    with pytest.raises(hs.HsimError, match=message):
+        hs.build(**job | change)
+    assert len(hs.build(**job | change, overwrite=True)) == change.get("replicates", 3)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (DATA, {"methods": "wart"}, "Did you mean 'ward'"),
+        (DATA, {"methods": "ward", "distances": "cosine"}, "needs Euclidean"),
+        (
+            np.vstack([DATA, np.ones(4)]),
+            {"methods": "average", "distances": "correlation"},
+            "row 25 .* constant",
+        ),
+        (np.zeros((10**6, 1)), {"methods": "average"}, "4 TB.*Ward, single"),
+        (
+            pdist(DATA),
+            {"methods": "average", "precomputed": True, "resample": "features"},
+            "no features",
+        ),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(tmp_path, data, options, message):
+    with pytest.raises(hs.HsimError, match=message):
+        hs.build(data, tmp_path / "trees", **options)
+    assert not (tmp_path / "trees").exists()
+
+
+def test_a_replicate_with_undefined_distances_stops_the_job(tmp_path):
+    with pytest.raises(hs.HsimError, match=r"Replicate \d+: row 0 .* is constant"):
+        hs.build(
+            DATA[:, :2], tmp_path, methods="average", distances="correlation", resample="features"
+        )
+    with pytest.raises(hs.HsimError, match="unfinished"):
+        hs.open_ensemble(tmp_path)

@@ -1,0 +1,122 @@
+"""The chance term of adjusted mutual information, and the best matching of clusters."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from scipy.special import xlogy
+from sklearn.metrics import adjusted_mutual_info_score
+
+from hsim_dist.kernels.splits import Splits
+from hsim_dist.metrics import cuts
+from tests.metrics.test_whole_tree import aligned, seeded
+from tests.oracles import whole_tree as oracle
+from tests.oracles.whole_tree import Named, make_linkage, pairs_of_trees
+
+
+def every_level(a, b):
+    return np.arange(1, min(len(a.leaves), len(b.leaves)) + 1)
+
+
+def labels(a, b, levels):
+    return [(oracle.cut(a, b, k), oracle.cut(b, a, k)) for k in levels]
+
+
+def unrelated(n, shape):
+    rng = np.random.default_rng(0)
+    return [Named(make_linkage(n, rng, shape), np.arange(n)) for _ in "ab"]
+
+
+def expected_for_sizes(sizes_a, sizes_b):
+    def peeled(sizes):
+        ends = np.cumsum([0, *sizes], dtype=np.uint32)
+        high = np.full(len(sizes) - 1, ends[-1])
+        return Splits(np.arange(ends[-1], dtype=np.uint32), ends[:-2], ends[1:-1], high)
+
+    return cuts.expected_joint_xlogx(peeled(sizes_a), peeled(sizes_b), np.array([len(sizes_a)]))[0]
+
+
+@seeded
+@given(pairs_of_trees(most_leaves=14))
+def test_expectation_equals_the_exact_one(pair):
+    levels = every_level(*pair)
+    exact = [
+        oracle.expected_joint_xlogx(np.bincount(x).tolist(), np.bincount(y).tolist())
+        for x, y in labels(*pair, levels)
+    ]
+    found = cuts.expected_joint_xlogx(*aligned(*pair), levels)
+    np.testing.assert_allclose(found, exact, rtol=1e-14)
+
+
+@seeded
+@given(pairs_of_trees())
+def test_best_matching_equals_scipy_on_the_whole_table(pair):
+    levels = every_level(*pair)
+    expected = [oracle.best_matching(x, y) for x, y in labels(*pair, levels)]
+    assert cuts.best_matching(*aligned(*pair), levels).tolist() == expected
+
+
+@pytest.mark.parametrize("measure", [cuts.expected_joint_xlogx, cuts.best_matching])
+@seeded
+@given(pairs_of_trees())
+def test_a_level_does_not_depend_on_the_others_or_on_deeper_steps(measure, pair):
+    whole, levels = aligned(*pair), every_level(*pair)
+    at_every_level = measure(*whole, levels)
+    for some in (levels[:0], levels[:1], levels[-1:], levels[1::3], levels[2:-2:2]):
+        steps = some.max(initial=1) - 1
+        tops = (Splits(tree.order, *(part[:steps] for part in tree[1:])) for tree in whole)
+        assert measure(*tops, some).tolist() == at_every_level[some - 1].tolist()
+
+
+@pytest.mark.parametrize("shape", oracle.SHAPES)
+def test_expectation_gives_the_ami_of_scikit_learn(shape):
+    pair, levels = unrelated(2000, shape), np.array([2, 3, 10, 11, 50, 300])
+    by_chance = cuts.expected_joint_xlogx(*aligned(*pair), levels)
+    for (x, y), chance in zip(labels(*pair, levels), by_chance, strict=True):
+        cells = oracle.table(x, y)
+        joint, rows, columns = (xlogy(m, m).sum() for m in (cells, cells.sum(1), cells.sum(0)))
+        ami = (joint - chance) / ((rows + columns) / 2 - chance)
+        assert ami == pytest.approx(adjusted_mutual_info_score(x, y), abs=1e-9)
+
+
+@pytest.mark.parametrize("few", [1, 7, 40])
+@pytest.mark.parametrize("others", [1, 30, 500_000])
+def test_lopsided_cuts_of_a_million_leaves_lose_no_digits(few, others):
+    n, exact = 1_000_000, Decimal(0)
+    for m in range(min(few, others) + 1):  # one cell settles a table of two by two
+        ways = math.comb(others, m) * math.comb(n - others, few - m)
+        cells = (m, few - m, others - m, n - few - others + m)
+        exact += sum(c * Decimal(c).ln() for c in cells if c) * ways / math.comb(n, few)
+    found = expected_for_sizes([few, n - few], [others, n - others])
+    assert found == pytest.approx(float(exact), rel=4e-16)
+
+
+def test_even_cuts_of_a_million_leaves_follow_the_chi_square_limit():
+    n, k = 1_000_000, 4
+    independent = n * math.log(n / k**2)
+    found = expected_for_sizes([n // k] * k, [n // k] * k)
+    assert found - independent == pytest.approx((k - 1) ** 2 / 2, abs=1e-4)
+
+
+def test_a_rare_overlap_is_not_dropped_as_a_tail():
+    sizes = [3, *[1] * 200_000]
+    exact = 3 * 2 * math.log(2) * 200_000 + 3 * math.log(3)
+    assert expected_for_sizes(sizes, sizes) == pytest.approx(
+        exact / math.comb(200_003, 3), rel=1e-13, abs=0
+    )
+
+
+@pytest.mark.parametrize("shape", ["random", "balanced"])
+def test_best_matching_of_tables_too_large_for_the_dense_solver(shape):
+    pair, levels = unrelated(4000, shape), np.array([20, 100, 300, 400, 500, 1000])
+    expected = [oracle.best_matching(x, y) for x, y in labels(*pair, levels)]
+    assert cuts.best_matching(*aligned(*pair), levels).tolist() == expected
+
+
+@pytest.mark.parametrize("seconds", [cuts.expected_joint_seconds, cuts.best_matching_seconds])
+def test_cost_models_grow_with_the_levels_and_the_leaves(seconds):
+    none, top, many = np.arange(0), np.arange(2, 51), np.arange(2, 10_000)
+    assert 0 < seconds(10_000, none) < seconds(10_000, top) < seconds(10_000, many)
+    assert seconds(10_000, top) < seconds(1_000_000, top)

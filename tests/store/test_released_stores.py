@@ -1,0 +1,64 @@
+"""Stores written by each format version open whole, and their jobs can go on."""
+
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import hsim_dist as hs
+from hsim_dist.store.location import locate
+from hsim_dist.store.root import FORMAT_VERSION
+from hsim_dist.store.verify import verify
+from tests import samples
+from tests.jobs.test_compare import assert_same_result
+from tests.oracles import levels as oracle
+
+# What the stores were made from.
+TABLE = np.array([[row // 6 * 20 + row**2 % 7 + row / 50, row * 5 % 11 / 3] for row in range(12)])
+CLASSES = dict(zip("abcdef", "xxxyyz", strict=True))
+COMPARISON = {"metrics": "adjusted_rand,purity,cophenetic", "tile": 2}
+BUILD = {"methods": "ward", "resample": "bootstrap"}
+STUDY = {"levels": "2-3", "null_sets": 2, "null_replicates": 2}
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stores(request, tmp_path):
+    shutil.unpack_archive(samples.DATA / f"stores/format-{request.param}.zip", tmp_path)
+    assert [verify(locate(store)).faults for store in tmp_path.iterdir()] == [{}] * 5
+    return tmp_path
+
+
+def test_ensemble_comparison_and_score(stores):
+    trees = hs.open_ensemble(stores / "imported")
+    assert (trees.names, trees[2].leaves) == (["first", "second", "later"], tuple("fedcb"))
+    assert trees[0].attrs == {"method": "ward", "replicate": 1}
+    assert trees[0].linkage.tolist()[-1] == [8, 9, 5.5, 6]
+    result, scores = hs.open_result(stores / "comparison").load(), hs.open_result(stores / "score")
+    assert_allclose(result.purity[:, 2, 0], oracle.curve("purity", trees[2], trees[0], [2, 3, 4]))
+    assert_same_result(result, hs.compare(trees, **COMPARISON))
+    assert_same_result(scores, hs.score(trees, CLASSES))
+
+    new = hs.Tree(samples.linkage(6, 0), "abcdef", "new")
+    trees = hs.write_ensemble(stores / "imported", [new], append=True)
+    assert_same_result(
+        hs.compare(trees, stores / "comparison", **COMPARISON), hs.compare(trees, **COMPARISON)
+    )
+    assert_same_result(hs.score(trees, CLASSES, stores / "score"), hs.score(trees, CLASSES))
+
+
+def test_built_ensemble_and_stability_study(stores):
+    grown = hs.build(TABLE, stores / "built", replicates=3, **BUILD)
+    for old, new in zip(
+        grown, hs.build(TABLE, stores / "fresh", replicates=3, **BUILD), strict=True
+    ):
+        assert old.leaves == new.leaves
+        assert_allclose(old.linkage, new.linkage)
+    assert (
+        hs.open_result(stores / "stability").load().membership.sel(k=2).values.tolist()
+        == [0] * 6 + [1] * 6
+    )
+    longer = hs.stability(TABLE, stores / "stability", replicates=6, **STUDY)
+    assert_allclose(
+        longer.cluster_jaccard, hs.stability(TABLE, replicates=6, **STUDY).cluster_jaccard
+    )
