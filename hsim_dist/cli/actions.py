@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import hsim_dist as hs
 from hsim_dist.cli import display
 from hsim_dist.cli.options import InfoOptions, VerifyOptions
 from hsim_dist.errors import DamagedError, InputError
-from hsim_dist.formats.export_options import ExportOptions
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.location import locate
-from hsim_dist.store.root import ENSEMBLE, read_root, refuse_unfinished
+from hsim_dist.store.root import refuse_unfinished
 
 Given = Mapping[str, Any]
 
@@ -62,16 +60,9 @@ def do_report(result: str, out: str, options: Given) -> None:
 
 
 def do_export(result: str, out: str, options: Given) -> None:
-    from hsim_dist.formats.export import export_ensemble, export_result
+    from hsim_dist.formats.export import export
 
-    if locate(result).holds(locate(out)):
-        raise InputError(f"{out} is inside the store. Choose another place.")
-    if read_root(locate(result))["kind"] != ENSEMBLE:
-        export_result(hs.open_result(result), Path(out), ExportOptions.checked(options))
-    elif options:
-        raise InputError(f"{next(iter(options))} is for results, and {result} is an ensemble.")
-    else:
-        export_ensemble(hs.open_ensemble(result), Path(out))
+    export(result, out, **options)
     display.say(f"Exported: {display.short(out)}")
 
 

@@ -1,37 +1,68 @@
-"""The way back: an ensemble as .npz or Newick, and a result as CSV or Parquet."""
+"""The way back: a store's trees or numbers as a file that other programs read."""
 
-import json
-import zipfile
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from hsim_dist.arrays import Integers
-from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.export_options import ExportOptions
-from hsim_dist.formats.files import FilePath, listed
-from hsim_dist.formats.newick_text import newick_text, own_comment
-from hsim_dist.formats.readers.numpy_files import INDEX, INDEX_VERSION
+from hsim_dist.errors import InputError
+from hsim_dist.formats.ensemble_export import export_ensemble
+from hsim_dist.formats.export_options import ExportKeywords, ExportOptions
+from hsim_dist.formats.files import FilePath
 from hsim_dist.formats.stability_export import export_study_table, export_study_tree
 from hsim_dist.formats.tidy import tidy_blocks
-from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
+from hsim_dist.formats.writing import NEWICK_SUFFIXES, TABLE_SUFFIXES, write_tables
 from hsim_dist.limits import MAX_LEAVES
-from hsim_dist.options import unknown
+from hsim_dist.options import takes, unknown
+from hsim_dist.store.ensemble import Ensemble, open_catalog, open_ensemble
+from hsim_dist.store.location import StoreLike, is_store_like, locate
+from hsim_dist.store.result import open_result
+from hsim_dist.store.root import ENSEMBLE, read_root
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import Tree
-
-_NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees")
 
 
-def export_ensemble(trees: Sequence[Tree], path: FilePath) -> None:
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".npz", *_NEWICK_SUFFIXES):
-        raise InputError(f"{path}: an ensemble is exported as .npz, or as Newick (.nwk).")
-    with replacing(path) as temporary:
-        (_write_npz if path.suffix.lower() == ".npz" else _write_newick)(trees, temporary)
+@takes(ExportOptions)
+def export(
+    store: StoreLike | Ensemble | xr.Dataset, path: FilePath, **options: Unpack[ExportKeywords]
+) -> None:
+    """Write a result or an ensemble as a plain file, which replaces any file of that name.
+
+    Parameters
+    ----------
+    store
+        A store, an open ensemble, or a result that a job returned.
+    path
+        The file to write. Its suffix gives the format: .csv or .parquet for a result, .npz or .nwk
+        for an ensemble, and .nwk for the tree of a study or a consensus.
+    """
+    chosen, source = ExportOptions.checked(options), _opened(store, path)
+    if isinstance(source, Ensemble):
+        _refuse_unused(chosen, "an ensemble", *ExportOptions.model_fields)
+        export_ensemble(source, path)
+    else:
+        export_result(source, path, chosen)
+
+
+def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensemble | xr.Dataset:
+    if "://" in str(path):
+        raise InputError(f"{path}: an export is written to a local file. Give its path.")
+    if isinstance(store, xr.Dataset):
+        if "options" not in store.attrs:
+            raise InputError("This Dataset is not the result of a job. Use its to_dataframe().")
+        return store
+    if not isinstance(store, Ensemble) and not is_store_like(store):
+        raise InputError(
+            f"A {type(store).__name__} cannot be exported. Give a store, an open ensemble or a "
+            "result; write_ensemble makes a store of trees."
+        )
+    location = open_catalog(store).location if isinstance(store, Ensemble) else locate(store)
+    if location.holds(locate(path)):
+        raise InputError(f"{path} is inside the store. Choose another place.")
+    if isinstance(store, Ensemble):
+        return store
+    return open_ensemble(store) if read_root(location)["kind"] == ENSEMBLE else open_result(store)
 
 
 def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
@@ -58,13 +89,14 @@ def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
 
 
 def _export_study(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
-    if path.suffix.lower() in _NEWICK_SUFFIXES:
+    if path.suffix.lower() in NEWICK_SUFFIXES:
         _refuse_unused(options, "Newick", "table", "levels")
         return export_study_tree(result, path, options.support)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(f"{path}: a study is exported as .csv or .parquet, or its tree as .nwk.")
     table = options.table or "clusters"
-    _refuse_unused(options, f"the table of {table}", "support", *["levels"] * (table == "clades"))
+    unused = ["support", "levels"] if table == "clades" else ["support"]
+    _refuse_unused(options, f"the table of {table}", *unused)
     levels = chosen_levels(result, options.levels)
     if levels is None and "levels" in options.model_fields_set:
         levels = result["k"].values
@@ -84,39 +116,3 @@ def _chosen_variables(result: xr.Dataset, asked: list[str] | None) -> list[str]:
             raise InputError(unknown("variable in this result called", name, held))
         names.append(name if name in held else f"{name}_summary")
     return list(dict.fromkeys(names))
-
-
-def _write_npz(trees: Iterable[Tree], path: Path) -> None:
-    """np.savez would need every tree in memory. A run of trees shares one copy of its leaves."""
-    entries = []
-    leaves, leaves_key = None, None
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-
-        def save(key: str, array: Any) -> str:
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-            return key
-
-        for position, tree in enumerate(trees):
-            if tree.leaves != leaves:
-                leaves = tree.leaves
-                leaves_key = None if leaves is None else save(f"leaves_{position}", leaves)
-            key = save(f"linkage_{position}", tree.linkage)
-            entries.append(
-                {"name": tree.name, "linkage": key, "leaves": leaves_key, "attrs": tree.attrs}
-            )
-        save(INDEX, json.dumps({"version": INDEX_VERSION, "trees": entries}).encode())
-
-
-def _write_newick(trees: Iterable[Tree], path: Path) -> None:
-    unordered = []
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for position, tree in enumerate(trees):
-            file.write(f"{own_comment(tree)}{newick_text(tree)}\n")
-            if (np.diff(tree.linkage[:, 2]) <= 0).any():
-                unordered.append(tree.name or position)
-    if unordered:
-        warn(
-            "Newick does not keep the order of tied or falling merges, so tied cuts may come back "
-            f"differently for {listed(unordered)}. An .npz keeps it."
-        )

@@ -14,6 +14,7 @@ from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.formats.files import FilePath
 
 TABLE_SUFFIXES = (".csv", ".parquet")
+NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees")
 
 _FORMULA = r"^([-=+@\t\r])"
 

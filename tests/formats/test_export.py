@@ -3,23 +3,12 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from hsim_dist import HsimError, Tree, read_trees
+from hsim_dist import HsimError, Tree, compare, open_ensemble, read_trees, write_ensemble
 from hsim_dist.formats import tidy
-from hsim_dist.formats.export import export_ensemble, export_result
+from hsim_dist.formats.export import export, export_result
 from hsim_dist.formats.export_options import ExportOptions
 from hsim_dist.formats.writing import write_tables
-from tests.formats.samples import AVERAGE, DATA, chain, clusters
-
-AWKWARD = ["=1+1", 'say "a"', "it's [x]", "é,\n;", " 007"]
-TREES = [
-    Tree(AVERAGE, AWKWARD, "=a/b [c] 'd' &e", {"replicate": 3, "kept": True, "r": 0.5}),
-    Tree(AVERAGE[:, :2], AWKWARD, "Z"),
-    Tree(chain(5), name="unnamed leaves"),
-]
-
-
-def described(tree):
-    return tree.name, tree.leaves, tree.attrs, tree.linkage.tolist()
+from tests.formats.samples import AVERAGE, chain
 
 
 @pytest.fixture
@@ -42,34 +31,6 @@ def result():
         },
         {"kind": "comparison", "options": {"metrics": ["rand", "cophenetic"]}},
     )
-
-
-def test_npz_keeps_everything(tmp_path):
-    export_ensemble(TREES, tmp_path / "out.npz")
-    assert list(map(described, read_trees(tmp_path / "out.npz"))) == list(map(described, TREES))
-
-
-def test_newick_keeps_names_levels_and_heights(tmp_path):
-    export_ensemble(TREES, tmp_path / "out.nwk")
-    first, second, third = read_trees(tmp_path / "out.nwk")
-    for back, tree in ((first, TREES[0]), (second, TREES[1])):
-        assert back.name == tree.name
-        assert back.linkage[:, 2].tolist() == tree.linkage[:, 2].tolist()
-        assert all(clusters(back, k) == clusters(tree, k) for k in range(1, 6))
-    assert second.attrs == {"heights": "row numbers"}
-    assert described(third) == described(TREES[2])
-
-
-def test_newick_warns_of_falling_merges(tmp_path):
-    with pytest.warns(UserWarning, match="for 'centroid'"):
-        export_ensemble(read_trees(DATA / "wine_trees.rds"), tmp_path / "out.nwk")
-
-
-def test_a_failed_export_loses_nothing(write):
-    path = write("out.nwk", "earlier")
-    with pytest.raises(HsimError, match="infinite heights"):
-        export_ensemble([TREES[0], Tree([[0, 1, np.inf]])], path)
-    assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -124,3 +85,35 @@ def test_names_stay_text_and_numbers_stay_numbers(tmp_path):
     assert lines[1:] == ['"\'=A1",-1.5', '"\'-x",', '"a ""b""",2'] * 2
     write_tables([block], tmp_path / "out.parquet")
     assert pd.read_parquet(tmp_path / "out.parquet").name.tolist() == block.name.tolist()
+
+
+def test_export_takes_a_store_or_what_it_opens_as(tmp_path):
+    trees = [Tree(AVERAGE, "abcde", "average"), Tree(chain(5), "abcde", "chain")]
+    write_ensemble(tmp_path / "trees.zarr", trees)
+    for source in (tmp_path / "trees.zarr", open_ensemble(tmp_path / "trees.zarr")):
+        export(source, tmp_path / "out.npz")
+        assert [tree.name for tree in read_trees(tmp_path / "out.npz")] == ["average", "chain"]
+        with pytest.raises(HsimError, match="levels does not apply to an ensemble"):
+            export(source, tmp_path / "out.npz", levels=2)
+        with pytest.raises(HsimError, match="inside the store"):
+            export(source, tmp_path / "trees.zarr" / "out.npz")
+    result = compare(trees, tmp_path / "result.zarr", metrics="rand", progress=False)
+    for source in (tmp_path / "result.zarr", result):
+        export(source, tmp_path / "out.csv", levels=[3])
+        table = pd.read_csv(tmp_path / "out.csv")
+        np.testing.assert_allclose(table.rand, result.rand.sel(k=3).values.ravel())
+
+
+@pytest.mark.parametrize(
+    ("source", "path", "options", "reason"),
+    [
+        ("absent.zarr", "out.csv", {"levls": 2}, "Did you mean 'levels'"),
+        ("absent.zarr", "out.csv", {}, "no store"),
+        ("absent.zarr", "file:///out.csv", {}, "local file"),
+        (xr.Dataset(), "out.csv", {}, "not the result of a job"),
+        ([AVERAGE], "out.nwk", {}, "A list cannot be exported"),
+    ],
+)
+def test_export_names_what_is_wrong(source, path, options, reason):
+    with pytest.raises(HsimError, match=reason):
+        export(source, path, **options)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from hsim_dist import HsimError, Tree, read_trees
+from hsim_dist.formats.ensemble_export import export_ensemble
+from tests.formats.samples import AVERAGE, DATA, chain, clusters
+
+AWKWARD = ["=1+1", 'say "a"', "it's [x]", "é,\n;", " 007"]
+TREES = [
+    Tree(AVERAGE, AWKWARD, "=a/b [c] 'd' &e", {"replicate": 3, "kept": True, "r": 0.5}),
+    Tree(AVERAGE[:, :2], AWKWARD, "Z"),
+    Tree(chain(5), name="unnamed leaves"),
+]
+
+
+def described(tree):
+    return tree.name, tree.leaves, tree.attrs, tree.linkage.tolist()
+
+
+def test_npz_keeps_everything(tmp_path):
+    export_ensemble(TREES, tmp_path / "out.npz")
+    assert list(map(described, read_trees(tmp_path / "out.npz"))) == list(map(described, TREES))
+
+
+def test_newick_keeps_names_levels_and_heights(tmp_path):
+    export_ensemble(TREES, tmp_path / "out.nwk")
+    first, second, third = read_trees(tmp_path / "out.nwk")
+    for back, tree in ((first, TREES[0]), (second, TREES[1])):
+        assert back.name == tree.name
+        assert back.linkage[:, 2].tolist() == tree.linkage[:, 2].tolist()
+        assert all(clusters(back, k) == clusters(tree, k) for k in range(1, 6))
+    assert second.attrs == {"heights": "row numbers"}
+    assert described(third) == described(TREES[2])
+
+
+def test_newick_warns_of_falling_merges(tmp_path):
+    with pytest.warns(UserWarning, match="for 'centroid'"):
+        export_ensemble(read_trees(DATA / "wine_trees.rds"), tmp_path / "out.nwk")
+
+
+def test_a_failed_export_loses_nothing(write):
+    path = write("out.nwk", "earlier")
+    with pytest.raises(HsimError, match="infinite heights"):
+        export_ensemble([TREES[0], Tree([[0, 1, np.inf]])], path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
