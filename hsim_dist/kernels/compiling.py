@@ -1,41 +1,82 @@
-"""How kernels are compiled: on first call, without the GIL, and cached where that is possible.
+"""How kernels are compiled: on first call, without the GIL, and once for all who share a cache.
 
-numba's cache index has no lock, so each kernel must be called with one signature only (a read-only
-array is another type). It notices edits to a kernel's own file alone, so a kernel calls no
-compiled function from another file.
+Each kernel must be called with one signature only (a read-only array is another type), since every
+further one is another wait for the user.
 """
 
-import contextlib
+import functools
+import hashlib
+import inspect
 import pickle
+import re
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from filelock import FileLock
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """A torn cache file or a full disk costs a compilation, not the job."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except (pickle.UnpicklingError, EOFError):
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with contextlib.suppress(OSError, pickle.UnpicklingError, EOFError):
-            super().save_overload(signature, data)
+# After this long, the process that is compiling is taken to be frozen.
+_PATIENCE_SECONDS = 60
 
 
 def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Compile a function of arrays. It checks no bounds: callers pass validated indices only."""
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with contextlib.suppress(RuntimeError):  # no folder to cache in: compile in each process
-        compiled._cache = _ForgivingCache(function)
+    with suppress(RuntimeError):  # no folder to cache in: compile in each process
+        compiled._cache = cache = _KernelCache(function)
+        compiled.compile = functools.partial(_compile_in_turn, compiled.compile, cache.lock_file)
     return cast(Callable[Arguments, Returned], compiled)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """A torn cache file or a full disk costs a compilation, not the job.
+
+    numba overlooks code that is inlined from other files, and reuses a file's name for new code, so
+    a failed write leaves the old code in force. Here the name holds a digest of all the source.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        digest = _source_digest(Path(inspect.getfile(function)))
+        name = f"{self._impl.filename_base}-numba{numba.__version__}-{digest}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, digest)
+        self.lock_file = Path(self.cache_path, f"{name}.lock")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (pickle.UnpicklingError, EOFError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError, pickle.UnpicklingError, EOFError):
+            super().save_overload(signature, data)
+
+
+def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock_file: Path, signature: Any) -> Any:
+    """One process compiles, while the others wait and then find the code in the cache."""
+    with global_compiler_lock, ExitStack() as held:  # in this order, or two threads can deadlock
+        with suppress(OSError, NotImplementedError):  # some file systems have no locks
+            held.enter_context(FileLock(lock_file, timeout=_PATIENCE_SECONDS))
+        return compile_or_load(signature)
+
+
+@functools.cache
+def _source_digest(file: Path) -> str:
+    root, files = Path(__file__).parents[2], [file]
+    for source in files:
+        for module, names in re.findall(r"from (hsim_dist\S*) import (.*)", source.read_text()):
+            for name in [module, *(f"{module}.{word}" for word in re.findall(r"\w+", names))]:
+                path = root / f"{name.replace('.', '/')}.py"
+                if path.exists() and path not in files and path.name != "compiling.py":
+                    files.append(path)
+    return hashlib.sha256(b"".join(source.read_bytes() for source in files)).hexdigest()[:16]
