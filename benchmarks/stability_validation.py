@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hsim_dist.formats.tables import read_table
+from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.stability.gather import gather
 from hsim_dist.jobs.stability.job import shared_record
 from hsim_dist.jobs.stability.options import StabilityOptions

@@ -15,7 +15,7 @@ from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import existing_file, listed, suffix_of
 from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
 from hsim_dist.formats.sheets.delimited import read_delimited
-from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_missing, is_word
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet, sheet_of_frame

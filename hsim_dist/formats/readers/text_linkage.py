@@ -10,7 +10,7 @@ from hsim_dist.errors import InputError
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.sheets.columns import bad_cell, numbers_of
 from hsim_dist.formats.sheets.delimited import read_delimited
-from hsim_dist.formats.sheets.layout import Rows, has_corner_gap
+from hsim_dist.formats.sheets.margins import Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_numeral, is_word
 from hsim_dist.formats.sheets.sheet import counts_up
 from hsim_dist.formats.table_options import TableOptions

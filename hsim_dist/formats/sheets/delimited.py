@@ -13,7 +13,7 @@ import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory
-from hsim_dist.formats.sheets.layout import SAMPLE_ROWS, HeaderRule, Layout, find_layout
+from hsim_dist.formats.sheets.margins import SAMPLE_ROWS, HeaderRule, Margins, find_margins
 from hsim_dist.formats.sheets.numerals import decimal_mark, is_number
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.table_options import TableOptions
@@ -43,27 +43,27 @@ def read_delimited(
         if not as_text and not options.decimal:
             _refuse_lone_decimal_commas(lines, source)
         sample = list(islice(_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
-        layout = find_layout(sample, is_header, source)
-        body = sample[layout.first_row :]
+        margins = find_margins(sample, is_header, source)
+        body = sample[margins.first_row :]
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])
         decimal = options.decimal or ("." if as_text else decimal_mark(cells, delimiter, source))
-        text_columns = range(layout.width) if as_text else _may_hold_names(layout, options)
+        text_columns = range(margins.width) if as_text else _may_hold_names(margins, options)
         file.seek(0)
-        list(islice(_rows(file, delimiter), layout.first_row))
-        frame = _read_body(file, source, layout, delimiter, decimal, text_columns)
-    return layout.sheet(source, frame, decimal)
+        list(islice(_rows(file, delimiter), margins.first_row))
+        frame = _read_body(file, source, margins, delimiter, decimal, text_columns)
+    return margins.sheet(source, frame, decimal)
 
 
-def _may_hold_names(layout: Layout, options: TableOptions) -> list[int]:
+def _may_hold_names(margins: Margins, options: TableOptions) -> list[int]:
     """These columns stay text, so that an id such as 007 or 1e5 survives."""
-    headings = layout.headings or [""] * layout.width
+    headings = margins.headings or [""] * margins.width
     titles = {at: heading or str(at + 1) for at, heading in enumerate(headings)}
-    kept = [at for at in titles if at >= layout.margin and titles[at] not in options.ignore_columns]
+    kept = [at for at in titles if at >= margins.left and titles[at] not in options.ignore_columns]
     return kept[:1] + [at for at in titles if titles[at] == options.id_column]
 
 
 def _read_body(
-    file: TextIO, source: str, layout: Layout, delimiter: str, decimal: str, texts: Iterable[int]
+    file: TextIO, source: str, margins: Margins, delimiter: str, decimal: str, texts: Iterable[int]
 ) -> pd.DataFrame:
     with warnings.catch_warnings():
         # A column of mixed types is gone through cell by cell afterwards.
@@ -72,7 +72,7 @@ def _read_body(
             return pd.read_csv(
                 file,
                 sep=r"\s+" if delimiter == " " else delimiter,
-                names=range(layout.width),
+                names=range(margins.width),
                 dtype=dict.fromkeys(texts, str),
                 decimal=decimal,
                 keep_default_na=False,
@@ -84,8 +84,8 @@ def _read_body(
         except pd.errors.ParserError as error:
             if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
                 raise InputError(
-                    f"{source}, row {layout.first_row + int(found[1])} has {found[2]} cells, not "
-                    f"{layout.width}. Put quotes around a cell that holds {delimiter!r}."
+                    f"{source}, row {margins.first_row + int(found[1])} has {found[2]} cells, not "
+                    f"{margins.width}. Put quotes around a cell that holds {delimiter!r}."
                 ) from None
             raise
 

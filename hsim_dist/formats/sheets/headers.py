@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.sheets.layout import NAME_HEADINGS, Rows, has_corner_gap
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS, Rows, has_corner_gap
 from hsim_dist.formats.sheets.numerals import is_missing, is_numeral, is_word, number
 
 

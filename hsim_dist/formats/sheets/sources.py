@@ -7,7 +7,7 @@ import pandas as pd
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import reading, refuse_past_memory, suffix_of
 from hsim_dist.formats.sheets.delimited import read_delimited
-from hsim_dist.formats.sheets.layout import HeaderRule
+from hsim_dist.formats.sheets.margins import HeaderRule
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.sheets.workbook import read_workbook
 from hsim_dist.formats.table_options import TableOptions

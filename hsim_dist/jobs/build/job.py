@@ -12,15 +12,15 @@ import xarray as xr
 from hsim_dist.engine.driver import Run, refuse_unfit
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
 from hsim_dist.errors import InputError
-from hsim_dist.formats.tables import read_table
+from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.build.options import BuildKeywords, BuildOptions
-from hsim_dist.jobs.running import describe_plan, report_nothing_to_do
-from hsim_dist.jobs.tables import (
+from hsim_dist.jobs.input_table import (
     refuse_impossible_resampling,
     shared_table,
     table_inputs,
     table_record,
 )
+from hsim_dist.jobs.running import describe_plan, report_nothing_to_do
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.options import takes
 from hsim_dist.store.claim import claimed

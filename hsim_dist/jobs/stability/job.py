@@ -8,14 +8,14 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.engine.tasks import Work
-from hsim_dist.formats.tables import read_table
+from hsim_dist.formats.tables.reading import read_table
+from hsim_dist.jobs.input_table import table_inputs, table_record
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.estimate import estimate_of
 from hsim_dist.jobs.stability.gather import gather
 from hsim_dist.jobs.stability.options import StabilityKeywords, StabilityOptions
 from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
-from hsim_dist.jobs.tables import table_inputs, table_record
 from hsim_dist.options import takes
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.metadata import Variable

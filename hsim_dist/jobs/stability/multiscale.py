@@ -9,9 +9,9 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import Task
+from hsim_dist.jobs.input_table import shared_table
 from hsim_dist.jobs.stability.replicates import read_reference
 from hsim_dist.jobs.stability.study import SCALE, Study
-from hsim_dist.jobs.tables import shared_table
 from hsim_dist.kernels.support import count_clades
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace

@@ -9,9 +9,9 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import Task
+from hsim_dist.jobs.input_table import shared_table
 from hsim_dist.jobs.stability.noise import noise_like
 from hsim_dist.jobs.stability.study import NOISE, Study, replicate_name
-from hsim_dist.jobs.tables import shared_table
 from hsim_dist.kernels.overlaps import Labels, add_overlaps, blank_tally, cut_finest
 from hsim_dist.kernels.splits import Splits, splits_of
 from hsim_dist.kernels.support import count_clades

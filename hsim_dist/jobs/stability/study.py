@@ -7,8 +7,8 @@ import numpy as np
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
+from hsim_dist.jobs.input_table import refuse_impossible_resampling
 from hsim_dist.jobs.stability.options import StabilityOptions
-from hsim_dist.jobs.tables import refuse_impossible_resampling
 from hsim_dist.trees.clustering import Recipe, recipes_for
 from hsim_dist.trees.levels import resolve_levels
 from hsim_dist.trees.resampling import drawn_rows, stream, subsample_size

@@ -22,10 +22,10 @@ NAME_HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class Margins:
     headings: list[str] | None
     first_row: int  # of the data, counting from 0
-    margin: int  # the empty columns on the left
+    left: int  # how many empty columns come first
     width: int
 
     def sheet(self, source: str, body: pd.DataFrame, decimal: str) -> Sheet:
@@ -37,7 +37,7 @@ class Layout:
         return Sheet(source, cells.loc[filled.any(axis=1), kept], headings, decimal)
 
 
-def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
+def find_margins(sample: Rows, is_header: HeaderRule, source: str) -> Margins:
     """`sample` holds the trimmed cells of the first rows, blank ones too."""
     filled = [(at, row[: _extent(row)]) for at, row in enumerate(sample) if any(row)]
     if not filled:
@@ -60,10 +60,10 @@ def find_layout(sample: Rows, is_header: HeaderRule, source: str) -> Layout:
     rows = [top, *(row for _, row in body)]
     rows = [_padded(row, max(map(len, rows)))[margin:] for row in rows]
     if not is_header(rows, source):
-        return Layout(None, top_at, margin, width)
+        return Margins(None, top_at, margin, width)
     if not body:
         raise InputError(f"{source} has a header but no rows under it.")
-    return Layout(top, body[0][0], margin, width)
+    return Margins(top, body[0][0], margin, width)
 
 
 def has_corner_gap(rows: Rows) -> bool:

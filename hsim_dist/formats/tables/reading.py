@@ -12,15 +12,15 @@ import pandas as pd
 
 from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats import distances
 from hsim_dist.formats.arrays import Array, mapped_array
 from hsim_dist.formats.files import existing_file, listed, refuse_past_memory, suffix_of
 from hsim_dist.formats.sheets import columns as cells
 from hsim_dist.formats.sheets.headers import heads_distances, heads_numbers
-from hsim_dist.formats.sheets.layout import NAME_HEADINGS
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS
 from hsim_dist.formats.sheets.sheet import Sheet, counts_up
 from hsim_dist.formats.sheets.sources import read_sheet, sheet_of_frame
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables import precomputed
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.table import Table
 
@@ -228,10 +228,10 @@ def _column_names(numbers: _Numbers) -> tuple[str, ...] | None:
 def _as_distances(numbers: _Numbers) -> Table:
     rows, columns = numbers.values.shape
     if min(rows, columns) == 1:
-        n = distances.leaves_of_condensed(rows * columns, numbers.source)
+        n = precomputed.leaves_of_condensed(rows * columns, numbers.source)
         values = numbers.values.astype(float).ravel()
         return Table(
-            distances.non_negative(values, lambda at: numbers.place(*divmod(at, columns))), n
+            precomputed.non_negative(values, lambda at: numbers.place(*divmod(at, columns))), n
         )
     if rows != columns:
         raise InputError(
@@ -244,4 +244,4 @@ def _as_distances(numbers: _Numbers) -> Table:
         raise InputError(
             f"{numbers.source} has its rows and its columns in different orders. Sort both alike."
         )
-    return Table(distances.condensed(numbers.values, numbers.place), rows, leaves)
+    return Table(precomputed.condensed(numbers.values, numbers.place), rows, leaves)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from hsim_dist import HsimError
 from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables import read_table
+from hsim_dist.formats.tables.reading import read_table
 from tests.formats.samples import WINE
 
 CLEAN = "code,x,y\n007,1.5,20\nNA,2.25,-3\nzé,4,0.5\n"
