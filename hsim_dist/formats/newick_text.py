@@ -10,7 +10,9 @@ from hsim_dist.errors import InputError
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
     POSITIONAL_LEAVES,
+    UNROOTED,
     Tree,
+    added_merges,
     describe,
     is_marked,
     leaf_count,
@@ -20,41 +22,49 @@ from hsim_dist.trees.tree import (
 OWN_COMMENT = "hsim "
 UNNAMED_LEAVES = ("leaves", "unnamed")
 
-_NEEDS_NO_QUOTES = re.compile(r"\w[\w.+|/-]*")
+# Most programs read an underscore as a space unless it is in quotes.
+_NEEDS_NO_QUOTES = re.compile(r"[^\W_]([^\W_]|[.+|/-])*")
 
 
-def newick_text(tree: Tree, node_labels: Sequence[object] | None = None) -> str:
+def newick_text(
+    tree: Tree, node_labels: Sequence[object] | None = None, lengths: bool = True
+) -> str:
     """One statement, with its semicolon. `node_labels` has a label, or None, for each linkage row.
 
     A branch is as long as the difference in height of its ends. Unnamed leaves get their numbers.
+    Rows that only make a polytomy binary are left out, with their labels.
     """
     n = leaf_count(tree)
-    heights = np.concatenate([np.zeros(n), tree.linkage[:, 2]])
-    if not np.isfinite(heights).all():
+    heights = [0.0] * n + tree.linkage[:, 2].tolist()
+    if lengths and not np.isfinite(tree.linkage[:, 2]).all():
         raise InputError(
             f"{describe(tree)} has infinite heights, which Newick cannot hold. Use .npz."
         )
     inner = [None] * (n - 1) if node_labels is None else node_labels
     if len(inner) != n - 1:
         raise ValueError(f"{len(inner)} node labels for {n - 1} linkage rows")
-    children = tree.linkage[:, :2].astype(np.int64)
-    lengths = np.zeros(2 * n - 1)
-    lengths[children] = heights[n:, None] - heights[children]
     labels = [_label(label) for label in (*(tree.leaves or range(n)), *inner)]
-    ends = [f"{label}:{length!r}" for label, length in zip(labels, lengths.tolist(), strict=True)]
-    ends[-1] = f"{labels[-1]};"
-    pairs = children.tolist()
+    pairs, added = tree.linkage[:, :2].astype(np.int64).tolist(), added_merges(tree).tolist()
     pieces: list[str] = []
-    to_write: list[int | str] = [2 * n - 2]
+    # Text, or a node with the node that it hangs from.
+    to_write: list[str | tuple[int, int | None]] = [";", (2 * n - 2, None)]
     while to_write:
-        node = to_write.pop()
-        if isinstance(node, str):
-            pieces.append(node)
-        elif node < n:
-            pieces.append(ends[node])
+        item = to_write.pop()
+        if isinstance(item, str):
+            pieces.append(item)
+            continue
+        node, parent = item
+        end = labels[node]
+        if lengths and parent is not None:
+            end += f":{heights[parent] - heights[node]!r}"
+        if node < n:
+            pieces.append(end)
+            continue
+        left, right = pairs[node - n]
+        if added[node - n]:
+            to_write += [(right, parent), ",", (left, parent)]
         else:
-            left, right = pairs[node - n]
-            to_write += [f"){ends[node]}", right, ",", left, "("]
+            to_write += [f"){end}", (right, node), ",", (left, node), "("]
     return "".join(pieces)
 
 
@@ -64,7 +74,8 @@ def own_comment(tree: Tree) -> str:
     notes.update(mark for mark in (NO_HEIGHTS, POSITIONAL_LEAVES) if is_marked(tree.attrs, mark))
     if tree.leaves is None:
         notes.update([UNNAMED_LEAVES])
-    return f"[{OWN_COMMENT}{urlencode(notes)}]" if notes else ""
+    rooting = "[&U]" if is_marked(tree.attrs, UNROOTED) else ""
+    return f"[{OWN_COMMENT}{urlencode(notes)}]{rooting}" if notes else rooting
 
 
 def _label(label: object) -> str:

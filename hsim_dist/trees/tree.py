@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.trees.linkage import as_linkage
@@ -17,6 +18,16 @@ Attribute = str | int | float | bool
 # Attributes that say how a tree is to be read.
 NO_HEIGHTS = ("heights", "row numbers")
 POSITIONAL_LEAVES = ("leaf_names", "row numbers")
+UNROOTED = ("rooting", "unrooted")
+# The attribute that names the Newick or NEXUS file that a tree came from.
+FILE = "file"
+
+
+class PickedLeaves(NamedTuple):
+    """A tree's leaves as places in a table of distinct names, which many trees share."""
+
+    names: NDArray[np.object_]
+    places: Indices
 
 
 class Tree:
@@ -35,6 +46,9 @@ class Tree:
         Text, numbers or booleans that describe it. They become coordinates of a result.
     """
 
+    _added: Flags | None = None
+    _picked: PickedLeaves | None = None
+
     def __init__(
         self,
         linkage: Any,
@@ -46,7 +60,7 @@ class Tree:
             leaves = linkage.leaves if leaves is None else leaves
             name = linkage.name if name is None else name
             attrs = {**linkage.attrs, **(attrs or {})}
-            linkage = linkage.linkage
+            self._added, linkage = linkage._added, linkage.linkage
         self.name: str | None = None if name is None else str(name)
         who = describe(self)
         self._linkage, has_heights = as_linkage(linkage, who)
@@ -64,6 +78,8 @@ class Tree:
     @property
     def leaves(self) -> tuple[str, ...] | None:
         """The name of each leaf, or None where leaves are known by position."""
+        if self._leaves is None and self._picked is not None:
+            self._leaves = tuple(self._picked.names[self._picked.places].tolist())
         return self._leaves
 
     def cut(self, k: int) -> Integers:
@@ -82,6 +98,44 @@ class Tree:
         return f"<Tree {self.name or '(unnamed)'}: {leaf_count(self):,} leaves>"
 
 
+def tree_with_polytomies(
+    linkage: Any,
+    added: Any,
+    leaves: Iterable[Any] | None = None,
+    name: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+) -> Tree:
+    """A Tree in which the rows flagged in `added` only make a polytomy binary."""
+    tree, flags = Tree(linkage, leaves, name, attrs), np.array(added, bool)
+    if flags.shape != (len(tree.linkage),) or flags[-1]:
+        raise InputError(f"{describe(tree)} has polytomies that do not fit its merges.")
+    tree._added = flags if flags.any() else None
+    return tree
+
+
+def trusted_tree(
+    linkage: Floats,
+    added: Flags | None,
+    leaves: PickedLeaves | None,
+    name: str,
+    attrs: dict[str, Attribute],
+) -> Tree:
+    """A Tree from parts that were checked in bulk. It spells out its leaves only when asked."""
+    tree = Tree.__new__(Tree)
+    tree.name, tree.attrs, tree._linkage = name, attrs, linkage
+    tree._added, tree._picked, tree._leaves = added, leaves, None
+    return tree
+
+
+def added_merges(tree: Tree) -> Flags:
+    """Whether each row of the linkage only makes a polytomy binary, and so is no clade."""
+    return np.zeros(len(tree._linkage), bool) if tree._added is None else tree._added
+
+
+def picked_leaves(tree: Tree) -> PickedLeaves | None:
+    return tree._picked
+
+
 def as_tree(source: Any, name: str) -> Tree:
     """`source` as a Tree, which is given `name` if it has none."""
     if isinstance(source, Tree) and source.name is not None:
@@ -94,7 +148,7 @@ def describe(tree: Tree) -> str:
 
 
 def leaf_count(tree: Tree) -> int:
-    return len(tree.linkage) + 1
+    return len(tree._linkage) + 1
 
 
 def is_marked(attrs: Mapping[str, Attribute], mark: tuple[str, str]) -> bool:
