@@ -1,0 +1,57 @@
+"""Trees that are laid end to end as merges, turned into a `Forest` in one call.
+
+Tree t has its leaves in the rows from `offsets[t]` to `offsets[t + 1]`, and its merges in the same
+rows but the last.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hsim_dist.arrays import Indices, Integers
+from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.forest import Forest, blank_forest
+
+
+def unfolded(
+    offsets: Integers, merges: Indices, counts: Indices, leaves: Indices, steps: int
+) -> Forest:
+    """The first `steps` steps of each tree, as `splits_of` gives them, with `leaves` as numbers."""
+    sizes = np.diff(offsets)
+    forest = blank_forest(len(sizes), int(sizes.max()), steps)._replace(sizes=sizes)
+    _walk_from_roots(offsets, merges, counts, leaves, forest)
+    return forest
+
+
+def by_step(offsets: Integers, by_row: NDArray[Any], steps: int) -> NDArray[Any]:
+    """A value for each merge, such as its height, in the shape and order of a forest's steps."""
+    rows = offsets[1:, None] - 2 - np.arange(steps)
+    values: NDArray[Any] = by_row.take(rows, mode="clip")
+    values[rows < offsets[:-1, None]] = 0
+    return values
+
+
+@kernel
+def _walk_from_roots(
+    offsets: Integers, merges: Indices, counts: Indices, leaves: Indices, forest: Forest
+) -> None:
+    size, start = np.empty((2, 2 * forest.order.shape[1]), np.uint32)
+    for tree in range(len(forest.sizes)):
+        n, offset = forest.sizes[tree], offsets[tree]
+        low, middle, high = forest.low[tree], forest.middle[tree], forest.high[tree]
+        for leaf in range(n):
+            size[leaf], size[n + leaf] = 1, counts[offset + leaf]
+        start[2 * n - 2] = 0
+        for step in range(n - 1):
+            row = n - 2 - step
+            left, right = merges[offset + row, 0], merges[offset + row, 1]
+            first, left_size, right_size = start[n + row], size[left], size[right]
+            left_is_larger = left_size > right_size  # as a factor: a branch here is mispredicted
+            start[left] = first + left_is_larger * right_size
+            start[right] = first + (not left_is_larger) * left_size
+            if step < len(low):
+                low[step], high[step] = first, first + left_size + right_size
+                middle[step] = first + min(left_size, right_size)
+        for leaf in range(n):
+            forest.order[tree, start[leaf]] = leaves[offset + leaf]
