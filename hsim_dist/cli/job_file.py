@@ -164,7 +164,7 @@ def _check(options: Options, where: str) -> None:
     from hsim_dist.jobs.compare.options import CompareOptions
     from hsim_dist.jobs.score.options import ScoreOptions
     from hsim_dist.limits import MAX_LEAVES
-    from hsim_dist.metrics.table import checked_metrics
+    from hsim_dist.metrics.definitions import checked_metrics
     from hsim_dist.trees.levels import resolve_levels
 
     try:

@@ -7,7 +7,7 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import warn
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.batching import prefers_dense
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 
 # Compressed over raw size, on the cautious side for scores.
 DISK_SHARE = 0.7

@@ -7,7 +7,7 @@ import numpy as np
 
 from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 
 
 class Quirk(IntFlag):

@@ -13,7 +13,7 @@ from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import Splits
 from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.counts import Side
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 
 
 def scores_against_classes(

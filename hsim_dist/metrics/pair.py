@@ -1,19 +1,20 @@
 """One pair of trees, in this process."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.errors import warn
+from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.caveats import quirks_of, refuse_missing_heights, warn_of_caveats
 from hsim_dist.metrics.counts import Batch, Side
-from hsim_dist.metrics.table import METRICS, checked_metrics
-from hsim_dist.options import Levels
+from hsim_dist.metrics.definitions import METRICS, checked_metrics
+from hsim_dist.options import Levels, unknown
 from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.levels import resolve_levels
 from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
@@ -21,12 +22,23 @@ from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
 Values = TypeVar("Values", Floats, Integers)
 
 
-def similarity_metrics(a: Any, b: Any, /, *, levels: Levels = "all") -> "SimilarityMetrics":
+# What the similarity_indices package calls these metrics.
+_ALIASES = {
+    "r": "rand",
+    "ar": "adjusted_rand",
+    "adjustedrand": "adjusted_rand",
+    "b": "fowlkes_mallows",
+    "fm": "fowlkes_mallows",
+    "fowlkesmallows": "fowlkes_mallows",
+}
+
+
+def similarity_metrics(A: Any, B: Any, *, levels: Levels = "all") -> "SimilarityMetrics":
     """Compare two trees at every number of clusters.
 
     Parameters
     ----------
-    a, b
+    A, B
         Trees or linkages. Leaves are matched by name, or by position when neither has names.
     levels
         "all" (k from 2 to n - 1), "2-50", "2,3,5-8", "log:100", or integers.
@@ -36,23 +48,30 @@ def similarity_metrics(a: Any, b: Any, /, *, levels: Levels = "all") -> "Similar
     An object with a method for each metric. Curves run in merge order, largest k first, and line up
     with its arrays `k`, `T`, `P` and `Q`.
     """
-    return SimilarityMetrics(a, b, levels)
+    return SimilarityMetrics(A, B, levels)
 
 
 class SimilarityMetrics:
     """The scores of one pair of trees; see `similarity_metrics`."""
 
-    def __init__(self, a: Any, b: Any, levels: Levels) -> None:
+    def __init__(self, a: Any, b: Any, levels: Levels = "all") -> None:
         self._trees = as_tree(a, "A"), as_tree(b, "B")
         self._levels = resolve_levels(levels, min(map(leaf_count, self._trees)))
         self._splits = [splits_of(tree.linkage) for tree in self._trees]
+        self._shared_leaves = leaf_count(self._trees[0])
         if numbers := leaf_numbers_of_pair(*self._trees):
-            if np.count_nonzero(np.isin(*numbers, kind="table")) < 2:
+            self._shared_leaves = int(np.count_nonzero(np.isin(*numbers, kind="table")))
+            if self._shared_leaves < 2:
                 warn("The trees share fewer than two leaf names, so every score is NaN.")
             self._splits = [
                 splits._replace(order=number[splits.order])
                 for splits, number in zip(self._splits, numbers, strict=True)
             ]
+
+    @property
+    def n(self) -> int:
+        """The number of leaves that are compared: those that both trees have."""
+        return self._shared_leaves
 
     @property
     def k(self) -> Integers:
@@ -73,6 +92,19 @@ class SimilarityMetrics:
     def Q(self) -> Integers:
         """Leaf pairs that are together in the second tree."""
         return _in_merge_order(self._by_level.leaf_pairs.b)
+
+    def get_index(self, index: str | Iterable[str]) -> dict[str, Any]:
+        """The scores of one metric or of several, under the names that were asked for.
+
+        It also takes the short names of the similarity_indices package, such as "ar" and "fm".
+        """
+        scores = {}
+        for asked in [index] if isinstance(index, str) else index:
+            name = _ALIASES.get(str(asked).lower(), str(asked).lower())
+            if name not in METRICS:
+                raise InputError(unknown("index", str(asked), [*METRICS, *_ALIASES]))
+            scores[asked] = getattr(self, name)()
+        return scores
 
     def rand(self) -> Floats:
         """The share of leaf pairs on which the cuts agree."""

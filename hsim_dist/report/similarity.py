@@ -6,8 +6,8 @@ import numpy as np
 
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.splits import splits_of
+from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.metrics.pair import similarity_metrics
-from hsim_dist.metrics.table import METRICS, checked_metrics
 from hsim_dist.options import Levels
 from hsim_dist.report.curves import curve, value_axis, with_warnings
 from hsim_dist.report.cut_warnings import CutWarnings

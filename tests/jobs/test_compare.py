@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
 from hsim_dist.jobs.compare import tiles
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.running import contents, receipts

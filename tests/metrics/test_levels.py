@@ -14,7 +14,7 @@ from hsim_dist.kernels import dense, lockstep
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.metrics import counts
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from tests import samples

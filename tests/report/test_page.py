@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report import page as page_module
 from hsim_dist.report.findings import findings
 from hsim_dist.report.measures import MEASURES

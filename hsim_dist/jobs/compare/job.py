@@ -28,7 +28,7 @@ from hsim_dist.jobs.inputs import (
 )
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
 from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_caveats
-from hsim_dist.metrics.table import METRICS, checked_metrics
+from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike

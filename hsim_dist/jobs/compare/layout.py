@@ -10,7 +10,7 @@ from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate
 from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
 from hsim_dist.jobs.cut_facts import curves_array, cut_fact_arrays
 from hsim_dist.metrics.batching import block_bytes
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.chunks import Array
 
 SHARED_LEAVES = "shared_leaves"

@@ -9,7 +9,7 @@ from hsim_dist.arrays import Floats
 from hsim_dist.jobs.compare.layout import Layout
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.summaries import place
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.workspace import Workspace
 
 

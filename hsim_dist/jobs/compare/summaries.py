@@ -9,7 +9,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.jobs.compare.layout import Layout
 from hsim_dist.kernels import summaries as sums
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace

@@ -15,7 +15,7 @@ from hsim_dist.jobs.compare.matrices import TileMatrix
 from hsim_dist.jobs.compare.summaries import TileSummary
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.metrics.batching import batches
-from hsim_dist.metrics.table import METRICS
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 

@@ -37,7 +37,7 @@ from hsim_dist.jobs.inputs import (
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.score.options import ScoreKeywords, ScoreOptions
 from hsim_dist.metrics.classes import scores_against_classes
-from hsim_dist.metrics.table import METRICS, checked_metrics
+from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.options import takes
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.ensemble import Catalog, Selection
