@@ -1,0 +1,175 @@
+"""How well trees support the clades of one reference tree: exactly, and by the leaves that would
+have to move (Lemoine and others 2018). Each tree meets the reference on the leaves that both have.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.nearest_clades import START, STOP, UNIT, balanced, nearest_nodes
+from hsim_dist.kernels.splits import splits_of
+
+# Sums of shares are whole numbers of these units, so the order of adding cannot change them.
+TRANSFER_SCALE, MOVE_SCALE = 2**42, 2**16
+
+
+class SupportTally(NamedTuple):
+    """Sums over trees. Those of several batches are added field by field.
+
+    By linkage row: the trees that `tested` the clade, those that have it `exactly`, and their
+    `transfer` support. By leaf: the trees that `held` it, and its `moves`.
+    """
+
+    tested: Integers
+    exactly: Integers
+    transfer: Integers
+    held: Integers
+    moves: Integers
+
+    def clade_frequency(self) -> Floats:
+        return _share(self.exactly, self.tested)
+
+    def clade_transfer(self) -> Floats:
+        return _share(self.transfer / TRANSFER_SCALE, self.tested)
+
+    def leaf_transfers(self) -> Floats:
+        """For how many clades the leaf must move, in the mean over the trees that hold it."""
+        return _share(self.moves / MOVE_SCALE, self.held)
+
+
+class CladeSupport:
+    """Adds trees to a `tally` for the clades of a reference, or with `unrooted` for its splits.
+
+    A tree's leaves are numbered as the reference's linkage numbers them, and those that it lacks
+    from there on. Rows with `is_clade` false are never tested.
+    """
+
+    def __init__(self, linkage: Floats, is_clade: Flags, unrooted: bool = False) -> None:
+        n, splits = len(linkage) + 1, splits_of(linkage)
+        low, high = splits.low[::-1].astype(np.int64), splits.high[::-1].astype(np.int64)
+        rows = np.lexsort((-low, high))
+        self._rows = rows[is_clade[rows]]
+        self._low, self._high = low[self._rows], high[self._rows]
+        self._order, self._unrooted = splits.order.astype(np.int64), unrooted
+        # The two children of a root are one split, whose moves must count once.
+        is_twin = unrooted & (self._low == 0) & (self._high == splits.middle[0])
+        has_twin = np.any((self._low == splits.middle[0]) & (self._high == n))
+        self._counts_moves = ~(is_twin & has_twin)
+        by_row, by_leaf = np.zeros((3, n - 1), np.int64), np.zeros((2, n), np.int64)
+        self.tally = SupportTally(*by_row, *by_leaf)
+
+    def add(
+        self, linkage: Floats, leaves: Indices | Integers, is_clade: Flags, moves: bool = True
+    ) -> None:
+        """Add a validated, read-only linkage. Without `moves`, the leaves' sums are left alone."""
+        is_shared = leaves < len(self._order)
+        if not is_shared.all():
+            if is_shared.sum() < 2:
+                return
+            (linkage, is_clade), leaves = _pruned(linkage, is_clade, is_shared), leaves[is_shared]
+            linkage.flags.writeable = False
+        n, own_number = len(leaves), np.full(len(self._order), -1)
+        own_number[leaves] = np.arange(n)
+        in_order = own_number[self._order]
+        is_held = in_order >= 0
+        rank = np.concatenate([[0], is_held.cumsum()])
+        low, high, in_order = rank[self._low], rank[self._high], in_order[is_held]
+        smaller = np.minimum(high - low, n - high + low) if self._unrooted else high - low
+        tested = np.flatnonzero(smaller > 1)
+        low, high, rows = low[tested], high[tested], self._rows[tested]
+
+        tree = balanced(linkage, is_clade)
+        own = best = nearest_nodes(tree, in_order, low, high, False)
+        if self._unrooted:
+            best = np.minimum(own, nearest_nodes(tree, in_order, low, high, True))
+        distance, node = best // UNIT, UNIT - 1 - best % UNIT
+        support = np.rint(TRANSFER_SCALE * (1 - distance / (smaller[tested] - 1)))
+        self.tally.tested[rows] += 1
+        self.tally.exactly[rows] += distance == 0
+        self.tally.transfer[rows] += support.astype(np.int64)
+        if moves:
+            sign, held = np.where(best == own, 1, -1), self._order[is_held]
+            matches = np.column_stack([low, high, tree[node, START], tree[node, STOP], sign])
+            matches = matches[(distance > 0) & self._counts_moves[tested]]
+            self.tally.held[held] += 1
+            self.tally.moves[held] += _count_moves(matches, tree[in_order, START], self._unrooted)
+
+
+def _share(part: Floats | Integers, whole: Integers) -> Floats:
+    shares: Floats = np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
+    return shares
+
+
+@kernel
+def _pruned(linkage: Floats, is_clade: Flags, is_kept: Flags) -> tuple[Floats, Flags]:
+    """The tree on the kept leaves, renumbered in turn. Heights are left out."""
+    n, kept, rows = len(is_kept), 0, 0
+    new_node, size = np.empty(2 * n - 1, np.int64), np.zeros(2 * n - 1, np.int64)
+    for leaf in range(n):
+        new_node[leaf], size[leaf] = kept, is_kept[leaf]
+        kept += is_kept[leaf]
+    pruned, flags = np.zeros((kept - 1, 4)), np.zeros(kept - 1, np.bool_)
+    for row in range(n - 1):
+        left, right = int(linkage[row, 0]), int(linkage[row, 1])
+        size[n + row] = size[left] + size[right]
+        new_node[n + row] = new_node[left if size[left] else right]
+        if size[left] and size[right]:
+            pruned[rows, 0], pruned[rows, 1] = new_node[left], new_node[right]
+            pruned[rows, 3], new_node[n + row] = size[n + row], kept + rows
+            rows += 1
+        if size[n + row] > 1 and is_clade[row]:
+            flags[new_node[n + row] - kept] = True
+    return pruned, flags
+
+
+@kernel
+def _count_moves(matches: Integers, tree_place: Integers, unrooted: bool) -> Integers:
+    """For each leaf, the matches in which it lies in just one of the clade and the node.
+
+    A match is the clade's slice of the leaves, the node's slice of the tree's order, and -1 if the
+    node's complement is meant. Lying in just one is a + b - 2ab, and the last two terms come from
+    one sweep over the leaves, with a Fenwick tree over the tree's order.
+    """
+    n = len(tree_place)
+    rise, fenwick = np.zeros(n + 1, np.int64), np.zeros(n + 2, np.int64)
+    first_event, next_event = np.zeros(n + 1, np.int64), np.zeros(2 * len(matches) + 1, np.int64)
+    for match in range(len(matches)):
+        low, high, start = matches[match, 0], matches[match, 1], matches[match, 2]
+        stop, sign = matches[match, 3], matches[match, 4]
+        matched = stop - start if sign > 0 else n - stop + start
+        # Where one leaf is the nearest, any leaf of that side would do, so all share the moves.
+        if matched == 1:
+            inside, outside = MOVE_SCALE - MOVE_SCALE // (high - low), 0
+        elif unrooted and matched == n - 1:
+            inside, outside = 0, MOVE_SCALE - MOVE_SCALE // (n - high + low)
+        else:
+            inside, outside = (MOVE_SCALE, 0) if sign > 0 else (0, MOVE_SCALE)
+            _add_to_slice(fenwick, start, stop, sign)
+            next_event[2 * match + 1], first_event[low] = first_event[low], 2 * match + 1
+            next_event[2 * match + 2], first_event[high] = first_event[high], 2 * match + 2
+        rise[0] += outside
+        rise[low] += inside - outside
+        rise[high] -= inside - outside
+    moves, level = np.zeros(n, np.int64), 0
+    for leaf in range(n):
+        event = first_event[leaf]
+        while event:
+            match, change = (event - 1) // 2, -2 if event % 2 else 2
+            _add_to_slice(fenwick, matches[match, 2], matches[match, 3], change * matches[match, 4])
+            event = next_event[event]
+        level += rise[leaf]
+        moves[leaf], index = level, tree_place[leaf] + 1
+        while index:
+            moves[leaf] += fenwick[index] * MOVE_SCALE
+            index &= index - 1
+    return moves
+
+
+@kernel
+def _add_to_slice(fenwick: Integers, start: int, stop: int, amount: int) -> None:
+    for index, change in ((start + 1, amount), (stop + 1, -amount)):
+        while index < len(fenwick):
+            fenwick[index] += change
+            index += index & -index

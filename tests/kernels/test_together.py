@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+import hsim_dist as hs
+from hsim_dist.kernels.overlaps import NOT_DRAWN, cut_finest
+from hsim_dist.kernels.together import consensus_among, cuts_at
+from tests.oracles import consensus as oracle
+from tests.samples import linkage
+
+
+@pytest.mark.parametrize("drawn", [20, 9])
+def test_the_matrix_is_that_of_brute_force(drawn):
+    rng, trees, finest = np.random.default_rng(0), 7, 6
+    merges = [hs.Tree(linkage(drawn, seed)).linkage for seed in range(trees)]
+    rows = [rng.permutation(20)[:drawn] for _ in merges]
+    labels, parents = np.empty((trees, 20), np.uint16), np.empty((trees, finest), np.uint16)
+    for tree in range(trees):
+        cut_finest(merges[tree], rows[tree], labels[tree], parents[tree])
+    for k in range(1, finest + 1):
+        cuts = [oracle.cut(*tree, k) for tree in zip(merges, rows, strict=True)]
+        expected = oracle.consensus_matrix(cuts, range(20))
+        np.testing.assert_array_equal(consensus_among(cuts_at(labels, parents, k)), expected)
+
+
+def test_blocks_of_trees_and_of_leaves_add_up():
+    cuts = np.random.default_rng(0).choice(np.uint16([0, 1, NOT_DRAWN]), (150, 1100))
+    first, second = (np.float32(cuts == cluster) for cluster in (0, 1))
+    together, held = first.T @ first + second.T @ second, (first + second).T @ (first + second)
+    np.testing.assert_array_equal(consensus_among(cuts), np.float64(together) / held)
