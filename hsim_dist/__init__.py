@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
+    "Ensemble",
     "HsimError",
+    "HsimWarning",
+    "InputError",
     "MatchingMatrix",
+    "SimilarityMetrics",
     "Tree",
     "build",
     "compare",
+    "export",
+    "info",
     "open_ensemble",
     "open_result",
     "plot",
@@ -17,39 +23,50 @@ __all__ = [
     "score",
     "similarity_metrics",
     "stability",
+    "verify",
     "write_ensemble",
     "write_report",
 ]
 
 if TYPE_CHECKING:
     import hsim_dist.plot as plot
-    from hsim_dist.errors import HsimError
+    from hsim_dist.errors import HsimError, HsimWarning, InputError
+    from hsim_dist.formats.export import export
     from hsim_dist.formats.tree_files import read_trees
     from hsim_dist.jobs.build.job import build
     from hsim_dist.jobs.compare.job import compare
     from hsim_dist.jobs.score.job import score
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
-    from hsim_dist.metrics.pair import similarity_metrics
+    from hsim_dist.metrics.pair import SimilarityMetrics, similarity_metrics
     from hsim_dist.report.page import write_report
-    from hsim_dist.store.ensemble import open_ensemble
+    from hsim_dist.store.ensemble import Ensemble, open_ensemble
     from hsim_dist.store.ensemble_writer import write_ensemble
+    from hsim_dist.store.info import info
     from hsim_dist.store.result import open_result
+    from hsim_dist.store.verify import verify
     from hsim_dist.trees.tree import Tree
 else:
     # Names load on first use, so that one pair needs no Dask and `hsim --help` no NumPy.
     _HOMES = {
+        "Ensemble": "store.ensemble",
         "HsimError": "errors",
+        "HsimWarning": "errors",
+        "InputError": "errors",
         "MatchingMatrix": "metrics.matching_matrix",
+        "SimilarityMetrics": "metrics.pair",
         "Tree": "trees.tree",
         "build": "jobs.build.job",
         "compare": "jobs.compare.job",
+        "export": "formats.export",
+        "info": "store.info",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
         "read_trees": "formats.tree_files",
         "score": "jobs.score.job",
         "similarity_metrics": "metrics.pair",
         "stability": "jobs.stability.job",
+        "verify": "store.verify",
         "write_ensemble": "store.ensemble_writer",
         "write_report": "report.page",
     }

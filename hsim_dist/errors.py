@@ -1,6 +1,10 @@
 """Errors and warnings that are meant for the user."""
 
+import inspect
 import warnings
+from types import FrameType
+
+_CALLED_BACK_THROUGH = ("contextlib", "functools", "pydantic")
 
 GO_ON = "Finished work is kept: run the same command again, without overwrite, to carry on."
 
@@ -35,4 +39,19 @@ class HsimWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give a notice or a warning; the command prints it as one line on stderr."""
-    warnings.warn(message, HsimWarning, stacklevel=2)
+    warnings.warn(message, HsimWarning, stacklevel=_level_of_caller())
+
+
+def _level_of_caller() -> int:
+    """The stack level, seen from `warn`, of the nearest frame outside this package.
+
+    Frames of the libraries that the package calls back through, such as contextlib, are passed.
+    """
+    frame, level = inspect.currentframe(), 0
+    while frame and _package_of(frame) in (__package__, *_CALLED_BACK_THROUGH):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]

@@ -7,8 +7,10 @@ the names. A test holds the two in step.
 
 import difflib
 import inspect
+import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -36,11 +38,33 @@ def _as_levels(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
 
 
+def _as_attributes(value: Any) -> Any:
+    """A flag's `key=value` texts become a mapping. What is spelled as a number is one."""
+    if not isinstance(value, str | tuple):
+        return value
+    pairs = [text.partition("=") for text in ([value] if isinstance(value, str) else value)]
+    if not all(key.strip() and sign for key, sign, _ in pairs):
+        raise ValueError("write each attribute as key=value")
+    if len({key.strip() for key, _, _ in pairs}) < len(pairs):
+        raise ValueError("a key is given twice")
+    return {key.strip(): _as_number_or_text(text.strip()) for key, _, text in pairs}
+
+
+def _as_number_or_text(text: str) -> int | float | str:
+    """Only a number's own spelling counts, so that the batch 007 stays text."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            if str(number := kind(text)) == text and math.isfinite(number):
+                return number
+    return text
+
+
 # As a caller may give them.
 NameList = str | Iterable[str]
 Levels = str | int | Iterable[int | str]
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Attributes = Annotated[dict[str, Any], BeforeValidator(_as_attributes)]
 LevelsText = Annotated[str, BeforeValidator(_as_levels)]
 
 

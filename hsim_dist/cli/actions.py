@@ -67,9 +67,7 @@ def do_export(result: str, out: str, options: Given) -> None:
 
 
 def do_info(store: str, options: Given) -> None:
-    from hsim_dist.store.info import describe_store
-
-    facts = describe_store(locate(store))
+    facts = hs.info(store)
     if InfoOptions.checked(options).as_json:
         print(json.dumps(facts, indent=2))
     else:
@@ -77,24 +75,13 @@ def do_info(store: str, options: Given) -> None:
 
 
 def do_verify(store: str, options: Given) -> None:
-    from hsim_dist.store.verify import repair, verify
+    from hsim_dist.store.verify import inspect_store
 
-    location = locate(store)
-    verdict = verify(location)
-    if not verdict.faults:
-        display.say(f"{verdict.checked:,} checksums are right.")
-        refuse_unfinished(location, verdict.root)
-        return
-    for key, fault in list(verdict.faults.items())[:_FAULTS_SHOWN]:
+    repair = VerifyOptions.checked(options).repair
+    inspection = inspect_store(locate(store), repair)
+    for key, fault in list(inspection.faults.items())[:_FAULTS_SHOWN]:
         display.say(f"{key} {fault}")
-    summary = f"{location} is damaged in {len(verdict.faults):,} of {verdict.checked:,} places."
-    if verdict.beyond_repair:
-        raise DamagedError(
-            f"{summary} Imported trees cannot be made again: import them with --overwrite."
-        )
-    if not VerifyOptions.checked(options).repair:
-        raise DamagedError(f"{summary} Run `hsim verify --repair` on it, then its job again.")
-    repair(location, verdict)
-    raise DamagedError(
-        f"{summary} Tasks marked to redo: {len(verdict.tasks_to_redo):,}. Now run its job again."
-    )
+    if inspection.faults:
+        raise DamagedError(inspection.outcome(repair))
+    display.say(f"{inspection.checked:,} checksums are right.")
+    refuse_unfinished(inspection.location, inspection.manifest)

@@ -20,6 +20,9 @@ def flags_of(model: type[Options]) -> Iterator[click.Option]:
                 [f"--{flag}{negation}"], is_flag=True, default=field.default, help=text
             )
             continue
+        if get_origin(field.annotation) is dict:
+            yield click.Option([f"--{flag}"], multiple=True, metavar="KEY=VALUE", help=text)
+            continue
         default = ",".join(field.default) if isinstance(field.default, list) else field.default
         text += f"  [default: {default}]" if default not in (None, "") else ""
         metavar = "PATH" if IS_PATH in field.metadata else _metavar(field.annotation)

@@ -178,6 +178,7 @@ def _check(options: Options, where: str) -> None:
 
 def _exists(store: str) -> bool:
     from hsim_dist.store.location import locate
-    from hsim_dist.store.root import find_root
+    from hsim_dist.store.root import find_manifest
 
-    return bool((find_root(locate(store)) or {}).get("complete"))
+    manifest = find_manifest(locate(store))
+    return manifest is not None and manifest.complete

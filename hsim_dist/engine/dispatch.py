@@ -10,9 +10,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import cloudpickle
 from distributed import Future, KilledWorker, Worker
 
 from hsim_dist.engine import worker
+from hsim_dist.engine.blas import one_library_thread
 from hsim_dist.engine.connection import Connection, in_background
 from hsim_dist.engine.tasks import Task
 from hsim_dist.errors import GO_ON, HsimError, JobError
@@ -25,7 +27,9 @@ _CHECK_SECONDS = 60
 
 def run_task(claim: Claim, task: Task) -> None:
     workspace = Workspace(claim)
-    workspace.write_receipt(task.name, task.run(workspace))
+    with one_library_thread():
+        result = task.run(workspace)
+    workspace.write_receipt(task.name, result)
 
 
 class Dispatcher:
@@ -105,7 +109,7 @@ class Dispatcher:
                 future.release()
 
     def _submit(self, task: Task) -> Future[Any]:
-        payload = pickle.dumps(partial(run_task, self._claim, task))
+        payload = cloudpickle.dumps(partial(run_task, self._claim, task))
         key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
         with self._noticing_lost_scheduler():
             future: Future[Any] = self._connection.client.submit(

@@ -12,11 +12,12 @@ from hsim_dist.engine.dispatch import Dispatcher, run_task
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.progress import announcing_compilation, meter
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
-from hsim_dist.errors import HsimError, InputError, JobError
+from hsim_dist.errors import HsimError, InputError, JobError, warn
 from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.location import Location
 from hsim_dist.store.metadata import METADATA
+from hsim_dist.store.receipts import Checksums, chunks_by_task, honoured_receipts
 from hsim_dist.store.records import receipts_in
 from hsim_dist.store.workspace import Workspace
 
@@ -29,8 +30,11 @@ class Run:
 
     def __init__(self, work: Work, workspace: Workspace, options: RunOptions) -> None:
         self._work, self._workspace, self._options = work, workspace, options
-        self._receipts = receipts_in(workspace.location)
-        self._spare = set(self._receipts)
+        self._spare = receipts_in(workspace.location)
+        honoured = honoured_receipts(workspace.location, self._spare)
+        self._receipts, dishonoured = set(honoured), 0
+        # What the plan's finished tasks have written.
+        self.chunks: Checksums = {}
         self._total = 0
         self._amounts: list[tuple[int, int]] = []  # for each stage: done, in all
         self._has_work: list[bool] = []
@@ -38,16 +42,23 @@ class Run:
             done = total = waiting = 0
             for task in stage.tasks(self._receipts):
                 is_done = task.name in self._receipts
+                dishonoured += task.name in self._spare and not is_done
+                self.chunks |= honoured.get(task.name, {})
                 self._spare.discard(task.name)
                 self._total += 1
                 done, total = done + task.amount * is_done, total + task.amount
                 waiting += not is_done
             self._amounts.append((done, total))
             self._has_work.append(waiting > 0)
+        if dishonoured:
+            warn(
+                f"Finished tasks whose output in {workspace.location} is missing or outdated are "
+                f"done again: {dishonoured:,}."
+            )
 
     @property
     def counts(self) -> dict[str, int]:
-        """Root attributes from which others can tell how far the run is."""
+        """Fields of the manifest from which others can tell how far the run is."""
         return {"tasks": self._total, "spare_receipts": len(self._spare)}
 
     def complete(self) -> None:
@@ -69,7 +80,7 @@ class Run:
                 with meter(stage.title, stage.unit, done, total, options.progress) as advance:
                     for amount in amounts:
                         advance(amount)
-        self._confirm_receipts()
+        self._collect_receipts()
         self._workspace.tidy(self._spare)
 
     def _waiting(self, stage: Stage) -> Iterator[Task]:
@@ -88,15 +99,16 @@ class Run:
             options.queue_timeout,
         )
 
-    def _confirm_receipts(self) -> None:
-        present = receipts_in(self._workspace.location)
-        for stage in self._work.stages:
-            for task in stage.tasks(self._receipts):
-                if task.name not in present:
-                    raise JobError(
-                        f"The task {task.name} ended, but its receipt is not in "
-                        f"{self._workspace.location}. Run the same command again."
-                    )
+    def _collect_receipts(self) -> None:
+        location = self._workspace.location
+        names = (task.name for stage in self._work.stages for task in self._waiting(stage))
+        for name, chunks in chunks_by_task(location, names):
+            if chunks is None:
+                raise JobError(
+                    f"The task {name} ended, but its receipt is not in {location}. "
+                    "Run the same command again."
+                )
+            self.chunks |= chunks
 
 
 def worker_count(estimate: Estimate, options: RunOptions) -> int:

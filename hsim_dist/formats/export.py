@@ -18,8 +18,9 @@ from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
 from hsim_dist.store.ensemble import Ensemble, open_catalog, open_ensemble
 from hsim_dist.store.location import StoreLike, is_store_like, locate
+from hsim_dist.store.manifest import ENSEMBLE
 from hsim_dist.store.result import open_result
-from hsim_dist.store.root import ENSEMBLE, read_root
+from hsim_dist.store.root import read_manifest
 from hsim_dist.trees.levels import format_levels, resolve_levels
 
 
@@ -62,7 +63,7 @@ def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensembl
         raise InputError(f"{path} is inside the store. Choose another place.")
     if isinstance(store, Ensemble):
         return store
-    return open_ensemble(store) if read_root(location)["kind"] == ENSEMBLE else open_result(store)
+    return open_ensemble(store) if read_manifest(location).kind == ENSEMBLE else open_result(store)
 
 
 def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:

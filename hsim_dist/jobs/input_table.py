@@ -6,21 +6,22 @@ from typing import Any
 
 from hsim_dist.errors import InputError
 from hsim_dist.store.location import Location
+from hsim_dist.store.manifest import Manifest
+from hsim_dist.store.output import START_AFRESH
 from hsim_dist.store.records import Record
-from hsim_dist.store.root import START_AFRESH, Root
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.resampling import subsample_size
 from hsim_dist.trees.table import Table
 
 
-def table_inputs(table: Table, location: Location, earlier: Root | None) -> dict[str, Any]:
-    """The root's `inputs`. An earlier run's table must be the same, from whichever file."""
+def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> dict[str, Any]:
+    """The manifest's `inputs`. An earlier run's table must be the same, from whichever file."""
     digest = hashlib.sha256(table.values.data)
     digest.update(json.dumps(table.leaves).encode())
     new = {"rows": table.rows, "columns": table.columns, "fingerprint": digest.hexdigest()[:32]}
     if earlier is None:
         return {"table": {**table.origin, **new}}
-    old = earlier["inputs"]["table"]
+    old = earlier.inputs["table"]
     if any(old[key] != new[key] for key in new):
         shapes = [f"{table['rows']:,} by {table['columns']:,}" for table in (old, new)]
         difference = "its values or names differ"

@@ -13,9 +13,10 @@ from hsim_dist.errors import DamagedError, InputError
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.ensemble_writer import add_trees
 from hsim_dist.store.location import Location, is_store_like, new_memory
+from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import Variable
+from hsim_dist.store.output import START_AFRESH
 from hsim_dist.store.records import read_record
-from hsim_dist.store.root import START_AFRESH, Root
 from hsim_dist.store.workspace import TREE_DIGESTS
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
@@ -38,9 +39,11 @@ def digests(catalog: Catalog) -> list[list[str]]:
     return [[entry.name, entry.digest] for entry in catalog.entries]
 
 
-def refuse_other_trees(location: Location, role: str, earlier: Root, catalog: Catalog) -> None:
+def refuse_other_trees(
+    location: Location, role: str, earlier: ResultManifest, catalog: Catalog
+) -> None:
     """The trees must be those of the earlier run, with at most more after them."""
-    known = earlier["inputs"][role]
+    known = earlier.inputs[role]
     if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
         return
     difference = "their attributes or leaf names differ"
@@ -57,24 +60,24 @@ def refuse_other_trees(location: Location, role: str, earlier: Root, catalog: Ca
     raise InputError(f"{location} was made from other {which}: {difference}. {START_AFRESH}")
 
 
-def fixed_metrics(asked: list[str], earlier: Root | None) -> list[str]:
+def fixed_metrics(asked: list[str], earlier: ResultManifest | None) -> list[str]:
     """The same metrics in another order are the same option."""
-    known: list[str] = earlier["options"]["metrics"] if earlier else []
+    known: list[str] = earlier.options["metrics"] if earlier else []
     return known if set(known) == set(asked) else asked
 
 
-def fixed_levels(asked: str, smallest: int, earlier: Root | None) -> tuple[Integers, str]:
-    """The levels, and their text for the root. A result keeps the levels that it was made with."""
+def fixed_levels(asked: str, smallest: int, earlier: ResultManifest | None) -> tuple[Integers, str]:
+    """The levels, and their text for the manifest. A result keeps those that it was made with."""
     if earlier is None:
         levels = resolve_levels(asked, smallest)
         if not len(levels):
             raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
         return levels, asked
-    first_smallest = earlier["layout"]["smallest_tree"]
-    levels = resolve_levels(earlier["options"]["levels"], first_smallest)
+    first_smallest = earlier.layout["smallest_tree"]
+    levels = resolve_levels(earlier.options["levels"], first_smallest)
     with suppress(InputError):
         if format_levels(resolve_levels(asked, first_smallest)) == format_levels(levels):
-            return levels, earlier["options"]["levels"]
+            return levels, earlier.options["levels"]
     return levels, asked
 
 

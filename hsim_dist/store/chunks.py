@@ -7,8 +7,8 @@ each. zarr writes the metadata, and any zarr reader opens the outcome.
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import google_crc32c
@@ -20,6 +20,7 @@ from hsim_dist.errors import DamagedError
 from hsim_dist.store.location import Location
 
 COMPRESSOR, COMPRESSION_LEVEL = "lz4", 3
+CHECKSUM_BYTES = 4
 _BLOSC = Blosc(COMPRESSOR, COMPRESSION_LEVEL, Blosc.SHUFFLE)
 
 
@@ -34,6 +35,7 @@ class Array:
     chunks: tuple[int, ...]
     dtype: str
     first_axis_last: bool = False
+    attrs: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def fill(self) -> Any:
@@ -90,11 +92,11 @@ def decompress(data: bytes | memoryview, into: NDArray[Any]) -> None:
 
 
 def with_checksum(data: bytes) -> bytes:
-    return data + int(google_crc32c.value(data)).to_bytes(4, "little")
+    return data + int(google_crc32c.value(data)).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def checksum_of(data: bytes) -> int:
-    return int.from_bytes(data[-4:], "little")
+    return int.from_bytes(data[-CHECKSUM_BYTES:], "little")
 
 
 def fault_of(data: bytes | None) -> str | None:
@@ -102,15 +104,19 @@ def fault_of(data: bytes | None) -> str | None:
     if data is None:
         return "is missing"
     # The CRC-32C of any bytes followed by their own CRC-32C is this constant.
-    sound = len(data) > 4 and google_crc32c.value(data) == 0x48674BC7
+    sound = len(data) > CHECKSUM_BYTES and google_crc32c.value(data) == 0x48674BC7
     return None if sound else "has a wrong checksum"
 
 
 def checked(data: bytes | None, location: Location, key: str) -> memoryview:
     """The stored bytes without their checksum."""
     if data is None or fault_of(data):
-        raise DamagedError(
-            f"{location} is damaged: {key} {fault_of(data)}. "
-            "Run `hsim verify --repair` on it, then its job again."
-        )
-    return memoryview(data)[:-4]
+        raise damage(location, key, fault_of(data))
+    return memoryview(data)[:-CHECKSUM_BYTES]
+
+
+def damage(location: Location, key: str, fault: str | None) -> DamagedError:
+    return DamagedError(
+        f"{location} is damaged: {key} {fault}. "
+        "Run `hsim verify --repair` on it, then its job again."
+    )

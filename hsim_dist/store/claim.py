@@ -11,9 +11,10 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -42,15 +43,21 @@ class Claim:
     number: int
     token: str
 
-    def put(self, key: str, data: bytes) -> None:
+    def put(self, key: str, data: bytes, durable: bool = False) -> None:
         # In a folder the fence is exact: a write is a rename out of this run's staging folder,
         # which the next run removes first. Elsewhere it is a check just before the write.
         if not isinstance(self.location, Folder):
             self.confirm()
         try:
-            self.location.put(key, data, f"{STAGING}/{self.token}")
+            self.location.put(key, data, f"{STAGING}/{self.token}", durable)
         except OSError as error:
             self.confirm()
+            raise cannot_write(self.location, error) from error
+
+    def flush(self, prefixes: Iterable[str]) -> None:
+        try:
+            self.location.flush(prefixes)
+        except OSError as error:
             raise cannot_write(self.location, error) from error
 
     def delete_tree(self, prefix: str) -> None:
@@ -73,7 +80,7 @@ def claimed(location: Location) -> Iterator[Claim]:
     if number and _is_alive(location, number, holder):
         raise _busy(location, holder)
     claim = Claim(location, number + 1, uuid.uuid4().hex)
-    record = {"token": claim.token, **_this_process(), "renewed": time.time()}
+    record = {"token": claim.token, **_this_process(), **_place(location), "renewed": time.time()}
     stop = threading.Event()
     renewer = threading.Thread(target=_keep_renewing, args=(claim, record, stop), daemon=True)
     _held_here.add(claim.token)
@@ -88,14 +95,14 @@ def claimed(location: Location) -> Iterator[Claim]:
         _held_here.discard(claim.token)
         with suppress(HsimError, OSError):
             claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "released": True}))
-        with suppress(OSError):
+        with suppress(HsimError, OSError):
             _remove_staging(location, claim.token)
 
 
 def is_running(location: Location) -> bool:
     """A quick answer for display; `claimed` does not trust other hosts' clocks as this does."""
     _, holder = _latest(location)
-    known = _is_known_alive(holder)
+    known = _is_known_alive(location, holder)
     return time.time() - holder.get("renewed", 0) < LAPSE_SECONDS if known is None else known
 
 
@@ -108,9 +115,10 @@ def _take(claim: Claim, record: dict[str, Any]) -> None:
             for token in location.children(STAGING):
                 _remove_staging(location, token)
             (location.path / STAGING / claim.token).mkdir(parents=True)
-        for number in _numbers(location):
-            if number < claim.number:
-                location.delete(f"{CLAIMS}/{number}")
+        with suppress(JobError):  # old claims do no harm where they cannot be deleted
+            for number in _numbers(location):
+                if number < claim.number:
+                    location.delete(f"{CLAIMS}/{number}")
     except OSError as error:
         raise cannot_write(location, error) from error
     claim.put(f"{WORK}/{METADATA}", group_document({}))  # or zarr warns of a stray folder
@@ -130,7 +138,7 @@ def _keep_renewing(claim: Claim, record: dict[str, Any], stop: threading.Event) 
 
 
 def _is_alive(location: Location, number: int, holder: dict[str, Any]) -> bool:
-    if (known := _is_known_alive(holder)) is not None:
+    if (known := _is_known_alive(location, holder)) is not None:
         return known
     # An empty claim is being written this moment, or its writer died or found the disk full.
     deadline = time.monotonic() + (LAPSE_SECONDS if holder else RENEW_SECONDS)
@@ -141,14 +149,21 @@ def _is_alive(location: Location, number: int, holder: dict[str, Any]) -> bool:
     return False
 
 
-def _is_known_alive(holder: dict[str, Any]) -> bool | None:
-    """None for a process on another machine."""
+def _is_known_alive(location: Location, holder: dict[str, Any]) -> bool | None:
+    """None where only its renewals can tell, as for a process on another machine."""
     if holder.get("released"):
         return False
-    here = _this_process()
-    if holder.get("machine") != here["machine"]:
+    if holder.get("machine") != _this_process()["machine"]:
         return None
-    if holder["pid"] == here["pid"]:
+    if location.identity() != holder["identity"]:
+        return False  # the claim came along with a copy of the store
+    is_alive = _is_process_alive(holder)
+    might_be_a_copy = not location.identity() and str(location) != holder["store"]
+    return None if is_alive and might_be_a_copy else is_alive
+
+
+def _is_process_alive(holder: dict[str, Any]) -> bool | None:
+    if holder["pid"] == os.getpid():
         return holder["token"] in _held_here
     try:
         process = psutil.Process(holder["pid"])
@@ -160,16 +175,27 @@ def _is_known_alive(holder: dict[str, Any]) -> bool | None:
 
 
 def _this_process() -> dict[str, Any]:
-    namespace = 0  # containers can share a host name but not their process ids
+    # Containers can share a host name, and on two machines even the number of their namespace.
+    boot, namespace = "", 0
     with suppress(OSError):
-        namespace = os.stat("/proc/self/ns/pid").st_ino  # noqa: PTH116
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        namespace = Path("/proc/self/ns/pid").stat().st_ino
     host = socket.gethostname()
     return {
         "host": host,
-        "machine": f"{host}/{namespace}",
+        "machine": f"{host}/{boot}/{namespace}",
         "pid": os.getpid(),
         "age": _age(psutil.Process()),
     }
+
+
+def _place(location: Location) -> dict[str, Any]:
+    try:
+        if isinstance(location, Folder):
+            location.path.mkdir(parents=True, exist_ok=True)
+        return {"store": str(location), "identity": location.identity()}
+    except OSError as error:
+        raise cannot_write(location, error) from error
 
 
 def _age(process: psutil.Process) -> float:

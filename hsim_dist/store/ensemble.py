@@ -14,8 +14,10 @@ from hsim_dist.arrays import Floats, Indices
 from hsim_dist.errors import InputError
 from hsim_dist.lazy import lazy
 from hsim_dist.store.location import Location, StoreLike, locate
-from hsim_dist.store.parts import Entry, Part, RowReader
-from hsim_dist.store.root import ENSEMBLE, Root, read_root, refuse_unfinished
+from hsim_dist.store.manifest import EnsembleManifest
+from hsim_dist.store.part_layout import Entry, Part
+from hsim_dist.store.parts import RowReader
+from hsim_dist.store.root import DamagedRootError, read_manifest, refuse_unfinished
 from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, is_marked
 
@@ -37,12 +39,12 @@ class Selection:
 class Catalog:
     """What an ensemble held when it was opened."""
 
-    def __init__(self, location: Location, root: Root | None) -> None:
+    def __init__(self, location: Location, manifest: EnsembleManifest) -> None:
         self.location = location
-        self.parts = [Part(**fields) for fields in root["parts"]] if root else []
-        self.universe: int = root["leaves"] if root else 0
+        self.parts = manifest.parts
+        self.universe = manifest.leaves
         # Whether every tree lists its leaves in the order of `leaf_names`.
-        self.has_one_leaf_order: bool = root["one_leaf_order"] if root else True
+        self.has_one_leaf_order = manifest.one_leaf_order
         self.places: list[tuple[Part, Entry]] = []
         self.leaf_names: list[str] = []
         with ThreadPoolExecutor(8) as pool:  # a year of nightly parts, each a round trip on S3
@@ -51,6 +53,11 @@ class Catalog:
                 self.places += [(part, entry) for entry in entries]
                 self.leaf_names += new_leaves
         self.entries = [entry for _, entry in self.places]
+        # A root of format 1 has no checksum.
+        if len(self.entries) != manifest.trees or (manifest.complete and not self.entries):
+            raise DamagedRootError(location, "does not list all of its trees")
+        if self.leaf_names and len(self.leaf_names) != manifest.leaves:
+            raise DamagedRootError(location, "has a wrong count of leaves")
 
     def leaf_index(self) -> LeafIndex:
         return LeafIndex(self.leaf_names, 0 if self.leaf_names else self.universe)
@@ -128,8 +135,8 @@ def open_catalog(source: StoreLike | Location | Ensemble) -> Catalog:
     if isinstance(source, Ensemble):
         return source._catalog
     location = locate(source)
-    root = read_root(location)
-    if root["kind"] != ENSEMBLE:
-        raise InputError(f"{location} is a {root['kind']} result, not an ensemble of trees.")
-    refuse_unfinished(location, root)
-    return Catalog(location, root)
+    manifest = read_manifest(location)
+    if not isinstance(manifest, EnsembleManifest):
+        raise InputError(f"{location} is a {manifest.kind} result, not an ensemble of trees.")
+    refuse_unfinished(location, manifest)
+    return Catalog(location, manifest)

@@ -1,27 +1,22 @@
 """Adding trees to an ensemble, all or nothing: a new part is written, then the root names it."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
-from hsim_dist.arrays import Indices
 from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.location import Folder, Location, StoreLike, is_store_like, locate
-from hsim_dist.store.parts import PARTS, Entry, Part, RowWriter, columns_of, digest_of, finish_part
-from hsim_dist.store.records import WORK
-from hsim_dist.store.root import (
-    ENSEMBLE,
-    Root,
-    find_root,
-    inspect_output,
-    new_root,
-    refuse_unfinished,
-)
+from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, ResultManifest, current_versions
+from hsim_dist.store.metadata import METADATA
+from hsim_dist.store.output import inspect_output
+from hsim_dist.store.part_layout import PARTS, Entry, Part, finished_parts, keeps_order
+from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
+from hsim_dist.store.records import WORK, receipts_in
+from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_unfinished, spare_manifest
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.tree import Tree, as_tree, checked_attributes, describe
 
@@ -64,18 +59,23 @@ def add_trees(
     if isinstance(trees, Tree) or is_store_like(trees) or not isinstance(trees, Iterable):
         raise InputError("trees must be a collection of Trees or linkages; read_trees reads files.")
     inputs = [open_catalog(trees).location] if isinstance(trees, Ensemble) else []
-    root = inspect_output(location, ENSEMBLE, overwrite, inputs)
-    if root and not append and not repeatable:
+    output = inspect_output(location, ENSEMBLE, overwrite, inputs)
+    earlier: EnsembleManifest | None = output.earlier
+    if earlier and not append and not repeatable:
         raise InputError(f"{location} already holds an ensemble. {_HOW_TO_ADD}")
-    if root:
-        refuse_unfinished(location, root)
-    before, existed = find_root(location), bool(location.children(""))
+    if earlier:
+        refuse_unfinished(location, earlier)
+    manifest = earlier or EnsembleManifest()
+    catalog, existed = Catalog(location, manifest), bool(location.children(""))
     try:
         with claimed(location) as claim:
             workspace = Workspace(claim)
-            workspace.confirm_unchanged(before)
+            workspace.confirm_unchanged(output.root)
+            if output.root is None and not finished_parts(location):
+                # With a root from the start, a store without one is known to be damaged.
+                workspace.commit(EnsembleManifest(cleared=True))
             try:
-                _write(workspace, root, trees, append or not root, repeatable)
+                _write(workspace, manifest, catalog, trees, append or not earlier, repeatable)
             finally:
                 with suppress(HsimError):
                     remove_unlisted_parts(workspace)
@@ -86,26 +86,25 @@ def add_trees(
     return open_catalog(location)
 
 
-def ensemble_root(parts: Sequence[Part], trees: int, leaves: int, **more: Any) -> Root:
-    listed = [asdict(part) for part in parts]
-    return new_root(ENSEMBLE, arrays=[PARTS], parts=listed, trees=trees, leaves=leaves, **more)
-
-
 def remove_unlisted_parts(workspace: Workspace) -> None:
     """Those of a write that failed or was killed, and those that were overwritten."""
-    root = find_root(workspace.location) or {}
-    listed = {part["name"] for part in root.get("parts", [])}
-    listed |= {job["part"]["name"] for job in root.get("builds", [])}
+    manifest, listed = find_manifest(workspace.location), set()
+    if isinstance(manifest, EnsembleManifest):
+        listed = {part.name for part in manifest.parts} | manifest.built_parts
     for name in workspace.location.children(PARTS):
         if name not in listed and "." not in name:
             workspace.claim.delete_tree(f"{PARTS}/{name}")
 
 
 def _write(
-    workspace: Workspace, root: Root | None, trees: Iterable[Any], may_add: bool, repeatable: bool
+    workspace: Workspace,
+    manifest: EnsembleManifest,
+    catalog: Catalog,
+    trees: Iterable[Any],
+    may_add: bool,
+    repeatable: bool,
 ) -> None:
-    location = workspace.location
-    catalog, part = Catalog(location, root), Part(uuid.uuid4().hex[:12], CHUNK_ROWS)
+    location, part = workspace.location, Part(uuid.uuid4().hex[:12], CHUNK_ROWS)
     leaves, writer = catalog.leaf_index(), RowWriter(workspace, part)
     stored = {entry.name: entry for entry in catalog.entries}
     entries: list[Entry] = []
@@ -127,42 +126,39 @@ def _write(
             raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
         else:
             entries.append(Entry(name, attrs, writer.add(columns), len(columns[0]), digest))
-            one_order = one_order and _keeps_order(columns[2], known_leaves)
+            one_order = one_order and keeps_order(columns[2], known_leaves)
     if not may_add and repeated < len(stored):
         raise InputError(f"{location} holds {len(stored):,} trees, not {repeated:,}. {_HOW_TO_ADD}")
     if repeated:
         warn(f"Trees that {location} already has were passed over: {repeated:,}.")
     if not entries:
-        if not root:
+        if not stored:
             raise InputError("There are no trees to write.")
         return
     writer.flush()
     part = finish_part(workspace, part, entries, leaves.names[len(catalog.leaf_names) :])
-    replaced = None if root else find_root(location)
-    if replaced and replaced["kind"] != ENSEMBLE:
+    is_new = not manifest.parts
+    if is_new and _holds_a_result(location):
         workspace.clear()
-    built = {
-        key: root[key] for key in ("options", "inputs", "layout", "builds") if root and key in root
-    }
-    count = len(stored) + len(entries)
-    workspace.write_root(
-        ensemble_root(
-            [*catalog.parts, part],
-            count,
-            len(leaves),
+    workspace.commit(
+        manifest.changed(
             complete=True,
+            versions=current_versions(),
+            parts=[*manifest.parts, part],
+            trees=len(stored) + len(entries),
+            leaves=len(leaves),
             one_leaf_order=one_order,
-            **built,
         )
     )
-    if replaced:
+    if is_new and receipts_in(location):
         workspace.forget_receipts()
 
 
-def _keeps_order(numbers: Indices, known_leaves: int) -> bool:
-    """Whether a tree lists its leaves as the first tree does, and brings no others."""
-    ascends = bool((numbers[1:] > numbers[:-1]).all())
-    return known_leaves == 0 or (ascends and int(numbers[-1]) < known_leaves)
+def _holds_a_result(location: Location) -> bool:
+    try:
+        return isinstance(find_manifest(location), ResultManifest)
+    except DamagedRootError:
+        return isinstance(spare_manifest(location), ResultManifest)
 
 
 def _named(trees: Iterable[Any], first_position: int) -> Iterator[Tree]:
@@ -180,8 +176,10 @@ def _named(trees: Iterable[Any], first_position: int) -> Iterator[Tree]:
 
 
 def _leave_no_trace(location: Location) -> None:
-    for prefix in (PARTS, WORK):
-        location.delete_tree(prefix)
+    with suppress(HsimError):  # the reason for the refusal matters more
+        for prefix in (PARTS, WORK):
+            location.delete_tree(prefix)
+        location.delete(METADATA)
     if isinstance(location, Folder):
         with suppress(OSError):
             location.path.rmdir()

@@ -1,23 +1,42 @@
-"""What a store is and how far its job has come, from its root alone."""
+"""What a store is and how far its job has come, from its manifest alone."""
 
 from typing import Any
 
 from hsim_dist.store.claim import is_running
-from hsim_dist.store.location import Location
-from hsim_dist.store.root import ENSEMBLE, read_root, tasks_done
+from hsim_dist.store.location import StoreLike, locate
+from hsim_dist.store.manifest import EnsembleManifest, ResultManifest
+from hsim_dist.store.root import read_manifest, tasks_done
+
+_FINDINGS_SHOWN = ("suggested_k", "suggested_method", "structure_p", "classes", "unlabelled_leaves")
 
 
-def describe_store(location: Location) -> dict[str, Any]:
-    root = read_root(location)
-    done, total = tasks_done(location, root)
-    progress = {
-        "done": done,
-        "total": total,
-        "fraction": done / total if total else float(root["complete"]),
+def info(store: StoreLike) -> dict[str, Any]:
+    """What a store holds and how far its job is: the facts that `hsim info --json` prints.
+
+    Parameters
+    ----------
+    store
+        An ensemble or a result, finished or not: a path, a URL or a zarr store.
+    """
+    location = locate(store)
+    manifest = read_manifest(location)
+    done, total = tasks_done(location, manifest)
+    fraction = done / total if total else float(manifest.complete)
+    facts: dict[str, Any] = {
+        "store": str(location),
+        **manifest.model_dump(include={"kind", "format_version", "complete"}),
+        "running": is_running(location),
+        "progress": {"done": done, "total": total, "fraction": fraction},
     }
-    facts = {key: root[key] for key in ("kind", "format_version", "complete")}
-    facts |= {"running": is_running(location), "progress": progress}
-    sizes = root if root["kind"] == ENSEMBLE else root["inputs"].get("trees", {})
-    facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
-    optional = ("options", "inputs", "suggested_k", "classes", "unlabelled_leaves", "versions")
-    return {"store": str(location), **facts, **{key: root[key] for key in optional if key in root}}
+    if isinstance(manifest, EnsembleManifest):
+        facts |= {"trees": manifest.trees, "leaves": manifest.leaves}
+    else:
+        sizes = manifest.inputs.get("trees", {})
+        facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
+    if manifest.options:
+        facts |= {"options": manifest.options, "inputs": manifest.inputs}
+    if isinstance(manifest, ResultManifest):
+        facts |= {
+            key: manifest.findings[key] for key in _FINDINGS_SHOWN if key in manifest.findings
+        }
+    return {**facts, "versions": manifest.versions}

@@ -16,8 +16,10 @@ from hsim_dist.store.chunks import COMPRESSION_LEVEL, COMPRESSOR, Array
 
 METADATA = "zarr.json"
 
-# A small array that the driver writes whole: its dimensions and its values.
-Variable = tuple[tuple[str, ...], NDArray[Any]]
+# A small array that the driver writes whole: its dimensions, its values, and perhaps attributes.
+Variable = (
+    tuple[tuple[str, ...], NDArray[Any]] | tuple[tuple[str, ...], NDArray[Any], Mapping[str, Any]]
+)
 
 
 def group_document(attributes: Mapping[str, Any], **more: Any) -> bytes:
@@ -41,11 +43,12 @@ class Draft:
             chunks=array.chunks,
             dtype=array.dtype,
             fill_value=array.fill,
+            attributes=dict(array.attrs),
             filters=[TransposeCodec(order=inner)] if array.first_axis_last else [],
         )
 
     def write(self, name: str, variable: Variable) -> None:
-        dimensions, values = variable
+        dimensions, values = variable[0], variable[1]
         is_text = values.dtype.kind in "OUT"
         array = self._create(
             name,
@@ -53,6 +56,7 @@ class Draft:
             shape=values.shape,
             chunks=tuple(max(length, 1) for length in values.shape),
             dtype=str if is_text else values.dtype,
+            attributes=dict(*variable[2:]),
             config={"write_empty_chunks": True},
         )
         array[...] = values.astype(np.dtypes.StringDType()) if is_text else values

@@ -1,14 +1,9 @@
-"""A part of an ensemble: the trees of one write, laid end to end in arrays that never change.
-
-A tree of n leaves takes n rows of `merges`, `heights` and `leaves`; the first two leave its last
-row unused. The part's `index` is JSON that says where each tree starts.
-"""
+"""Writing a part of an ensemble, and reading trees from it."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,53 +11,12 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Floats, Indices
 from hsim_dist.errors import DamagedError, JobError
 from hsim_dist.kernels.linkage import SOUND, first_fault
-from hsim_dist.store.chunks import Array
 from hsim_dist.store.location import Location
+from hsim_dist.store.manifest import EnsembleManifest
 from hsim_dist.store.metadata import METADATA, Draft, group_document
-from hsim_dist.store.root import find_root
+from hsim_dist.store.part_layout import PARTS, Entry, Part
+from hsim_dist.store.root import find_manifest
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.tree import Attribute
-
-PARTS = "parts"
-
-
-class Entry(NamedTuple):
-    """A tree's line in the index."""
-
-    name: str
-    attrs: dict[str, Attribute]
-    start: int
-    size: int
-    digest: str
-
-
-@dataclass(frozen=True)
-class Part:
-    """As the root lists it."""
-
-    name: str
-    chunk_rows: int
-    rows: int = 0
-    index_bytes: int = 0
-
-    @property
-    def columns(self) -> tuple[Array, Array, Array]:
-        path, shape, chunks = f"{PARTS}/{self.name}", (self.rows,), (self.chunk_rows,)
-        return (
-            Array(f"{path}/merges", ("row", "side"), (*shape, 2), (*chunks, 2), "uint32"),
-            Array(f"{path}/heights", ("row",), shape, chunks, "float64"),
-            Array(f"{path}/leaves", ("row",), shape, chunks, "uint32"),
-        )
-
-    @property
-    def index(self) -> Array:
-        shape = (self.index_bytes,)
-        return Array(f"{PARTS}/{self.name}/index", ("byte",), shape, shape, "uint8")
-
-    def read_index(self, location: Location) -> tuple[list[Entry], list[str]]:
-        """Its trees, and the leaf names that it brought to the ensemble."""
-        index = json.loads(self.index.read(location, [0]).tobytes())
-        return [Entry(*fields) for fields in index["trees"]], index["new_leaves"]
 
 
 def columns_of(linkage: Floats, leaves: Indices) -> tuple[Indices, Floats, Indices]:
@@ -118,7 +72,7 @@ def finish_part(
     part = Part(part.name, part.chunk_rows, entries[-1].start + entries[-1].size, len(index))
     workspace.write(part.index, [0], np.frombuffer(index, np.uint8))
     draft = Draft()
-    for array in (*part.columns, part.index):
+    for array in part.arrays:
         array.confirm_whole(workspace.location)
         draft.declare(array)
     for key, data in draft.new_values():
@@ -140,7 +94,8 @@ class RowReader:
         try:
             pieces = zip(*self._pieces(part, entry), strict=True)
         except DamagedError:
-            if part.name in {p["name"] for p in (find_root(self._location) or {}).get("parts", [])}:
+            now = find_manifest(self._location)
+            if isinstance(now, EnsembleManifest) and part in now.parts:
                 raise
             raise JobError(f"{self._location} was replaced since it was opened.") from None
         merges, heights, leaves = (p[0] if len(p) == 1 else np.concatenate(p) for p in pieces)

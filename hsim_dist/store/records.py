@@ -20,15 +20,14 @@ def encode_record(record: Record) -> bytes:
     return with_checksum(msgpack.packb(record, default=_pack_array))
 
 
-def read_record(location: Location, key: str) -> Record:
-    record: Record = msgpack.unpackb(
-        checked(location.get(key), location, key), object_hook=_unpack_array
-    )
+def read_record(location: Location, key: str, with_arrays: bool = True) -> Record:
+    return decode_record(checked(location.get(key), location, key), with_arrays)
+
+
+def decode_record(data: bytes | memoryview, with_arrays: bool = True) -> Record:
+    """Without arrays, they stay compressed."""
+    record: Record = msgpack.unpackb(data, object_hook=_unpack_array if with_arrays else None)
     return record
-
-
-def receipt_key(task: str) -> str:
-    return f"{RECEIPTS}/{task}"
 
 
 def receipts_in(location: Location) -> set[str]:

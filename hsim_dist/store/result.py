@@ -1,7 +1,6 @@
-"""Results: laid out by the driver, filled by tasks, and opened with xarray."""
+"""Opening a result with xarray, so that a damaged one is never read as numbers."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -10,89 +9,20 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import WrapperStore
 
 from hsim_dist.errors import InputError, JobError
-from hsim_dist.store.chunks import Array, checked
+from hsim_dist.store.chunks import damage
 from hsim_dist.store.location import Location, StoreLike, locate
-from hsim_dist.store.metadata import METADATA, Draft, Variable
-from hsim_dist.store.root import ENSEMBLE, Root, read_root, refuse_unfinished
-from hsim_dist.store.workspace import Workspace
+from hsim_dist.store.manifest import ResultManifest
+from hsim_dist.store.metadata import METADATA
+from hsim_dist.store.receipts import Checksums
+from hsim_dist.store.root import read_manifest, refuse_unfinished
+from hsim_dist.store.seal import fault_under_seal, read_seal
 
-# Root attributes that only the driver needs. Without "creator", a copy is not taken for ours.
-_BOOKKEEPING = ("creator", "arrays", "growing", "tasks", "spare_receipts", "layout")
-
-
-class ResultWriter:
-    """Marks the store unfinished and lays out its arrays; `finish` alone marks it complete."""
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        root: Root,
-        arrays: Iterable[Array],
-        coordinates: Mapping[str, Variable],
-        earlier_arrays: Iterable[str],
-        summaries: Collection[str],
-    ) -> None:
-        self._workspace, self._draft, self._arrays = workspace, Draft(), list(arrays)
-        for array in self._arrays:
-            self._draft.declare(array)
-        for name, variable in coordinates.items():
-            self._draft.write(name, variable)
-        others = [name for name, (dimensions, _) in coordinates.items() if dimensions != (name,)]
-        # What a partial look may show. Until the end, summaries are absent or an earlier run's.
-        growing = [name for name in self._draft.names if name not in summaries]
-        self._root = {**root, "arrays": list(earlier_arrays), "growing": growing}
-        if others:
-            self._root["coordinates"] = " ".join(others)
-        self._copy_draft()
-
-    def finish(self, variables: Mapping[str, Variable], attributes: Mapping[str, Any]) -> None:
-        for array in self._arrays:
-            array.confirm_whole(self._workspace.location)
-        for name, variable in variables.items():
-            self._draft.write(name, variable)
-        self._copy_draft()
-        root = {**self._root, **attributes, "arrays": self._draft.names, "complete": True}
-        root["growing"] = root["arrays"]
-        self._workspace.write_root(root, consolidated_metadata=self._draft.consolidated())
-
-    def _copy_draft(self) -> None:
-        self._root["arrays"] = list(dict.fromkeys([*self._root["arrays"], *self._draft.names]))
-        self._workspace.write_root(self._root)
-        for key, data in self._draft.new_values():
-            self._workspace.claim.put(key, data)
-
-
-class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
-    """zarr reads a missing chunk as NaN, and a later run's chunk as if it were this one's."""
-
-    location: Location
-    root: Root
-    _document = b""
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        value = await super().get(key, prototype, byte_range)
-        if "/c/" in f"{key}/":
-            document = await super().get(METADATA, prototype)
-            self._refuse_changed(b"{}" if document is None else document.to_bytes())
-            if value is not None or self.root["complete"]:
-                checked(None if value is None else value.to_bytes(), self.location, key)
-        return value
-
-    def _refuse_changed(self, document: bytes) -> None:
-        if document == self._document:
-            return
-        now = json.loads(document).get("attributes", {})
-        if any(
-            now.get(key) != self.root.get(key) for key in ("options", "inputs", "layout", "cleared")
-        ):
-            raise JobError(f"{self.location} has changed since it was opened. Open it again.")
-        self._document = document
+# Without "creator" among them, a copy that the user saves is not taken for a store of ours.
+_SHOWN = {"kind", "format_version", "complete", "versions", "options", "inputs"}
 
 
 def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
-    """Open a result lazily. Reading a missing or damaged chunk is an error.
+    """Open a result lazily. Reading a missing, damaged or outdated chunk is an error.
 
     Parameters
     ----------
@@ -105,24 +35,73 @@ def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
 
 
 def result_at(location: Location, partial: bool = False) -> xr.Dataset:
-    root = read_root(location)
-    if root["kind"] == ENSEMBLE:
+    document, manifest = location.get(METADATA), read_manifest(location)
+    if not isinstance(manifest, ResultManifest):
         raise InputError(f"{location} is an ensemble of trees, not a result. Compare it first.")
-    if not partial or root.get("cleared"):
-        refuse_unfinished(location, root, ", or look at it with partial=True")
+    if not partial or manifest.cleared:
+        refuse_unfinished(location, manifest, ", or look at it with partial=True")
     store = _CheckedStore(location.zarr_store())
-    store.location, store.root = location, root
+    store.location, store.manifest = location, manifest
+    store.seal = read_seal(location, manifest) if manifest.complete else {}
     result: xr.Dataset = xr.open_dataset(
         store,  # type: ignore[arg-type]
         engine="zarr",
-        consolidated=root["complete"],
+        # zarr drops the consolidated metadata when a user adds an attribute.
+        consolidated=bool(json.loads(document or b"{}").get("consolidated_metadata")),
         zarr_format=3,
-        drop_variables=set(root["arrays"]) - set(root["growing"]),
+        drop_variables=set(manifest.arrays) - set(manifest.growing),
     )
+    if manifest.complete and (lost := set(manifest.arrays) - set(result.variables)):
+        raise damage(location, f"{min(lost)}/{METADATA}", "is missing")
     # idxmax, reindex and concat fail on NumPy's own string type.
     texts = [name for name in result.coords if result[name].dtype.kind == "T"]
     result = result.assign_coords(
-        {n: (result[n].dims, result[n].values.astype(object)) for n in texts}
+        {n: (result[n].dims, result[n].values.astype(object), result[n].attrs) for n in texts}
     )
-    result.attrs = {key: value for key, value in result.attrs.items() if key not in _BOOKKEEPING}
+    shown = manifest.model_dump(include=_SHOWN)
+    result.attrs = {**manifest.user_attributes, **shown, **manifest.findings}
     return result
+
+
+class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
+    """zarr reads a missing chunk as NaN, and another run's chunk as if it were this one's."""
+
+    location: Location
+    manifest: ResultManifest
+    seal: Checksums
+    _root_seen: bytes | None = None
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        value = await self._store.get(key, prototype, byte_range)
+        if _is_chunk(key):
+            self._check(key, value, await self._store.get(METADATA, prototype))
+        return value  # type: ignore[no-any-return]
+
+    def get_sync(self, key: str, **request: Any) -> Buffer | None:
+        """The way in which zarr's fused codec pipeline reads."""
+        value = self._store.get_sync(key, **request)
+        if _is_chunk(key):
+            self._check(key, value, self._store.get_sync(METADATA))
+        return value  # type: ignore[no-any-return]
+
+    def _check(self, key: str, value: Buffer | None, root: Buffer | None) -> None:
+        self._refuse_changed(b"{}" if root is None else root.to_bytes())
+        if value is None and not self.manifest.complete:
+            return
+        if fault := fault_under_seal(None if value is None else value.to_bytes(), key, self.seal):
+            raise damage(self.location, key, fault)
+
+    def _refuse_changed(self, root: bytes) -> None:
+        if root == self._root_seen:
+            return
+        now = json.loads(root).get("attributes", {})
+        then = self.manifest.model_dump(include={"options", "inputs", "layout"})
+        if now.get("cleared") or any(now.get(key) != value for key, value in then.items()):
+            raise JobError(f"{self.location} has changed since it was opened. Open it again.")
+        self._root_seen = root
+
+
+def _is_chunk(key: str) -> bool:
+    return "/c/" in f"{key}/"

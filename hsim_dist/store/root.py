@@ -1,60 +1,60 @@
-"""A store's root attributes: what it is, which format it has, and whether it is whole."""
+"""Reading a store's root: its manifest, or the reason why it has none."""
 
 import json
-from collections.abc import Iterable
-from importlib import metadata
+from contextlib import suppress
 from typing import Any
+
+from pydantic import ValidationError
 
 import hsim_dist
 from hsim_dist.errors import DamagedError, InputError, UnfinishedError
 from hsim_dist.store.location import Folder, Location
+from hsim_dist.store.manifest import (
+    CHECKSUM,
+    FORMAT_VERSION,
+    Manifest,
+    digest_of_attributes,
+    manifest_from,
+)
 from hsim_dist.store.metadata import METADATA
+from hsim_dist.store.part_layout import finished_parts
 from hsim_dist.store.records import WORK, receipts_in
+from hsim_dist.store.upgrade import upgrade
 
-FORMAT_VERSION = 1
-ENSEMBLE = "ensemble"
-
-Root = dict[str, Any]
-
-
-def new_root(kind: str, **attributes: Any) -> Root:
-    libraries = {name: metadata.version(name) for name in ("numpy", "numba", "fastcluster", "zarr")}
-    return {
-        "creator": "hsim_dist",
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "complete": False,
-        "versions": {"hsim_dist": hsim_dist.__version__, **libraries},
-        **attributes,
-    }
+# A copy of the root, for when another program has replaced it.
+SPARE_ROOT = f"{WORK}/root"
 
 
-def find_root(location: Location) -> Root | None:
-    """The root attributes, or None where there is no store of this product."""
-    data = location.get(METADATA)
-    try:
-        root: Root = json.loads(data)["attributes"] if data is not None else {}
-        if root.get("creator") != "hsim_dist":
-            return None
-        version = int(root["format_version"])
-    except (ValueError, KeyError, TypeError, AttributeError):
-        if WORK in location.children(""):
-            raise DamagedError(
-                f"{location} is damaged: its {METADATA} is unreadable. Restore that file from a "
-                "copy, or delete the store and make it again."
-            ) from None
-        return None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{location} has format version {version}, and this hsim_dist "
-            f"({hsim_dist.__version__}) reads up to {FORMAT_VERSION}. Upgrade hsim_dist."
+class DamagedRootError(DamagedError):
+    """A store holds work, but its root does not say what."""
+
+    def __init__(self, location: Location, fault: str) -> None:
+        super().__init__(location, fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is damaged: its {METADATA} {self.fault}. Nothing was changed. "
+            "Run `hsim verify --repair` on it, or restore that file from a copy."
         )
-    return root
 
 
-def read_root(location: Location) -> Root:
-    if root := find_root(location):
-        return root
+def find_manifest(location: Location) -> Manifest | None:
+    """None where there is no store of this product, or one that holds nothing yet."""
+    document = location.get(METADATA)
+    if document is None:
+        if _holds_work(location):
+            # A first run may have written its root since the look above.
+            return _manifest_in(location, location.get(METADATA))
+        return None
+    if not _is_ours(document) and WORK not in location.children("") and not _holds_work(location):
+        return None
+    return _manifest_in(location, document)
+
+
+def read_manifest(location: Location) -> Manifest:
+    if manifest := find_manifest(location):
+        return manifest
     if WORK in location.children(""):
         raise UnfinishedError(f"{location} is unfinished: it holds nothing yet.")
     if location.children("") or (isinstance(location, Folder) and location.path.exists()):
@@ -64,59 +64,71 @@ def read_root(location: Location) -> Root:
     raise InputError(f"There is no store at {location}.")
 
 
-def tasks_done(location: Location, root: Root) -> tuple[int, int]:
+def spare_manifest(location: Location) -> Manifest | None:
+    with suppress(DamagedRootError):
+        return _manifest_in(location, location.get(SPARE_ROOT))
+    return None
+
+
+def tasks_done(location: Location, manifest: Manifest) -> tuple[int, int]:
     """How many of the latest run's tasks are done, and how many there are."""
-    total = root.get("tasks", 0)
-    if root["complete"]:
+    total = manifest.tasks
+    if manifest.complete:
         return total, total
-    return min(max(len(receipts_in(location)) - root.get("spare_receipts", 0), 0), total), total
+    return min(max(len(receipts_in(location)) - manifest.spare_receipts, 0), total), total
 
 
-def refuse_unfinished(location: Location, root: Root, hint: str = "") -> None:
-    if not root["complete"]:
-        done, total = tasks_done(location, root)
+def refuse_unfinished(location: Location, manifest: Manifest, hint: str = "") -> None:
+    if manifest.cleared:
+        raise UnfinishedError(f"{location} is unfinished: it holds nothing yet.")
+    if not manifest.complete:
+        done, total = tasks_done(location, manifest)
         raise UnfinishedError(
             f"{location} is unfinished: {done:,} of {total:,} tasks are done "
             f"({done / max(total, 1):.0%}). Run its job again to carry on{hint}."
         )
 
 
-def inspect_output(
-    location: Location, kind: str, overwrite: bool, inputs: Iterable[Location] = ()
-) -> Root | None:
-    """The root of a store of this kind to carry on with, or None if the job starts afresh."""
-    for source in inputs:
-        if location.holds(source) or source.holds(location):
-            raise InputError(f"The output {location} overlaps the input {source}. Choose another.")
-    root = find_root(location)
-    if root is None:
-        present = location.children("")
-        is_file = isinstance(location, Folder) and location.path.is_file()
-        if is_file or (present and WORK not in present):
-            raise InputError(
-                f"{location} exists and is not an hsim_dist store. Choose another output; "
-                "overwrite replaces only stores."
-            )
-    elif root.get("cleared"):
-        return None
-    elif root["kind"] == ENSEMBLE != kind:
-        raise InputError(f"{location} holds trees, which a result never replaces. Choose another.")
-    elif root["kind"] != kind and not overwrite:
+def _holds_work(location: Location) -> bool:
+    has_spare = location.get(SPARE_ROOT) is not None
+    return has_spare or bool(receipts_in(location) or finished_parts(location))
+
+
+def _is_ours(document: bytes) -> bool:
+    with suppress(ValueError, KeyError, TypeError):
+        return bool(json.loads(document)["attributes"]["creator"] == "hsim_dist")
+    return False
+
+
+def _manifest_in(location: Location, document: bytes | None) -> Manifest:
+    if document is None:
+        raise DamagedRootError(location, "is missing")
+    try:
+        attributes = json.loads(document)["attributes"]
+        _refuse_newer(location, attributes["format_version"])
+        own, user_attributes = upgrade(attributes)
+        if attributes["format_version"] != 1:
+            _refuse_changed(location, own, attributes[CHECKSUM]["sha256"])
+        return manifest_from(own, user_attributes)
+    except InputError:
+        raise
+    except KeyError as error:
+        raise DamagedRootError(location, f"has lost the attribute {error}") from None
+    except ValidationError as error:
+        name = error.errors()[0]["loc"][0]
+        raise DamagedRootError(location, f"has a wrong attribute {name!r}") from None
+    except (ValueError, TypeError):
+        raise DamagedRootError(location, "is unreadable") from None
+
+
+def _refuse_newer(location: Location, version: int) -> None:
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{location} holds another kind of store ({root['kind']}, not {kind}). {START_AFRESH}"
+            f"{location} has format version {version}, and this hsim_dist "
+            f"({hsim_dist.__version__}) reads up to {FORMAT_VERSION}. Upgrade hsim_dist."
         )
-    return None if overwrite else root
 
 
-START_AFRESH = "Choose another output, or replace this one with overwrite."
-
-
-def refuse_other_options(location: Location, stored: Root, asked: Root) -> None:
-    differences = [
-        f"{name} is {stored.get(name)!r} there and {value!r} here"
-        for name, value in asked.items()
-        if stored.get(name) != value
-    ]
-    if differences:
-        listed = "; ".join(differences)
-        raise InputError(f"{location} was made with other options: {listed}. {START_AFRESH}")
+def _refuse_changed(location: Location, own: dict[str, Any], digest: str) -> None:
+    if digest_of_attributes(own) != digest:
+        raise DamagedRootError(location, "has a wrong checksum")

@@ -1,29 +1,35 @@
 """Reading every checksum of a store, and marking what is damaged to be done again."""
 
-import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from hsim_dist.errors import DamagedError
+from hsim_dist.errors import DamagedError, warn
 from hsim_dist.store.chunks import checksum_of, chunk_keys, fault_of
 from hsim_dist.store.claim import claimed
-from hsim_dist.store.location import Location
+from hsim_dist.store.ensemble import Catalog
+from hsim_dist.store.location import Location, StoreLike, locate
+from hsim_dist.store.manifest import EnsembleManifest, Manifest, ResultManifest
 from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.parts import PARTS, Part
-from hsim_dist.store.records import read_record, receipt_key, receipts_in
-from hsim_dist.store.root import ENSEMBLE, Root, read_root
+from hsim_dist.store.parallel import in_parallel
+from hsim_dist.store.part_layout import PARTS, leaves_in
+from hsim_dist.store.rebuild import rebuilt_manifest
+from hsim_dist.store.receipts import Checksums, chunks_by_task, receipt_key
+from hsim_dist.store.records import receipts_in
+from hsim_dist.store.root import DamagedRootError, read_manifest, refuse_unfinished
+from hsim_dist.store.seal import FOREIGN, SEAL, checksum_of_metadata, fault_under_seal, read_seal
 from hsim_dist.store.workspace import Workspace
 
-T = TypeVar("T")
+_CHANGED = "is missing or changed"
 
 
 @dataclass
-class Verdict:
-    root: Root
+class Inspection:
+    location: Location
+    root: bytes | None
+    manifest: Manifest
     checked: int = 0
     # What is wrong with each damaged key.
     faults: dict[str, str] = field(default_factory=dict)
@@ -32,87 +38,155 @@ class Verdict:
     @property
     def beyond_repair(self) -> list[str]:
         """Damage to imported trees, which no job can make again."""
-        built = {lot["part"]["name"] for lot in self.root.get("builds", [])}
+        built = self.manifest.built_parts if isinstance(self.manifest, EnsembleManifest) else ()
         in_parts = [key for key in self.faults if key.startswith(f"{PARTS}/")]
         return [key for key in in_parts if key.split("/")[1] not in built]
 
-
-def verify(location: Location) -> Verdict:
-    verdict = Verdict(read_root(location))
-    writers: dict[str, dict[str, int]] = {}
-    for task, chunks in _in_parallel(
-        lambda task: _listed_by(location, task), receipts_in(location)
-    ):
-        verdict.checked += 1
-        if chunks is None:
-            verdict.faults[receipt_key(task)] = "has a wrong checksum"
-            verdict.tasks_to_redo.add(task)
-        for key, checksum in (chunks or {}).items():
-            writers.setdefault(key, {})[task] = checksum
-
-    def fault_in(key: str) -> str | None:
-        data = location.get(key)
-        if data is None or fault_of(data):
-            return fault_of(data)
-        # While a result is being extended, a chunk may be newer than its receipt.
-        is_foreign = key in writers and checksum_of(data) not in writers[key].values()
-        return "is not what its task wrote" if is_foreign and verdict.root["complete"] else None
-
-    for key, fault in _in_parallel(fault_in, {*writers, *_expected_chunks(location, verdict)}):
-        verdict.checked += 1
-        if fault:
-            verdict.faults[key] = fault
-            verdict.tasks_to_redo.update(writers.get(key, ()))
-    return verdict
+    def outcome(self, repair: bool) -> str:
+        """Of an inspection that found faults. Raises unless they have been marked for repair."""
+        key, fault = next(iter(self.faults.items()))
+        summary = (
+            f"{self.location} is damaged in {len(self.faults):,} of {self.checked:,} places, "
+            f"first in {key}, which {fault}."
+        )
+        if self.beyond_repair:
+            raise DamagedError(
+                f"{summary} Imported trees cannot be made again: import them with --overwrite."
+            )
+        if not repair:
+            raise DamagedError(f"{summary} Run `hsim verify --repair` on it, then its job again.")
+        return (
+            f"{summary} Tasks marked to redo: {len(self.tasks_to_redo):,}. Now run its job again."
+        )
 
 
-def repair(location: Location, verdict: Verdict) -> None:
-    """Mark the store unfinished and drop the receipts of the tasks whose output is damaged."""
+def verify(store: StoreLike, repair: bool = False) -> dict[str, Any]:
+    """Read every checksum of a store, and raise an HsimError if it is damaged or unfinished.
+
+    Returns the number of values `checked`, the `faults` by key, and whether it is `complete`.
+
+    Parameters
+    ----------
+    store
+        An ensemble or a result: a path, a URL or a zarr store.
+    repair
+        Make a lost root again, and mark other damage so that the store's job redoes only that.
+        Then only damage that nothing can mend is an error.
+    """
+    inspection = inspect_store(locate(store), repair)
+    if inspection.faults:
+        warn(inspection.outcome(repair))
+    elif not repair:
+        refuse_unfinished(inspection.location, inspection.manifest)
+    complete = inspection.manifest.complete and not inspection.faults
+    return {"checked": inspection.checked, "faults": inspection.faults, "complete": complete}
+
+
+def inspect_store(location: Location, repair: bool = False) -> Inspection:
+    try:
+        inspection = _inspect(location)
+    except DamagedRootError as error:
+        if not repair:
+            raise
+        _rebuild_root(location)
+        warn(f"The {METADATA} of {location} {error.fault}. It has been made again.")
+        inspection = _inspect(location)
+    if repair and inspection.faults and not inspection.beyond_repair:
+        _mark_to_redo(inspection)
+    return inspection
+
+
+def _rebuild_root(location: Location) -> None:
+    with claimed(location) as claim:
+        Workspace(claim).commit(rebuilt_manifest(location))
+
+
+def _mark_to_redo(inspection: Inspection) -> None:
+    location, manifest = inspection.location, inspection.manifest
     with claimed(location) as claim:
         workspace = Workspace(claim)
-        workspace.confirm_unchanged(verdict.root)
-        if verdict.root["complete"]:
-            counts = {"tasks": len(receipts_in(location)), "spare_receipts": 0}
-            workspace.write_root({**verdict.root, "complete": False, **counts})
-        for task in verdict.tasks_to_redo:
+        workspace.confirm_unchanged(inspection.root)
+        if manifest.complete:
+            tasks = len(receipts_in(location))
+            workspace.commit(manifest.changed(complete=False, tasks=tasks, spare_receipts=0))
+        for task in inspection.tasks_to_redo:
             location.delete(receipt_key(task))
 
 
-def _listed_by(location: Location, task: str) -> dict[str, int] | None:
-    with suppress(DamagedError):
-        return dict(read_record(location, receipt_key(task))["chunks"])
+def _inspect(location: Location) -> Inspection:
+    inspection = Inspection(location, location.get(METADATA), read_manifest(location))
+    manifest, writers = inspection.manifest, _writers_of_chunks(inspection)
+    seal: Checksums = {}
+    if isinstance(manifest, ResultManifest) and manifest.complete:
+        try:
+            seal = read_seal(location, manifest)
+        except DamagedError:
+            inspection.faults[SEAL] = _CHANGED
+
+    def fault_in(key: str) -> str | None:
+        data = location.get(key)
+        if data is None or fault_of(data) or key in seal:
+            return fault_under_seal(data, key, seal)
+        # While a result is being extended, a chunk may be newer than its receipt.
+        is_foreign = key in writers and checksum_of(data) not in writers[key].values()
+        return FOREIGN if is_foreign and manifest.complete else None
+
+    for key, fault in in_parallel(fault_in, {*writers, *_promised_chunks(inspection, seal)}):
+        inspection.checked += 1
+        if fault:
+            inspection.faults[key] = fault
+            inspection.tasks_to_redo.update(writers.get(key, ()))
+    if isinstance(manifest, EnsembleManifest) and manifest.complete and not inspection.faults:
+        _confirm_counts(location, manifest)
+    return inspection
+
+
+def _confirm_counts(location: Location, manifest: EnsembleManifest) -> None:
+    """A root of format 1 has no checksum, so it is held against the parts."""
+    Catalog(location, manifest)
+    if manifest.format_version == 1 and leaves_in(location, manifest.parts) != manifest.leaves:
+        raise DamagedRootError(location, "has a wrong count of leaves")
+
+
+def _writers_of_chunks(inspection: Inspection) -> dict[str, dict[str, int]]:
+    """For each chunk, the tasks that say they wrote it, each with the checksum."""
+    writers: dict[str, dict[str, int]] = {}
+    for task, chunks in chunks_by_task(inspection.location, receipts_in(inspection.location)):
+        inspection.checked += 1
+        if chunks is None:
+            inspection.faults[receipt_key(task)] = "has a wrong checksum"
+            inspection.tasks_to_redo.add(task)
+        for key, checksum in (chunks or {}).items():
+            writers.setdefault(key, {})[task] = checksum
+    return writers
+
+
+def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
+    """Damaged array metadata goes into the inspection."""
+    manifest = inspection.manifest
+    if isinstance(manifest, EnsembleManifest):
+        for array in (array for part in manifest.parts for array in part.arrays):
+            if _grid(_metadata_of(inspection.location, array.name)) != (array.shape, array.chunks):
+                inspection.faults[f"{array.name}/{METADATA}"] = _CHANGED
+            yield from chunk_keys(array.name, array.shape, array.chunks)
+    elif manifest.complete:
+        consolidated = json.loads(inspection.root or b"{}").get("consolidated_metadata") or {}
+        for name in manifest.arrays:
+            key, stored = f"{name}/{METADATA}", _metadata_of(inspection.location, name)
+            copies = stored, consolidated.get("metadata", {}).get(name, stored)
+            checksums = {checksum_of_metadata(copy) for copy in copies}
+            if (grid := _grid(stored)) is None or checksums != {seal.get(key, min(checksums))}:
+                inspection.faults[key] = _CHANGED
+            yield from chunk_keys(name, *grid) if grid else ()
+
+
+def _metadata_of(location: Location, array: str) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(location.get(f"{array}/{METADATA}") or b""))
+    return {}
+
+
+def _grid(array: dict[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    with suppress(KeyError, TypeError):
+        return tuple(array["shape"]), tuple(array["chunk_grid"]["configuration"]["chunk_shape"])
     return None
-
-
-def _expected_chunks(location: Location, verdict: Verdict) -> Iterator[str]:
-    """The chunks that the root promises. Damaged array metadata goes into the verdict."""
-    grids: dict[str, tuple[Any, Any]] = {}
-    described: dict[str, Any] = {}
-    if verdict.root["kind"] == ENSEMBLE:
-        for part in (Part(**fields) for fields in verdict.root["parts"]):
-            grids |= {a.name: (a.shape, a.chunks) for a in (*part.columns, part.index)}
-    elif verdict.root["complete"]:
-        document = json.loads(location.get(METADATA) or b"{}")
-        if not document.get("consolidated_metadata"):
-            verdict.faults[METADATA] = "has lost its consolidated metadata"
-        described = (document.get("consolidated_metadata") or {"metadata": {}})["metadata"]
-        grids = {name: _grid(array) for name, array in described.items()}
-    for name, grid in grids.items():
-        stored = None
-        with suppress(ValueError, KeyError, TypeError):
-            array = json.loads(location.get(f"{name}/{METADATA}") or b"")
-            stored = _grid(array) if array == described.get(name, array) else None
-        if stored != grid:
-            verdict.faults[f"{name}/{METADATA}"] = "is missing or changed"
-        yield from chunk_keys(name, *grid)
-
-
-def _grid(array: dict[str, Any]) -> tuple[Any, Any]:
-    return tuple(array["shape"]), tuple(array["chunk_grid"]["configuration"]["chunk_shape"])
-
-
-def _in_parallel(function: Callable[[str], T], keys: Iterable[str]) -> Iterator[tuple[str, T]]:
-    waiting = iter(sorted(keys))
-    with ThreadPoolExecutor(8) as pool:
-        while some := list(itertools.islice(waiting, 256)):
-            yield from zip(some, pool.map(function, some), strict=True)

@@ -1,6 +1,8 @@
 """What a task, or the driver, may do to the store of the job that it works for."""
 
+import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from numpy.typing import NDArray
@@ -8,28 +10,32 @@ from numpy.typing import NDArray
 from hsim_dist.errors import JobError
 from hsim_dist.store.chunks import Array, checksum_of
 from hsim_dist.store.claim import Claim
+from hsim_dist.store.manifest import Manifest, ResultManifest
 from hsim_dist.store.metadata import METADATA, group_document
+from hsim_dist.store.receipts import Checksums, Receipt, chunks_by_task, read_receipt, receipt_key
 from hsim_dist.store.records import (
     RECEIPTS,
     WORK,
     Record,
     encode_record,
     read_record,
-    receipt_key,
+    receipts_in,
 )
-from hsim_dist.store.root import Root, find_root
+from hsim_dist.store.root import SPARE_ROOT, DamagedRootError, find_manifest, spare_manifest
+from hsim_dist.store.seal import SEAL
 
 SHARED = f"{WORK}/shared"
 TREE_DIGESTS = f"{WORK}/trees"
 
 # The latest run's shared record, so that a worker reads it once.
 _shared: dict[str, Record] = {}
+_reading_shared = threading.Lock()
 
 
 class Workspace:
     def __init__(self, claim: Claim) -> None:
         self.claim, self.location = claim, claim.location
-        self._written: dict[str, int] = {}
+        self._written: Checksums = {}
 
     def write(self, array: Array, index: Sequence[int], block: NDArray[Any]) -> None:
         """Write one whole chunk. A task may run twice, and must then write the same bytes."""
@@ -39,13 +45,13 @@ class Workspace:
 
     def write_receipt(self, task: str, result: Record) -> None:
         """Declare the task done. The receipt lists its chunks, so damage can be traced to it."""
-        self.claim.put(
-            receipt_key(task), encode_record({"chunks": self._written, "result": result})
-        )
+        self.claim.put(receipt_key(task), Receipt(self._written, result).encode())
+
+    def receipt_of(self, task: str) -> Receipt:
+        return read_receipt(self.location, task)
 
     def result_of(self, task: str) -> Record:
-        result: Record = read_record(self.location, receipt_key(task))["result"]
-        return result
+        return self.receipt_of(task).result
 
     def share(self, record: Record) -> None:
         """Leave what every task needs in the store, so that it does not travel with each."""
@@ -54,39 +60,55 @@ class Workspace:
     @property
     def shared(self) -> Record:
         """Tasks must not change its arrays."""
-        if (record := _shared.get(self.claim.token)) is None:
-            record = read_record(self.location, SHARED)
-            _shared.clear()
-            _shared[self.claim.token] = record
+        with _reading_shared:
+            if (record := _shared.get(self.claim.token)) is None:
+                record = read_record(self.location, SHARED)
+                _shared.clear()
+                _shared[self.claim.token] = record
         return record
 
-    def write_root(self, root: Root, **more: Any) -> None:
+    def commit(self, manifest: Manifest, **more: Any) -> None:
+        """Write the root, after all that a complete one vouches for has reached the disk."""
         self.claim.confirm()
-        self.claim.put(METADATA, group_document(root, **more))
+        if manifest.complete:
+            self.claim.flush([*manifest.arrays, SEAL])
+        attributes = manifest.attributes()
+        self.claim.put(METADATA, group_document(attributes, **more), durable=True)
+        self.claim.put(SPARE_ROOT, group_document(attributes))
 
-    def confirm_unchanged(self, root: Root | None) -> None:
+    def confirm_unchanged(self, root: bytes | None) -> None:
         """A plan is made before the store is claimed, and holds only if nobody wrote in between."""
-        if find_root(self.location) != root:
+        if self.location.get(METADATA) != root:
             raise JobError(f"Another run changed {self.location} just now. Run the command again.")
 
     def clear(self) -> None:
         """Remove what this product wrote here, and nothing that a user put beside it."""
-        if root := find_root(self.location):
+        if manifest := self._manifest_to_clear():
+            # Fails here, with the old work still whole, where the right to delete is lacking.
+            self.claim.put(SHARED, b"")
+            self.location.delete(SHARED)
             # From here on it can be neither read nor resumed, even if this run is killed.
-            self.write_root({**root, "complete": False, "cleared": True, "tasks": 0})
-            for name in root["arrays"]:
-                if name.isidentifier():
-                    self.claim.delete_tree(name)
-        self.forget_receipts()
+            self.commit(manifest.changed(complete=False, cleared=True, tasks=0))
+            for name in filter(str.isidentifier, manifest.arrays):
+                self.claim.delete_tree(name)
+            self.forget_receipts()
 
     def forget_receipts(self) -> None:
         self.claim.delete_tree(RECEIPTS)
-        self.location.delete(TREE_DIGESTS)
+        for key in (TREE_DIGESTS, SEAL):
+            self.location.delete(key)
 
     def tidy(self, spare_receipts: Iterable[str]) -> None:
         """After the last task: drop an earlier, smaller plan's receipts and the shared record."""
         self.claim.confirm()
-        for task in spare_receipts:
-            self.location.delete(receipt_key(task))
-        self.location.delete(SHARED)
+        with suppress(JobError):  # they do no harm where they cannot be deleted
+            for key in (*map(receipt_key, spare_receipts), SHARED):
+                self.location.delete(key)
         _shared.pop(self.claim.token, None)
+
+    def _manifest_to_clear(self) -> Manifest | None:
+        with suppress(DamagedRootError):
+            return find_manifest(self.location)
+        listed = chunks_by_task(self.location, receipts_in(self.location))
+        arrays = {key.split("/")[0] for _, chunks in listed for key in chunks or ()}
+        return spare_manifest(self.location) or ResultManifest(kind="unknown", arrays=[*arrays])

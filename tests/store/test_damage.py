@@ -3,7 +3,7 @@ import pytest
 
 import hsim_dist as hs
 from hsim_dist.store.location import locate
-from hsim_dist.store.verify import repair, verify
+from hsim_dist.store.verify import inspect_store
 from tests import samples
 from tests.jobs.test_compare import assert_same_result
 from tests.running import hsim, receipts
@@ -40,12 +40,13 @@ def test_damage_to_a_result_is_an_error_and_only_that_is_redone(tmp_path, damage
     damage(tmp_path / key)
     with pytest.raises(hs.HsimError, match=key):
         hs.open_result(tmp_path).load()
-    verdict = verify(locate(tmp_path))
-    assert list(verdict.faults) == [key]
-    repair(locate(tmp_path), verdict)
+    with pytest.raises(hs.HsimError, match=key):
+        hs.verify(tmp_path)
+    with pytest.warns(hs.HsimWarning, match="run its job again"):
+        assert list(hs.verify(tmp_path, repair=True)["faults"]) == [key]
     assert_same_result(hs.compare(TREES, tmp_path, **OPTIONS), expected)
     assert {name for name, _ in receipts(tmp_path, "").items() - before.items()} == redone
-    assert not verify(locate(tmp_path)).faults
+    assert hs.verify(tmp_path)["complete"]
 
 
 def test_verify_finds_a_sound_chunk_in_the_wrong_place_and_damaged_bookkeeping(tmp_path):
@@ -82,7 +83,7 @@ def test_damage_to_an_ensemble_is_an_error(tmp_path, damage, chunk):
         for read in (hs.compare, lambda store: list(hs.open_ensemble(store))):
             with pytest.raises(hs.HsimError, match=chunk):
                 read(tmp_path / name)
-        verdict = verify(locate(tmp_path / name))
-        assert (len(verdict.faults), len(verdict.beyond_repair)) == (1, name == "imported")
-    repair(locate(tmp_path / "built"), verdict)
+        inspection = inspect_store(locate(tmp_path / name))
+        assert (len(inspection.faults), len(inspection.beyond_repair)) == (1, name == "imported")
+    inspect_store(locate(tmp_path / "built"), repair=True)
     assert_same_trees(hs.build(data, tmp_path / "built", **options), expected)

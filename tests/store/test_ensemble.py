@@ -88,13 +88,13 @@ def test_an_ensemble_is_replaced_only_with_overwrite(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     hs.write_ensemble(tmp_path, samples.forest(1, 5))
-    zarr.open_group(tmp_path).attrs["format_version"] = 2
+    zarr.open_group(tmp_path).attrs["format_version"] = 3
     for attempt in (
         hs.open_ensemble,
         hs.open_result,
         lambda store: hs.write_ensemble(store, [], overwrite=True),
     ):
-        with pytest.raises(hs.HsimError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(hs.HsimError, match=r"format version 3.*Upgrade"):
             attempt(tmp_path)
 
 

@@ -7,9 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
-from hsim_dist.store.location import locate
-from hsim_dist.store.root import FORMAT_VERSION
-from hsim_dist.store.verify import verify
 from tests import samples
 from tests.jobs.test_compare import assert_same_result
 from tests.oracles import levels as oracle
@@ -22,10 +19,10 @@ BUILD = {"methods": "ward", "resample": "bootstrap"}
 STUDY = {"levels": "2-3", "null_sets": 2, "null_replicates": 2}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1])
 def stores(request, tmp_path):
     shutil.unpack_archive(samples.DATA / f"stores/format-{request.param}.zip", tmp_path)
-    assert [verify(locate(store)).faults for store in tmp_path.iterdir()] == [{}] * 5
+    assert [hs.verify(store)["faults"] for store in tmp_path.iterdir()] == [{}] * 5
     return tmp_path
 
 

@@ -2,14 +2,15 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.engine.driver import Run, refuse_unfit
+from hsim_dist.engine.driver import Run
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
 from hsim_dist.errors import InputError
 from hsim_dist.formats.tables.reading import read_table
@@ -20,23 +21,18 @@ from hsim_dist.jobs.input_table import (
     table_inputs,
     table_record,
 )
-from hsim_dist.jobs.running import describe_plan, report_nothing_to_do
+from hsim_dist.jobs.running import run_job
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.options import takes
-from hsim_dist.store.claim import claimed
+from hsim_dist.store.builds import Build, Lot
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import CHUNK_ROWS, ensemble_root, remove_unlisted_parts
+from hsim_dist.store.ensemble_writer import CHUNK_ROWS, remove_unlisted_parts
 from hsim_dist.store.location import Location, StoreLike, locate
-from hsim_dist.store.parts import Entry, Part, RowWriter, columns_of, digest_of, finish_part
+from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, current_versions
+from hsim_dist.store.output import START_AFRESH, refuse_other_options
+from hsim_dist.store.part_layout import Entry, Part
+from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
 from hsim_dist.store.records import Record
-from hsim_dist.store.root import (
-    ENSEMBLE,
-    START_AFRESH,
-    Root,
-    find_root,
-    inspect_output,
-    refuse_other_options,
-)
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.clustering import Recipe, cluster, recipes_for
 from hsim_dist.trees.resampling import resampled, stream
@@ -61,21 +57,53 @@ class Design:
             return name, attrs
         return f"{name}-{replicate}", {**attrs, "replicate": replicate}
 
+    def tasks(self, lot: Lot) -> Iterator[Task]:
+        for chunk, first in enumerate(range(lot.first, lot.stop, lot.per_task)):
+            trees = range(first, min(first + lot.per_task, lot.stop))
+            run = partial(_build_trees, self, lot.part, chunk, trees)
+            yield Task(f"build-{lot.part.name}-{chunk}", len(trees), run)
+
 
 @dataclass(frozen=True)
-class Lot:
-    """The trees that one call asked for. They make one part, with a task for each chunk."""
+class BuildPlan:
+    table: Table
+    design: Design
+    build: Build
 
-    part: Part
-    first: int
-    stop: int
-    per_task: int
+    @property
+    def work(self) -> Work:
+        def tasks(_: set[str]) -> Iterator[Task]:
+            return (task for lot in self.build.lots for task in self.design.tasks(lot))
 
-    def tasks(self, design: Design) -> Iterator[Task]:
-        for chunk, first in enumerate(range(self.first, self.stop, self.per_task)):
-            trees = range(first, min(first + self.per_task, self.stop))
-            run = partial(_build_trees, design, self.part, chunk, trees)
-            yield Task(f"build-{self.part.name}-{chunk}", len(trees), run)
+        estimate = _estimate(self.table, self.design, self.build.lots)
+        return Work(
+            [Stage("Clustering", "trees", tasks)], estimate, shared=table_record(self.table)
+        )
+
+    def is_met_by(self, earlier: EnsembleManifest) -> bool:
+        return self.build.lots == earlier.builds[0].lots
+
+    @contextmanager
+    def writing(
+        self, workspace: Workspace, run: Run, earlier: EnsembleManifest | None
+    ) -> Iterator[None]:
+        manifest = (earlier or EnsembleManifest(leaves=self.table.rows)).changed(
+            complete=False,
+            versions=current_versions(),
+            options=self.build.options,
+            inputs=self.build.inputs,
+            builds=[self.build],
+            **run.counts,
+        )
+        workspace.commit(manifest)
+        remove_unlisted_parts(workspace)
+        yield
+        parts, trees = {part.name: part for part in manifest.parts}, manifest.trees
+        for lot in self.build.lots:  # also listed ones, since a repair may have been of their index
+            if lot.part.name not in parts:
+                trees += lot.stop - lot.first
+            parts[lot.part.name] = _finish_lot(workspace, self.table, self.design, lot)
+        workspace.commit(manifest.changed(complete=True, parts=list(parts.values()), trees=trees))
 
 
 @overload
@@ -108,54 +136,14 @@ def build(
         The ensemble to write: a path, a URL or a zarr store.
     """
     chosen, location = BuildOptions.checked({**options, "dry_run": dry_run}), locate(store)
-    before, earlier = find_root(location), inspect_output(location, ENSEMBLE, chosen.overwrite)
+    needs = run_job(ENSEMBLE, partial(_plan, data, chosen), location, chosen)
+    return Ensemble(open_catalog(location)) if needs is None else needs
+
+
+def _plan(
+    data: Any, chosen: BuildOptions, location: Location, earlier: EnsembleManifest | None
+) -> BuildPlan:
     table = read_table(data, chosen)
-    design, identity = _design(table, chosen, location, earlier)
-    lots = _lots(table, design, chosen, location, earlier)
-    work = Work(
-        [
-            Stage(
-                "Clustering",
-                "trees",
-                lambda _: (task for lot in lots for task in lot.tasks(design)),
-            )
-        ],
-        _estimate(table, design, lots),
-        shared=table_record(table),
-    )
-    if chosen.dry_run:
-        return describe_plan(work.estimate, chosen, location)
-    if earlier and earlier["complete"] and len(lots) == len(earlier["builds"]):
-        report_nothing_to_do(location, chosen)
-        return Ensemble(open_catalog(location))
-    refuse_unfit(work.estimate, chosen, location, 1 - lots[-1].first / lots[-1].stop)
-    with claimed(location) as claim:
-        workspace = Workspace(claim)
-        workspace.confirm_unchanged(before)
-        if earlier is None:
-            workspace.clear()
-        run = Run(work, workspace, chosen)
-        parts = [Part(**fields) for fields in earlier["parts"]] if earlier else []
-        trees, leaves = (earlier["trees"], earlier["leaves"]) if earlier else (0, table.rows)
-        facts: Root = {**identity, "builds": [asdict(lot) for lot in lots]}
-        facts["one_leaf_order"] = earlier["one_leaf_order"] if earlier else True
-        workspace.write_root(ensemble_root(parts, trees, leaves, **facts, **run.counts))
-        remove_unlisted_parts(workspace)
-        run.complete()
-        by_name = {part.name: part for part in parts}
-        for lot in lots:  # also those that are listed, since a repair may have been of their index
-            trees += (lot.stop - lot.first) * (lot.part.name not in by_name)
-            by_name[lot.part.name] = _finish_lot(workspace, table, design, lot)
-        workspace.write_root(
-            ensemble_root(list(by_name.values()), trees, leaves, complete=True, **facts)
-        )
-    return Ensemble(open_catalog(location))
-
-
-def _design(
-    table: Table, chosen: BuildOptions, location: Location, earlier: Root | None
-) -> tuple[Design, Root]:
-    """The design, and the root attributes by which a later run knows it."""
     refuse_impossible_resampling(table, chosen.resample, chosen.fraction)
     recipes = recipes_for(table, chosen.methods, chosen.distances)
     options = {
@@ -166,26 +154,27 @@ def _design(
         **chosen.model_dump(include={"standardize", "transpose", "precomputed"}),
     }
     if earlier:
-        if "builds" not in earlier:
+        if not earlier.builds:
             raise InputError(f"{location} holds imported trees. {START_AFRESH}")
-        refuse_other_options(location, earlier["options"], options)
+        refuse_other_options(location, earlier.options, options, BuildOptions)
         # The two routes can round differently, so a machine with other memory keeps the first one.
-        routes = zip(recipes, earlier["layout"]["from_rows"], strict=True)
+        routes = zip(recipes, earlier.builds[0].layout["from_rows"], strict=True)
         recipes = [recipe._replace(from_rows=from_rows) for recipe, from_rows in routes]
     layout = {"from_rows": [recipe.from_rows for recipe in recipes]}
-    identity = {"options": options, "inputs": table_inputs(table, location, earlier)}
+    inputs = table_inputs(table, location, earlier)
     design = Design(recipes, chosen.resample, chosen.fraction, chosen.seed)
-    return design, {**identity, "layout": layout}
+    lots = _lots(table, design, chosen, location, earlier)
+    return BuildPlan(table, design, Build(options, inputs, layout, lots))
 
 
 def _lots(
-    table: Table, design: Design, chosen: BuildOptions, location: Location, earlier: Root | None
+    table: Table,
+    design: Design,
+    chosen: BuildOptions,
+    location: Location,
+    earlier: EnsembleManifest | None,
 ) -> list[Lot]:
-    lots = (
-        [Lot(**{**lot, "part": Part(**lot["part"])}) for lot in earlier["builds"]]
-        if earlier
-        else []
-    )
+    lots = earlier.builds[0].lots if earlier else []
     first, recipes = lots[-1].stop if lots else 0, len(design.recipes)
     stop = recipes * (chosen.replicates if chosen.resample else 1)
     if stop > MAX_TREES:
@@ -199,7 +188,7 @@ def _lots(
     if earlier:
         taken = (
             {entry.name for entry in Catalog(location, earlier).entries}
-            if earlier["complete"]
+            if earlier.complete
             else set()
         )
         if clash := taken.intersection(design.describe(tree)[0] for tree in range(first, stop)):
@@ -243,7 +232,7 @@ def _build_trees(
 
 def _finish_lot(workspace: Workspace, table: Table, design: Design, lot: Lot) -> Part:
     draws_unnamed_rows = table.leaves is None and design.resample in ("bootstrap", "subsample")
-    lines = [line for task in lot.tasks(design) for line in workspace.result_of(task.name)["trees"]]
+    lines = [line for task in design.tasks(lot) for line in workspace.result_of(task.name)["trees"]]
     entries = []
     for tree, line in enumerate(lines, lot.first):
         name, attrs = design.describe(tree)

@@ -26,15 +26,16 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
+from hsim_dist.jobs.results import Gathered, ResultPlan, run_result_job
 from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_caveats
 from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
+from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import Variable
+from hsim_dist.store.output import refuse_other_options
 from hsim_dist.store.records import Record
-from hsim_dist.store.root import Root, refuse_other_options
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.tree import NO_HEIGHTS, is_marked
 
@@ -72,7 +73,10 @@ def compare(
 
 
 def _plan(
-    catalogs: Sequence[Catalog], chosen: CompareOptions, location: Location, earlier: Root | None
+    catalogs: Sequence[Catalog],
+    chosen: CompareOptions,
+    location: Location,
+    earlier: ResultManifest | None,
 ) -> ResultPlan:
     entries = [entry for catalog in catalogs for entry in catalog.entries]
     sizes = [entry.size for entry in entries]
@@ -88,9 +92,9 @@ def _plan(
     }
     roles = dict(zip(_ROLES, catalogs, strict=False))
     if earlier:
-        refuse_other_options(location, earlier["options"], options)
+        refuse_other_options(location, earlier.options, options, CompareOptions)
         refuse_other_options(
-            location, earlier["layout"], {"tile": chosen.tile or earlier["layout"]["tile"]}
+            location, earlier.layout, {"tile": chosen.tile or earlier.layout["tile"]}
         )
         for role, catalog in roles.items():
             refuse_other_trees(location, role, earlier, catalog)
@@ -107,7 +111,7 @@ def _plan(
         level_count=len(levels),
         deepest_level=int(levels[-1]),
     )
-    side = earlier["layout"]["tile"] if earlier else chosen.tile
+    side = earlier.layout["tile"] if earlier else chosen.tile
     layout = replace(layout, side=side) if side else with_best_side(layout, levels)
     estimate = layout.estimate(levels)
     warn_if_out_of_proportion(metrics, layout.leaves, levels, estimate.amount)
@@ -115,7 +119,7 @@ def _plan(
     return ResultPlan(
         options,
         {role: identify(catalog) for role, catalog in roles.items()},
-        earlier["layout"] if earlier else {"tile": layout.side, "smallest_tree": min(sizes)},
+        earlier.layout if earlier else {"tile": layout.side, "smallest_tree": min(sizes)},
         Work(_stages(layout, catalogs), estimate, sources, {"levels": levels, **shared}),
         layout.arrays(),
         _coordinates(layout, catalogs, levels),

@@ -34,7 +34,7 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.running import ResultPlan, run_result_job
+from hsim_dist.jobs.results import ResultPlan, run_result_job
 from hsim_dist.jobs.score.options import ScoreKeywords, ScoreOptions
 from hsim_dist.metrics.classes import scores_against_classes
 from hsim_dist.metrics.definitions import METRICS, checked_metrics
@@ -42,8 +42,9 @@ from hsim_dist.options import takes
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.location import Location, StoreLike
+from hsim_dist.store.manifest import ResultManifest
+from hsim_dist.store.output import START_AFRESH, refuse_other_options
 from hsim_dist.store.records import Record
-from hsim_dist.store.root import START_AFRESH, Root, refuse_other_options
 from hsim_dist.store.workspace import Workspace
 
 _BAND_LEAVES, _BYTES_PER_LEAF = 2**19, 200
@@ -143,7 +144,7 @@ def _plan(
     classes: Integers,
     chosen: ScoreOptions,
     location: Location,
-    earlier: Root | None,
+    earlier: ResultManifest | None,
 ) -> ResultPlan:
     sizes = [entry.size for entry in catalog.entries]
     trees, leaves = len(sizes), max(sizes)
@@ -151,16 +152,16 @@ def _plan(
     levels, levels_text = fixed_levels(chosen.levels, min(sizes), earlier)
     options = {"metrics": metrics, "levels": levels_text, "dtype": chosen.dtype}
     if earlier:
-        refuse_other_options(location, earlier["options"], options)
+        refuse_other_options(location, earlier.options, options, ScoreOptions)
         refuse_other_trees(location, "trees", earlier, catalog)
-        if earlier["inputs"]["labels"] != _identify_classes(
-            classes[: earlier["inputs"]["trees"]["leaves"]]
+        if earlier.inputs["labels"] != _identify_classes(
+            classes[: earlier.inputs["trees"]["leaves"]]
         ):
             raise InputError(f"{location} was made with other labels. {START_AFRESH}")
     warn_if_out_of_proportion(metrics, leaves, levels, trees)
     seconds = pair_seconds(metrics, leaves, levels) + TREE_SECONDS_PER_LEAF * leaves
     band = int(np.clip(min(1 / seconds, _BAND_LEAVES / leaves), 1, 256))
-    layout = earlier["layout"] if earlier else {"band": band, "smallest_tree": min(sizes)}
+    layout = earlier.layout if earlier else {"band": band, "smallest_tree": min(sizes)}
     band, shape = layout["band"], (len(levels), trees, layout["band"], chosen.dtype)
     curves, facts = (
         [curves_array(name, "tree", *shape) for name in metrics],

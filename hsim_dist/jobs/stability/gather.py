@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.jobs.running import Gathered
+from hsim_dist.jobs.results import Gathered
 from hsim_dist.jobs.stability.multiscale import fitted_support, sample_sizes
 from hsim_dist.jobs.stability.replicates import read_reference
 from hsim_dist.jobs.stability.rule import SMALLEST_CLUSTER, judge

@@ -10,7 +10,7 @@ import xarray as xr
 from hsim_dist.engine.tasks import Work
 from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.input_table import table_inputs, table_record
-from hsim_dist.jobs.running import ResultPlan, run_result_job
+from hsim_dist.jobs.results import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.estimate import estimate_of
 from hsim_dist.jobs.stability.gather import gather
 from hsim_dist.jobs.stability.options import StabilityKeywords, StabilityOptions
@@ -18,9 +18,10 @@ from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
 from hsim_dist.options import takes
 from hsim_dist.store.location import Location, StoreLike
+from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import Variable
+from hsim_dist.store.output import refuse_other_options
 from hsim_dist.store.records import Record
-from hsim_dist.store.root import Root, refuse_other_options
 from hsim_dist.trees.levels import format_levels
 from hsim_dist.trees.table import Table
 
@@ -51,18 +52,24 @@ def stability(
 
 
 def _plan(
-    table: Table, study: Study, chosen: StabilityOptions, location: Location, earlier: Root | None
+    table: Table,
+    study: Study,
+    chosen: StabilityOptions,
+    location: Location,
+    earlier: ResultManifest | None,
 ) -> ResultPlan:
     options = _recorded_options(study, chosen)
     if earlier:
-        stored = earlier["options"]
+        stored = earlier.options
         replicates = min(chosen.replicates, stored["replicates"])  # more may be asked for
-        refuse_other_options(location, stored, {**options, "replicates": replicates})
+        refuse_other_options(
+            location, stored, {**options, "replicates": replicates}, StabilityOptions
+        )
         # The two routes can round differently, so a machine with other memory keeps the first one.
-        recipe = study.recipe._replace(from_rows=earlier["layout"]["from_rows"])
+        recipe = study.recipe._replace(from_rows=earlier.layout["from_rows"])
         study = replace(study, recipe=recipe)
     inputs = table_inputs(table, location, earlier)
-    schedule = schedule_of(study, table, chosen.replicates, earlier["layout"] if earlier else None)
+    schedule = schedule_of(study, table, chosen.replicates, earlier.layout if earlier else None)
     return ResultPlan(
         options,
         inputs,

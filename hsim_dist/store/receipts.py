@@ -1,0 +1,74 @@
+"""A receipt says that a task is done, which chunks it wrote, and what it found."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.store.chunks import CHECKSUM_BYTES, checksum_of
+from hsim_dist.store.location import Location
+from hsim_dist.store.manifest import FORMAT_VERSION
+from hsim_dist.store.parallel import in_parallel
+from hsim_dist.store.records import RECEIPTS, Record, encode_record, read_record
+
+# The checksum of the chunk under each key.
+Checksums = dict[str, int]
+
+
+class Receipt(NamedTuple):
+    chunks: Checksums
+    result: Record
+    # The format of the release that ran the task. One store can hold receipts of several.
+    version: int = FORMAT_VERSION
+
+    def encode(self) -> bytes:
+        return encode_record(self._asdict())
+
+
+def receipt_key(task: str) -> str:
+    return f"{RECEIPTS}/{task}"
+
+
+def read_receipt(location: Location, task: str, with_arrays: bool = True) -> Receipt:
+    record = read_record(location, receipt_key(task), with_arrays)
+    if (version := record.get("version", 1)) > FORMAT_VERSION:
+        raise InputError(
+            f"{location} holds work of format version {version}, and this hsim_dist reads up to "
+            f"{FORMAT_VERSION}. Upgrade hsim_dist."
+        )
+    return Receipt(record["chunks"], record["result"], version)
+
+
+def chunks_by_task(
+    location: Location, tasks: Iterable[str]
+) -> Iterator[tuple[str, Checksums | None]]:
+    """None for a receipt that is damaged."""
+
+    def listed_by(task: str) -> Checksums | None:
+        with suppress(DamagedError):
+            return read_receipt(location, task, with_arrays=False).chunks
+        return None
+
+    return in_parallel(listed_by, tasks)
+
+
+def honoured_receipts(location: Location, tasks: Iterable[str]) -> dict[str, Checksums]:
+    """Those whose chunks are still the ones that they name.
+
+    A store that was copied while it was written has receipts that are newer than their chunks.
+    """
+    listed = {
+        task: chunks for task, chunks in chunks_by_task(location, tasks) if chunks is not None
+    }
+    keys = {key for chunks in listed.values() for key in chunks}
+    found = dict(in_parallel(lambda key: _stored_checksum(location, key), keys))
+    return {task: chunks for task, chunks in listed.items() if _are_among(chunks, found)}
+
+
+def _stored_checksum(location: Location, key: str) -> int | None:
+    tail = location.tail(key, CHECKSUM_BYTES)
+    return None if tail is None else checksum_of(tail)
+
+
+def _are_among(chunks: Checksums, found: Mapping[str, int | None]) -> bool:
+    return all(found[key] == checksum for key, checksum in chunks.items())
