@@ -13,6 +13,7 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.arrays import mapped_array
 from hsim_dist.formats.files import existing_file, listed, suffix_of
+from hsim_dist.formats.sheets.classes import NO_CLASS, class_codes, spelled_alike
 from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
 from hsim_dist.formats.sheets.delimited import read_delimited
 from hsim_dist.formats.sheets.margins import NAME_HEADINGS, Rows, has_corner_gap
@@ -20,20 +21,27 @@ from hsim_dist.formats.sheets.numerals import is_missing, is_word
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet, sheet_of_frame
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables.annotated import is_anndata, observations_of, opened_h5ad
 
 _SOURCE = "The labels"
-# How R, pandas and spreadsheets write a missing value. "None" or "-" may well be a class.
-_UNLABELLED = {"NA", "NaN", "nan", "N/A", "#N/A", "<NA>"}
 
 
 def read_labels(
     source: Any, column: str | None = None, id_column: str | None = None
 ) -> tuple[tuple[str, ...] | None, Integers]:
     """The leaves' names, or None where labels go by position, and class codes, -1 for none."""
+    names, classes = read_classes(source, column, id_column)
+    return names, class_codes(classes)
+
+
+def read_classes(
+    source: Any, column: str | None = None, id_column: str | None = None
+) -> tuple[tuple[str, ...] | None, list[str]]:
+    """The same with each class as text, which is empty for none."""
     sheet = _sheet_from(source, column, id_column)
     names_at = _names_column(sheet, column, id_column)
     classes_at = _classes_column(sheet, column, names_at)
-    classes = sheet.texts(classes_at)
+    classes = spelled_alike(sheet.texts(classes_at), sheet.source)
     if isinstance(source, str | PathLike):
         classes = _as_meant(classes, sheet.source)
         if len(set(classes)) == len(classes) > 2:
@@ -43,22 +51,22 @@ def read_labels(
             )
     if not any(classes):
         raise InputError(f"{sheet.source}: no leaf has a class in {sheet.title(classes_at)!r}.")
-    codes = pd.factorize(np.array([name or None for name in classes], object))[0].astype(np.int64)
     if names_at is not None:
-        return sheet.names(names_at, "Give the column of leaf names as --id-column."), codes
+        return sheet.names(names_at, "Give the column of leaf names as --id-column."), classes
     # Where there is one column, an empty row is a leaf without a class, and keeps its position.
     rows = sheet.cells.index.to_numpy()
     if len(sheet.columns) > 1 or rows[-1] - rows[0] < len(rows):
-        return None, codes
+        return None, classes
     warn(f"{sheet.source}: each empty row among the labels counts as a leaf without a class.")
-    with_gaps = np.full(rows[-1] - rows[0] + 1, -1)
-    with_gaps[rows - rows[0]] = codes
-    return None, with_gaps
+    by_row = dict(zip(rows.tolist(), classes, strict=True))
+    return None, [by_row.get(row, "") for row in range(rows[0], rows[-1] + 1)]
 
 
 def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet:
     if isinstance(source, str | PathLike):
         return _sheet_of_file(existing_file(source), {column, id_column})
+    if is_anndata(source):
+        return observations_of(source, "The AnnData object")
     if isinstance(source, Mapping):
         index = pd.Index(list(source), dtype=object, name="leaf", tupleize_cols=False)
         source = pd.Series(list(source.values()), index, dtype=object)
@@ -70,6 +78,9 @@ def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet
 def _sheet_of_file(path: Path, wanted: set[str | None]) -> Sheet:
     if suffix_of(path) == ".npy":
         return _sheet_of_sequence(mapped_array(path), str(path))
+    if suffix_of(path) == ".h5ad":
+        with opened_h5ad(path) as annotated:
+            return observations_of(annotated, str(path))
 
     def is_header(rows: Rows, source: str) -> bool:
         return bool(wanted.intersection(rows[0])) or _is_header(rows)
@@ -153,6 +164,6 @@ def _classes_column(sheet: Sheet, column: str | None, names_at: int | None) -> i
 
 def _as_meant(classes: list[str], source: str) -> list[str]:
     """In a file, NA is a missing value and 1.0 is the class 1. The class 1.10 is not 1.1."""
-    if markers := _UNLABELLED.intersection(classes):
+    if markers := NO_CLASS.intersection(classes):
         warn(f"{source}: {listed(sorted(markers))} is read as no class.")
     return ["" if cell in markers else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in classes]

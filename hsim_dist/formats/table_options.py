@@ -2,6 +2,8 @@
 
 from typing import Literal, TypedDict
 
+from pydantic import PositiveInt
+
 from hsim_dist.options import NameList, Names, Options
 
 
@@ -10,12 +12,20 @@ class TableOptions(Options):
     """The column of leaf names. By default, a first column that is text or has no heading."""
     ignore_columns: Names = []
     """Columns to leave out."""
+    layer: str | None = None
+    """For AnnData: the layer to cluster, in place of X."""
+    use_rep: str | None = None
+    """For AnnData: the entry of obsm to cluster, such as X_pca."""
+    missing: Literal["pairwise"] | None = None
+    """Allow gaps, and measure each pair of rows on the columns that both have."""
+    top_variance: PositiveInt | None = None
+    """Keep only this many columns, those of highest variance. Applied before standardize."""
     standardize: bool = False
     """Scale each column to mean 0 and sample standard deviation 1."""
     transpose: bool = False
     """Cluster the columns, not the rows. Applied after standardize."""
     precomputed: bool = False
-    """The table is a square or condensed matrix of distances."""
+    """The table holds distances: a square, a triangle, a list of pairs or one column."""
     header: bool | None = None
     """Whether the first row holds headings. Needed only where they could be data."""
     decimal: Literal[".", ","] | None = None
@@ -29,6 +39,10 @@ class TableOptions(Options):
 class TableKeywords(TypedDict, total=False):
     id_column: str | None
     ignore_columns: NameList
+    layer: str | None
+    use_rep: str | None
+    missing: Literal["pairwise"] | None
+    top_variance: int | None
     standardize: bool
     transpose: bool
     precomputed: bool

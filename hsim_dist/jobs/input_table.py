@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
 from hsim_dist.errors import InputError
+from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import Manifest
 from hsim_dist.store.output import START_AFRESH
@@ -13,12 +15,19 @@ from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.resampling import subsample_size
 from hsim_dist.trees.table import Table
 
+_RECORDED_OPTIONS = {
+    "layer", "use_rep", "missing", "top_variance", "standardize", "transpose", "precomputed",
+}  # fmt: skip
+
+
+def recorded_table_options(chosen: TableOptions) -> dict[str, Any]:
+    """The options that change the values. The rest only say how a file is written."""
+    return chosen.model_dump(include=_RECORDED_OPTIONS)
+
 
 def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> dict[str, Any]:
     """The manifest's `inputs`. An earlier run's table must be the same, from whichever file."""
-    digest = hashlib.sha256(table.values.data)
-    digest.update(json.dumps(table.leaves).encode())
-    new = {"rows": table.rows, "columns": table.columns, "fingerprint": digest.hexdigest()[:32]}
+    new = {"rows": table.rows, "columns": table.columns, "fingerprint": _fingerprint(table)}
     if earlier is None:
         return {"table": {**table.origin, **new}}
     old = earlier.inputs["table"]
@@ -31,6 +40,21 @@ def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> 
     return {"table": old}
 
 
+def named_as_before(table: Table, earlier: Manifest | None) -> Table:
+    """Release 0.1 took names only from a first column. Its stores keep their numbered leaves."""
+    if earlier is None or earlier.first_format > 1 or "table" not in earlier.inputs:
+        return table
+    unnamed = replace(table, leaves=None)
+    return unnamed if earlier.inputs["table"]["fingerprint"] == _fingerprint(unnamed) else table
+
+
+def _fingerprint(table: Table) -> str:
+    digest = hashlib.sha256(table.values.data)
+    digest.update(json.dumps(table.leaves).encode())
+    digest.update(",".join(table.kinds).encode())
+    return digest.hexdigest()[:32]
+
+
 def refuse_impossible_resampling(table: Table, how: str | None, fraction: float) -> None:
     if how == "features" and table.precomputed:
         raise InputError("Precomputed distances have no features: use bootstrap or subsample.")
@@ -39,9 +63,15 @@ def refuse_impossible_resampling(table: Table, how: str | None, fraction: float)
 
 
 def table_record(table: Table) -> Record:
-    return {"values": table.values, "rows": table.rows, "leaves": table.leaves}
+    return {
+        "values": table.values,
+        "rows": table.rows,
+        "leaves": table.leaves,
+        "kinds": table.kinds,
+    }
 
 
 def shared_table(workspace: Workspace) -> Table:
     shared = workspace.shared
-    return Table(shared["values"], shared["rows"], shared["leaves"] and tuple(shared["leaves"]))
+    leaves = shared["leaves"] and tuple(shared["leaves"])
+    return Table(shared["values"], shared["rows"], leaves, kinds=tuple(shared["kinds"]))

@@ -1,19 +1,33 @@
 """The data that trees are built from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
 
 from hsim_dist.arrays import Floats
+from hsim_dist.errors import InputError
+from hsim_dist.lazy import lazy
+
+ColumnKind = Literal["number", "logical", "ordered", "category"]
+# Columns of these kinds hold the codes 0, 1, 2, ... in place of text.
+CODED_KINDS = ("ordered", "category")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Finite, C-contiguous values: a row for each leaf, or condensed distances between leaves."""
+    """C-contiguous values: a row for each leaf, or condensed distances between leaves.
+
+    NaN is a gap, which only rows can have. Every other value is finite.
+    """
 
     values: Floats
     rows: int
     leaves: tuple[str, ...] | None = None
     # The file and its columns in the user's words, for the record only.
     origin: dict[str, str] = field(default_factory=dict)
+    # One for each column, or empty where all are numbers. Only Gower's distance tells them apart.
+    kinds: tuple[ColumnKind, ...] = ()
 
     @property
     def precomputed(self) -> bool:
@@ -22,3 +36,38 @@ class Table:
     @property
     def columns(self) -> int:
         return 0 if self.precomputed else int(self.values.shape[1])
+
+    @lazy
+    def has_gaps(self) -> bool:
+        return not self.precomputed and bool(np.isnan(self.values.min()))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows are points in space: no gaps, and no codes in place of text."""
+        return not self.has_gaps and not any(kind in CODED_KINDS for kind in self.kinds)
+
+    @lazy
+    def ranges(self) -> Floats:
+        """Each column's largest value less its smallest; NaN where it has none."""
+        ranges: Floats = np.fmax.reduce(self.values) - np.fmin.reduce(self.values)
+        return ranges
+
+    def measured_by(self, distance: str) -> "Table":
+        """The table as this distance sees it: only Gower's uses the columns of text."""
+        if distance == "gower" or not self.kinds:
+            return self
+        numeric = [at for at, kind in enumerate(self.kinds) if kind not in CODED_KINDS]
+        if not numeric:
+            raise InputError(f"The table has no column of numbers, which {distance} needs.")
+        return replace(self, values=self.values.take(numeric, axis=1), kinds=())
+
+    def row_name(self, row: int) -> str:
+        """For messages."""
+        return repr(self.leaves[row]) if self.leaves else f"{row} (counting from 0)"
+
+
+def pair_at(position: int, rows: int) -> tuple[int, int]:
+    """The two rows whose distance stands at this position of the condensed distances."""
+    ends = np.cumsum(np.arange(rows - 1, 0, -1))
+    first = int(np.searchsorted(ends, position, side="right"))
+    return first, rows - int(ends[first] - position)

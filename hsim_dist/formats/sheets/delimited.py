@@ -13,6 +13,7 @@ import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import open_text, reading, refuse_past_memory
+from hsim_dist.formats.sheets.expression import expression_margins
 from hsim_dist.formats.sheets.margins import SAMPLE_ROWS, HeaderRule, Margins, find_margins
 from hsim_dist.formats.sheets.numerals import decimal_mark, is_number
 from hsim_dist.formats.sheets.sheet import Sheet
@@ -39,17 +40,17 @@ def read_delimited(
         lines = list(islice(file, SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise UnicodeError
-        delimiter = _delimiter(lines, options.decimal) or (" " if spaces else ",")
+        delimiter = delimiter_of(lines, options.decimal) or (" " if spaces else ",")
         if not as_text and not options.decimal:
             _refuse_lone_decimal_commas(lines, source)
-        sample = list(islice(_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
-        margins = find_margins(sample, is_header, source)
+        sample = list(islice(split_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
+        margins = expression_margins(sample, source) or find_margins(sample, is_header, source)
         body = sample[margins.first_row :]
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])
         decimal = options.decimal or ("." if as_text else decimal_mark(cells, delimiter, source))
         text_columns = range(margins.width) if as_text else _may_hold_names(margins, options)
         file.seek(0)
-        list(islice(_rows(file, delimiter), margins.first_row))
+        list(islice(split_rows(file, delimiter), margins.first_row))
         frame = _read_body(file, source, margins, delimiter, decimal, text_columns)
     return margins.sheet(source, frame, decimal)
 
@@ -59,7 +60,9 @@ def _may_hold_names(margins: Margins, options: TableOptions) -> list[int]:
     headings = margins.headings or [""] * margins.width
     titles = {at: heading or str(at + 1) for at, heading in enumerate(headings)}
     kept = [at for at in titles if at >= margins.left and titles[at] not in options.ignore_columns]
-    return kept[:1] + [at for at in titles if titles[at] == options.id_column]
+    # A list of pairs has names in two columns, and a CDT file in its second.
+    leading = 2 if options.precomputed or margins.names_column else 1
+    return kept[:leading] + [at for at in titles if titles[at] == options.id_column]
 
 
 def _read_body(
@@ -90,7 +93,7 @@ def _read_body(
             raise
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
@@ -109,12 +112,12 @@ def _refuse_lone_decimal_commas(lines: list[str], source: str) -> None:
         )
 
 
-def _delimiter(lines: list[str], decimal: str | None) -> str | None:
+def delimiter_of(lines: list[str], decimal: str | None) -> str | None:
     """Of those that split most rows, the one that shows the most numbers, then the evenest rows."""
     lines = [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()][:25]
     merit = {}
     for delimiter in "\t;,|":
-        rows = list(_rows(lines, delimiter))
+        rows = list(split_rows(lines, delimiter))
         # A mark can be both only where numbers are in quotes.
         if delimiter == decimal and not any(decimal in cell for row in rows for cell in row):
             continue

@@ -12,7 +12,11 @@ def heads_distances(rows: Rows, source: str) -> bool:
     top, *body = rows
     if len(top) == 1 or not body:
         return is_word(top[0])
-    if has_corner_gap(rows) or any(map(is_word, top[1:])):
+    if has_corner_gap(rows):
+        return True
+    if len(top) > 2 and (is_word(body[0][1]) or (len(top) == 3 and len(body) > 3)):
+        return not any(map(is_numeral, top[2:]))  # a list of pairs
+    if any(map(is_word, top[1:])):
         return True
     start = int(is_word(body[0][0]))
     if is_word(top[0]) and not start:

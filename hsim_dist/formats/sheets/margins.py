@@ -27,6 +27,10 @@ class Margins:
     first_row: int  # of the data, counting from 0
     left: int  # how many empty columns come first
     width: int
+    # What formats such as GCT say of themselves; see Sheet for the first two.
+    names_column: int | None = None
+    annotations: tuple[int, ...] = ()
+    announced_rows: int | None = None
 
     def sheet(self, source: str, body: pd.DataFrame, decimal: str) -> Sheet:
         """The rows from `first_row` on, less empty rows and empty columns without a heading."""
@@ -34,7 +38,19 @@ class Margins:
         headings = self.headings and _padded(self.headings, body.shape[1])
         kept = filled.any(axis=0) | [bool(heading) for heading in headings or [""]]
         cells = body.set_axis(range(self.first_row + 1, self.first_row + 1 + len(body)))
-        return Sheet(source, cells.loc[filled.any(axis=1), kept], headings, decimal)
+        cells = cells.loc[filled.any(axis=1), kept]
+        if self.announced_rows not in (None, len(cells)):
+            raise InputError(
+                f"{source} announces {self.announced_rows:,} rows of data, but has {len(cells):,}."
+            )
+        return Sheet(
+            source,
+            cells,
+            headings,
+            decimal,
+            names_column=self.names_column,
+            annotations=self.annotations,
+        )
 
 
 def find_margins(sample: Rows, is_header: HeaderRule, source: str) -> Margins:

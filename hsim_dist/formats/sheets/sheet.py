@@ -1,5 +1,6 @@
 """Cells under headings, which know their place in the user's file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,11 +21,18 @@ class Sheet:
     headings: list[str] | None
     decimal: str = "."
     has_index: bool = False  # column 0 is a DataFrame's index, so it is never data
-    counts_from_zero: bool = False
+    is_frame: bool = False  # its cells have types, and its rows and columns count from 0
+    names_column: int | None = None  # where the file's format says which column has the names
+    annotations: tuple[int, ...] = ()  # columns that the file's format says are not data
 
     @property
     def columns(self) -> list[int]:
         return list(self.cells.columns)
+
+    def columns_without(self, ignored: Iterable[str]) -> list[int]:
+        left_out = {column for name in ignored for column in self.find(name, "ignore_columns")}
+        left_out.update(self.annotations)
+        return [column for column in self.columns if column not in left_out]
 
     def heading(self, column: int) -> str:
         heading = self.headings[column] if self.headings else ""
@@ -39,7 +47,7 @@ class Sheet:
         """What options call a column: its heading, or else its number."""
         if self.has_index and column == 0:
             return self.heading(0) or "index"
-        return self.heading(column) or str(column if self.counts_from_zero else column + 1)
+        return self.heading(column) or str(column if self.is_frame else column + 1)
 
     def find(self, name: str, option: str) -> list[int]:
         found = [column for column in self.columns if self.heading(column) == name.strip()]
@@ -60,7 +68,7 @@ class Sheet:
         return found[0]
 
     def place(self, position: int, column: int) -> str:
-        counting = " (counting from 0)" if self.counts_from_zero else ""
+        counting = " (counting from 0)" if self.is_frame else ""
         row = self.cells.index[position]
         return f"{self.source}, row {row}{counting}, column {self.title(column)!r}"
 

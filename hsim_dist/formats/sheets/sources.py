@@ -15,7 +15,15 @@ from hsim_dist.trees.tree import leaf_name
 
 WORKBOOKS = {".xlsx", ".xlsm"}
 PARQUET = {".parquet", ".pq"}
-_NOT_TABLES = {".xls", ".ods", ".npz", ".rds", ".rdata", ".mat", ".pkl", ".pickle", ".h5", ".zip"}
+_NOT_TABLES = {
+    ".arrow", ".bz2", ".dta", ".feather", ".gctx", ".h5", ".h5ad", ".h5mu", ".hdf5", ".json",
+    ".loom", ".mat", ".mtx", ".npz", ".ods", ".pickle", ".pkl", ".rda", ".rdata", ".rds", ".sav",
+    ".xls", ".xz", ".zip", ".zst",
+}  # fmt: skip
+
+
+def is_delimited(path: Path) -> bool:
+    return suffix_of(path) not in WORKBOOKS | PARQUET | _NOT_TABLES
 
 
 def read_sheet(
@@ -47,7 +55,7 @@ def sheet_of_frame(frame: pd.DataFrame, source: str) -> Sheet:
         cells = pd.concat([pd.Series(frame.index), cells], axis=1)
         headings = [leaf_name(frame.index.name), *(headings or map(str, frame.columns))]
     cells = cells.set_axis(range(cells.shape[1]), axis=1)
-    return Sheet(source, cells, headings, has_index=has_index, counts_from_zero=True)
+    return Sheet(source, cells, headings, has_index=has_index, is_frame=True)
 
 
 def is_default(index: pd.Index) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, reading, refuse_past_memory
+from hsim_dist.formats.sheets.expression import expression_margins
 from hsim_dist.formats.sheets.margins import SAMPLE_ROWS, HeaderRule, find_margins
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.table_options import TableOptions
@@ -23,7 +24,7 @@ def read_workbook(path: Path, options: TableOptions, is_header: HeaderRule) -> S
             cells = _cells_of_chosen_sheet(book, options.sheet, path)
     head = Sheet(str(path), cells[:SAMPLE_ROWS], None)
     sample = [list(row) for row in zip(*map(head.texts, head.columns), strict=True)]
-    margins = find_margins(sample, is_header, str(path))
+    margins = expression_margins(sample, str(path)) or find_margins(sample, is_header, str(path))
     body = cells[margins.first_row :].infer_objects()
     return margins.sheet(str(path), body, options.decimal or ".")
 
