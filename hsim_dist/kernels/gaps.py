@@ -21,13 +21,19 @@ def distances_on_shared_columns(values: Floats, formula: int, distances: Floats)
     pair = 0
     for first in range(rows):
         for second in range(first + 1, rows):
-            shared = 0
-            for column in range(columns):
-                x, y = values[first, column], values[second, column]
-                a[shared], b[shared] = x, y
-                shared += (x == x) & (y == y)
+            shared = _gather_shared(values[first], values[second], a, b)
             distances[pair] = _distance(formula, a, b, shared) if shared else np.nan
             pair += 1
+
+
+@kernel
+def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
+    """Copy the columns that both rows have to the start of `a` and `b`, and count them."""
+    shared = 0
+    for column in range(len(first)):
+        a[shared], b[shared] = first[column], second[column]
+        shared += not (np.isnan(first[column]) | np.isnan(second[column]))
+    return shared
 
 
 @kernel
@@ -102,9 +108,7 @@ def spearman_on_shared_columns(values: Floats, orders: Integers, distances: Floa
     pair = 0
     for first in range(rows):
         for second in range(first + 1, rows):
-            shared = 0
-            for column in range(columns):
-                shared += not np.isnan(values[first, column] - values[second, column])
+            shared = _gather_shared(values[first], values[second], a, b)
             _centred_ranks(values[first], orders[first], values[second], shared, a)
             _centred_ranks(values[second], orders[second], values[first], shared, b)
             distances[pair] = _cosine_distance(a, b, columns)
@@ -144,7 +148,7 @@ def gower(by_column: Floats, ranges: Floats, is_logical: Flags, distances: Float
             span, always_counts = ranges[column], x > 0 or not is_logical[column]
             for at in range(later):
                 difference = abs(x - others[at]) / span
-                is_counted = (difference == difference) & (always_counts | (others[at] > 0))
+                is_counted = (difference >= 0) & (always_counts | (others[at] > 0))  # NaN fails
                 totals[at] += min(difference, 1.0) if is_counted else 0.0
                 counts[at] += is_counted
         for at in range(later):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from hsim_dist import HsimError
-from hsim_dist.formats.labels import read_labels
+from hsim_dist.formats.labels import read_classes, read_labels
 from tests.formats.samples import WINE
 
 NAMES = ("007", "NA", "c", "d")
@@ -86,3 +86,15 @@ def test_labels_that_are_refused(source, reason):
 def test_a_file_of_names_alone_holds_no_classes(write):
     with pytest.raises(HsimError, match="holds no classes"):
         read_labels(write("labels.csv", "sample\na\nb\nc\n"))
+
+
+@pytest.mark.parametrize("other", ["typ\xe9\xa0A", "typ\xe9  A", "type\u0301 A", "typ\xe9 A\u200b"])
+def test_classes_that_look_the_same_are_one(write, other):
+    classes = ["typ\xe9 A", "B", other, "B"]
+    for source in (classes, write("labels.csv", "\n".join(["class", *classes]))):
+        assert read_classes(source) == (None, ["typ\xe9 A", "B"] * 2)
+
+
+def test_classes_that_differ_only_in_case_are_named():
+    with pytest.warns(UserWarning, match="'Tumour' and 'tumour'"):
+        assert content(["Tumour", "tumour", "A", "a"]) == (None, [0, 1, 2, 3])

@@ -34,11 +34,13 @@ def read_phylip(path: Path, options: TableOptions) -> Table | None:
         head = [cells for _, cells in _filled(split_rows(sample, delimiter))]
         is_counted = bool(head) and len(head[0]) == 1 and head[0][0].isdecimal()
         body = head[is_counted:]
-        is_triangle = _is_triangle(body)
-        if not options.precomputed and is_triangle and (is_counted or len(body) > 3):
-            raise InputError(f"{path} is a triangle of distances. Use --precomputed.")
+        is_plainly_triangle = len(body) > 2 and _is_triangle(body[:4])
+        if not options.precomputed:
+            if is_plainly_triangle:
+                raise InputError(f"{path} is a triangle of distances. Use --precomputed.")
+            return None
         is_square = is_counted and len(body) > 1 and len(body[0]) > 2
-        if not options.precomputed or not (is_triangle or is_square):
+        if not (is_plainly_triangle or is_square or (is_counted and _is_triangle(body[:2]))):
             return None
         cells = (cell for row in body for cell in row[1:])
         decimal = options.decimal or decimal_mark(cells, delimiter, str(path))
@@ -57,14 +59,13 @@ def _filled(rows: Iterator[list[str]]) -> Iterator[_Line]:
 
 
 def _is_triangle(rows: list[list[str]]) -> bool:
-    """Whether the first rows grow by one number each, from a name alone or with its 0."""
+    """Whether the rows grow by one number each, from a name alone or with its 0."""
     if len(rows) < 2 or len(rows[0]) > 2:
         return False
     if len(rows[0]) == 2 and number(rows[0][1].replace(",", "."), ".") != 0:
         return False
-    first_rows = rows[:4]
-    grows = all(len(row) == len(rows[0]) + at for at, row in enumerate(first_rows))
-    return grows and not any(is_word(cell) for row in first_rows[:2] for cell in row[1:])
+    grows = all(len(row) == len(rows[0]) + at for at, row in enumerate(rows))
+    return grows and not any(is_word(cell) for row in rows[:2] for cell in row[1:])
 
 
 def _rows(

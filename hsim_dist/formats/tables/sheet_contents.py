@@ -48,12 +48,15 @@ def contents_of_sheet(sheet: Sheet, options: TableOptions, mixed: bool) -> Conte
         warn_of_clustered_ids(sheet.source, [titles[at] for at in numeric], numbers)
         if names is not None:
             _check_last_row(sheet, names, numbers)
+    advice = _OTHER_NAMES
+    if len(text) == len(columns) == 1 and not options.precomputed:
+        advice += " If the rows are pairs of leaves with their distances, use --precomputed."
     return Contents(
         sheet.source,
         values,
         lambda row, column: sheet.place(row, columns[column]),
         titles,
-        sheet.names(names, _OTHER_NAMES) if names is not None and rows_are_leaves else None,
+        sheet.names(names, advice) if names is not None and rows_are_leaves else None,
         tuple(map(sheet.heading, columns)) if sheet.headings else None,
         _origin(sheet, names, columns, text if mixed else set()),
         kinds,

@@ -4,25 +4,14 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from hsim_dist import HsimError
-from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.reading import read_table
 from tests.formats.samples import WINE
+from tests.formats.tables.shortcuts import content, read
 
 CLEAN = "code,x,y\n007,1.5,20\nNA,2.25,-3\nzé,4,0.5\n"
 LEAVES = ("007", "NA", "zé")
 VALUES = [[1.5, 20], [2.25, -3], [4, 0.5]]
 FRAME = pd.DataFrame(VALUES, LEAVES, ["x", "y"])
 DISTANCES = pdist([[0.0], [1], [3], [7.5]])
-
-
-def read(source, **options):
-    return read_table(source, TableOptions(**options))
-
-
-def content(source, **options):
-    table = read(source, **options)
-    assert table.values.flags.c_contiguous
-    return table.leaves, table.values.tolist()
 
 
 def test_wine_is_standardized_and_then_transposed():
@@ -230,3 +219,95 @@ def test_rounding_in_distances_is_forgiven():
 def test_what_is_no_distance_matrix(matrix, reason):
     with pytest.raises(HsimError, match=reason):
         read(matrix, precomputed=True)
+
+
+@pytest.mark.parametrize(
+    "heading", ["GeneID", "EntrezID", "PatientID", "taxid", "patient_id", "geneid", "ID_REF", "No."]
+)
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_column_of_numeric_ids_is_never_clustered_in_silence(write, heading, rows):
+    lines = [f"{heading},s1,s2", "7157,1.2,3.4", "672,0.3,2.2", "1956,0.1,0.5"][: rows + 1]
+    path = write("t.csv", "\n".join(lines))
+    with pytest.warns(UserWarning, match=f"'{heading}'.*clustered as data.*--id-column"):
+        read(path)
+    assert read(path, id_column=heading).leaves[:2] == ("7157", "672")
+
+
+def test_ids_are_noticed_in_any_column_but_measurements_are_not():
+    counts = pd.DataFrame({"x": [0.5, 0.1, 0.7], "lipid": [9, 2, 4], "ID1": [7, 0, 3]})
+    assert read(counts).columns == 3
+    with pytest.warns(UserWarning, match="'SubjectID'"):
+        read(counts.assign(SubjectID=[31, 31, 17]))
+
+
+def test_the_only_text_column_gives_the_names_if_all_differ(write):
+    text = "x,y,code\n1.5,20,a\n2.25,-3,b\n4,0.5,c\n"
+    assert content(write("t.csv", text)) == (tuple("abc"), VALUES)
+    with pytest.warns(UserWarning, match="left out the text column 'code'"):
+        assert content(write("t.csv", text.replace(",c\n", ",a\n"))) == (None, VALUES)
+
+
+def test_distances_that_are_taken_for_data_get_a_warning():
+    for data in (squareform(DISTANCES), pd.DataFrame(squareform(DISTANCES), list("abcd"))):
+        with pytest.warns(UserWarning, match="--precomputed"):
+            assert read(data).columns == 4
+    assert read(np.triu(squareform(DISTANCES)) / 7).columns == 4
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "NaN", "n/a", "?", "#N/A"])
+def test_gaps_are_kept_only_when_asked_for(write, gap):
+    path = write("t.csv", CLEAN.replace("2.25", gap))
+    with pytest.raises(HsimError, match=r"row 3, column 'x'.*--missing pairwise"):
+        read(path)
+    table = read(path, missing="pairwise")
+    assert table.has_gaps
+    np.testing.assert_array_equal(table.values, [[1.5, 20], [np.nan, -3], [4, 0.5]])
+
+
+@pytest.mark.parametrize("cell", ["lost", "inf", "5%"])
+@pytest.mark.parametrize("distance", ["euclidean", "gower"])
+def test_a_fault_is_neither_a_gap_nor_a_category(write, cell, distance):
+    with pytest.raises(HsimError, match=f"row 3, column 'x'.*{cell}"):
+        read(write("t.csv", CLEAN.replace("2.25", cell)), distance, missing="pairwise")
+
+
+def test_the_columns_of_a_mixed_table(write):
+    text = "sex,x,fit,who\nf,1.5,TRUE,a\nm,2.5,FALSE,b\nf,0.5,TRUE,c\n"
+    table = read(write("t.csv", text), "gower")
+    assert (table.leaves, table.kinds) == (tuple("abc"), ("category", "number", "logical"))
+    assert table.values.tolist() == [[0, 1.5, 1], [1, 2.5, 0], [0, 0.5, 1]]
+    with pytest.raises(HsimError, match=r"row 3, column 'sex'.*--missing pairwise"):
+        read(write("t.csv", text.replace("m,", "NA,")), "gower")
+    with pytest.warns(UserWarning, match="'who' has 29 categories in 30 rows"):
+        read(pd.DataFrame({"who": [f"p{at % 29}" for at in range(30)], "x": 0.5}), "gower")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"standardize": True}, "jaccard.*standardize"),
+        ({"layer": "counts"}, "not AnnData"),
+        ({"layer": "counts", "use_rep": "X_pca"}, "only one"),
+        ({"precomputed": True, "top_variance": 1}, "top_variance is for rows"),
+        ({"precomputed": True, "missing": "pairwise"}, "missing is for rows"),
+    ],
+)
+def test_options_that_do_not_go_together(options, reason):
+    with pytest.raises(HsimError, match=reason):
+        read(FRAME, "jaccard", **options)
+
+
+class Endless:
+    """Like AnnData, each of its items is another such object."""
+
+    def __len__(self):
+        return 1000
+
+    def __getitem__(self, at):
+        raise AssertionError("it was taken apart")
+
+
+@pytest.mark.parametrize("data", [Endless(), [Endless()], {"x": [1, 2]}, None, 7, iter(VALUES)])
+def test_an_object_of_an_unknown_kind_is_refused_at_once(data):
+    with pytest.raises(HsimError, match=r"(Endless|dict|NoneType|int|iterator).*DataFrame"):
+        read(data)
