@@ -23,6 +23,7 @@ __all__ = [
     "score",
     "similarity_metrics",
     "stability",
+    "summarize",
     "verify",
     "write_ensemble",
     "write_report",
@@ -30,6 +31,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     import hsim_dist.plot as plot
+    from hsim_dist.analysis.summary import summarize
     from hsim_dist.errors import HsimError, HsimWarning, InputError
     from hsim_dist.formats.export import export
     from hsim_dist.formats.tree_files import read_trees
@@ -66,6 +68,7 @@ else:
         "score": "jobs.score.job",
         "similarity_metrics": "metrics.pair",
         "stability": "jobs.stability.job",
+        "summarize": "analysis.summary",
         "verify": "store.verify",
         "write_ensemble": "store.ensemble_writer",
         "write_report": "report.page",

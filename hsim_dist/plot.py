@@ -7,26 +7,29 @@
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
+from hsim_dist.analysis.reading import ResultLike as _Result
 from hsim_dist.options import Levels as _Levels
+from hsim_dist.options import NameList as _NameList
 from hsim_dist.report import selection as _selection
 from hsim_dist.report import similarity as _similarity
 from hsim_dist.report import tanglegram as _tanglegram
+from hsim_dist.report.clustering import leaves as _leaves
+from hsim_dist.report.clustering import splits as _splits
 from hsim_dist.report.comparison import agreement as _agreement
+from hsim_dist.report.comparison import choices as _choices
 from hsim_dist.report.comparison import heatmap as _heatmap
-from hsim_dist.report.comparison import sample as _sample
+from hsim_dist.report.comparison import runs as _runs
 from hsim_dist.report.comparison import tree_map as _tree_map
-from hsim_dist.report.measures import chosen_metric as _chosen_metric
-from hsim_dist.report.reading import ResultLike as _Result
 from hsim_dist.report.score import figures as _scores
 from hsim_dist.report.stability import clusters as _clusters
 from hsim_dist.report.stability import dendrogram as _dendrogram
-from hsim_dist.report.stability import leaves as _leaves
 from hsim_dist.report.stability import levels as _levels
 from hsim_dist.report.style import Figure as _Figure
 from hsim_dist.trees.tree import as_tree as _as_tree
 
 __all__ = [
     "agreement",
+    "agreement_by_choice",
     "best_cuts",
     "cluster_splits",
     "cluster_stability",
@@ -34,6 +37,7 @@ __all__ = [
     "heatmap",
     "leaf_stability",
     "pac",
+    "runs",
     "scores",
     "similarity",
     "stability",
@@ -45,15 +49,32 @@ __all__ = [
 
 def agreement(result: _Result, *, metric: str | None = None) -> _Figure:
     """A comparison's mean against k, with its spread, and each pair's curve if they are few."""
-    view = _selection.comparison(result)
-    return _agreement.agreement(view, _chosen_metric(metric, view.per_level))
+    return _agreement.agreement(*_selection.comparison_by_level(result, metric))
 
 
-def heatmap(result: _Result, *, metric: str | None = None, k: int | None = None) -> _Figure:
-    """A comparison's tree-by-tree matrix: at level `k`, or with a slider over the levels."""
-    view = _selection.comparison(result)
-    chosen = _selection.metric_and_place(view, metric, k)
-    return _heatmap.heatmap(view, _sample.sample_of(view, *chosen))
+def agreement_by_choice(
+    result: _Result, *, metric: str | None = None, k: int | None = None, by: _NameList | None = None
+) -> _Figure:
+    """A comparison's agreement between trees that differ in just one choice: at `k`, or against k.
+
+    `by` names the tree attributes that count as choices: by default, all that vary.
+    """
+    return _choices.agreement_by_choice(_selection.comparison(result, metric, k), by)
+
+
+def heatmap(
+    result: _Result, *, metric: str | None = None, k: int | None = None, by: _NameList | None = None
+) -> _Figure:
+    """A comparison's tree-by-tree matrix: at level `k`, or with a slider over the levels.
+
+    `by` names the tree attributes that get a bar of colour: by default, those with few values.
+    """
+    return _heatmap.heatmap(*_selection.excerpt(result, metric, k), by)
+
+
+def runs(result: _Result, *, metric: str | None = None) -> _Figure:
+    """A comparison's distances within and between a sampler's runs, each of which is one file."""
+    return _runs.run_distances(*_selection.runs(result, metric))
 
 
 def tree_map(
@@ -63,21 +84,19 @@ def tree_map(
 
     `by` is the tree attribute to colour by: by default `method`, or another with few values.
     """
-    view = _selection.comparison(result)
-    chosen = _selection.metric_and_place(view, metric, k)
-    return _tree_map.tree_map(view, _sample.sample_of(view, *chosen), by)
+    return _tree_map.tree_map(*_selection.tree_map(result, metric, k), by)
 
 
 def typical_trees(result: _Result, *, metric: str | None = None, k: int | None = None) -> _Figure:
     """A comparison's trees from the most typical to the outliers, at level `k` or on average."""
-    view = _selection.comparison(result)
-    return _agreement.typical_trees(view, *_selection.metric_and_place(view, metric, k))
+    view = _selection.comparison(result, metric, k)
+    return _agreement.typical_trees(view, view.metric)
 
 
 def scores(result: _Result, *, metric: str | None = None) -> _Figure:
     """A score's curve for each tree, with the best cut marked."""
     view = _selection.score(result)
-    return _scores.score_curves(view, _chosen_metric(metric, view.metrics))
+    return _scores.score_curves(view, view.chosen(metric))
 
 
 def best_cuts(result: _Result) -> _Figure:
@@ -101,25 +120,25 @@ def cluster_stability(result: _Result) -> _Figure:
 
 
 def cluster_splits(result: _Result) -> _Figure:
-    """How a study's clusters split from one level to the next."""
-    return _clusters.cluster_splits(_selection.study(result))
+    """How the clusters of a study or a consensus split from one level to the next."""
+    return _splits.cluster_splits(_selection.clustering(result))
 
 
-def dendrogram(result: _Result, *, k: int | None = None, support: str | None = None) -> _Figure:
+def dendrogram(
+    result: _Result, *, k: int | None = None, support: str | None = None, labels: _Any = None
+) -> _Figure:
     """A study's reference tree, cut at `k`: by default the suggested level.
 
     `support` is `au`, `clade_frequency`, `bp` or `si`: by default the first that the study has.
+    `labels` are known classes, as `hs.score` takes them, to lay under the leaves.
     """
-    view = _selection.study(result)
-    place = _selection.place_in_study(view, k)
-    return _dendrogram.dendrogram(view, place, _selection.support(view, support))
+    view = _selection.study(result, k, labels)
+    return _dendrogram.dendrogram(view, view.chosen_support(support))
 
 
-def leaf_stability(result: _Result, *, k: int | None = None) -> _Figure:
-    """A study's least stable leaves at `k`: by default the suggested level."""
-    view = _selection.study(result)
-    place = _selection.place_in_study(view, k)
-    return _leaves.least_stable_leaves(view, place)
+def leaf_stability(result: _Result, *, k: int | None = None, labels: _Any = None) -> _Figure:
+    """The least stable leaves of a study or a consensus at `k`: by default the report's level."""
+    return _leaves.least_stable_leaves(_selection.clustering(result, k, labels))
 
 
 def similarity(
@@ -131,8 +150,7 @@ def similarity(
     levels: _Levels = "all",
 ) -> _Figure:
     """The similarity of two Trees or linkages against k, with a curve for each metric."""
-    names = [name.strip() for name in metrics.split(",")] if isinstance(metrics, str) else metrics
-    return _similarity.similarity_curves(_as_tree(a, "A"), _as_tree(b, "B"), names, levels)
+    return _similarity.similarity_curves(_as_tree(a, "A"), _as_tree(b, "B"), metrics, levels)
 
 
 def tanglegram(a: _Any, b: _Any, /, *, k: int | None = None) -> _Figure:

@@ -22,16 +22,17 @@ def main(folder: Path) -> None:
     )
 
     result = hs.compare(trees, folder / "comparison.zarr", metrics=["adjusted_rand"], levels="2-30")
-    typicality = result.adjusted_rand_tree_mean.mean("k").to_series()
-    print(f"Most typical tree: {typicality.idxmax()}; least typical: {typicality.idxmin()}")
-    by_method = result.adjusted_rand.sel(k=3).groupby("method").mean().groupby("method_b").mean()
+    summary = hs.summarize(result)
+    print(f"Most typical tree: {summary.medoid.item()}; least: {summary.least_typical.item()}")
     print("Mean adjusted Rand between methods at k = 3:")
-    print(by_method.to_pandas().round(2))
+    print(hs.summarize(result, k=3, by="method").agreement_between.to_pandas().round(2))
 
     scores = hs.score(trees, WINE, folder / "scores.zarr", label_column="class", levels="2-30")
-    curves = scores.adjusted_rand.to_series()
-    k, tree = curves.idxmax()
-    print(f"Closest to the cultivars: {tree} at k = {k} (adjusted Rand {curves.max():.2f})")
+    best = hs.summarize(scores).sel(scored_by="adjusted_rand")
+    print(
+        f"Closest to the cultivars: {best.best_tree.item()} at k = {int(best.best_k)} "
+        f"(adjusted Rand {float(best.best_score):.2f})"
+    )
 
     hs.write_report(result, folder / "comparison.html")
     hs.write_report(scores, folder / "scores.html")

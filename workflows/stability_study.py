@@ -20,17 +20,16 @@ def study_rows(folder: Path) -> None:
     for method in METHODS:
         study = hs.stability(TABLE, folder / f"{method}.zarr", method=method, **READING)
         hs.write_report(study, folder / f"{method}.html")
-        k = study.attrs["suggested_k"]
-        if not k:
+        summary = hs.summarize(study)
+        if not (k := int(summary["suggested_k"])):
             print(f"{method}: no stable clusters")
             continue
-        level = study.sel(k=k, drop=True)
-        leaves = level[["membership", "leaf_stability"]].to_dataframe()
+        level = summary.sel(k=k, drop=True)
+        leaves = level[["membership", "leaf_stability", "loose"]].to_dataframe()
         leaves.to_csv(folder / f"{method}-leaves.csv")
-        doubtful = leaves.index[leaves["leaf_stability"] < 0.5]
         main, weakest = int(level["main_clusters"]), float(level["weakest_jaccard"])
         print(f"{method}: {main} main clusters at k = {k}, the weakest with Jaccard {weakest:.2f}")
-        print(f"  leaves in doubt: {', '.join(doubtful) or 'none'}")
+        print(f"  leaves in doubt: {', '.join(leaves.index[leaves['loose']]) or 'none'}")
 
 
 def study_columns(folder: Path) -> None:
@@ -48,12 +47,13 @@ def study_columns(folder: Path) -> None:
         **READING,
     )
     hs.write_report(study, folder / "columns.html")
-    members = [[name] for name in study["leaf"].values]
-    below_root = study.isel(clade=slice(-1))
-    for (left, right, *_), au in zip(below_root.linkage.values, below_root.au.values, strict=True):
-        members.append(members[int(left)] + members[int(right)])
-        if au >= 0.95:
-            print(f"au {au:.3f}: {', '.join(sorted(members[-1]))}")
+    summary = hs.summarize(study)
+    clades = summary[
+        ["clade_support", "clade_start", "clade_stop", "clade_is_strong"]
+    ].to_dataframe()
+    for clade in clades[clades["clade_is_strong"]].itertuples():
+        members = summary["leaf_order"].values[clade.clade_start : clade.clade_stop]
+        print(f"au {clade.clade_support:.3f}: {', '.join(sorted(members))}")
 
 
 def main() -> None:

@@ -54,8 +54,8 @@ def do_stability(data: str, out: str, options: Given) -> None:
     display.show_result(hs.stability(data, out, **options), out)
 
 
-def do_report(result: str, out: str, options: Given) -> None:
-    hs.write_report(result, out)
+def do_report(result: Sequence[str], out: str, options: Given) -> None:
+    hs.write_report(result, out, **options)
     display.say(f"Report: {display.short(out)}")
 
 

@@ -43,7 +43,7 @@ def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
             is_job = issubclass(VERBS[verb].model, RunOptions)
             source = paths[VERBS[verb].source]
             if dry_run and not (is_job and (source not in planned_outputs or _exists(source))):
-                log(f"[{verb}] is not planned" + ": its input does not exist yet." * is_job)
+                log(f"[{verb}] is not planned{': its input does not exist yet.' if is_job else ''}")
             else:
                 perform(
                     verb, paths, {**options, "client": cluster} if is_job and cluster else options
@@ -123,21 +123,20 @@ def _paths(
     spec, paths = VERBS[verb], {}
     if "out" not in table and _OTHER_NAME_FOR_OUT.get(verb) in table:
         table["out"] = table.pop(_OTHER_NAME_FOR_OUT[verb])
-    for key in (spec.source, *spec.needs, *["out"] * bool(spec.out_help)):
+    for key in (spec.source, *spec.needs, *(["out"] if spec.out_help else [])):
+        several = key == spec.source and spec.takes_several
+        made = {step.paths["out"]: None for step in earlier if VERBS[step.verb].makes == key}
         if key in table:
             value = table.pop(key)
-            values = value if isinstance(value, list) and key == "files" else [value]
+            values = value if isinstance(value, list) and several else [value]
             if not values or not all(isinstance(item, str) and item for item in values):
                 raise InputError(f"{where}{key} must be a path in quotes, not {value!r}.")
             resolved = tuple(_resolved(item, folder) for item in values)
             if key in ("data", "labels") and not Path(resolved[0]).exists():
                 raise InputError(f"{where}There is no file {resolved[0]}.")
-            paths[key] = resolved if key == "files" else resolved[0]
-        elif (
-            len(made := {step.paths["out"] for step in earlier if VERBS[step.verb].makes == key})
-            == 1
-        ):
-            paths[key] = made.pop()
+            paths[key] = resolved if several else resolved[0]
+        elif len(made) == 1 or (made and several):
+            paths[key] = tuple(made) if several else next(iter(made))
         else:
             strays = table.keys() - fields_of(spec.model).keys() - {"out", *spec.needs}
             hint = f" There is no key {min(strays)!r}." if strays else ""

@@ -39,7 +39,7 @@ def _verb_command(name: str) -> click.Command:
     from hsim_dist.cli.flags import flags_of, given
 
     verb = VERBS[name]
-    many = verb.metavar.endswith("...")
+    many = verb.takes_several
     paths: list[click.Parameter] = [
         click.Argument([verb.source], metavar=verb.metavar, nargs=-1 if many else 1, required=True)
     ]

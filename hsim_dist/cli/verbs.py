@@ -23,6 +23,10 @@ class Verb:
     needs: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def takes_several(self) -> bool:
+        return self.metavar.endswith("...")
+
+    @property
     def model(self) -> "type[Options]":
         module, name = self.options.split(":")
         model: type[Options] = getattr(import_module(f"hsim_dist.{module}"), name)
@@ -78,10 +82,10 @@ VERBS = {
         "Read every checksum of a store.", "store", "STORE", "cli.options:VerifyOptions"
     ),
     "report": Verb(
-        "Write a result as one HTML page.",
+        "Write one or more results as one HTML page.",
         "result",
-        "RESULT",
-        "options:Options",
+        "RESULT...",
+        "report.options:ReportOptions",
         "The .html file to write.",
     ),
     "export": Verb(

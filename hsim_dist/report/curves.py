@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hsim_dist.analysis.cut_shares import LOPSIDED, CutShares
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.report.cut_warnings import CutWarnings
-from hsim_dist.report.measures import Measure
-from hsim_dist.report.reading import LOPSIDED
+from hsim_dist.metrics.metric import Scale
 from hsim_dist.report.style import INK, MUTED, ORANGE, Spec, faded, titled
 
 _LONG_RANGE = 40
@@ -34,13 +33,13 @@ def level_axis(levels: Integers) -> Spec:
     )
 
 
-def value_range(measure: Measure, values: Iterable[NDArray[Any]]) -> tuple[float, float]:
+def value_range(measure: Scale, values: Iterable[NDArray[Any]]) -> tuple[float, float]:
     """From 0 or below, and up to 1 for a metric that ends there."""
     defined = np.concatenate([[0.0], *(array[np.isfinite(array)] for array in values)])
     return float(defined.min()), 1.0 if measure.at_most_one else float(defined.max()) or 1.0
 
 
-def value_axis(measure: Measure, values: Iterable[NDArray[Any]]) -> Spec:
+def value_axis(measure: Scale, values: Iterable[NDArray[Any]]) -> Spec:
     low, high = value_range(measure, values)
     margin = 0.04 * (high - low)
     return titled(measure.title, range=[low - margin, high + margin])
@@ -106,13 +105,13 @@ def star(k: int, value: float, name: str) -> Spec:
 
 
 def with_warnings(
-    traces: list[Spec], axis: Spec, warnings: CutWarnings, levels: Integers, places: Integers
+    traces: list[Spec], axis: Spec, cuts: CutShares, levels: Integers, places: Integers
 ) -> tuple[list[Spec], Spec]:
     """Traces and layout, with a strip under the curves if any cut is tied or lopsided."""
     across = level_axis(levels)
     kinds = [
-        (warnings.lopsided, f"one cluster has ≥ {LOPSIDED:.0%}<br>of the leaves", MUTED, "solid"),
-        (warnings.tied, "the cut is tied", _PURPLE, "dot"),
+        (cuts.lopsided, f"a cluster has ≥ {LOPSIDED:.0%} of the leaves", MUTED, "solid"),
+        (cuts.tied, "the cut is tied", _PURPLE, "dot"),
     ]
     strip = [
         _share_of_trees(levels[places], shares[places], *look)
@@ -122,13 +121,12 @@ def with_warnings(
     if not strip:
         return traces, {"xaxis": across, "yaxis": axis, "height": 400}
     share_axis = titled("Trees", range=[0, 1.05], tickvals=[0, 0.5, 1], tickformat=".0%")
-    if warnings.trees == 1:
+    if cuts.trees == 1:
         share_axis |= titled("", tickvals=[0, 1], ticktext=["no", "yes"])
     return traces + strip, {
         "xaxis": across | {"anchor": "y2"},
         "yaxis": axis | {"domain": [0.22, 1]},
         "yaxis2": share_axis | {"domain": [0, 0.15], "fixedrange": True},
-        "legend2": {"x": 1.02, "y": 0, "yanchor": "bottom"},
         "height": 490,
     }
 
@@ -141,7 +139,7 @@ def _share_of_trees(levels: Integers, shares: Floats, name: str, colour: str, da
         name,
         line,
         yaxis="y2",
-        legend="legend2",
+        legendrank=1002,
         fill="tozeroy",
         fillcolor=faded(colour, 0.18),
         hovertemplate="At k = %{x:,}, in %{y:.1%} of the trees,<br>%{fullData.name}<extra></extra>",

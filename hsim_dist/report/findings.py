@@ -1,21 +1,22 @@
 """A result in plain sentences, for the page and for the terminal. Imports no Plotly."""
 
+from types import ModuleType
+
 import xarray as xr
 
+from hsim_dist.analysis.summary import summary_of, view_of
 from hsim_dist.report.comparison import sentences as comparison
-from hsim_dist.report.comparison.view import Comparison
-from hsim_dist.report.reading import finished
 from hsim_dist.report.score import sentences as score
-from hsim_dist.report.score.view import Score
 from hsim_dist.report.stability import sentences as stability
-from hsim_dist.report.stability.view import Study
+
+# Each has a TITLE, scope(view) and sentences(summary).
+TEXTS: dict[str, ModuleType] = {"comparison": comparison, "score": score, "stability": stability}
+
+
+def sentences(summary: xr.Dataset) -> list[str]:
+    """The answer first, then what to beware of. Names in them are not escaped."""
+    return list(TEXTS[summary.attrs["kind"]].sentences(summary))
 
 
 def findings(result: xr.Dataset) -> list[str]:
-    """The answer first, then what to beware of. Names in them are not escaped."""
-    result = finished(result)
-    if result.attrs["kind"] == "comparison":
-        return list(comparison.sentences(Comparison(result)))
-    if result.attrs["kind"] == "stability":
-        return list(stability.sentences(Study(result)))
-    return list(score.sentences(Score(result)))
+    return sentences(summary_of(view_of(result), brief=True))

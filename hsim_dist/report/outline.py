@@ -62,8 +62,8 @@ class Outline:
         points: list[tuple[float, float]] = []
         for node, (left, right) in enumerate(self.merges, self.tips):
             for child in (left, right):
-                stem = [(x[child], y[child])] * bool(chosen[child])
-                bar = [(x[node], y[node])] * bool(chosen[node])
+                stem = [(x[child], y[child])] if chosen[child] else []
+                bar = [(x[node], y[node])] if chosen[node] else []
                 if stem or bar:
                     points += [*stem, (x[child], y[node]), *bar, (np.nan, np.nan)]
         across, up = np.reshape(points, (-1, 2)).T

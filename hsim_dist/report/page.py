@@ -1,53 +1,102 @@
-"""A result as one HTML page that needs nothing else."""
+"""Results as one HTML page that needs nothing else."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from hsim_dist.analysis.clustering import ClusteringView
+from hsim_dist.analysis.reading import ResultLike
+from hsim_dist.analysis.summary import AnyView, summary_of, view_of
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import FilePath
 from hsim_dist.formats.writing import replacing
-from hsim_dist.report.comparison import sections as comparison_page
-from hsim_dist.report.comparison import sentences as comparison_text
-from hsim_dist.report.comparison.view import Comparison
+from hsim_dist.options import takes
+from hsim_dist.report.comparison import sections as comparison
+from hsim_dist.report.findings import TEXTS, sentences
+from hsim_dist.report.options import ReportKeywords, ReportOptions
 from hsim_dist.report.provenance import provenance
-from hsim_dist.report.reading import ResultLike, finished
-from hsim_dist.report.score import sections as score_page
-from hsim_dist.report.score import sentences as score_text
-from hsim_dist.report.score.view import Score
+from hsim_dist.report.score import sections as score
 from hsim_dist.report.section import Section
-from hsim_dist.report.stability import sections as study_page
-from hsim_dist.report.stability import sentences as study_text
-from hsim_dist.report.stability.view import Study
+from hsim_dist.report.stability import sections as stability
 from hsim_dist.report.style import Figure
 
+_SECTIONS: dict[str, Callable[[Any, xr.Dataset], Iterable[Section]]] = {
+    "comparison": comparison.sections,
+    "score": score.sections,
+    "stability": stability.sections,
+}
 
-class _Content(NamedTuple):
+
+class _Part(NamedTuple):
+    """What the page holds of one result."""
+
     title: str
     scope: str
-    findings: Iterable[str]
+    findings: list[str]
     sections: Iterable[Section]
+    provenance: dict[str, list[tuple[str, str]]]
 
 
-def write_report(result: ResultLike, path: FilePath) -> None:
-    """Write a result's findings and figures as one page that opens offline.
+@takes(ReportOptions)
+def write_report(
+    result: ResultLike | Sequence[ResultLike], path: FilePath, **options: Unpack[ReportKeywords]
+) -> None:
+    """Write the findings and figures of a result, or of several, as one page that opens offline.
 
     Parameters
     ----------
     result
-        A finished result of `compare`, `score` or `stability`: the Dataset, or its store.
+        A finished result of any job, as a Dataset or its store; or a list of such results.
     path
         The .html file. One that is there is replaced once the new page is whole.
     """
-    path = Path(path).expanduser()
+    chosen, path = ReportOptions.checked(options), Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report is written as .html.")
-    dataset = finished(result)
+    results = list(result) if isinstance(result, list | tuple) else [result]
+    if not results:
+        raise InputError("The list of results is empty.")
+    views = [view_of(one, k=chosen.k) for one in results]
+    _lay_classes(views, chosen)
+    with replacing(path) as temporary:
+        template = _environment().get_template("page.html")
+        page = template.stream(parts=[_part(view) for view in views], plotly=get_plotlyjs())
+        page.dump(str(temporary), encoding="utf-8")
+
+
+def _lay_classes(views: list[AnyView], chosen: ReportOptions) -> None:
+    if chosen.labels is None:
+        if chosen.label_column or chosen.id_column:
+            raise InputError("label_column and id_column describe the labels. Give those too.")
+        return
+    if not (with_leaves := [view for view in views if isinstance(view, ClusteringView)]):
+        raise InputError(
+            "Labels are laid beside the leaves of a stability study or a consensus, and there is "
+            "neither here. To judge trees by known classes, use score."
+        )
+    for view in with_leaves:
+        view.take_classes(chosen.labels, chosen.label_column, chosen.id_column)
+
+
+def _part(view: AnyView) -> _Part:
+    kind, summary = view.result.attrs["kind"], summary_of(view, brief=True)
+    return _Part(
+        TEXTS[kind].TITLE,
+        TEXTS[kind].scope(view),
+        sentences(summary),
+        _SECTIONS[kind](view, summary),
+        provenance(view.result),
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("hsim_dist.report", "assets"),
         autoescape=True,
@@ -55,38 +104,16 @@ def write_report(result: ResultLike, path: FilePath) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure_json"] = _figure_json
-    with replacing(path) as temporary:
-        page = environment.get_template("page.html").stream(
-            **_content(dataset)._asdict(), provenance=provenance(dataset), plotly=get_plotlyjs()
-        )
-        page.dump(str(temporary), encoding="utf-8")
+    taken: Counter[str] = Counter()
 
+    def anchor(heading: str) -> str:
+        """An id from a heading. Two results may have sections of one name."""
+        name = re.sub(r"\W+", "-", heading.lower())
+        taken[name] += 1
+        return name if taken[name] == 1 else f"{name}-{taken[name]}"
 
-def _content(result: xr.Dataset) -> _Content:
-    if result.attrs["kind"] == "comparison":
-        trees = Comparison(result)
-        return _Content(
-            "How the trees agree",
-            comparison_text.scope(trees),
-            comparison_text.sentences(trees),
-            comparison_page.sections(trees),
-        )
-    if result.attrs["kind"] == "stability":
-        study = Study(result)
-        return _Content(
-            "How stable the clusters are",
-            study_text.scope(study),
-            study_text.sentences(study),
-            study_page.sections(study),
-        )
-    score = Score(result)
-    return _Content(
-        "How the trees recover the labels",
-        score_text.scope(score),
-        score_text.sentences(score),
-        score_page.sections(score),
-    )
+    environment.filters |= {"figure_json": _figure_json, "anchor": anchor}
+    return environment
 
 
 def _figure_json(figure: Figure) -> str:

@@ -7,7 +7,7 @@ import plotly
 import xarray as xr
 
 import hsim_dist
-from hsim_dist.report.attributes import attribute_names
+from hsim_dist.analysis.attributes import attribute_names, groups_of
 from hsim_dist.report.wording import listed, printable
 
 
@@ -34,8 +34,7 @@ def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 def _attributes(result: xr.Dataset) -> Iterator[tuple[str, str]]:
     """These tell how the trees were built: method, distance, resampling and seed."""
-    dimensions = ["tree", "tree_a", *["tree_b"] * bool(result.attrs["options"].get("against"))]
-    for dimension in dimensions:
+    second = ["tree_b"] if result.attrs["options"].get("against") else []
+    for dimension in ("tree", "tree_a", *second):
         for name in attribute_names(result, dimension)[:20]:
-            distinct = dict.fromkeys(map(str, result[name].values.tolist()))
-            yield name, listed([printable(text) for text in distinct if text not in ("", "nan")], 6)
+            yield name, listed([printable(text) for text in groups_of(result[name]).labels], 6)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hsim_dist.analysis.attributes import Groups
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.report.attributes import Groups
 from hsim_dist.report.style import (
     COLOURS,
     MUTED,
@@ -53,12 +53,20 @@ def dot_plot(
             "hovertemplate": "%{y}<br>%{x:.3f}<extra></extra>",
         }
         for group, label in enumerate(labels(groups.labels))
-        if (members := groups.of_tree == group).any()
+        if (members := groups.numbers == group).any()
     ]
     return figure(
         traces,
         title,
         notes,
+        narrow={
+            "yaxis": {
+                "tickvals": rows.tolist(),
+                "ticktext": labels(names, 22),
+                "tickmode": "array",
+            },
+            "margin": {"r": 76},
+        },
         xaxis=axes[0],
         yaxis=titled(
             axes[1],
@@ -67,7 +75,7 @@ def dot_plot(
             range=[len(rows) - 0.4, -0.6],
             dtick=1,
         ),
-        shapes=[dashed_across(len(rows) / 2 - 0.5)] * split,
+        shapes=[dashed_across(len(rows) / 2 - 0.5)] if split else [],
         showlegend=bool(groups.attribute),
         legend=titled(groups.attribute, x=1.1),
         margin={"r": 90},

@@ -1,40 +1,71 @@
-"""From the arguments of a figure to the view, metric and level that it draws."""
+"""From the arguments of a function in `hs.plot` to what its figure draws."""
 
+from typing import Any, TypeVar
+
+from hsim_dist.analysis.attributes import Groups
+from hsim_dist.analysis.clustering import ClusteringView
+from hsim_dist.analysis.comparison.arrangement import TreeMap, tree_map_of
+from hsim_dist.analysis.comparison.excerpt import Excerpt, excerpt_of
+from hsim_dist.analysis.comparison.runs import FEWEST_TREES, MOST_RUNS, run_metric, runs_of
+from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.reading import ResultLike, chosen_metric, finished
+from hsim_dist.analysis.score import ScoreView
+from hsim_dist.analysis.study import StudyView
+from hsim_dist.analysis.summary import VIEWS
 from hsim_dist.errors import InputError
-from hsim_dist.options import unknown
-from hsim_dist.report.comparison.view import Comparison
-from hsim_dist.report.measures import chosen_metric
-from hsim_dist.report.reading import ResultLike, finished, place_of_level
-from hsim_dist.report.score.view import Score
-from hsim_dist.report.stability.view import Study
+
+WithLeaves = TypeVar("WithLeaves", bound=ClusteringView)
 
 
-def comparison(result: ResultLike) -> Comparison:
-    return Comparison(finished(result, "comparison"))
+def comparison(result: ResultLike, metric: str | None, k: int | None = None) -> ComparisonView:
+    return ComparisonView(finished(result, "comparison"), metric, k)
 
 
-def score(result: ResultLike) -> Score:
-    return Score(finished(result, "score"))
+def comparison_by_level(result: ResultLike, metric: str | None) -> tuple[ComparisonView, str]:
+    view = comparison(result, None)
+    return view, chosen_metric(metric, view.per_level)
 
 
-def study(result: ResultLike) -> Study:
-    return Study(finished(result, "stability"))
+def excerpt(
+    result: ResultLike, metric: str | None, k: int | None
+) -> tuple[ComparisonView, Excerpt]:
+    view = comparison(result, metric, k)
+    return view, excerpt_of(view, view.metric, view.asked)
 
 
-def metric_and_place(view: Comparison, metric: str | None, k: int | None) -> tuple[str, int | None]:
-    metric = chosen_metric(metric, view.metrics)
-    if k is not None and metric in view.whole_tree:
-        raise InputError(f"{metric} compares whole trees, so it has no level. Leave k out.")
-    return metric, None if k is None else place_of_level(view.levels, k)
+def tree_map(
+    result: ResultLike, metric: str | None, k: int | None
+) -> tuple[ComparisonView, Excerpt, TreeMap]:
+    view, part = excerpt(result, metric, k)
+    if (found := tree_map_of(view, part)) is None:
+        raise InputError("A map needs at least three trees that were compared with each other.")
+    return view, part, found
 
 
-def place_in_study(view: Study, k: int | None) -> int:
-    return view.focus if k is None else place_of_level(view.levels, k)
+def runs(result: ResultLike, metric: str | None) -> tuple[ComparisonView, Excerpt, Groups]:
+    view = comparison(result, metric)
+    if (found := runs_of(view)) is None:
+        raise InputError(
+            f"This figure needs trees that were imported from 2 to {MOST_RUNS} files, with at "
+            f"least {FEWEST_TREES} in each, and compared with each other."
+        )
+    return view, excerpt_of(view, metric or run_metric(view) or view.metric, view.focus), found
 
 
-def support(view: Study, asked: str | None) -> str | None:
-    if asked is None or asked in view.supports:
-        return asked or next(iter(view.supports), None)
-    if not view.supports:
-        raise InputError('This study has no clade support: that takes resample="features".')
-    raise InputError(unknown("support in this study called", asked, view.supports))
+def score(result: ResultLike) -> ScoreView:
+    return ScoreView(finished(result, "score"))
+
+
+def study(result: ResultLike, k: int | None = None, labels: Any = None) -> StudyView:
+    return _with_classes(StudyView(finished(result, "stability"), k), labels)
+
+
+def clustering(result: ResultLike, k: int | None = None, labels: Any = None) -> ClusteringView:
+    dataset = finished(result, *VIEWS)
+    return _with_classes(VIEWS[dataset.attrs["kind"]](dataset, k), labels)
+
+
+def _with_classes(view: WithLeaves, labels: Any) -> WithLeaves:
+    if labels is not None:
+        view.take_classes(labels)
+    return view

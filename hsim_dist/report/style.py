@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import plotly.graph_objects as go
 
+from hsim_dist.metrics.metric import Scale
 from hsim_dist.report.wording import printable
 
 Spec = dict[str, Any]
@@ -20,7 +21,7 @@ BLUE, VERMILION, ORANGE = COLOURS[0], COLOURS[1], COLOURS[4]
 CLUSTER_COLOURS = 6
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross", "hexagon")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
-INK, MUTED, GREY, GRID = "#1c2530", "#566270", "#8c8c8c", "#e9ecef"
+INK, MUTED, GREY, GRID = "#1c2530", "#414c59", "#8c8c8c", "#e9ecef"
 # ColorBrewer's YlGnBu darkens steadily, so it also survives printing in grey.
 SHADES = ("#ffffd9", "#c7e9b4", "#7fcdbb", "#41b6c4", "#1d91c0", "#225ea8", "#253494", "#081d58")
 
@@ -50,10 +51,22 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;",
 _USUAL_WIDTH, _NOTE_PIXELS = 720, 16
 
 
-def figure(traces: Sequence[Spec], title: str, notes: Iterable[str], **layout: Any) -> Figure:
-    """`title` and `notes` are plain text. Notes go under the title, so a saved copy has them."""
+def figure(
+    traces: Sequence[Spec],
+    title: str,
+    notes: Iterable[str],
+    narrow: Spec | None = None,
+    narrow_traces: Spec | None = None,
+    **layout: Any,
+) -> Figure:
+    """`title` and `notes` are plain text. Notes go under the title, so a saved copy has them.
+
+    On a narrow screen the page fits the figure and moves its legend below. It then merges `narrow`
+    into the layout, and `narrow_traces`, by type, into the traces. Heights leave out the title.
+    """
+    notes = [note for note in notes if note]
     letters = layout.get("width", _USUAL_WIDTH) * 2 // 13
-    lines = textwrap.wrap(" ".join(filter(None, notes)), letters)
+    lines = textwrap.wrap(" ".join(notes), letters)
     top = 52 + _NOTE_PIXELS * len(lines)
     # Plotly sets a subtitle of one line lower than the first of several.
     subtitle = "<br>".join([*map(plain, lines), " "]) if lines else ""
@@ -70,6 +83,10 @@ def figure(traces: Sequence[Spec], title: str, notes: Iterable[str], **layout: A
     }
     layout["margin"] = {"l": 64, "r": 24, "t": top, "b": 52} | layout.get("margin", {})
     layout["height"] = layout.get("height", 400) + top
+    layout["meta"] = layout.get("meta", {}) | {
+        "narrow": narrow or {},
+        "narrow_traces": narrow_traces or {},
+    }
     return go.Figure(list(traces), {"template": {"layout": _TEMPLATE}, "title": heading, **layout})
 
 
@@ -81,7 +98,7 @@ def labels(names: Sequence[str], most: int = 36) -> list[str]:
     """Short and safe, and still distinct, as the categories of an axis must be."""
     short = [printable(name, most) for name in names]
     times = Counter(short)
-    return [plain(name + f" [{at}]" * (times[name] > 1)) for at, name in enumerate(short)]
+    return [plain(f"{name} [{at}]" if times[name] > 1 else name) for at, name in enumerate(short)]
 
 
 def titled(text: str, **axis: Any) -> Spec:
@@ -108,6 +125,12 @@ def dashed_across(y: float) -> Spec:
     return {"type": "line", "line": line, "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
 
 
-def shades(reverse: bool = False) -> list[tuple[float, str]]:
-    stops = np.linspace(0, 1, len(SHADES)).tolist()
-    return list(zip(stops, SHADES[::-1] if reverse else SHADES, strict=True))
+def shades(reverse: bool = False, under_text: bool = False) -> list[tuple[float, str]]:
+    """`under_text` keeps to the shades on which black can be read."""
+    colours = SHADES[:5] if under_text else SHADES
+    stops = np.linspace(0, 1, len(colours)).tolist()
+    return list(zip(stops, colours[::-1] if reverse else colours, strict=True))
+
+
+def direction(measure: Scale) -> str:
+    return "Lower is closer." if measure.is_distance else ""

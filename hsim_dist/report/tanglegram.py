@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from hsim_dist.analysis.two_trees import shared_leaves
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.report.outline import Outline
 from hsim_dist.report.style import INK, Figure, Spec, cluster_colour, faded, figure, plain, titled
 from hsim_dist.report.wording import counted, printable
-from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.tree import Tree, leaf_count
 
 MOST_LEAVES, FOLDED_TIPS = 80, 40
@@ -20,7 +20,7 @@ def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
     is_whole = max(leaf_count(a), leaf_count(b)) <= MOST_LEAVES
     tips = MOST_LEAVES if is_whole else min(max(FOLDED_TIPS, k or 0), MOST_LEAVES)
     left, right = Outline(a, tips), Outline(b, tips)
-    shared = _shared_leaves(a, b, left, right)
+    shared = shared_leaves(a, b, left.tip_of_leaf, right.tip_of_leaf)
     _untangle(left, right, shared)
     # A folded branch that spans several clusters has no one colour.
     of_tip = clusters[left.first_leaves]
@@ -31,13 +31,16 @@ def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
         *_branches(right, None, "x3"),
     ]
     unshared = leaf_count(a) + leaf_count(b) - 2 * int(shared.sum())
-    notes = [
-        f"Truncated to {tips} branches a side; brackets give their sizes, and a thicker line "
-        "stands for more leaves." * (not is_whole),
-        f"Colours are the left tree's {k} clusters." * bool(k),
-        f"In one tree only, and not joined: {counted(unshared, 'leaf', 'leaves')}."
-        * bool(unshared),
-    ]
+    notes = []
+    if not is_whole:
+        notes.append(
+            f"Truncated to {tips} branches a side; brackets give their sizes, and a thicker line "
+            "stands for more leaves."
+        )
+    if k:
+        notes.append(f"Colours are the left tree's {k} clusters.")
+    if unshared:
+        notes.append(f"In one tree only, and not joined: {counted(unshared, 'leaf', 'leaves')}.")
     names = [[printable(name, 18) for name in side.tip_names()] for side in (left, right)]
     room = [0.012 + 0.0078 * max(map(len, side)) for side in names]
     tags = [
@@ -71,16 +74,6 @@ def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
         height=max(13 * rows, 200) + 60,
         width=900,
     )
-
-
-def _shared_leaves(a: Tree, b: Tree, left: Outline, right: Outline) -> Floats:
-    """How many leaves each tip on the left has in common with each on the right."""
-    tips_a, tips_b = left.tip_of_leaf, right.tip_of_leaf
-    if numbers := leaf_numbers_of_pair(a, b):
-        _, in_a, in_b = np.intersect1d(*numbers, assume_unique=True, return_indices=True)
-        tips_a, tips_b = tips_a[in_a], tips_b[in_b]
-    cells = np.bincount(tips_a * right.tips + tips_b, minlength=left.tips * right.tips)
-    return cells.reshape(left.tips, right.tips).astype(float)
 
 
 def _untangle(left: Outline, right: Outline, shared: Floats) -> None:

@@ -20,18 +20,28 @@ def number(value: float) -> str:
     return f"{min(value, 0.999):.3f}" if 0.995 <= value < 1 - 1e-6 else f"{value:z.2f}"
 
 
+def percent(share: float) -> str:
+    """0% and 100% are kept for none and all."""
+    return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
+
+
+def named(name: object, value: float) -> str:
+    return f"{printable(str(name))} ({number(value)})"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: Sequence[str], most: int = 3) -> str:
-    if len(items) > most:
-        items = [*items[:most], f"{len(items) - most:,} more"]
+def listed(items: Sequence[str], most: int = 3, among: int = 0) -> str:
+    """`among` is the count of all, where `items` are only the first."""
+    if (count := among or len(items)) > most:
+        items = [*items[:most], f"{count - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def level_span(levels: Integers) -> str:
-    return f"k = {levels[0]:,}" + f" to {levels[-1]:,}" * (len(levels) > 1)
+    return f"k = {levels[0]:,} to {levels[-1]:,}" if len(levels) > 1 else f"k = {levels[0]:,}"
 
 
 def level_list(levels: Integers) -> str:

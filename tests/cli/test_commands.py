@@ -165,7 +165,7 @@ def test_job_files_as_windows_saves_them_with_paths_relative_to_the_file(tmp_pat
     (tmp_path / "job.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     first, second = read_job_file(tmp_path / "job.toml", {}).steps
     assert first.options == {"workers": 3, "against": str(tmp_path.parent / "b")}
-    assert second.paths == {"result": str(tmp_path / "c"), "out": str(tmp_path / "r.html")}
+    assert second.paths == {"result": (str(tmp_path / "c"),), "out": str(tmp_path / "r.html")}
     overridden = read_job_file(tmp_path / "job.toml", {"scheduler": "127.0.0.1:1"}).steps[0]
     assert overridden.options.keys() == {"scheduler", "against"}
 

@@ -11,7 +11,6 @@ import hsim_dist as hs
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report import page as page_module
 from hsim_dist.report.findings import findings
-from hsim_dist.report.measures import MEASURES
 from tests.report import samples as reports
 from tests.report.samples import HOSTILE, UNUSUAL, Page, quietly
 from tests.samples import forest, linkage
@@ -33,10 +32,6 @@ def written(tmp_path, monkeypatch):
 
 def said(result):
     return " ".join(findings(result))
-
-
-def test_every_metric_has_a_name_to_be_shown_by():
-    assert set(MEASURES) == set(METRICS)
 
 
 def test_findings_do_not_import_plotly():
@@ -95,7 +90,7 @@ def test_a_score_names_the_best_tree_and_cut(dropped, judge):
     k, tree = values.idxmax()
     assert findings(result)[0].startswith(
         f"The labels are best recovered by {tree}, cut at k = {k}: "
-        f"{MEASURES[judge].label} {values.max():.2f}"
+        f"{METRICS[judge].label} {values.max():.2f}"
     )
     assert ("not corrected for chance" in said(result)) == bool(dropped)
 
@@ -129,7 +124,7 @@ def test_a_study_without_a_suggestion_says_why(written):
 
 
 @pytest.mark.parametrize(
-    ("make", "figures"), [(reports.comparison, 10), (reports.score, 4), (reports.study, 6)]
+    ("make", "figures"), [(reports.comparison, 11), (reports.score, 4), (reports.study, 6)]
 )
 def test_the_page_has_findings_then_figures_then_provenance(make, figures, written):
     page = written(make())

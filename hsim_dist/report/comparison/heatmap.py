@@ -1,35 +1,35 @@
-"""The tree-by-tree matrix, with a slider over k."""
+"""The tree-by-tree matrix, with the trees' attributes beside it and a slider over k."""
 
 import numpy as np
 
-from hsim_dist.arrays import Integers
-from hsim_dist.report.comparison.arrangement import (
-    order_by_distance,
-    order_by_profile,
-    squared_distances,
-)
-from hsim_dist.report.comparison.sample import Sample
-from hsim_dist.report.comparison.view import Comparison
+from hsim_dist.analysis.comparison.arrangement import matrix_order
+from hsim_dist.analysis.comparison.excerpt import Excerpt
+from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.reading import names_in
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.options import NameList
+from hsim_dist.report.attributes import grouping_attributes, groups_by
 from hsim_dist.report.curves import value_range
-from hsim_dist.report.measures import MEASURES
-from hsim_dist.report.reading import defined_mean
-from hsim_dist.report.style import GRID, MUTED, Figure, Spec, figure, labels, plain, shades, titled
+from hsim_dist.report.slider import with_slider
+from hsim_dist.report.strips import PALETTES, strip, strip_axis
+from hsim_dist.report.style import Figure, Spec, figure, labels, plain, shades, titled
+from hsim_dist.report.wording import listed, printable, thinning
 
 _MOST_NUMBERED, _MOST_NAMED = 14, 45
-_SLIDER_HEIGHT = 84
+_STRIP_SHARE, _LEGEND_PIXELS = 0.035, 130
 
 
-def heatmap(view: Comparison, sample: Sample) -> Figure:
-    measure = MEASURES[sample.metric]
-    rows, columns = _orders(view, sample)
-    names_a = labels([view.names[tree] for tree in sample.rows[rows]], 28)
-    names_b = labels([view.names_b[tree] for tree in sample.columns[columns]], 28)
-    values = sample.values[:, rows][:, :, columns].astype(np.float32)
-    longest, first = max(len(rows), len(columns)), _first_shown(view, sample)
-    digits = ",.0f" if sample.metric == "robinson_foulds" else ".2f"
-    digits = ".3~r" if sample.metric == "fowlkes_mallows_z" else digits
-    numbers = {"texttemplate": f"%{{z:{digits}}}", "textfont": {"size": 11}, "xgap": 1, "ygap": 1}
-    traces = [
+def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) -> Figure:
+    """`by` names the attributes that get a bar of colour: by default, those with few values."""
+    measure, (rows, columns) = METRICS[excerpt.metric], matrix_order(view, excerpt)
+    trees, values = excerpt.rows[rows], excerpt.values[:, rows][:, :, columns].astype(np.float32)
+    names_a = labels(view.names(trees), 28)
+    names_b = labels(view.names(excerpt.columns[columns], "tree_b"), 28)
+    by = grouping_attributes(view.result, "tree_a")[: len(PALETTES)] if by is None else names_in(by)
+    strips, first = _strips(view, by, trees, names_a), _first_shown(view, excerpt)
+    is_numbered = max(values.shape[1:]) <= _MOST_NUMBERED
+    layers = [
         {
             "type": "heatmap",
             "z": layer,
@@ -39,112 +39,128 @@ def heatmap(view: Comparison, sample: Sample) -> Figure:
             "coloraxis": "coloraxis",
             "hoverongaps": False,
             "hovertemplate": "%{y}<br>vs %{x}<br>%{z:.3f}<extra></extra>",
-            **(numbers if longest <= _MOST_NUMBERED else {}),
+            **(_numbers(values) if is_numbered else {}),
         }
         for at, layer in enumerate(values)
     ]
-    titles = [f"{measure.title} between whole trees"]
-    if sample.levels is not None:
-        titles = [f"{measure.title} at k = {k:,}" for k in sample.levels]
     low, high = value_range(measure, [values])
-    notes = [
-        "Darker is closer; like trees sit together.",
-        "Rows are scored against columns as the classes." * (sample.metric == "purity"),
-        "Grey is undefined." * bool(np.isnan(values).any()),
-        sample.thinned_trees,
-        sample.thinned_levels,
-    ]
-    size, below = _size(names_a, names_b, _SLIDER_HEIGHT * (len(values) > 1))
-    return figure(
-        traces,
-        titles[first],
-        notes,
-        xaxis=_tree_axis("Tree of the second ensemble" if view.against else "Tree", names_b)
-        | {"tickangle": -45},
-        yaxis=_tree_axis("Tree", names_a)
-        | {"autorange": "reversed"}
-        | ({"scaleanchor": "x"} if len(rows) == len(columns) else {}),
-        coloraxis={
+    layout = _frame(view, names_a, names_b, len(by)) | {
+        "coloraxis": {
             "cmin": low,
             "cmax": high,
-            "colorscale": shades(reverse=measure.is_distance),
+            "colorscale": shades(reverse=measure.is_distance, under_text=is_numbered),
             "colorbar": {
                 "title": {"text": plain(measure.title), "side": "right", "font": {"size": 13}},
                 "thickness": 14,
                 "outlinewidth": 0,
             },
         },
-        plot_bgcolor="#d5d8dc" if np.isnan(values).any() else "white",
-        sliders=[_slider(sample.levels, titles, first, below + 10)]
-        if sample.levels is not None and len(values) > 1
-        else [],
-        **size,
+        "plot_bgcolor": "#d5d8dc" if np.isnan(values).any() else "white",
+    }
+    titles = [f"{measure.title} between whole trees"]
+    if excerpt.levels is not None:
+        titles = [f"{measure.title} at k = {k:,}" for k in excerpt.levels]
+        layout = with_slider(layout, excerpt.levels, titles, first, len(strips))
+    return figure(
+        layers + strips,
+        titles[first],
+        _notes(view, excerpt, by),
+        _on_narrow_screens(view, trees, names_a),
+        {"heatmap": {"texttemplate": ""}} if len(columns) > 4 else {},
+        **layout,
     )
 
 
-def _size(rows: list[str], columns: list[str], slider_height: int) -> tuple[Spec, int]:
-    """The layout's measures, and the pixels between the matrix and the slider."""
+def thinned_trees(view: ComparisonView, excerpt: Excerpt) -> str:
+    if not view.against:
+        return thinning(len(excerpt.rows), view.shape[0], "trees")
+    rows = thinning(len(excerpt.rows), view.shape[0], "rows")
+    return f"{rows} {thinning(len(excerpt.columns), view.shape[1], 'columns')}".strip()
+
+
+def _notes(view: ComparisonView, excerpt: Excerpt, by: list[str]) -> list[str]:
+    notes = ["Darker is closer; like trees sit together."]
+    if by:
+        notes.append(f"Beside the rows: {listed([printable(name) for name in by], len(by))}.")
+    if not METRICS[excerpt.metric].symmetric:
+        notes.append("Rows are scored against columns as the classes.")
+    if np.isnan(excerpt.values).any():
+        notes.append("Grey is undefined.")
+    notes.append(thinned_trees(view, excerpt))
+    if excerpt.levels is not None and (view.asked is None or len(excerpt.levels) > 1):
+        notes.append(thinning(len(excerpt.levels), len(view.levels), "levels"))
+    return notes
+
+
+def _numbers(values: Floats) -> Spec:
+    largest = np.abs(np.nan_to_num(values)).max()
+    is_count = largest > 1 and not np.nan_to_num(values % 1).any()
+    digits = ",.0f" if is_count else ".3~r" if largest >= 10 else ".2f"
+    font = {"size": 11, "color": "black"}
+    return {"texttemplate": f"%{{z:{digits}}}", "textfont": font, "xgap": 1, "ygap": 1}
+
+
+def _strips(view: ComparisonView, by: list[str], trees: Integers, rows: list[str]) -> list[Spec]:
+    row_of_tree = np.full(view.shape[0], -1)
+    row_of_tree[trees] = np.arange(len(trees))
+    return [
+        bar
+        for number, name in enumerate(by)
+        for bar in strip(groups_by(view.result, "tree_a", name), row_of_tree, rows, "y", number)
+    ]
+
+
+def _first_shown(view: ComparisonView, excerpt: Excerpt) -> int:
+    if excerpt.levels is None or view.focus is None:
+        return 0
+    return int(np.abs(excerpt.levels - view.levels[view.focus]).argmin())
+
+
+def _frame(view: ComparisonView, rows: list[str], columns: list[str], strips: int) -> Spec:
+    """The axes and the sizes. Cells come out about square."""
     height, width = (
         int(np.clip(44 * len(names), 240, 440 if len(names) <= _MOST_NUMBERED else 560))
         for names in (rows, columns)
     )
     left, slanted = (
-        min(7 * max(map(len, names)), 190) * (len(names) <= _MOST_NAMED)
+        min(7 * max(map(len, names)), 190) if len(names) <= _MOST_NAMED else 0
         for names in (rows, columns)
     )
-    below = 44 + int(0.68 * slanted)
-    return {
-        "margin": {"b": below + slider_height},
-        "height": height + below + slider_height,
-        "width": max(width + left + 170, 600),
-        # The page's save button takes the slider's room away again.
-        "meta": {"slider_height": slider_height},
-    }, below
-
-
-def _orders(view: Comparison, sample: Sample) -> tuple[Integers, Integers]:
-    """One order for all levels, so that a cell stays put as the slider moves."""
-    if view.against:
-        mean = defined_mean(sample.values)
-        return order_by_profile(mean), order_by_profile(mean.T)
-    order = order_by_distance(squared_distances(sample.values, MEASURES[sample.metric]))
-    return order, order
-
-
-def _first_shown(view: Comparison, sample: Sample) -> int:
-    if sample.levels is None or (peak := view.peak(view.per_level[0])) is None:
-        return 0
-    return int(np.abs(sample.levels - view.levels[peak]).argmin())
+    below, share = 44 + int(0.68 * slanted), min(_STRIP_SHARE * strips, 0.5)
+    across = "Tree of the second ensemble" if view.against else "Tree"
+    layout: Spec = {
+        "xaxis": _tree_axis(across, columns) | {"tickangle": -45, "domain": [1.1 * share, 1]},
+        "yaxis": _tree_axis("Tree", rows) | {"range": [len(rows) - 0.5, -0.5]},
+        "margin": {"b": below},
+        "height": height + below,
+        "width": max(int(width * (1 + share)) + left + 170, 600),
+    }
+    if not strips:
+        return layout
+    return layout | {
+        "xaxis2": strip_axis(strips, (0, share)),
+        "yaxis": layout["yaxis"] | {"anchor": "x2"},
+        "legend": {"x": 1 + 95 / width, "itemclick": False, "itemdoubleclick": False},
+        "width": layout["width"] + _LEGEND_PIXELS,
+    }
 
 
 def _tree_axis(title: str, names: list[str]) -> Spec:
-    axis = {"type": "category", "constrain": "domain", "showgrid": False, "showline": False}
+    axis: Spec = {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
     axis["tickcolor"] = "white"
     if len(names) > _MOST_NAMED:
         return titled(f"{title} ({len(names)} shown)", showticklabels=False, ticks="", **axis)
     return titled(title, dtick=1, tickfont={"size": 12 if len(names) <= 25 else 10}, **axis)
 
 
-def _slider(levels: Integers, titles: list[str], first: int, pixels_down: int) -> Spec:
-    steps = [
-        {
-            "label": f"{k:,}",
-            "method": "update",
-            "args": [
-                {"visible": [other == at for other in range(len(titles))]},
-                {"title.text": plain(titles[at])},
-            ],
-        }
-        for at, k in enumerate(levels)
-    ]
+def _on_narrow_screens(view: ComparisonView, trees: Integers, rows: list[str]) -> Spec:
+    """The columns lose their names, and the rows keep short ones."""
+    are_named = len(rows) <= _MOST_NAMED
+    short = {"tickmode": "array", "tickvals": rows, "ticktext": labels(view.names(trees), 22)}
+    across = "Tree of the second ensemble" if view.against else "Tree, in the rows' order"
     return {
-        "steps": steps,
-        "active": first,
-        "currentvalue": {"prefix": "Number of clusters, k = "},
-        "pad": {"t": pixels_down},
-        "bgcolor": GRID,
-        "bordercolor": MUTED,
-        "tickcolor": MUTED,
-        "minorticklen": 0,
-        "ticklen": 4,
+        "xaxis": titled(across, showticklabels=False),
+        "yaxis": short | {"tickfont": {"size": 10}} if are_named else {},
+        "margin": {"b": 36},
+        "height": 36 + (max(13 * len(rows), 200) if are_named else 280),
     }

@@ -3,151 +3,187 @@
 from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
-from hsim_dist.report.comparison.view import RANKED_LEVELS, Comparison, outliers
-from hsim_dist.report.measures import MEASURES
-from hsim_dist.report.reading import closest_first
-from hsim_dist.report.wording import counted, level_list, level_span, listed, number
+from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.reading import closest_first
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.report.comparison.causes import choice_sentences, run_sentences
+from hsim_dist.report.cut_warnings import cut_warnings
+from hsim_dist.report.wording import (
+    counted,
+    level_list,
+    level_span,
+    listed,
+    named,
+    number,
+    percent,
+    printable,
+)
 
-_MOST_CELLS = 100 * 100
+TITLE = "How the trees agree"
+
+_MOST_OUTLIERS_NAMED = 3
 
 
-def scope(view: Comparison) -> str:
-    trees = f"{counted(view.shape[0], 'tree')} on {view.leaves:,} leaves"
-    against = f", against {counted(view.shape[1], 'other tree')}" * view.against
-    levels = f", at {counted(len(view.levels), 'level')} ({level_span(view.levels)})"
-    return trees + against + levels * bool(view.per_level)
+def scope(view: ComparisonView) -> str:
+    parts = [f"{counted(view.shape[0], 'tree')} on {view.leaves:,} leaves"]
+    if view.against:
+        parts.append(f"against {counted(view.shape[1], 'other tree')}")
+    if view.per_level:
+        parts.append(f"at {counted(len(view.levels), 'level')} ({level_span(view.levels)})")
+    if view.is_sampled:
+        parts.append(f"from a sample of {counted(view.full_count, 'pair')}")
+    return ", ".join(parts)
 
 
-def sentences(view: Comparison) -> Iterator[str]:
-    if not view.ordered_pairs:
+def sentences(summary: xr.Dataset) -> Iterator[str]:
+    if not summary.attrs["pairs"]:
         yield "There is one tree, so there is no pair to compare."
         return
-    for metric in view.per_level[:1]:
-        yield from _agreement(view, metric)
-    for metric in view.whole_tree:
-        yield _whole_trees(view, metric)
-    for metric in view.metrics[:1]:
-        yield from _typical_trees(view, metric)
-    if view.per_level:
-        yield from view.warnings.sentences(view.levels)
-        yield from _undefined(view, view.per_level[0])
+    has_levels = "k" in summary.dims
+    yield from run_sentences(summary)
+    if "detail_k" in summary:
+        yield from _agreement(summary)
+        yield from choice_sentences(summary)
+        if extremes := _extreme_pairs(summary):
+            yield f"At k = {int(summary['detail_k']):,}, {extremes}."
+        yield from _other_levels(summary)
+    if "whole_tree_metric" in summary.dims:
+        yield from (_whole_trees(summary, name) for name in summary["whole_tree_metric"].values)
+    if not has_levels:
+        yield from choice_sentences(summary)
+    yield from _typical_trees(summary)
+    if has_levels:
+        yield from cut_warnings(summary)
+        yield from _undefined(summary)
+    if summary.attrs["sampled"]:
+        yield (
+            f"These figures come from a random sample of {counted(summary.attrs['pairs'], 'pair')}"
+            ", which names no typical tree and no outlier."
+        )
 
 
-def _agreement(view: Comparison, metric: str) -> Iterator[str]:
-    measure, summary, peak = MEASURES[metric], view.summary(metric), view.peak(metric)
-    if peak is None:
-        return
-    k, coarse = view.levels[peak], view.levels[view.coarse_levels(metric)]
-    value = _value(view, metric, summary.mean[peak], summary.min[peak], summary.max[peak])
-    if len(coarse) == 1:
-        yield f"At k = {k:,}, {value}."
-    else:
-        among = f"Among the cuts at {level_list(coarse)}, the"
-        start = among if len(coarse) < len(view.levels) else "The"
-        yield f"{start} trees agree best at k = {k:,}: {value}."
-    if extremes := _extreme_pairs(view, metric, peak):
-        yield f"At k = {k:,}, {extremes}."
-    proper = (view.levels > 1) & (view.levels < view.leaves)
-    for best in closest_first(np.where(proper, summary.mean, np.nan), measure.sign)[:1]:
-        if number(summary.mean[best]) != number(summary.mean[peak]):
+def _agreement(summary: xr.Dataset) -> Iterator[str]:
+    metric, k = summary.attrs["metric"], int(summary["detail_k"])
+    coarse = summary["k"].values[summary["coarse"].values]
+    best = int(summary.get("best_k", k))
+    if best != k or len(coarse) <= 1:
+        yield f"At k = {k:,}, {_value(summary.sel(k=k), metric)}."
+    if len(coarse) > 1:
+        is_all = len(coarse) == summary.sizes["k"]
+        start = "The" if is_all else f"Among the cuts at {level_list(coarse)}, the"
+        yield f"{start} trees agree best at k = {best:,}: {_value(summary.sel(k=best), metric)}."
+
+
+def _other_levels(summary: xr.Dataset) -> Iterator[str]:
+    measure = METRICS[summary.attrs["metric"]]
+    if "best_k_of_all" in summary:
+        coarse, best = (summary.sel(k=int(summary[name])) for name in ("best_k", "best_k_of_all"))
+        if (mean := number(float(best["agreement"]))) != number(float(coarse["agreement"])):
             yield (
-                f"Over all levels, agreement is best at k = {view.levels[best]:,} "
-                f"({number(summary.mean[best])}){_why_it_means_little(view, int(best))}."
+                f"Over all levels, agreement is best at k = {int(best['k']):,} "
+                f"({mean}){_why_it_means_little(best)}."
             )
-    if not measure.corrects_for_chance and len(view.levels) > 1:
+    if not measure.corrects_for_chance and summary.sizes["k"] > 1:
         yield (
             f"The {measure.label} is not corrected for chance, so it drifts with k by itself; "
             "adjusted_rand is the fairer way to choose a level."
         )
 
 
-def _why_it_means_little(view: Comparison, place: int) -> str:
-    if view.warnings.lopsided[place] > 0.5:
+def _why_it_means_little(level: xr.Dataset) -> str:
+    if level["lopsided_share"] > 0.5:
         return ", but there most trees keep nearly all the leaves in one cluster"
     # Clusters of two or more leaves number n - k at most.
-    if view.levels[place] > 2 * view.leaves / 3:
+    if level["k"] > 2 * level.attrs["leaves"] / 3:
         return ", but there most clusters are single leaves"
     return ""
 
 
-def _value(view: Comparison, metric: str, mean: float, lowest: float, highest: float) -> str:
-    label = MEASURES[metric].label
-    if view.ordered_pairs == (1 if view.is_ordered(metric) else 2):
-        return f"the {label} is {number(mean)}"
-    spread = f" (pairs range from {number(lowest)} to {number(highest)})"
-    return f"the mean {label} is {number(mean)}" + spread * (number(lowest) != number(highest))
-
-
-def _extreme_pairs(view: Comparison, metric: str, place: int | None) -> str:
-    if metric not in view.with_matrices or view.shape[0] * view.shape[1] > _MOST_CELLS:
-        return ""
-    rows, columns = view.pairs(metric)
-    values = view.result[metric].isel(k=place, missing_dims="ignore").values[rows, columns]
-    order = closest_first(values, MEASURES[metric].sign)
-    if len(order) < 3 or values[order[0]] == values[order[-1]]:
-        return ""
-    joint = "against" if view.is_ordered(metric) else "and"
-
-    def pair(at: int) -> str:
-        equals = np.count_nonzero(values == values[at]) - 1
-        also = f", as for {counted(int(equals), 'other pair')}" if equals else ""
-        names = f"{view.names[rows[at]]} {joint} {view.names_b[columns[at]]}"
-        return f"{names} ({number(values[at])}{also})"
-
-    return f"the closest pair is {pair(order[0])}, and the farthest is {pair(order[-1])}"
-
-
-def _typical_trees(view: Comparison, metric: str) -> Iterator[str]:
-    measure, means = MEASURES[metric], view.tree_means(metric)
-    order = closest_first(means, measure.sign)
-    if len(order) < (2 if view.against else 3) or means[order[0]] == means[order[-1]]:
-        return
-    first, last = order[0], order[-1]
-    over = f", over {level_span(view.levels[:RANKED_LEVELS])}," * (
-        metric in view.per_level and len(view.levels) > 1
+def _value(one: xr.Dataset, metric: str, prefix: str = "") -> str:
+    """`one` is the summary at one level, or of one whole-tree metric."""
+    label = METRICS[metric].label
+    mean, lowest, highest = (
+        number(float(one[f"{prefix}agreement{ending}"])) for ending in ("", "_min", "_max")
     )
-    best, worst = (
-        ("tree closest to the second ensemble", "farthest")
-        if view.against
-        else ("most typical tree", "least typical")
+    if one.attrs["pairs"] == 1:
+        return f"the {label} is {mean}"
+    spread = f" (pairs range from {lowest} to {highest})" if lowest != highest else ""
+    if one.attrs["sampled"]:
+        error = float(one[f"{prefix}agreement_error"])
+        spread = f" (standard error {error:.2g}; sampled pairs range from {lowest} to {highest})"
+    return f"the mean {label} is {mean}{spread}"
+
+
+def _extreme_pairs(summary: xr.Dataset) -> str:
+    if "extreme_pair" not in summary:
+        return ""
+    joint = " against " if summary.attrs["ordered"] else " and "
+
+    def pair(extreme: str) -> str:
+        one = summary.sel(extreme=extreme)
+        ties = int(one["extreme_ties"])
+        also = f", as for {counted(ties, 'other pair')}" if ties else ""
+        names = joint.join(map(printable, one["extreme_pair"].values))
+        return f"{names} ({number(float(one['extreme_score']))}{also})"
+
+    return f"the closest pair is {pair('closest')}, and the farthest is {pair('farthest')}"
+
+
+def _typical_trees(summary: xr.Dataset) -> Iterator[str]:
+    measure, against = METRICS[summary.attrs["metric"]], summary.attrs["against"]
+    if "medoid" not in summary or summary["tree_mean"].count() < (2 if against else 3):
+        return
+    first, last = (summary[name].item() for name in ("medoid", "least_typical"))
+    highest, lowest = (float(summary[f"{name}_mean"]) for name in ("medoid", "least_typical"))
+    if highest == lowest:
+        return
+    best, worst, others = (
+        ("tree closest to the second ensemble", "farthest", "trees there")
+        if against
+        else ("most typical tree", "least typical", "others")
     )
     yield (
-        f"The {best} is {view.names[first]}: its mean {measure.label} with the "
-        f"{'trees there' if view.against else 'others'}{over} is {number(means[first])}. "
-        f"The {worst} is {view.names[last]} ({number(means[last])})."
+        f"The {best} is {printable(first)}: its mean {measure.label} with the {others}"
+        f"{_ranked_levels(summary)} is {number(highest)}. The {worst} is {named(last, lowest)}."
     )
-    if len(far := outliers(means, measure.sign)):
+    if len(far := np.flatnonzero(summary["outlier"].values)):
+        means = summary["tree_mean"].values
+        far = far[closest_first(means[far], -measure.sign)]
+        names = [named(summary["tree"].values[at], means[at]) for at in far[:_MOST_OUTLIERS_NAMED]]
         yield (
             f"{counted(len(far), 'tree is an outlier', 'trees are outliers')}, far from the median "
-            f"of {number(float(np.nanmedian(means)))}: "
-            f"{listed([f'{view.names[tree]} ({number(means[tree])})' for tree in far])}."
+            f"of {number(float(summary['median_tree_mean']))}: {listed(names, among=len(far))}."
         )
 
 
-def _whole_trees(view: Comparison, metric: str) -> str:
-    mean, _, lowest, highest, pairs = map(float, view.summary(metric))
-    if not pairs:
-        return f"The {MEASURES[metric].label} is undefined for every pair."
-    extremes = "" if view.per_level else _extreme_pairs(view, metric, None)
-    undefined = f" It is undefined for {_share(1 - pairs / view.ordered_pairs)} of the pairs."
-    return (
-        f"Over whole trees, {_value(view, metric, mean, lowest, highest)}"
-        f"{'; ' * bool(extremes)}{extremes}.{undefined * (pairs < view.ordered_pairs)}"
-    )
+def _ranked_levels(summary: xr.Dataset) -> str:
+    if "ranked" not in summary or summary.sizes["k"] == 1:
+        return ""
+    levels = summary["k"].values[summary["ranked"].values]
+    return f", {'over' if len(levels) > 1 else 'at'} {level_span(levels)},"
 
 
-def _undefined(view: Comparison, metric: str) -> Iterator[str]:
-    missing = 1 - view.summary(metric).pairs / view.ordered_pairs
-    start = f"The {MEASURES[metric].label} is undefined for"
+def _whole_trees(summary: xr.Dataset, metric: str) -> str:
+    one = summary.sel(whole_tree_metric=metric)
+    if (undefined := float(one["whole_tree_undefined_share"])) == 1:
+        return f"The {METRICS[metric].label} is undefined for every pair."
+    text = f"Over whole trees, {_value(one, metric, 'whole_tree_')}"
+    if metric == summary.attrs["metric"] and (extremes := _extreme_pairs(summary)):
+        text += f"; {extremes}"
+    if undefined:
+        text += f". It is undefined for {percent(undefined)} of the pairs"
+    return f"{text}."
+
+
+def _undefined(summary: xr.Dataset) -> Iterator[str]:
+    missing, levels = summary["undefined_share"].values, summary["k"].values
+    start = f"The {METRICS[summary.attrs['metric']].label} is undefined for"
     if (missing == 1).any():
-        yield f"{start} every pair at {level_list(view.levels[missing == 1])}."
+        yield f"{start} every pair at {level_list(levels[missing == 1])}."
     if (some := (missing > 0) & (missing < 1)).any():
         yield (
-            f"{start} up to {_share(missing[some].max())} of the pairs at "
-            f"{level_list(view.levels[some])}; the means leave those out."
+            f"{start} up to {percent(missing[some].max())} of the pairs at "
+            f"{level_list(levels[some])}; the means leave those out."
         )
-
-
-def _share(share: float) -> str:
-    return f"{np.clip(share, 0.01, 0.99):.0%}"

@@ -2,44 +2,61 @@
 
 import numpy as np
 
-from hsim_dist.arrays import Floats, Integers
-from hsim_dist.errors import InputError
+from hsim_dist.analysis.attributes import Groups
+from hsim_dist.analysis.comparison.arrangement import TreeMap
+from hsim_dist.analysis.comparison.excerpt import Excerpt
+from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.arrays import Floats
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.attributes import groups_by
-from hsim_dist.report.comparison.arrangement import classical_scaling, squared_distances
-from hsim_dist.report.comparison.sample import Sample
-from hsim_dist.report.comparison.view import Comparison, outliers
-from hsim_dist.report.measures import MEASURES
-from hsim_dist.report.reading import closest_first
-from hsim_dist.report.style import (
-    COLOURS,
-    INK,
-    MUTED,
-    SYMBOLS,
-    Figure,
-    Spec,
-    figure,
-    labels,
-    titled,
-)
-from hsim_dist.report.wording import counted, level_span
+from hsim_dist.report.comparison.heatmap import thinned_trees
+from hsim_dist.report.comparison.name_tags import name_tags
+from hsim_dist.report.style import COLOURS, INK, SYMBOLS, Figure, Spec, figure, labels, titled
+from hsim_dist.report.wording import counted, level_span, printable
 
 _MOST_NAMED = 20
-_RISES = sorted(range(-140, 141, 14), key=abs)
+# The plot's height. It is at least as wide, so this sets the scale by which names are placed.
+_SIDE, _NARROW_SIDE, _BELOW = 460, 280, 56
 
 
-def can_be_mapped(view: Comparison, sample: Sample) -> bool:
-    return not view.against and len(_placed(sample)[0]) >= 3
+def tree_map(
+    view: ComparisonView, excerpt: Excerpt, found: TreeMap, attribute: str | None = None
+) -> Figure:
+    trees, points = found.trees, found.points
+    groups, names = groups_by(view.result, "tree_a", attribute), view.names(trees)
+    typical = np.flatnonzero(np.isin(trees, view.ranking(excerpt.metric)[:1]))
+    far = np.flatnonzero(np.isin(trees, view.outliers(excerpt.metric)[:3]))
+    named = np.arange(len(trees)) if len(trees) <= _MOST_NAMED else np.union1d(typical, far)
+    traces = _dots(points, labels(names), groups._replace(numbers=groups.numbers[trees]))
+    traces += [_ring(points[at]) for at in typical]
+    span = 1.3 * max(np.ptp(points, axis=0).max(), 1e-6)
+    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    ranges = (middle[:, None] + [-span / 2, span / 2]).tolist()
+    across, up = (
+        f"Axis {at + 1} ({part:.0%} of the spread)" for at, part in enumerate(found.spread)
+    )
+
+    def sized(side: int) -> Spec:
+        pixels, short = (points - middle) * side / span, [printable(name, 30) for name in names]
+        tags = name_tags(points, pixels, named, short, side)
+        return {"annotations": tags, "height": side + _BELOW, "margin": {"b": _BELOW}}
+
+    return figure(
+        traces,
+        "Map of the trees: near means alike",
+        _notes(view, excerpt, found),
+        sized(_NARROW_SIDE),
+        xaxis=titled(across, range=ranges[0]),
+        yaxis=titled(up, range=ranges[1], scaleanchor="x"),
+        legend=titled(printable(groups.attribute, 20)),
+        showlegend=True,
+        **sized(_SIDE),
+    )
 
 
-def tree_map(view: Comparison, sample: Sample, attribute: str | None = None) -> Figure:
-    if not can_be_mapped(view, sample):
-        raise InputError("A map needs at least three trees that were compared with each other.")
-    measure, (trees, squared) = MEASURES[sample.metric], _placed(sample)
-    points, shares = classical_scaling(squared)
-    groups = groups_by(view.result, "tree_a", attribute)
-    names = labels([view.names[tree] for tree in trees])
-    are_few = len(trees) <= _MOST_NAMED
-    traces = [
+def _dots(points: Floats, names: list[str], groups: Groups) -> list[Spec]:
+    are_few = len(points) <= _MOST_NAMED
+    return [
         {
             "type": "scatter",
             "x": points[members, 0],
@@ -57,59 +74,16 @@ def tree_map(view: Comparison, sample: Sample, attribute: str | None = None) -> 
             "showlegend": bool(groups.attribute),
             "hovertemplate": "%{text}<extra></extra>",
         }
-        for group, label in enumerate(labels(groups.labels))
-        if len(members := np.flatnonzero(groups.of_tree[trees] == group))
+        for group, label in enumerate(labels(groups.labels, 20))
+        if len(members := np.flatnonzero(groups.numbers == group))
     ]
-    means = view.tree_means(sample.metric, sample.place)
-    typical = np.flatnonzero(np.isin(trees, closest_first(means, measure.sign)[:1]))
-    far = np.flatnonzero(np.isin(trees, outliers(means, measure.sign)[:3]))
-    named = np.arange(len(trees)) if are_few else np.union1d(typical, far)
-    traces += [_ring(points[typical])] * len(typical)
-    left_out = len(sample.rows) - len(trees)
-    notes = [
-        f"Classical scaling of the {measure.label}{_levels_text(sample)}.",
-        sample.thinned_trees,
-        f"Left out as undefined: {counted(left_out, 'tree')}." * bool(left_out),
-        "Undefined pairs are given the mean distance." * bool(np.isnan(squared).any()),
-    ]
-    # A pixel is as long on both axes; the plot is about 1.5 times as wide as it is high.
-    height = max(np.ptp(points[:, 1]) * 1.25, np.ptp(points[:, 0]), 1e-6)
-    middle = (points.min(axis=0) + points.max(axis=0)) / 2
-    spans = middle[:, None] + np.outer([1.5, 1], [-height / 2, height / 2])
-    across, up = (f"Axis {at + 1} ({share:.0%} of the spread)" for at, share in enumerate(shares))
-    return figure(
-        traces,
-        "Map of the trees: near means alike",
-        notes,
-        xaxis=titled(across, range=spans[0].tolist()),
-        yaxis=titled(up, range=spans[1].tolist(), scaleanchor="x"),
-        annotations=_name_tags(points, named, names, 440 / height),
-        legend=titled(groups.attribute),
-        showlegend=True,
-        height=500,
-    )
-
-
-def _placed(sample: Sample) -> tuple[Integers, Floats]:
-    squared = squared_distances(sample.values, MEASURES[sample.metric])
-    kept = np.flatnonzero(np.count_nonzero(~np.isnan(squared), axis=1) > 1)
-    return sample.rows[kept], squared[np.ix_(kept, kept)]
-
-
-def _levels_text(sample: Sample) -> str:
-    if sample.levels is None:
-        return ""
-    if len(sample.levels) == 1:
-        return f" at {level_span(sample.levels)}"
-    thinned = ", thinned to favour coarse cuts" * bool(sample.thinned_levels)
-    return f", averaged over {len(sample.levels)} levels ({level_span(sample.levels)}{thinned})"
 
 
 def _ring(point: Floats) -> Spec:
     return {
         "type": "scatter",
-        "x": point[:, 0],
-        "y": point[:, 1],
+        "x": point[:1],
+        "y": point[1:],
         "name": "most typical tree",
         "mode": "markers",
         "marker": {"symbol": "circle-open", "size": 22, "color": INK, "line": {"width": 1.5}},
@@ -117,35 +91,22 @@ def _ring(point: Floats) -> Spec:
     }
 
 
-def _name_tags(points: Floats, named: Integers, names: list[str], scale: float) -> list[Spec]:
-    """Each name goes to the nearest spot beside its point that covers no other name or point."""
-    pixels = points * scale
-    taken = [(x - 7, x + 7, y) for x, y in pixels]
-    # In a crowd, only a line tells which point a name belongs to.
-    rises = _RISES if len(named) == len(points) else _RISES[3:]
-    tags = []
-    for at in named:
-        (x, y), width = pixels[at], 6 * len(names[at])
-        inwards = 1 if x <= pixels[:, 0].mean() else -1
-        for rise, side in ((r, s) for r in rises for s in (inwards, -inwards)):
-            left, right = sorted((x + 14 * side, x + (14 + width) * side))
-            if not any(a < right and left < b and abs(y + rise - c) < 13 for a, b, c in taken):
-                break
-        taken.append((left, right, y + rise))
-        tags.append(
-            {
-                "x": points[at, 0],
-                "y": points[at, 1],
-                "text": names[at],
-                "font": {"size": 11, "color": MUTED},
-                "bgcolor": "rgba(255,255,255,0.7)",
-                "xanchor": "left" if side > 0 else "right",
-                "ax": 13 * side,
-                "ay": -rise,
-                "arrowcolor": MUTED if rise else "rgba(0,0,0,0)",
-                "arrowwidth": 0.6,
-                "arrowhead": 0,
-                "standoff": 6,
-            }
-        )
-    return tags
+def _notes(view: ComparisonView, excerpt: Excerpt, found: TreeMap) -> list[str]:
+    notes = [
+        f"Classical scaling of the {METRICS[excerpt.metric].label}{_levels_text(view, excerpt)}.",
+        thinned_trees(view, excerpt),
+    ]
+    if left_out := len(excerpt.rows) - len(found.trees):
+        notes.append(f"Left out as undefined: {counted(left_out, 'tree')}.")
+    if found.has_gaps:
+        notes.append("Undefined pairs are given the mean distance.")
+    return notes
+
+
+def _levels_text(view: ComparisonView, excerpt: Excerpt) -> str:
+    if (levels := excerpt.levels) is None:
+        return ""
+    if len(levels) == 1:
+        return f" at {level_span(levels)}"
+    thinned = ", thinned to favour coarse cuts" if len(levels) < len(view.levels) else ""
+    return f", averaged over {len(levels)} levels ({level_span(levels)}{thinned})"

@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from hsim_dist.analysis.reading import CURVE_LEVELS, spread_evenly, spread_in_log
+from hsim_dist.analysis.score import ScoreView
 from hsim_dist.arrays import Integers
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.attributes import groups_by
 from hsim_dist.report.curves import curve, star, value_axis, with_warnings
-from hsim_dist.report.measures import MEASURES
 from hsim_dist.report.ranking import both_ends, dot_plot
-from hsim_dist.report.reading import CURVE_LEVELS, spread_evenly, spread_in_log
-from hsim_dist.report.score.view import Score
 from hsim_dist.report.style import (
     COLOURS,
     DASHES,
     GREY,
     Figure,
     Spec,
+    direction,
     faded,
     figure,
     labels,
@@ -25,13 +26,13 @@ from hsim_dist.report.wording import number, thinning
 _MOST_NAMED, _NAMED_AMONG_MANY, _MOST_UNNAMED = 14, 6, 50
 
 
-def score_curves(view: Score, metric: str) -> Figure:
-    measure, best = MEASURES[metric], view.best
+def score_curves(view: ScoreView, metric: str) -> Figure:
+    measure, best = METRICS[metric], view.best
     many = len(best.order) > _MOST_NAMED
     named, rest = np.split(best.order, [_NAMED_AMONG_MANY if many else _MOST_NAMED])
     trees = np.concatenate([named, rest[spread_evenly(len(rest), _MOST_UNNAMED)]])
     places = spread_in_log(view.levels, CURVE_LEVELS // (1 + many), best.places[named])
-    levels, names = view.levels[places], labels([view.names[tree] for tree in trees])
+    levels, names = view.levels[places], labels(view.names(trees))
     values = view.result[metric].isel(k=places, tree=trees).values.T
     traces = [
         curve(
@@ -54,25 +55,25 @@ def score_curves(view: Score, metric: str) -> Figure:
         k = int(view.levels[best.places[winner]])
         traces.append(star(k, float(values[0, levels == k][0]), f"best cut, k = {k:,}"))
     axis = value_axis(measure, [values])
-    traces, layout = with_warnings(traces, axis, view.warnings, view.levels, places)
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
     classes = view.result.attrs["classes"]
     is_in_range = levels[0] <= classes <= levels[-1]
     notes = [
-        f"Listed best first, by {MEASURES[view.judge].label}.",
-        f"The upright line marks the {classes:,} classes." * bool(is_in_range),
-        "Lower is closer." * measure.is_distance,
-        thinning(len(trees), len(view.names), "trees"),
+        f"Listed best first, by {METRICS[view.metric].label}.",
+        f"The upright line marks the {classes:,} classes." if is_in_range else "",
+        direction(measure),
+        thinning(len(trees), len(best.values), "trees"),
         thinning(len(places), len(view.levels), "levels"),
     ]
-    shapes = [upright(classes)] * bool(is_in_range)
+    shapes = [upright(classes)] if is_in_range else []
     title = "How well each tree recovers the labels"
     return figure(traces, title, notes, shapes=shapes, showlegend=True, **layout)
 
 
-def _lines(view: Score, trees: Integers) -> list[Spec]:
+def _lines(view: ScoreView, trees: Integers) -> list[Spec]:
     """A colour for each group and a dash for each tree in it, where that tells all apart."""
     groups = groups_by(view.result, "tree")
-    colours = groups.of_tree[trees]
+    colours = groups.numbers[trees]
     if not groups.attribute or np.bincount(colours).max(initial=0) > len(DASHES):
         colours = np.arange(len(trees)) % (len(COLOURS) - 1)
     return [
@@ -81,17 +82,17 @@ def _lines(view: Score, trees: Integers) -> list[Spec]:
     ]
 
 
-def best_cuts(view: Score) -> Figure:
-    measure, (values, places, order) = MEASURES[view.judge], view.best
+def best_cuts(view: ScoreView) -> Figure:
+    measure, (values, places, order) = METRICS[view.metric], view.best
     shown, groups = both_ends(order), groups_by(view.result, "tree")
     return dot_plot(
-        [view.names[tree] for tree in shown],
+        view.names(shown),
         values[shown],
         [f" {number(values[tree])} at k = {view.levels[places[tree]]:,}" for tree in shown],
-        groups._replace(of_tree=groups.of_tree[shown]),
+        groups._replace(numbers=groups.numbers[shown]),
         "Each tree at its best cut",
         [
-            "Lower is closer." * measure.is_distance,
+            direction(measure),
             thinning(len(shown), len(order), "trees: the best and the worst"),
         ],
         (value_axis(measure, [values]), "Tree"),

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator
 
-from hsim_dist.report.measures import MEASURES
+import xarray as xr
+
+from hsim_dist.analysis.score import ScoreView
+from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.score.figures import best_cuts, score_curves
-from hsim_dist.report.score.view import Score
 from hsim_dist.report.section import Section
 
 
-def sections(view: Score) -> Iterator[Section]:
-    if not len(view.best.order):
+def sections(view: ScoreView, summary: xr.Dataset) -> Iterator[Section]:
+    if "best_tree" not in summary:
         return
     yield Section(
         "Scores at each level",
         "Every tree is cut into k clusters, and the cut is scored against the labels. Click a name "
         "to hide its curve, or double-click to see it alone.",
-        {MEASURES[name].title: score_curves(view, name) for name in view.metrics},
+        {METRICS[name].title: score_curves(view, name) for name in view.metrics},
     )
-    if len(view.names) > 1:
+    if view.result.sizes["tree"] > 1:
         yield Section(
             "Best cuts",
             "Each level here was chosen with the labels in hand, so these scores flatter what the "

@@ -2,66 +2,71 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+import xarray as xr
 
-from hsim_dist.report.measures import MEASURES
-from hsim_dist.report.reading import LOPSIDED, closest_first
-from hsim_dist.report.score.view import Score
-from hsim_dist.report.wording import counted, level_span, listed, number
+from hsim_dist.analysis.cut_shares import LOPSIDED
+from hsim_dist.analysis.reading import closest_first
+from hsim_dist.analysis.score import ScoreView
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.report.wording import counted, level_span, listed, named, number, printable
+
+TITLE = "How the trees recover the labels"
 
 _NEAR_CHANCE = 0.1
 
 
-def scope(view: Score) -> str:
+def scope(view: ScoreView) -> str:
     return (
-        f"{counted(len(view.names), 'tree')} against {view.result.attrs['classes']:,} known "
-        f"classes, at {counted(len(view.levels), 'level')} ({level_span(view.levels)})"
+        f"{counted(view.result.sizes['tree'], 'tree')} against {view.result.attrs['classes']:,} "
+        f"known classes, at {counted(len(view.levels), 'level')} ({level_span(view.levels)})"
     )
 
 
-def sentences(view: Score) -> Iterator[str]:
-    measure, (values, places, order) = MEASURES[view.judge], view.best
-    if not len(order):
+def sentences(summary: xr.Dataset) -> Iterator[str]:
+    measure, classes = METRICS[summary.attrs["metric"]], summary.attrs["classes"]
+    if "best_tree" not in summary:
         yield f"The {measure.label} is undefined for every tree, at every level."
         return
-    winner = order[0]
-    cut = view.result.isel(tree=winner, k=places[winner])
-    scores = [f"{MEASURES[name].label} {number(float(cut[name]))}" for name in view.metrics]
-    yield (
-        f"The labels are best recovered by {view.names[winner]}, cut at k = {int(cut['k']):,}: "
-        f"{scores[0]}{f' (there, {listed(scores[1:], 4)})' * (len(scores) > 1)}."
-    )
-    if measure.corrects_for_chance and measure.at_most_one and values[winner] < _NEAR_CHANCE:
-        yield "Even that is little better than chance, which scores 0."
-    if cut.get("tied"):
-        yield "That cut is tied: the order of the merges decides it, not their heights."
-    if "largest_cluster" in cut and (share := float(cut["largest_cluster"])) >= LOPSIDED:
-        yield f"One cluster of that cut holds {share:.0%} of the leaves."
-
-    def at_its_best(tree: int) -> str:
-        return f"{view.names[tree]} ({number(values[tree])} at k = {view.levels[places[tree]]:,})"
-
-    if len(order) > 1:
-        last = f" Last is {at_its_best(order[-1])}." * (len(order) > 3)
-        verb = "comes" if len(order) == 2 else "come"
-        yield f"Next {verb} {listed([at_its_best(tree) for tree in order[1:3]])}.{last}"
-    yield from _at_the_number_of_classes(view, int(cut["k"]))
+    yield from _best_cut(summary)
+    yield from _next_best(summary)
+    if "tree_at_classes" in summary and classes != summary["best_k"]:
+        best = named(summary["tree_at_classes"].item(), float(summary["score_at_classes"]))
+        yield f"At k = {classes:,}, the number of classes, the best is {best}."
     if not measure.corrects_for_chance:
         yield (
             f"The best cut is judged by {measure.label}, which is not corrected for chance and "
             "drifts with k by itself; add adjusted_rand for a fairer choice."
         )
-    if unlabelled := view.result.attrs["unlabelled_leaves"]:
+    if unlabelled := summary.attrs["unlabelled_leaves"]:
         yield f"Left out for want of a label: {counted(unlabelled, 'leaf', 'leaves')}."
 
 
-def _at_the_number_of_classes(view: Score, best_k: int) -> Iterator[str]:
-    classes = view.result.attrs["classes"]
-    if classes == best_k or classes not in view.levels:
-        return
-    values = view.result[view.judge].isel(k=np.searchsorted(view.levels, classes)).values
-    for tree in closest_first(values, MEASURES[view.judge].sign)[:1]:
-        yield (
-            f"At k = {classes:,}, the number of classes, the best is {view.names[tree]} "
-            f"({number(values[tree])})."
-        )
+def _best_cut(summary: xr.Dataset) -> Iterator[str]:
+    measure, values = METRICS[summary.attrs["metric"]], summary["best_score"].values
+    first, *others = (
+        f"{METRICS[name].label} {number(value)}"
+        for name, value in zip(summary["scored_by"].values, values, strict=True)
+    )
+    also = f" (there, {listed(others, 4)})" if others else ""
+    yield (
+        f"The labels are best recovered by {printable(summary['best_tree'].item())}, cut at "
+        f"k = {int(summary['best_k']):,}: {first}{also}."
+    )
+    if measure.corrects_for_chance and measure.at_most_one and values[0] < _NEAR_CHANCE:
+        yield "Even that is little better than chance, which scores 0."
+    if summary.get("best_tied"):
+        yield "That cut is tied: the order of the merges decides it, not their heights."
+    if (share := float(summary.get("best_largest_cluster", 0))) >= LOPSIDED:
+        yield f"One cluster of that cut holds {share:.0%} of the leaves."
+
+
+def _next_best(summary: xr.Dataset) -> Iterator[str]:
+    def at_its_best(tree: int) -> str:
+        one = summary.isel(tree=tree)
+        name, score = printable(str(one["tree"].item())), number(float(one["tree_score"]))
+        return f"{name} ({score} at k = {int(one['tree_k']):,})"
+
+    if len(order := closest_first(summary["tree_rank"].values, -1)) > 1:
+        last = f" Last is {at_its_best(order[-1])}." if len(order) > 3 else ""
+        verb = "comes" if len(order) == 2 else "come"
+        yield f"Next {verb} {listed([at_its_best(tree) for tree in order[1:3]])}.{last}"

@@ -2,49 +2,51 @@
 
 from collections.abc import Iterator
 
+import xarray as xr
+
+from hsim_dist.analysis.study import StudyView
+from hsim_dist.report.clustering.leaves import leaves_section
+from hsim_dist.report.clustering.members import members_section
+from hsim_dist.report.clustering.splits import splits_section
 from hsim_dist.report.section import Section
-from hsim_dist.report.stability.clusters import MOST_CLUSTERS, cluster_splits, cluster_stability
+from hsim_dist.report.stability.clusters import cluster_stability
 from hsim_dist.report.stability.dendrogram import dendrogram
-from hsim_dist.report.stability.leaves import least_stable_leaves
 from hsim_dist.report.stability.levels import pac_curve, stability_curve
-from hsim_dist.report.stability.view import Study
+from hsim_dist.report.stability.sentences import level_note
 
 
-def sections(view: Study) -> Iterator[Section]:
+def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:
     yield Section(
         "Stability at each level",
-        "Each replicate clusters a resample of the data, and its cut is scored against the "
-        "reference tree's. A level counts only where the data do clearly better than noise.",
+        "Each replicate clusters a resample of the data, and its cut is scored against that of all "
+        "the data. A level counts only where the data do clearly better than noise.",
         {"Stability": stability_curve(view)},
     )
     yield Section(
         "Which clusters are stable",
         "A cluster's Jaccard overlap with its best match in a replicate, averaged over the "
-        "replicates. Above 0.75 it holds together; at 0.5 or less it has dissolved.",
+        "replicates. Above 0.75 it comes back well; at 0.5 or less it has dissolved.",
         {"Clusters": cluster_stability(view)},
     )
-    if (view.levels <= MOST_CLUSTERS).sum() > 1:
-        yield Section(
-            "How clusters split",
-            "Follow a cluster to the right to see whether it lasts, or breaks into unstable parts.",
-            {"Splits": cluster_splits(view)},
-        )
-    supports: list[str | None] = [*view.supports]
-    yield Section(
-        "The reference tree",
-        "The tree of all the data, with a colour for each cluster."
-        + " Point at a join for its support." * bool(supports),
-        {str(name): dendrogram(view, view.focus, name) for name in supports or [None]},
-    )
-    if (view.leaves("leaf_stability", view.focus) < 1).any():
-        yield Section(
-            "The least stable leaves",
-            "A leaf that often ends up elsewhere may lie between clusters, or belong to none.",
-            {"Leaves": least_stable_leaves(view, view.focus)},
-        )
+    yield from splits_section(view)
+    if "linkage" in view.result:
+        yield _reference_tree(view)
+    yield from leaves_section(view, level_note(view))
+    yield from members_section(view)
     yield Section(
         "Ambiguous pairs",
         "A pair of leaves is ambiguous when it is together in more than 10% and at most 90% of the "
         "replicates that drew both. PAC tends to fall as k grows, even for noise.",
         {"PAC": pac_curve(view)},
+    )
+
+
+def _reference_tree(view: StudyView) -> Section:
+    caption = "The tree of all the data, with a colour for each cluster."
+    if not view.supports:
+        return Section("The reference tree", caption, {"Tree": dendrogram(view, None)})
+    return Section(
+        "The reference tree",
+        f"{caption} Point at a join for its support.",
+        {name: dendrogram(view, name) for name in view.supports},
     )

@@ -1,125 +1,119 @@
 """A stability study in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from hsim_dist.report.reading import closest_first, defined_mean
-from hsim_dist.report.stability.view import DISSOLVED, RECOVERED, SUPPORTS, Study
-from hsim_dist.report.wording import counted, level_list, level_span, listed, number, printable
+from hsim_dist.analysis.reading import closest_first
+from hsim_dist.analysis.study import DISSOLVED, RECOVERED, STRONG_SUPPORT, StudyView
+from hsim_dist.report.clustering.sentences import class_sentences
+from hsim_dist.report.cut_warnings import cut_warnings
+from hsim_dist.report.stability.outcome import outcome
+from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 
-_STRONG_SUPPORT = 0.95
+TITLE = "How stable the clusters are"
+SUPPORT_LABELS = {
+    "au": "approximately unbiased p-value (AU)",
+    "clade_frequency": "share of replicates with the clade",
+    "bp": "bootstrap probability (BP)",
+    "si": "selective inference p-value (SI)",
+}
 
 
-def scope(view: Study) -> str:
-    options, sizes = view.result.attrs["options"], view.result.sizes
-    how = ", ".join(str(options[name]) for name in ("method", "distance") if options.get(name))
-    replicates = counted(sizes["replicate"], f"{options['resample']} replicate")
-    return f"{sizes['leaf']:,} leaves ({how}), {replicates}, {level_span(view.levels)}"
+def scope(view: StudyView) -> str:
+    options, leaves = view.result.attrs["options"], view.result.sizes["leaf"]
+    how = ", ".join(printable(str(options[n])) for n in ("method", "distance") if options.get(n))
+    return f"{leaves:,} leaves ({how}), {level_span(view.levels)}. {resampling(options)}"
 
 
-def sentences(view: Study) -> Iterator[str]:
-    place = view.focus
-    k, mean = int(view.levels[place]), view.means[place]
-    evidence = f"the replicates' mean adjusted Rand index with the reference is {number(mean)}"
-    if view.noise is not None:
-        evidence += f", against {number(defined_mean(view.noise, 1)[place])} for noise"
-        evidence += f" ({number(view.needed[place])} is needed to beat it clearly)"
-    if view.is_suggested:
-        yield f"The suggested number of clusters is {k}: there, {evidence}."
-        yield from _about_the_suggestion(view, k)
-    elif view.suggested_k == 0:
-        yield (
-            f"No stable clusters were found at {level_span(view.levels)}: no level clearly beats "
-            "the noise with two or more clusters of at least "
-            f"{view.result.attrs['smallest_cluster']} leaves, all of them stable."
-        )
-        yield f"The level that does best against noise is k = {k}: there, {evidence}."
-    elif view.suggested_k is None:
-        yield (
-            "No number of clusters is suggested, as there is no noise control: data without "
-            "clusters can look stable too."
-        )
-        yield f"The most stable level is k = {k}: there, {evidence}."
-    else:
-        yield f"The suggested number of clusters, {view.suggested_k}, is not among these levels."
+def resampling(options: Mapping[str, Any]) -> str:
+    rows, columns = ("columns", "rows") if options.get("transpose") else ("rows", "columns")
+    match options["resample"]:
+        case "bootstrap":
+            how = f"a bootstrap sample of the {rows}, drawn with replacement, less the repeats"
+        case "subsample":
+            how = (
+                f"a subsample of {options['fraction']:.0%} of the {rows}, drawn without replacement"
+            )
+        case _:
+            how = (
+                f"all the {rows}, on a resample of the {columns} (features) drawn with replacement"
+            )
+    return f"Each of the {counted(options['replicates'], 'replicate')} clusters {how}."
+
+
+def level_note(view: StudyView) -> str:
+    """Why a figure shows the level that it does."""
+    k = view.levels[view.focus]
+    if k == view.suggested_k:
+        return f"k = {k} is the suggested cut."
+    if view.asked is not None:
+        return ""
+    why = "is the most stable" if view.noise is None else "is the best cut, though unproven"
+    return f"No cut is suggested; k = {k} is shown because it {why}."
+
+
+def sentences(summary: xr.Dataset) -> Iterator[str]:
+    yield from outcome(summary)
+    k = int(summary["detail_k"])
+    level = summary.sel(k=k)
     # One giant cluster and some strays always look stable, and saying so would mislead.
-    if view.is_suggested or not view.warnings.lopsided[place]:
-        yield _clusters(view, place)
-        yield from _leaves(view, place)
-        yield from _ambiguity(view, place)
-    for name in view.supports[:1]:
-        yield clade_support(view, name)
-    yield from view.warnings.sentences(view.levels)
+    if k == summary.get("suggested_k") or not level["lopsided_share"]:
+        yield _clusters(level)
+        yield _leaves(level)
+        if not np.isnan(pac := float(level["pac"])):
+            sampled = "" if summary.attrs["pac_exact"] else ", from a sample of pairs"
+            yield f"There, {percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})."
+    yield from class_sentences(summary)
+    yield from clade_support(summary)
+    yield from cut_warnings(summary)
 
 
-def clade_support(view: Study, name: str) -> str:
-    support = view.support(name)[:-1]  # the root is in every tree
-    tied = int(view.result["clade_tied"].values.sum())
-    return (
-        f"The {SUPPORTS[name]} is at least {_STRONG_SUPPORT} for "
-        f"{np.count_nonzero(support >= _STRONG_SUPPORT):,} of the {len(support) - tied:,} clades"
-        + f", leaving out {tied:,} that only a tie made" * bool(tied)
-        + "."
-    )
-
-
-def _about_the_suggestion(view: Study, k: int) -> Iterator[str]:
-    sizes, smallest = (
-        view.clusters("cluster_size", view.focus),
-        view.result.attrs["smallest_cluster"],
-    )
-    if len(tiny := sizes[sizes < smallest]):
+def clade_support(summary: xr.Dataset) -> Iterator[str]:
+    if "clade_support" in summary:
+        tied = int(summary["clade_tied"].sum())
+        # The root is in every tree.
+        clades = summary.sizes["clade"] - 1 - tied
+        left_out = f", leaving out {tied:,} that only a tie made" if tied else ""
         yield (
-            f"Of those, {k - len(tiny)} are main clusters. Clusters of under {smallest} leaves are "
-            f"set aside as outliers: {counted(int(tiny.sum()), 'leaf', 'leaves')} in all."
+            f"The {SUPPORT_LABELS[summary.attrs['support']]} is at least {STRONG_SUPPORT} for "
+            f"{int(summary['clade_is_strong'].sum()):,} of the {clades:,} clades{left_out}."
         )
-    if view.result.attrs["mostly_repeats"]:
-        yield "This may be a false alarm: most rows repeat another, and repeats are always stable."
-    if len(others := view.levels[view.result["stable"].values & (view.levels != k)]):
-        yield f"The clusters are stable at {level_list(others)} too."
-    if k == view.levels[-1]:
-        yield "The suggested level is the finest that was studied: try finer ones too."
 
 
-def _clusters(view: Study, place: int) -> str:
-    jaccard, sizes = (view.clusters(name, place) for name in ("cluster_jaccard", "cluster_size"))
+def _clusters(level: xr.Dataset) -> str:
+    jaccard, sizes = level["cluster_jaccard"].values, level["cluster_size"].values
+    k, order = len(jaccard), closest_first(jaccard, -1)
+    if level.get("suggested_k") == 0:
+        # To say that they hold together would gainsay the outcome.
+        low, high = number(jaccard[order[0]]), number(jaccard[order[-1]])
+        span = f"runs from {low} to {high}" if low != high else f"is {low}"
+        return (
+            f"At k = {k}, the Jaccard stability of the parts {span}. That is no proof of clusters: "
+            "data without any can be cut into parts that come back as often."
+        )
     stable, dissolved = int(np.sum(jaccard > RECOVERED)), int(np.sum(jaccard <= DISSOLVED))
-    weakest = [
-        f" The weakest is cluster {at} ({counted(int(sizes[at]), 'leaf', 'leaves')}, "
-        f"{number(jaccard[at])})."
-        for at in closest_first(jaccard, -1)[:1]
-    ]
     hold = f"{stable} of the clusters {'holds' if stable == 1 else 'hold'}"
-    hold = {0: "no cluster holds", len(jaccard): "every cluster holds"}.get(stable, hold)
-    dissolve = f", and {counted(dissolved, 'dissolves', 'dissolve')} ({DISSOLVED} or less)"
-    return (
-        f"At k = {len(jaccard)}, {hold} together (Jaccard above {RECOVERED})"
-        f"{dissolve * bool(dissolved)}.{''.join(weakest)}"
-    )
+    hold = {0: "no cluster holds", k: "every cluster holds"}.get(stable, hold)
+    text = f"At k = {k}, {hold} together (Jaccard above {RECOVERED})"
+    if dissolved:
+        text += f", and {counted(dissolved, 'dissolves', 'dissolve')} ({DISSOLVED} or less)"
+    for at in order[:1]:
+        leaves = counted(int(sizes[at]), "leaf", "leaves")
+        text += f". The weakest is cluster {at} ({leaves}, {number(jaccard[at])})"
+    return f"{text}."
 
 
-def _ambiguity(view: Study, place: int) -> Iterator[str]:
-    if not np.isnan(pac := float(view.result["pac"][place])):
-        sampled = "" if view.result.attrs["pac_exact"] else ", from a sample of pairs"
-        yield f"There, {pac:.0%} of the leaf pairs are ambiguous (PAC{sampled})."
-
-
-def _leaves(view: Study, place: int) -> Iterator[str]:
-    stability, k = view.leaves("leaf_stability", place), view.levels[place]
+def _leaves(level: xr.Dataset) -> str:
+    stability, k = level["leaf_stability"].values, int(level["k"])
     order = closest_first(stability, -1)
     if not len(order := order[stability[order] < 1][:3]):
-        yield f"At k = {k}, every leaf that was drawn stays in its cluster in every replicate."
-        return
-    names = view.result["leaf"].values[order].tolist()
-    least = [
-        f"{printable(str(name))} ({number(value)})"
-        for name, value in zip(names, stability[order], strict=True)
-    ]
-    loose = counted(int(np.sum(stability < 0.5)), "leaf stays in its", "leaves stay in their")
-    yield (
-        f"At k = {k}, the least stable {'leaves are' if len(order) > 1 else 'leaf is'} "
-        f"{listed(least)}"
-        + f"; {loose} cluster in under half of the replicates" * bool(stability[order[0]] < 0.5)
-        + "."
-    )
+        return f"At k = {k}, every leaf that was drawn stays in its cluster in every replicate."
+    least = listed([named(level["leaf"].values[at], stability[at]) for at in order])
+    text = f"At k = {k}, the least stable {'leaves are' if len(order) > 1 else 'leaf is'} {least}"
+    if loose := int(level["loose"].sum()):
+        stay = counted(loose, "leaf stays in its", "leaves stay in their")
+        text += f"; {stay} cluster in under half of the replicates"
+    return f"{text}."

@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.reading import chunk_length, spread_evenly, spread_in_log
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.report.comparison.view import Comparison, outliers
-from hsim_dist.report.measures import MEASURES
-from hsim_dist.report.reading import chunk_length, closest_first, spread_evenly, spread_in_log
-from hsim_dist.report.wording import thinning
 
 MOST_TREES, MOST_LEVELS = 200, 50
 
@@ -21,45 +19,49 @@ _CELLS, _DECODED_BYTES = 1_000_000, 2 * 10**9
 _FEWEST_LEVELS, _RUNS = 8, 5
 
 
-class Sample(NamedTuple):
+class Excerpt(NamedTuple):
     metric: str
     # None for a whole-tree metric, whose values have one layer.
     levels: Integers | None
     rows: Integers
     columns: Integers
     values: Floats
-    thinned_trees: str
-    thinned_levels: str
-    # Of the one level that was asked for, if any.
-    place: int | None = None
 
 
-def sample_of(view: Comparison, metric: str, place: int | None = None, shares: int = 1) -> Sample:
-    """`shares` is the number of such samples that have to fit on the page."""
+def excerpt_of(
+    view: ComparisonView, metric: str, place: int | None = None, shares: int = 1
+) -> Excerpt:
+    """At one level, or at many. `shares` is the number of excerpts that have to fit on the page."""
     if metric not in view.with_matrices:
-        raise InputError("This figure needs the matrices, which summary_only leaves out.")
+        raise InputError("This figure needs the matrices, which summary_only and pairs leave out.")
     variable = view.result[metric]
     most = min(MOST_TREES, int(np.sqrt(_CELLS / shares / _FEWEST_LEVELS)))
     rows = columns = _some_trees(variable, "tree_a", most, _notable_trees(view, most), shares)
-    thinned = thinning(len(rows), view.shape[0], "rows" if view.against else "trees")
     if view.against:
         columns = _some_trees(variable, "tree_b", most, rows[:0], shares)
-        thinned = f"{thinned} {thinning(len(columns), view.shape[1], 'columns')}".strip()
     trees = {"tree_a": rows, "tree_b": columns}
     if metric in view.whole_tree:
-        return Sample(metric, None, rows, columns, variable.isel(trees).values[None], thinned, "")
-    places = _some_levels(view, metric, trees, shares) if place is None else np.array([place])
+        return Excerpt(metric, None, rows, columns, variable.isel(trees).values[None])
+    if place is None:
+        layers = min(MOST_LEVELS, _CELLS // shares // (len(rows) * len(columns)))
+        places = _some_levels(view, metric, trees, layers, _DECODED_BYTES // shares)
+    else:
+        places = np.array([place])
     values = variable.isel({"k": places, **trees}).values
-    fewer = thinning(len(places), len(view.levels), "levels") if place is None else ""
-    return Sample(metric, view.levels[places], rows, columns, values, thinned, fewer, place)
+    return Excerpt(metric, view.levels[places], rows, columns, values)
 
 
-def _notable_trees(view: Comparison, most: int) -> Integers:
+def affordable_levels(view: ComparisonView, metric: str, most: int) -> Integers:
+    """The places of about `most` levels at which the whole matrix can be read in a few seconds."""
+    trees = {"tree_a": np.arange(view.shape[0]), "tree_b": np.arange(view.shape[1])}
+    return _some_levels(view, metric, trees, most, _DECODED_BYTES)
+
+
+def _notable_trees(view: ComparisonView, most: int) -> Integers:
     if view.shape[0] <= most:
         return np.empty(0, np.int64)
-    means, sign = view.tree_means(view.metrics[0]), MEASURES[view.metrics[0]].sign
-    order = closest_first(means, sign)
-    return np.unique(np.concatenate([order[:1], order[-1:], outliers(means, sign)[:3]]))
+    order = view.ranking(view.metric)
+    return np.unique(np.concatenate([order[:1], order[-1:], view.outliers(view.metric)[:3]]))
 
 
 def _some_trees(
@@ -78,18 +80,16 @@ def _some_trees(
 
 
 def _some_levels(
-    view: Comparison, metric: str, trees: dict[str, Integers], shares: int
+    view: ComparisonView, metric: str, trees: dict[str, Integers], most: int, decoded_bytes: int
 ) -> Integers:
-    variable, peak = view.result[metric], view.peak(metric)
-    most = min(MOST_LEVELS, _CELLS // shares // (len(trees["tree_a"]) * len(trees["tree_b"])))
-    keep = [] if peak is None else [peak]
+    variable, keep = view.result[metric], [] if view.focus is None else [view.focus]
     places = spread_in_log(view.levels, most, keep)
     depth, run_bytes = chunk_length(variable, "k") or 1, _chunk_bytes(variable)
     for dimension, chosen in trees.items():
         run_bytes *= len(np.unique(chosen // (chunk_length(variable, dimension) or 1)))
     runs = np.unique(places // depth)
-    runs = runs[spread_evenly(len(runs), max(_DECODED_BYTES // shares // run_bytes, 2))]
-    return places[np.isin(places // depth, [*runs, *(place // depth for place in keep)])]
+    runs = runs[spread_evenly(len(runs), decoded_bytes // run_bytes)]
+    return places[np.isin(places // depth, [*runs, *(place // depth for place in keep or [0])])]
 
 
 def _chunk_bytes(variable: xr.DataArray) -> int:

@@ -1,6 +1,7 @@
 """Opening a finished result, and reading no more of it than is needed."""
 
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,14 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, UnfinishedError
-from hsim_dist.report.wording import level_list, printable
+from hsim_dist.options import NameList, unknown
 from hsim_dist.store.location import StoreLike
 from hsim_dist.store.result import open_result
-from hsim_dist.trees.levels import resolve_levels
+from hsim_dist.trees.levels import format_levels, resolve_levels
 
 ResultLike = xr.Dataset | StoreLike
 
 KINDS = {"comparison": "hs.compare", "score": "hs.score", "stability": "hs.stability"}
-# A cut is lopsided when its largest cluster holds at least this share of the leaves.
-LOPSIDED = 0.9
 CURVE_LEVELS = 400
 
 _BLOCK_VALUES = 2_000_000
@@ -40,13 +39,24 @@ def finished(result: ResultLike, *kinds: str) -> xr.Dataset:
     return dataset if dataset.indexes["k"].is_monotonic_increasing else dataset.sortby("k")
 
 
-def names_along(result: xr.Dataset, dimension: str) -> list[str]:
-    return [printable(str(name)) for name in result[dimension].values.tolist()]
+def names_in(given: NameList) -> list[str]:
+    """The distinct names in a list, or in a text with commas between them."""
+    names = map(str.strip, given.split(",")) if isinstance(given, str) else given
+    return list(dict.fromkeys(names))
+
+
+def chosen_metric(asked: str | None, held: Sequence[str]) -> str:
+    if not held:
+        raise InputError("This figure needs a per-level metric, and the result has none.")
+    if asked is not None and asked not in held:
+        raise InputError(unknown("metric to show here called", asked, held))
+    return asked or held[0]
 
 
 def place_of_level(levels: Integers, k: int) -> int:
     if k not in levels.tolist():
-        raise InputError(f"The result has no k = {k!r}. It has {level_list(levels)}.")
+        held = textwrap.shorten(format_levels(levels).replace(",", ", ").replace("-", " to "), 80)
+        raise InputError(f"The result has no k = {k!r}. It has k = {held}.")
     return int(np.searchsorted(levels, k))
 
 

@@ -1,0 +1,1 @@
+"""Results to findings, as numbers. `summary.summarize` is the way in."""

@@ -1,0 +1,151 @@
+"""A result that parts the leaves into clusters at each level: a study or a consensus."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.cluster.hierarchy import leaves_list
+
+from hsim_dist.analysis.attributes import Groups
+from hsim_dist.analysis.known_classes import known_classes
+from hsim_dist.analysis.reading import closest_first
+from hsim_dist.analysis.view import Variables, View
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
+from hsim_dist.lazy import lazy
+from hsim_dist.trees.tree import Tree
+
+
+class Flows(NamedTuple):
+    """How many leaves go from each cluster of one level to each of another, where any do."""
+
+    sources: Integers
+    targets: Integers
+    leaves: Integers
+
+
+class ClusteringView(View, ABC):
+    # The variables that say how firm each cluster is, and how firmly each leaf belongs.
+    cluster_score: ClassVar[str]
+    leaf_score: ClassVar[str]
+
+    def __init__(self, result: xr.Dataset, k: int | None = None) -> None:
+        super().__init__(_in_stored_order(result), k)
+        # The leaves' known classes, where the user gave them.
+        self.classes: Groups | None = None
+
+    @property
+    @abstractmethod
+    def default_focus(self) -> int:
+        """The place of the level to show in detail, where the user names none."""
+
+    @abstractmethod
+    def summary(self, brief: bool = False) -> xr.Dataset:
+        """`brief` leaves out what no sentence states."""
+
+    @lazy
+    def focus(self) -> int:
+        return self.default_focus if self.asked is None else self.asked
+
+    @lazy
+    def tree(self) -> Tree:
+        if "linkage" not in self.result:
+            raise InputError("This figure needs a tree, and this result has only clusters.")
+        return Tree(self.result["linkage"].values, self.result["leaf"].values.tolist())
+
+    def take_classes(
+        self, labels: Any, column: str | None = None, id_column: str | None = None
+    ) -> None:
+        leaves = self.names(np.arange(self.result.sizes["leaf"]))
+        self.classes = known_classes(leaves, labels, column, id_column)
+
+    def names(self, leaves: Integers) -> list[str]:
+        return [str(name) for name in self.result["leaf"].values[leaves].tolist()]
+
+    def membership(self, place: int) -> Integers:
+        return self.leaves("membership", place).astype(np.int64)
+
+    def sizes(self, place: int) -> Integers:
+        return np.bincount(self.membership(place), minlength=self.levels[place])
+
+    def clusters(self, name: str, place: int) -> Floats:
+        """A variable's value for each cluster of one level."""
+        return self.result[name].isel(k=place, cluster=slice(self.levels[place])).values
+
+    def leaves(self, name: str, place: int) -> Floats:
+        return self.result[name].isel(k=place).values
+
+    def least_firm(self, place: int) -> Integers:
+        """The leaves that have a score, the lowest first."""
+        return closest_first(self.leaves(self.leaf_score, place), -1)
+
+    def support(self, name: str) -> Floats:
+        """NaN for a clade that a tie made: every replicate breaks the tie alike."""
+        return np.where(self.result["clade_tied"].values, np.nan, self.result[name].values)
+
+    def flows(self, before: int, after: int) -> Flows:
+        width = self.levels[after]
+        cells = self.membership(before) * width + self.membership(after)
+        found, leaves = np.unique(cells, return_counts=True)
+        return Flows(found // width, found % width, leaves)
+
+    def class_counts(self, of_leaf: Integers, groups: int) -> Integers:
+        """For each group of leaves, how many are of each known class."""
+        assert self.classes is not None
+        classes = len(self.classes.labels)
+        cells = np.bincount(of_leaf * classes + self.classes.numbers, minlength=groups * classes)
+        return cells.reshape(groups, classes)
+
+    def cluster_summary(self) -> xr.Dataset:
+        """The clusters and the leaves at the level in detail."""
+        place, k = self.focus, self.levels[self.focus]
+        variables: Variables = {
+            "k": self.levels,
+            "detail_k": k,
+            "cluster": np.arange(k),
+            "cluster_size": ("cluster", self.sizes(place)),
+            self.cluster_score: ("cluster", self.clusters(self.cluster_score, place)),
+            "leaf": self.result["leaf"].values,
+            "membership": ("leaf", self.membership(place)),
+            self.leaf_score: ("leaf", self.leaves(self.leaf_score, place)),
+        }
+        if self.classes:
+            counts = self.class_counts(self.membership(place), k)
+            variables["known_class"] = self.classes.labels
+            variables["class_count"] = ("cluster", "known_class"), counts
+        return xr.Dataset(
+            variables,
+            attrs={"kind": self.result.attrs["kind"], "k_was_asked": self.asked is not None},
+        )
+
+    def clade_members(self) -> Variables:
+        """The leaves in an order that keeps each clade together, and where each clade lies."""
+        linkage = self.tree.linkage
+        order = leaves_list(linkage)
+        starts = order.argsort().tolist()
+        for left in linkage[:, 0].astype(np.int64).tolist():
+            starts.append(starts[left])
+        first = np.array(starts[len(order) :])
+        return {
+            "leaf_order": ("position", self.result["leaf"].values[order]),
+            "clade_start": ("clade", first),
+            "clade_stop": ("clade", first + linkage[:, 3].astype(np.int64)),
+        }
+
+
+def _in_stored_order(result: xr.Dataset) -> xr.Dataset:
+    """The linkage and the memberships refer to leaves, clades and clusters by their places."""
+    inputs = result.attrs["inputs"]
+    leaves = inputs["table"]["rows"] if "table" in inputs else inputs["trees"]["leaves"]
+    counts = {"leaf_number": leaves, "clade": leaves - 1, "cluster": int(result["k"].values[-1])}
+    for numbers in [name for name in counts if name in result.coords]:
+        held, count = result[numbers].values, counts[numbers]
+        if not np.array_equal(np.sort(held, axis=None)[:count], np.arange(count)):
+            raise InputError(
+                "Some leaves, clades or clusters were selected from this result, but its findings "
+                "are of them all. Give the whole result, or select only levels."
+            )
+        if (np.diff(held) < 0).any():
+            result = result.sortby(numbers)
+    return result

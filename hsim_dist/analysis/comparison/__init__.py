@@ -1,0 +1,1 @@
+"""What a comparison says: its best level, its typical trees, and the choices that matter."""

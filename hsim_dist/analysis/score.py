@@ -1,0 +1,86 @@
+"""A score's best cuts."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from hsim_dist.analysis.reading import chosen_metric, closest_first, tree_blocks
+from hsim_dist.analysis.view import Variables, View
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.lazy import lazy
+from hsim_dist.metrics.definitions import METRICS
+
+
+class BestCuts(NamedTuple):
+    """Each tree's best value and its level's place; and the trees that have one, best first."""
+
+    values: Floats
+    places: Integers
+    order: Integers
+
+
+class ScoreView(View):
+    """`metric` is the one that judges. With `k`, every tree is cut there."""
+
+    def __init__(self, result: xr.Dataset, metric: str | None = None, k: int | None = None) -> None:
+        super().__init__(result if "tree" in result.dims else result.expand_dims("tree", -1), k)
+        self.metrics = [name for name in METRICS if name in result.data_vars]
+        self.metric = self.chosen(metric)
+
+    def chosen(self, metric: str | None) -> str:
+        return chosen_metric(metric, self.metrics)
+
+    def names(self, trees: Integers) -> list[str]:
+        return [str(name) for name in self.result["tree"].values[trees].tolist()]
+
+    @lazy
+    def best(self) -> BestCuts:
+        """Of equal cuts, the coarser wins."""
+        variable, sign = self.result[self.metric], METRICS[self.metric].sign
+        candidates = np.arange(len(self.levels)) if self.asked is None else np.array([self.asked])
+        by_block = []
+        for block in tree_blocks(variable):
+            merit = np.nan_to_num(sign * block[candidates], nan=-np.inf)
+            at = candidates[merit.argmax(axis=0)]
+            by_block.append((block[at, np.arange(len(at))], at))
+        values, places = map(np.concatenate, zip(*by_block, strict=True))
+        order = np.lexsort((places, -sign * values))[: np.count_nonzero(~np.isnan(values))]
+        return BestCuts(values, places, order)
+
+    def summary(self) -> xr.Dataset:
+        values, places, order = self.best
+        ranks = np.full(len(values), np.nan)
+        ranks[order] = np.arange(1, len(order) + 1)
+        variables = {
+            "tree": self.result["tree"].values,
+            "tree_score": ("tree", values),
+            "tree_k": ("tree", self.levels[places]),
+            "tree_rank": ("tree", ranks),
+            **self._best_cut(),
+            **self._at_the_number_of_classes(),
+        }
+        counts = {name: self.result.attrs[name] for name in ("classes", "unlabelled_leaves")}
+        return xr.Dataset(variables, attrs={"kind": "score", "metric": self.metric, **counts})
+
+    def _best_cut(self) -> Variables:
+        if not len(self.best.order):
+            return {}
+        winner = self.best.order[0]
+        cut = self.result.isel(tree=winner, k=self.best.places[winner])
+        metrics = sorted(self.metrics, key=lambda name: name != self.metric)
+        return {
+            "best_tree": str(cut["tree"].item()),
+            "best_k": int(cut["k"]),
+            "scored_by": metrics,
+            "best_score": ("scored_by", [float(cut[name]) for name in metrics]),
+            **{f"best_{n}": cut[n].item() for n in ("tied", "largest_cluster") if n in cut},
+        }
+
+    def _at_the_number_of_classes(self) -> Variables:
+        if (classes := self.result.attrs["classes"]) not in self.levels:
+            return {}
+        values = self.result[self.metric].isel(k=self.place_of(classes)).values
+        if not len(order := closest_first(values, METRICS[self.metric].sign)):
+            return {}
+        return {"tree_at_classes": self.names(order[:1])[0], "score_at_classes": values[order[0]]}

@@ -1,0 +1,1 @@
+"""Figures and listings for any result that has clusters: a study or a consensus."""
