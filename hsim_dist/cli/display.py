@@ -35,7 +35,7 @@ def short(path: str) -> str:
 
 
 def show_ensemble(catalog: "Catalog", out: str) -> None:
-    say(f"Ensemble: {short(out)} ({len(catalog.entries):,} trees on {catalog.universe:,} leaves)")
+    say(f"Ensemble: {short(out)} ({len(catalog):,} trees on {catalog.universe:,} leaves)")
 
 
 def show_result(result: "xr.Dataset", out: str) -> None:

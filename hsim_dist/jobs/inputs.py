@@ -31,12 +31,12 @@ def catalog_for(trees: Any) -> Catalog:
 
 
 def identify(catalog: Catalog) -> dict[str, Any]:
-    counts = {"trees": len(catalog.entries), "leaves": catalog.universe}
+    counts = {"trees": len(catalog), "leaves": catalog.universe}
     return {**counts, "fingerprint": catalog.fingerprint()}
 
 
-def digests(catalog: Catalog) -> list[list[str]]:
-    return [[entry.name, entry.digest] for entry in catalog.entries]
+def digests(catalog: Catalog) -> list[tuple[str, str]]:
+    return list(zip(catalog.names, catalog.digests, strict=True))
 
 
 def refuse_other_trees(
@@ -47,12 +47,12 @@ def refuse_other_trees(
     if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
         return
     difference = "their attributes or leaf names differ"
-    if len(catalog.entries) < known["trees"]:
-        difference = f"there were {known['trees']:,} and now there are {len(catalog.entries):,}"
+    if len(catalog) < known["trees"]:
+        difference = f"there were {known['trees']:,} and now there are {len(catalog):,}"
     with suppress(DamagedError):
         pairs = zip(read_record(location, TREE_DIGESTS)[role], digests(catalog), strict=False)
         for position, (old, new) in enumerate(pairs):
-            if old != new:
+            if tuple(old) != new:
                 change = "has changed" if old[0] == new[0] else f"is now {new[0]!r}"
                 difference = f"tree {position}, {old[0]!r}, {change}"
                 break
@@ -85,15 +85,12 @@ def tree_coordinates(
     catalog: Catalog, dimension: str, taken: Collection[str], suffix: str = ""
 ) -> dict[str, Variable]:
     """The trees' names, and a coordinate for each attribute under a name that is free."""
-    entries = catalog.entries
-    found: dict[str, Variable] = {
-        dimension: ((dimension,), np.array([e.name for e in entries], object))
-    }
-    for key in dict.fromkeys(key for entry in entries for key in entry.attrs):
+    found: dict[str, Variable] = {dimension: ((dimension,), np.array(catalog.names, object))}
+    for key, values in catalog.attrs.items():
         name = re.sub(r"\W", "_", key, flags=re.ASCII)[:100] + suffix
         while not name[:1].isalpha() or name.lower() in map(str.lower, [*taken, *found]):
             name = f"attr_{name}"
-        found[name] = (dimension,), _column([entry.attrs.get(key) for entry in entries])
+        found[name] = (dimension,), _column(values)
     return found
 
 

@@ -18,7 +18,7 @@ from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
 from hsim_dist.store.records import WORK, receipts_in
 from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_unfinished, spare_manifest
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.tree import Tree, as_tree, checked_attributes, describe
+from hsim_dist.trees.tree import Tree, added_merges, as_tree, checked_attributes, describe
 
 CHUNK_ROWS = 2**17
 
@@ -104,21 +104,26 @@ def _write(
     may_add: bool,
     repeatable: bool,
 ) -> None:
-    location, part = workspace.location, Part(uuid.uuid4().hex[:12], CHUNK_ROWS)
+    location, name = workspace.location, uuid.uuid4().hex[:12]
+    part = Part(name, CHUNK_ROWS, records_polytomies=True, is_packed=bool(manifest.parts))
     leaves, writer = catalog.leaf_index(), RowWriter(workspace, part)
-    stored = {entry.name: entry for entry in catalog.entries}
+    stored = catalog.positions
     entries: list[Entry] = []
     repeated, one_order = 0, catalog.has_one_leaf_order
     for tree in _named(trees, len(stored)):
         name, attrs = str(tree.name), checked_attributes(tree.attrs, describe(tree))
         known_leaves = len(leaves)
-        columns = columns_of(tree.linkage, leaves.add_tree(tree))
+        columns = columns_of(tree.linkage, leaves.add_tree(tree), added_merges(tree))
         digest, twin = digest_of(columns), stored.get(name)
-        if repeatable and twin and (twin.digest, twin.attrs) == (digest, attrs):
+        if (
+            repeatable
+            and twin is not None
+            and (catalog.digests[twin], catalog.attrs_of(twin)) == (digest, attrs)
+        ):
             repeated += 1
         elif not may_add:
             raise InputError(f"{location} holds other trees: {name!r} is new to it. {_HOW_TO_ADD}")
-        elif twin:
+        elif twin is not None:
             raise InputError(
                 f"{location} already has a tree named {name!r}. Give the new one another name."
             )

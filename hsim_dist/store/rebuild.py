@@ -28,7 +28,12 @@ def _lists_all(manifest: EnsembleManifest, names: list[str]) -> bool:
 def _from_parts(location: Location, names: list[str], spare: Manifest | None) -> EnsembleManifest:
     """Parts are put in the order in which they were written."""
     parts = [stored_part(location, name) for name in names]
-    parts.sort(key=lambda part: (location.modified(part.index.key([0])), part.name))
+    parts.sort(
+        key=lambda part: (
+            location.modified(part.arrays[-1].key([0, 0] if part.is_packed else [0])),
+            part.name,
+        )
+    )
     parts = _in_order_of_leaves(location, parts)
     trees, leaves, one_leaf_order = set[str](), 0, True
     for part in parts:

@@ -169,6 +169,10 @@ def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
             if _grid(_metadata_of(inspection.location, array.name)) != (array.shape, array.chunks):
                 inspection.faults[f"{array.name}/{METADATA}"] = _CHANGED
             yield from chunk_keys(array.name, array.shape, array.chunks)
+        for part in (part for part in manifest.parts if part.is_packed):
+            key = f"{part.path}/{METADATA}"
+            if not part.has_sound_metadata(inspection.location.get(key) or b""):
+                inspection.faults[key] = _CHANGED
     elif manifest.complete:
         consolidated = json.loads(inspection.root or b"{}").get("consolidated_metadata") or {}
         for name in manifest.arrays:

@@ -7,7 +7,17 @@ import numpy as np
 from hsim_dist.arrays import Indices
 from hsim_dist.errors import InputError
 from hsim_dist.limits import MAX_LEAVES
-from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, describe, is_marked, leaf_count
+from hsim_dist.trees.tree import (
+    POSITIONAL_LEAVES,
+    PickedLeaves,
+    Tree,
+    describe,
+    is_marked,
+    leaf_count,
+    picked_leaves,
+)
+
+_UNSEEN = np.uint32(2**32 - 1)
 
 
 class LeafIndex:
@@ -21,6 +31,8 @@ class LeafIndex:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._positions = positions
         self._last: tuple[tuple[str, ...], Indices] | None = None
+        self._table: object = None
+        self._numbers_in_table: Indices = np.zeros(0, np.uint32)
 
     def __len__(self) -> int:
         return len(self._numbers) or self._positions
@@ -32,6 +44,9 @@ class LeafIndex:
 
     def add_tree(self, tree: Tree) -> Indices:
         """The number of each of the tree's leaves."""
+        picked = picked_leaves(tree)
+        if picked is not None and not is_marked(tree.attrs, POSITIONAL_LEAVES):
+            return self._add_picked(picked, tree)
         who = describe(tree)
         if tree.leaves is None:
             return self._add_positions(leaf_count(tree), who)
@@ -49,6 +64,16 @@ class LeafIndex:
         if other._numbers:
             return self._add_names(other._numbers, who)
         return self._add_positions(len(other), who)
+
+    def _add_picked(self, picked: PickedLeaves, tree: Tree) -> Indices:
+        """Trees that share a table of names need each name looked up only once."""
+        if self._table is not picked.names:
+            self._table, self._numbers_in_table = picked.names, np.full(len(picked.names), _UNSEEN)
+        numbers: Indices = self._numbers_in_table.take(picked.places)
+        if np.count_nonzero(numbers == _UNSEEN):
+            numbers = self._add_names(picked.names[picked.places].tolist(), describe(tree))
+            self._numbers_in_table[picked.places] = numbers
+        return numbers
 
     def _add_positions(self, count: int, who: str) -> Indices:
         self._refuse_mixing(False, who)

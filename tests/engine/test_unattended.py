@@ -270,7 +270,7 @@ def test_old_values_survive_a_kill_in_either_step_of_an_append(job, processes, u
     assert processes.start(sys.executable, "-c", killed_append).wait() == -9
     assert_same_trees(hs.open_ensemble(job.trees), TREES[:15])
     hs.write_ensemble(job.trees, TREES[15:], append=True)
-    assert len(list(job.trees.glob("parts/*/merges"))) == 2
+    assert len(list(job.trees.glob("parts/*/"))) == 2
     driver = processes.hsim(*job.command)
     job.wait_for_tiles()
     driver.kill()

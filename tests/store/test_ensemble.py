@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import hsim_dist as hs
 from hsim_dist.store import ensemble_writer
+from hsim_dist.store.ensemble import open_catalog
+from hsim_dist.trees.tree import added_merges, tree_with_polytomies
 from tests import samples
 from tests.running import contents
 
@@ -15,6 +17,7 @@ from tests.running import contents
 def assert_same_trees(found, expected):
     for a, b in zip(found, expected, strict=True):
         assert_array_equal(a.linkage, b.linkage)
+        assert_array_equal(added_merges(a), added_merges(b))
         assert (a.leaves, a.name, a.attrs) == (b.leaves, b.name, b.attrs)
 
 
@@ -26,6 +29,9 @@ def stored_trees(folder):
 def test_trees_come_back_as_they_went_in(tmp_path, monkeypatch, chunk_rows):
     monkeypatch.setattr(ensemble_writer, "CHUNK_ROWS", chunk_rows)
     trees = samples.forest(5, 30, share=0.8)
+    for at in (1, 4):
+        added = np.arange(len(trees[at].linkage))[::-1] % 3 == 1
+        trees[at] = tree_with_polytomies(trees[at], added)
     attrs = {"n": 3, "x": 0.1, "flag": True, "text": "é"}
     trees.append(hs.Tree([[0, 1, np.inf, 2]], ["new leaf", "leaf3"], "=odd/name", attrs))
     hs.write_ensemble(tmp_path, iter(trees[:3]))
@@ -110,3 +116,48 @@ def test_a_url_with_credentials_is_refused_without_repeating_them():
     with pytest.raises(hs.HsimError, match="may not hold credentials") as refusal:
         hs.open_ensemble("memory://key:secret@bucket/trees")
     assert "secret" not in str(refusal.value)
+
+
+def test_any_choice_of_trees_is_read_as_one_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(ensemble_writer, "CHUNK_ROWS", 50)
+    trees = samples.forest(9, 30, share=0.8)
+    hs.write_ensemble(tmp_path, trees[:4])
+    catalog = open_catalog(hs.write_ensemble(tmp_path, trees[4:], append=True))
+    positions = [7, 2, 3, 4, 5, 2, 0, 8]
+    block = pickle.loads(pickle.dumps(catalog.pick(positions))).block()
+    for at, position in enumerate(positions):
+        assert_array_equal(block.linkage(at), trees[position].linkage)
+        names = tuple(catalog.leaf_names[number] for number in block.leaves_of(at))
+        assert names == trees[position].leaves
+
+
+def test_an_append_adds_two_files_that_plain_zarr_reads(tmp_path):
+    trees = samples.forest(3, 10)
+    hs.write_ensemble(tmp_path, trees[:1])
+    before = len(contents(tmp_path))
+    hs.write_ensemble(tmp_path, trees[1:], append=True)
+    assert len(contents(tmp_path)) == before + 2
+    root = zarr.open_group(tmp_path, mode="r")
+    part = root["parts"][root.attrs["parts"][1]["name"]]
+    _, _, start, size, _ = part.attrs["trees"][1]
+    words = part[start : start + size - 1]
+    assert_array_equal(words[:, :2], trees[2].linkage[:, :2])
+    assert_array_equal(words[:, 2:4].copy().view("f8")[:, 0], trees[2].linkage[:, 2])
+
+
+def test_an_appended_part_is_checked_and_outlives_the_root(tmp_path):
+    trees = samples.forest(4, 10, share=0.7)
+    for tree in trees:
+        hs.write_ensemble(tmp_path, [tree], append=True)
+    for root in ("zarr.json", "_hsim/root"):
+        (tmp_path / root).unlink()
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(tmp_path, repair=True)
+    assert_same_trees(sorted(hs.open_ensemble(tmp_path), key=lambda tree: tree.name), trees)
+    index = next(
+        file for file in tmp_path.glob("parts/*/zarr.json") if b'"t2"' in file.read_bytes()
+    )
+    index.write_bytes(index.read_bytes().replace(b'"t2"', b'"t7"'))
+    for attempt in (hs.open_ensemble, hs.verify):
+        with pytest.raises(hs.HsimError, match="is missing or changed"):
+            attempt(tmp_path)

@@ -186,11 +186,7 @@ def _lots(
     if stop == first:
         return lots
     if earlier:
-        taken = (
-            {entry.name for entry in Catalog(location, earlier).entries}
-            if earlier.complete
-            else set()
-        )
+        taken = set(Catalog(location, earlier).names) if earlier.complete else set()
         if clash := taken.intersection(design.describe(tree)[0] for tree in range(first, stop)):
             raise InputError(f"{location} already has an imported tree named {min(clash)!r}.")
     seconds = np.mean([recipe.seconds(table.rows, table.columns) for recipe in design.recipes])

@@ -37,7 +37,7 @@ from hsim_dist.store.metadata import Variable
 from hsim_dist.store.output import refuse_other_options
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.tree import NO_HEIGHTS, is_marked
+from hsim_dist.trees.tree import NO_HEIGHTS
 
 _ROLES = ("trees", "against")
 
@@ -78,10 +78,11 @@ def _plan(
     location: Location,
     earlier: ResultManifest | None,
 ) -> ResultPlan:
-    entries = [entry for catalog in catalogs for entry in catalog.entries]
-    sizes = [entry.size for entry in entries]
+    sizes = [size for catalog in catalogs for size in catalog.sizes.tolist()]
     metrics = fixed_metrics(checked_metrics(chosen.metrics, max(sizes)), earlier)
-    refuse_missing_heights(metrics, [e.name for e in entries if is_marked(e.attrs, NO_HEIGHTS)])
+    refuse_missing_heights(
+        metrics, [c.names[at] for c in catalogs for at in c.marked(NO_HEIGHTS).nonzero()[0]]
+    )
     levels, levels_text = fixed_levels(chosen.levels, min(sizes), earlier)
     options = {
         "metrics": metrics,
@@ -106,7 +107,7 @@ def _plan(
         chosen.summary_only,
         against=len(catalogs) == 2,
         leaf_sets_differ=min(sizes) < universe,
-        trees=(len(catalogs[0].entries), len(catalogs[-1].entries)),
+        trees=(len(catalogs[0]), len(catalogs[-1])),
         leaves=max(sizes),
         level_count=len(levels),
         deepest_level=int(levels[-1]),
@@ -145,7 +146,7 @@ def _stages(layout: Layout, catalogs: Sequence[Catalog]) -> list[Stage]:
         for band in range(layout.bands(side)):
             trees = catalogs[side].select(band * layout.side, (band + 1) * layout.side)
             run = partial(prepare_band, layout, side, band, trees)
-            yield Task(layout.band_task(side, band), len(trees.places), run)
+            yield Task(layout.band_task(side, band), len(trees), run)
 
     def gather_tasks(_: set[str]) -> Iterator[Task]:
         for band in range(layout.bands(0)):
@@ -204,7 +205,7 @@ def _gather(layout: Layout, catalogs: Sequence[Catalog], workspace: Workspace) -
             for band in range(layout.bands(side))
             for quirk in workspace.result_of(layout.band_task(side, band))["quirks"]
         ]
-        names = [entry.name for catalog in catalogs for entry in catalog.entries]
+        names = [name for catalog in catalogs for name in catalog.names]
         ordered_pairs = layout.trees[0] * (layout.trees[1] - (not layout.against))
         for name in filter(lambda name: METRICS[name].whole_tree, layout.metrics):
             defined = variables[f"{name}_summary"][1][STATISTICS.index("count")]

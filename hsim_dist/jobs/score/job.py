@@ -146,7 +146,7 @@ def _plan(
     location: Location,
     earlier: ResultManifest | None,
 ) -> ResultPlan:
-    sizes = [entry.size for entry in catalog.entries]
+    sizes = catalog.sizes.tolist()
     trees, leaves = len(sizes), max(sizes)
     metrics = fixed_metrics(checked_metrics(chosen.metrics, leaves, per_level=True), earlier)
     levels, levels_text = fixed_levels(chosen.levels, min(sizes), earlier)
@@ -172,7 +172,7 @@ def _plan(
         for number, first in enumerate(range(0, trees, band)):
             some = catalog.select(first, first + band)
             run = partial(_score_band, curves, facts, number, some)
-            yield Task(f"score-{number}-{len(some.places)}", len(some.places), run)
+            yield Task(f"score-{number}-{len(some)}", len(some), run)
 
     value_bytes = (len(metrics) + 1) * len(levels) * np.dtype(chosen.dtype).itemsize
     memory = PROCESS_BYTES + band * (_BYTES_PER_LEAF * leaves + 3 * value_bytes)
