@@ -10,8 +10,31 @@ import numpy as np
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.kernels.compiling import kernel
 
-SQUARES, CITYBLOCK, CANBERRA, CHEBYSHEV, BRAYCURTIS = range(5)
-HAMMING, JACCARD, COSINE, CORRELATION = range(5, 9)
+CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, COSINE, CORRELATION = range(7)
+
+
+@kernel
+def scaled_sums(by_column: Floats, squared: bool, distances: Floats) -> None:
+    """The sum of absolute or squared differences, scaled up to all columns as in R's dist.
+
+    `by_column` is the table transposed, so that one row is held against many at once.
+    """
+    columns, rows = by_column.shape
+    totals, counts = np.empty(rows), np.empty(rows)
+    pair = 0
+    for first in range(rows - 1):
+        later = rows - 1 - first
+        totals[:], counts[:] = 0, 0
+        for column in range(columns):
+            x, others = by_column[column, first], by_column[column, first + 1 :]
+            for at in range(later):
+                difference = abs(x - others[at])
+                term = difference * difference if squared else difference
+                totals[at] += term if term >= 0 else 0.0  # NaN fails the test
+                counts[at] += 1.0 if term >= 0 else 0.0
+        for at in range(later):
+            distances[pair + at] = totals[at] / (counts[at] / columns)
+        pair += later
 
 
 @kernel
@@ -38,15 +61,9 @@ def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
 
 @kernel
 def _distance(formula: int, a: Floats, b: Floats, shared: int) -> float:
-    """Of the first `shared` values. A sum over columns is scaled up to all of them, as in R."""
+    """Of the first `shared` values. Canberra's sum is scaled up to all columns, as in R."""
     total, weight = 0.0, shared / len(a)
-    if formula == SQUARES:
-        for at in range(shared):
-            total += (a[at] - b[at]) * (a[at] - b[at])
-    elif formula == CITYBLOCK:
-        for at in range(shared):
-            total += abs(a[at] - b[at])
-    elif formula == CANBERRA:
+    if formula == CANBERRA:
         for at in range(shared):
             if a[at] != b[at]:
                 total += abs(a[at] - b[at]) / (abs(a[at]) + abs(b[at]))
@@ -145,12 +162,15 @@ def gower(by_column: Floats, ranges: Floats, is_logical: Flags, distances: Float
         totals[:], counts[:] = 0, 0
         for column in range(columns):
             x, others = by_column[column, first], by_column[column, first + 1 :]
-            span, always_counts = ranges[column], x > 0 or not is_logical[column]
+            if np.isnan(x):
+                continue
+            span = ranges[column]
+            floor = 0.0 if is_logical[column] and x <= 0 else -np.inf
             for at in range(later):
                 difference = abs(x - others[at]) / span
-                is_counted = (difference >= 0) & (always_counts | (others[at] > 0))  # NaN fails
-                totals[at] += min(difference, 1.0) if is_counted else 0.0
-                counts[at] += is_counted
+                is_counted = others[at] > floor  # NaN fails the test
+                totals[at] += (difference if difference < 1 else 1.0) if is_counted else 0.0
+                counts[at] += 1.0 if is_counted else 0.0
         for at in range(later):
             distances[pair + at] = totals[at] / counts[at]
         pair += later

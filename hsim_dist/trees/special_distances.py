@@ -11,9 +11,6 @@ from hsim_dist.trees.table import Table, pair_at
 SPECIAL_DISTANCES = ("spearman", "gower")
 
 _FORMULAS = {
-    "euclidean": gaps.SQUARES,
-    "sqeuclidean": gaps.SQUARES,
-    "cityblock": gaps.CITYBLOCK,
     "canberra": gaps.CANBERRA,
     "chebyshev": gaps.CHEBYSHEV,
     "braycurtis": gaps.BRAYCURTIS,
@@ -51,6 +48,8 @@ def special_distances(
         gaps.spearman_on_shared_columns(values, np.argsort(values, axis=1), distances)
     elif distance == "spearman":
         _spearman(values, distances)
+    elif distance in ("euclidean", "sqeuclidean", "cityblock"):
+        gaps.scaled_sums(np.ascontiguousarray(values.T), distance != "cityblock", distances)
     else:
         gaps.distances_on_shared_columns(values, _FORMULAS[distance], distances)
     if distance == "euclidean":

@@ -114,10 +114,9 @@ def test_random_distances_in_each_form(write, n, name):
         assert squareform(table.values).tolist() == square.loc[order, order].to_numpy().tolist()
 
 
-@pytest.mark.filterwarnings("ignore::hsim_dist.HsimWarning")
 def test_a_list_of_pairs_that_is_taken_for_data(write):
     with pytest.raises(InputError, match=r"'a' is also in row 1.*--precomputed"):
-        read(write("d.txt", PAIRS))
+        read(write("d.txt", PAIRS), header=False)
 
 
 def test_a_list_of_pairs_with_further_columns(write):
