@@ -115,7 +115,10 @@ def test_random_distances_in_each_form(write, n, name):
 
 
 def test_a_list_of_pairs_that_is_taken_for_data(write):
-    with pytest.raises(InputError, match=r"'a' is also in row 1.*--precomputed"):
+    with (
+        pytest.raises(InputError, match=r"'a' is also in row 1.*--precomputed"),
+        pytest.warns(UserWarning, match="text column"),
+    ):
         read(write("d.txt", PAIRS), header=False)
 
 
