@@ -60,16 +60,11 @@ def _fill_panel(panel: Floats, values: Floats, top: int, column: int) -> None:
 
 
 @kernel
-def cosines_to_distances(values: Floats, products: Floats) -> None:
-    """Turn the condensed products of the rows into 1 - cosine, in place."""
-    lengths = np.zeros(len(values))
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            lengths[row] += values[row, column] * values[row, column]
-        lengths[row] = np.sqrt(lengths[row]) if lengths[row] < np.inf else np.nan
+def products_to_cosine_distances(lengths: Floats, products: Floats) -> None:
+    """Turn the condensed products of rows of these lengths into 1 - cosine, in place."""
     pair = 0
-    for row in range(len(values)):
-        for other in range(row + 1, len(values)):
+    for row in range(len(lengths)):
+        for other in range(row + 1, len(lengths)):
             cosine = products[pair] / (lengths[row] * lengths[other])
             products[pair] = 1 - (np.sign(cosine) if 1 < abs(cosine) < np.inf else cosine)
             pair += 1
@@ -77,11 +72,11 @@ def cosines_to_distances(values: Floats, products: Floats) -> None:
 
 @kernel
 def distances_among(distances: Floats, n: int, rows: Integers) -> Floats:
-    """From the condensed distances of n rows, those of some, which ascend."""
+    """From the condensed distances of n rows, those of some, in any order."""
     among, pair = np.empty(len(rows) * (len(rows) - 1) // 2), 0
     for place, row in enumerate(rows):
-        start = row * (2 * n - row - 3) // 2 - 1
         for other in rows[place + 1 :]:
-            among[pair] = distances[start + other]
+            low, high = min(row, other), max(row, other)
+            among[pair] = distances[(low * (2 * n - low - 3) >> 1) - 1 + high]
             pair += 1
     return among

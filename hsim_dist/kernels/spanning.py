@@ -75,7 +75,7 @@ def genie_order(edges: Integers, sizes: Integers, threshold: float) -> Integers:
     # How many clusters have each size, the sizes that occur, and the sum of their differences.
     counts, occurring, spread = np.zeros(total + 1, np.int64), [total][:0], 0
     for size in sizes:
-        spread += _count_size(counts, occurring, size, 1)
+        spread += _count_size(counts, occurring, size, np.int64(1))
     shortest = candidate = smallest = 0
     for step in range(m - 1):
         while used[shortest]:
@@ -101,7 +101,7 @@ def genie_order(edges: Integers, sizes: Integers, threshold: float) -> Integers:
 
 
 @kernel
-def _count_size(counts: Integers, occurring: list[int], size: int, change: int) -> int:
+def _count_size(counts: Integers, occurring: list[int], size: int, change: np.int64) -> int:
     """Add or remove a cluster, and give the change in the sum of the differences of sizes."""
     if counts[size] == 0:
         occurring.append(size)
@@ -111,4 +111,4 @@ def _count_size(counts: Integers, occurring: list[int], size: int, change: int) 
     differences = 0
     for other in occurring:
         differences += counts[other] * abs(other - size)
-    return change * differences
+    return int(change * differences)

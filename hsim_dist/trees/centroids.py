@@ -7,8 +7,10 @@ that are left are measured in a fixed order in float64, so the answer is the sam
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.nearest import improve_nearest
 
 # The bounds of one block, a megabyte, stay in the cache.
@@ -30,12 +32,11 @@ class Centroids:
     """A centroid is one of the cluster's own rows plus an offset, so that two close clusters lose
     no digits however far they lie from the origin."""
 
-    def __init__(self, rows: Floats, sizes: Floats) -> None:
+    def __init__(self, rows: Floats, sizes: Integers) -> None:
         self.sizes = sizes.astype(np.float64)
-        self._anchors, self._offsets = rows.view(), np.zeros(rows.shape)
-        self._anchors.flags.writeable = False
+        self._anchors, self._offsets = read_only(rows), np.zeros(rows.shape)
         self._middle = np.median(rows[:: -(-len(rows) // _SAMPLE_FOR_MIDDLE)], axis=0)
-        extent = max((rows.max(axis=0) - self._middle).max(), (self._middle - rows.min(axis=0)).max())
+        extent = np.abs([rows.min(axis=0), rows.max(axis=0)] - self._middle).max()
         if extent > 1e140:
             raise FloatingPointError("squared distances would overflow")
         self._unit = max(float(extent), 1e-140)
@@ -80,7 +81,7 @@ class Centroids:
             self._partners, self._sketches = self._partners[live > 0], self._sketches[live > 0]
             self._place[self._partners] = np.arange(len(self._partners))
 
-    def _sketch(self, clusters: Integers) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+    def _sketch(self, clusters: Integers) -> NDArray[np.float32]:
         """(y, |y|², 1) in float32, with |y|² lowered by all that rounding could add to a bound."""
         centred = (self._anchors[clusters] - self._middle + self._offsets[clusters]) / self._unit
         margin = 4 * (centred.shape[1] + 8) * float(np.finfo(np.float32).eps)

@@ -14,8 +14,8 @@ from hsim_dist.trees.centroids import Centroids
 _FEWEST_ASKERS = 64
 
 
-def ward_merges(rows: Floats, sizes: Floats) -> tuple[Integers, Floats, bool]:
-    """A leaf from each side of every merge, the squared heights, and whether a merge had a rival."""
+def ward_merges(rows: Floats, sizes: Integers) -> tuple[Integers, Floats, bool]:
+    """A leaf from each side of every merge, the squared heights, and whether one had a rival."""
     n = len(rows)
     clusters, live = Centroids(rows, sizes), np.arange(n)
     clusters.search_among(live)

@@ -1,0 +1,99 @@
+"""The built-in linkage methods, from a matrix of distances or from the rows alone."""
+
+from typing import NamedTuple
+
+import fastcluster
+import numpy as np
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.kernels import chain
+from hsim_dist.kernels.arguments import read_only
+from hsim_dist.kernels.distances import distances_among
+from hsim_dist.kernels.merging import linkage_of
+from hsim_dist.kernels.spanning import euclidean_spanning_tree, genie_order, spanning_tree
+from hsim_dist.trees.distances import LIKE_EUCLIDEAN, as_points
+from hsim_dist.trees.ward import ward_merges
+
+GINI_THRESHOLD = 0.3
+
+_CHAIN_RULES = {
+    "ward": chain.WARD,
+    "average": chain.AVERAGE,
+    "complete": chain.COMPLETE,
+    "weighted": chain.WEIGHTED,
+}
+
+
+class Merged(NamedTuple):
+    linkage: Floats
+    # Whether a merge had a rival that was as near; None where the method cannot tell.
+    met_tie: bool | None
+
+
+class Distances(NamedTuple):
+    """The distances among `rows`, which ascend, within the condensed distances of n rows."""
+
+    condensed: Floats
+    n: int
+    rows: Integers
+
+    def gathered(self) -> Floats:
+        if len(self.rows) == self.n:
+            return self.condensed
+        return distances_among(read_only(self.condensed), self.n, self.rows)
+
+    def reversed(self) -> "Distances":
+        """Those of the same rows from last to first."""
+        count = len(self.rows)
+        condensed = distances_among(read_only(self.condensed), self.n, self.rows[::-1].copy())
+        return Distances(condensed, count, np.arange(count))
+
+
+def link_distances(distances: Distances, method: str, sizes: Integers | None = None) -> Merged:
+    """`sizes` are the leaves' weights in average and Genie linkage."""
+    source = (read_only(distances.condensed), distances.n, distances.rows)
+    sizes = np.ones(len(distances.rows), np.int64) if sizes is None else sizes
+    if method in _CHAIN_RULES:
+        pairs, heights, met_tie = chain.chain_merges(*source, sizes * 1.0, _CHAIN_RULES[method])
+        return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
+    if method in ("single", "genie"):
+        return _along_edges(*spanning_tree(*source), method, sizes)
+    return Merged(fastcluster.linkage(distances.gathered(), method, preserve_input=False), None)
+
+
+def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None = None) -> Merged:
+    """In memory that grows only with the table. `sizes` are weights in Ward and Genie linkage."""
+    sizes = np.ones(len(values), np.int64) if sizes is None else sizes
+    if method == "ward":
+        pairs, squares, met_tie = ward_merges(values, sizes)
+        return Merged(_sorted(pairs, np.sqrt(squares)), met_tie)
+    if method in ("single", "genie") and distance in LIKE_EUCLIDEAN:
+        edges, squares = euclidean_spanning_tree(as_points(values, distance).T.copy())
+        if distance == "euclidean":
+            return _along_edges(edges, np.sqrt(squares), method, sizes)
+        return _along_edges(edges, squares / (1 if distance == "sqeuclidean" else 2), method, sizes)
+    return link_rows_in_fastcluster(values, method, distance)
+
+
+def link_rows_in_fastcluster(values: Floats, method: str, distance: str) -> Merged:
+    linkage = fastcluster.linkage_vector(values, method, distance)
+    return Merged(linkage, False if method == "single" else None)
+
+
+def _along_edges(edges: Integers, lengths: Floats, method: str, sizes: Integers) -> Merged:
+    """From a minimum spanning tree in Prim's order."""
+    if method == "single":
+        # Joining each leaf to the one before it differs only in the order of tied merges, and is
+        # what SciPy and fastcluster do.
+        edges[1:, 0] = edges[:-1, 1]
+        return Merged(_sorted(edges, lengths), False)
+    shortest_first = np.argsort(lengths, kind="stable")
+    order = shortest_first[genie_order(edges[shortest_first], sizes.copy(), GINI_THRESHOLD)]
+    # An edge that was taken early is lowered to the next, so that the heights never fall.
+    heights = np.minimum.accumulate(lengths[order][::-1])[::-1]
+    return Merged(linkage_of(edges[order], heights.copy()), None)
+
+
+def _sorted(pairs: Integers, heights: Floats) -> Floats:
+    order = np.argsort(heights, kind="stable")
+    return linkage_of(pairs[order], heights[order])
