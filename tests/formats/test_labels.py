@@ -95,6 +95,6 @@ def test_classes_that_look_the_same_are_one(write, other):
         assert read_classes(source) == (None, ["typ\xe9 A", "B"] * 2)
 
 
-def test_classes_that_differ_only_in_case_are_named():
+def test_classes_that_are_nearly_the_same_are_named():
     with pytest.warns(UserWarning, match="'Tumour' and 'tumour'"):
         assert content(["Tumour", "tumour", "A", "a"]) == (None, [0, 1, 2, 3])

@@ -20,9 +20,10 @@ def spelled_alike(cells: Sequence[str], source: str) -> list[str]:
     as_seen = {text: _as_seen(text) for text in dict.fromkeys(cells)}
     by_letters: dict[str, str] = {}
     for name in as_seen.values():
-        # A and a may well be two alleles.
-        if len(name) > 2 and (other := by_letters.setdefault(name.casefold(), name)) != name:
-            warn(f"{source}: {other!r} and {name!r} differ only in case, and count as two classes.")
+        letters = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").rstrip(".")
+        # A and a, or Aa and AA, may well be two genotypes.
+        if len(name) > 2 and (other := by_letters.setdefault(letters, name)) != name:
+            warn(f"{source}: {other!r} and {name!r} are nearly the same, but count as two classes.")
             break
     return [as_seen[text] for text in cells]
 

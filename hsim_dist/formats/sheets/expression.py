@@ -1,5 +1,7 @@
 """GCT and PCL, the formats of expression tables. Both announce themselves in their first rows."""
 
+from itertools import pairwise, takewhile
+
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.sheets.margins import Margins, Rows
 from hsim_dist.formats.sheets.numerals import number
@@ -14,11 +16,14 @@ def expression_margins(sample: Rows, source: str) -> Margins | None:
     filled = [(at, row) for at, row in enumerate(sample) if any(row)]
     if len(filled) < 2:
         return None
-    top, second = filled[0][1], filled[1][1]
+    top = filled[0][1]
     if top[0] in ("#1.2", "#1.3") and not any(top[1:]):
         return _gct(filled[1:], source)
-    if second[0].upper() in _PCL_ROWS[:2] or any(cell.upper() in _PCL_COLUMNS for cell in top[:5]):
-        return _pcl(filled, source)
+    for titles, ((_, row), (_, below)) in enumerate(pairwise(filled[:10])):
+        if below[0] in _PCL_ROWS[:2] or any(cell in _PCL_COLUMNS for cell in row[:5]):
+            if titles:
+                warn(f"{source}: left out the {titles} title row(s), from {top[0][:40]!r}.")
+            return _pcl(filled[titles:], source)
     return None
 
 
@@ -47,19 +52,24 @@ def _gct(filled: list[tuple[int, list[str]]], source: str) -> Margins:
 
 def _pcl(filled: list[tuple[int, list[str]]], source: str) -> Margins:
     (_, headings), *body = filled
-    own_rows = {row[0].upper(): row for _, row in body[:3] if row[0].upper() in _PCL_ROWS}
-    if len(body) == len(own_rows):
+    own_rows = list(takewhile(lambda line: line[1][0] in _PCL_ROWS, body))
+    data = body[len(own_rows) :]
+    if not data:
         raise InputError(f"{source} has a header but no rows under it.")
-    names = int(headings[0].upper() == "GID")
-    own = [at for at, cell in enumerate(headings[:5]) if cell.upper() in (*_PCL_COLUMNS, "NAME")]
-    weights = own_rows.get("EWEIGHT", [])[1:]
-    if len({number(cell.replace(",", "."), ".") for cell in weights if cell}) > 1:
+    for at, row in data:
+        if row[0] == "EWEIGHT":
+            raise InputError(f"{source}, row {at + 1}: EWEIGHT belongs right under the header.")
+    weights = [cell for _, row in own_rows if row[0] == "EWEIGHT" for cell in row[1:] if cell]
+    if len({number(cell.replace(",", "."), ".") for cell in weights}) > 1:
         warn(f"{source}: the weights in the row EWEIGHT differ, and are not applied.")
+    leading = [cell.upper() for cell in headings[:5]]
+    own = [at for at, cell in enumerate(leading) if cell in ("GID", "NAME", *_PCL_COLUMNS)]
+    names = int(leading[0] == "GID")
     return Margins(
         headings,
-        body[len(own_rows)][0],
+        data[0][0],
         left=0,
         width=max(len(row) for _, row in filled),
         names_column=names,
-        annotations=tuple(at for at in range(max(own, default=names) + 1) if at != names),
+        annotations=tuple(at for at in own if at != names),
     )

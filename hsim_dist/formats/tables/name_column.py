@@ -85,10 +85,13 @@ def _is_called_id(title: str) -> bool:
 
 
 def _is_names(sheet: Sheet, column: int, mixed: bool) -> bool:
-    """In a mixed table, text that repeats is a category, unless its heading says otherwise."""
+    """In a mixed table, text that repeats is a category, unless it looks like faulty ids."""
     if not holds_names(sheet, column):
         return False
-    return not mixed or _all_differ(sheet, column) or _is_called_id(sheet.heading(column))
+    if not mixed or _all_differ(sheet, column):
+        return True
+    seldom_repeats = 2 * len(set(sheet.texts(column))) > len(sheet.cells)
+    return seldom_repeats and _is_called_id(sheet.heading(column))
 
 
 def _all_differ(sheet: Sheet, column: int) -> bool:

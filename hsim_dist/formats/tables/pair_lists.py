@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.sheets.columns import bad_cell, holds_names, numbers_of
 from hsim_dist.formats.sheets.sheet import Sheet
@@ -20,18 +20,22 @@ def pair_columns(sheet: Sheet, options: TableOptions) -> tuple[int, int, int] | 
         columns = columns[1:]  # row numbers, as pandas and R write them
     if len(columns) < 3 or options.id_column is not None:
         return None
-    first, second, *others = columns
-    if not (holds_names(sheet, first) or holds_names(sheet, second)):
-        is_list = len(others) == 1 and _are_numbered_pairs(sheet.texts(first), sheet.texts(second))
-        return (first, second, others[0]) if is_list else None
-    if not holds_names(sheet, second) or _is_annotated(sheet.texts(first), sheet.texts(second)):
+    text = [column for column in columns if holds_names(sheet, column)]
+    if not text and len(columns) == 3:
+        first, second, third = columns
+        is_list = _are_numbered_pairs(sheet.texts(first), sheet.texts(second))
+        return (first, second, third) if is_list else None
+    others = [column for column in columns if column not in text]
+    if len(text) < 2 or not others or _is_annotated(sheet.texts(text[0]), sheet.texts(text[1])):
         return None
     if len(others) > 1:
         raise InputError(
             f"{sheet.source} lists pairs, but which of {listed(map(sheet.title, others))} holds "
             "the distances? Leave the others out with --ignore-columns."
         )
-    return first, second, others[0]
+    if text[2:]:
+        warn(f"{sheet.source}: left out the text in {listed(map(sheet.title, text[2:]))}.")
+    return text[0], text[1], others[0]
 
 
 def _is_annotated(first: list[str], second: list[str]) -> bool:

@@ -40,7 +40,9 @@ def read_phylip(path: Path, options: TableOptions) -> Table | None:
                 raise InputError(f"{path} is a triangle of distances. Use --precomputed.")
             return None
         is_square = is_counted and len(body) > 1 and len(body[0]) > 2
-        if not (is_plainly_triangle or is_square or (is_counted and _is_triangle(body[:2]))):
+        starts_with_name = bool(body) and len(body[0]) == 1 and is_word(body[0][0])
+        is_counted_triangle = is_counted and (starts_with_name or _is_triangle(body[:2]))
+        if not (is_plainly_triangle or is_counted_triangle or is_square):
             return None
         cells = (cell for row in body for cell in row[1:])
         decimal = options.decimal or decimal_mark(cells, delimiter, str(path))

@@ -46,8 +46,10 @@ def contents_of_sheet(sheet: Sheet, options: TableOptions, mixed: bool) -> Conte
         numeric = [at for at, column in enumerate(columns) if column not in text]
         numbers = values[:, numeric] if mixed else values
         warn_of_clustered_ids(sheet.source, [titles[at] for at in numeric], numbers)
-        if names is not None:
-            _check_last_row(sheet, names, numbers)
+        if (label := columns[0] if names is None and columns[0] in text else names) is not None:
+            _check_last_row(sheet, label, numbers)
+    if options.missing:
+        _check_emptiness(sheet, columns, values)
     advice = _OTHER_NAMES
     if len(text) == len(columns) == 1 and not options.precomputed:
         advice += " If the rows are pairs of leaves with their distances, use --precomputed."
@@ -149,11 +151,23 @@ def _origin(
     }
 
 
-def _check_last_row(sheet: Sheet, names: int, values: Floats) -> None:
-    name = str(sheet.cells[names].iloc[-1]).strip(": ")
+def _check_emptiness(sheet: Sheet, columns: list[int], values: Floats) -> None:
+    """Where gaps are allowed, notes and spare columns would otherwise pass for data."""
+    present = ~np.isnan(values)
+    if empty := [sheet.title(columns[at]) for at in np.flatnonzero(~present.any(axis=0))]:
+        warn(f"{sheet.source} has nothing but gaps in {listed(empty)}. See --ignore-columns.")
+    if len(columns) > 2 and not present[-1, 1:].any():
+        warn(
+            f"{sheet.place(-1, sheet.columns[0])}: the last row is nearly empty, but is taken for "
+            "data. If it is a note, delete it."
+        )
+
+
+def _check_last_row(sheet: Sheet, label: int, values: Floats) -> None:
+    name = str(sheet.cells[label].iloc[-1]).strip(": ")
     if name.lower() not in _SUMMARIES:
         return
-    place, sums = sheet.place(-1, names), np.nansum(values[:-1], axis=0)
+    place, sums = sheet.place(-1, label), np.nansum(values[:-1], axis=0)
     if len(values) > 2 and values.size and np.allclose(values[-1], sums, rtol=1e-3, atol=0):
         raise InputError(f"{place}: {name!r} is the sum of the other rows. Delete that row.")
     warn(f"{place}: {name!r} looks like a summary, but is clustered as data.")

@@ -43,6 +43,11 @@ def test_expression_formats(write, text):
     assert read(write("t.gct.gz", text), transpose=True).leaves == ("s1", "s2")
 
 
+def test_a_title_over_a_pcl_table(write):
+    with pytest.warns(UserWarning, match="title"):
+        assert content(write("t.txt", "Yeast\n" + PCL), missing="pairwise") == GENES
+
+
 def test_weights_that_are_not_applied_get_a_notice(write):
     with pytest.warns(UserWarning, match="EWEIGHT"):
         assert content(write("t.pcl", PCL.replace("\t1\t1\n", "\t1\t0.5\n"))) == GENES
@@ -56,6 +61,7 @@ def test_weights_that_are_not_applied_get_a_notice(write):
         (GCT.replace("3\t2\n", ""), "second row"),
         (GCT.replace("1.5", "x"), "row 5, column 's1'"),
         (PCL.replace("1.5", ""), "row 4, column 's1'.*--missing"),
+        (PCL.replace("\nEW", "\n\t\t\tmg\tmg\nEW"), "row 3: EWEIGHT belongs"),
         (TRIANGLE, "--precomputed"),
     ],
 )
@@ -76,6 +82,7 @@ def test_faults_in_files_of_data(write, text, reason):
         "\ta\tb\tc\na\t0\t0.1\t0.4\nb\t\t0\t0.5\nc\t\t\t0\n",
         PAIRS,
         "from\tto\tdistance\n" + PAIRS,
+        "d\tfrom\tto\n0.1\ta\tb\n0.5\tb\tc\n0.4\ta\tc\n",
         "a\ta\t0\nb\ta\t0.1\n" + PAIRS,
         "\tVar1\tVar2\tvalue\n1\ta\tb\t0.1\n2\tc\ta\t0.4\n3\tb\tc\t0.5\n",
     ],
@@ -124,7 +131,7 @@ def test_a_list_of_pairs_that_is_taken_for_data(write):
 
 def test_a_list_of_pairs_with_further_columns(write):
     path = write("mash.tsv", PAIRS.replace("\n", "\t0\t456/1000\n"))
-    with pytest.raises(InputError, match=r"which of '3', '4', '5'.*--ignore-columns"):
+    with pytest.raises(InputError, match=r"which of '3', '4'.*--ignore-columns"):
         read(path, precomputed=True)
     assert content(path, precomputed=True, ignore_columns="4,5") == ABC
 
@@ -143,6 +150,7 @@ def test_a_list_of_pairs_with_further_columns(write):
         (TRIANGLE.replace("\t0.5", ""), "row 4: 'c' has 1 cells"),
         (TRIANGLE.replace("0.5", "nan"), "row 4: 'nan' is not a distance"),
         (TRIANGLE.replace("0.5", "-0.5"), "'c' to 'b'.*negative"),
+        (TRIANGLE.replace("0.1", "x"), "row 3: 'x' is not a distance"),
         (TRIANGLE.replace("c", "a"), "'a' is also in row 2"),
     ],
 )

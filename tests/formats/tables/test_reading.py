@@ -271,6 +271,16 @@ def test_a_fault_is_neither_a_gap_nor_a_category(write, cell, distance):
         read(write("t.csv", CLEAN.replace("2.25", cell)), distance, missing="pairwise")
 
 
+def test_what_allowing_gaps_would_hide(write):
+    text = "sex,x,y\nf,1.5,2\nm,2.5,\nf,0.5,3\n"
+    with pytest.raises(HsimError, match="sum of the other rows"):
+        read(write("t.csv", text + "Total,4.5,5\n"), "gower", missing="pairwise")
+    with pytest.warns(UserWarning, match="row 5.*If it is a note"):
+        read(write("t.csv", text + "Source: a survey\n"), "gower", missing="pairwise")
+    with pytest.warns(UserWarning, match="nothing but gaps in 'spare'"):
+        read(FRAME.assign(spare=np.nan), missing="pairwise")
+
+
 def test_the_columns_of_a_mixed_table(write):
     text = "sex,x,fit,who\nf,1.5,TRUE,a\nm,2.5,FALSE,b\nf,0.5,TRUE,c\n"
     table = read(write("t.csv", text), "gower")
