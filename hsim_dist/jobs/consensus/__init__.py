@@ -1,0 +1,1 @@
+"""What many trees agree on: consensus clusters at each level, and support for clades."""

@@ -1,0 +1,110 @@
+"""The consensus clusters of one level (Monti and others 2003), from each tree's cut there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.importing import IMPORTING
+from hsim_dist.jobs.consensus.groups import group_leaves, link_groups
+from hsim_dist.jobs.consensus_matrix import MATRIX_LEAVES
+from hsim_dist.kernels.overlaps import NOT_DRAWN, Labels
+from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.together import consensus_among
+from hsim_dist.trees.levels import tied_cuts
+from hsim_dist.trees.tree import Tree
+
+# Without a matrix, PAC is counted within shuffled lots of this many leaves.
+_LOT = 200
+
+
+class Clustering(NamedTuple):
+    """Each field is the result's variable of that name, at one level."""
+
+    membership: Integers
+    consensus_order: Integers
+    leaf_consensus: Floats
+    cluster_consensus: Floats
+    pac: float
+    tied: bool
+
+
+def clusters_from_matrix(matrix: Floats, k: int) -> Clustering:
+    """Average linkage on 1 - matrix. Two leaves that no tree holds together count as apart."""
+    with IMPORTING:
+        from scipy.cluster.hierarchy import linkage
+        from scipy.spatial.distance import squareform
+
+    distances = 1 - np.nan_to_num(squareform(matrix, checks=False), copy=False)
+    membership, order, tied = _cut(Tree(linkage(distances, "average")), np.arange(len(matrix)), k)
+    sums, counts = np.zeros((2, len(matrix)))
+    for members in _members(membership, k):
+        sums[members], counts[members] = _sum_pairs(matrix[np.ix_(members, members)])
+    ambiguous, pairs = _count_ambiguous(matrix)
+    return Clustering(membership, order, *_means(membership, sums, counts), ambiguous / pairs, tied)
+
+
+def clusters_from_cuts(cuts: Labels, k: int) -> Clustering:
+    """The same with no array of all pairs: average linkage starts from groups of like leaves."""
+    group = group_leaves(cuts, k)
+    membership, order, tied = _cut(Tree(link_groups(cuts, group, k)), group, k)
+    leaves, lacks_leaves = cuts.shape[1], cuts.max() == NOT_DRAWN
+    sums, counts = np.zeros((2, leaves))
+    for members in _members(membership, k):
+        if lacks_leaves and len(members) <= MATRIX_LEAVES:
+            sums[members], counts[members] = _sum_pairs(consensus_among(cuts.take(members, 1)))
+        else:
+            sums[members], counts[members] = _pool_pairs(cuts.take(members, 1))
+    lots = np.array_split(np.random.default_rng(0).permutation(leaves), -(-leaves // _LOT))
+    counted = [_count_ambiguous(consensus_among(cuts.take(lot, 1))) for lot in lots]
+    ambiguous, pairs = np.sum(counted, axis=0).tolist()
+    pac = ambiguous / (pairs or np.nan)
+    return Clustering(membership, order, *_means(membership, sums, counts), pac, tied)
+
+
+def _cut(tree: Tree, group: Integers, k: int) -> tuple[Integers, Integers, bool]:
+    """Given each leaf's place among the tree's leaves: its cluster, its place in the dendrogram,
+    and whether equal heights made the cut arbitrary."""
+    _, first, cluster = np.unique(tree.cut(k)[group], return_index=True, return_inverse=True)
+    place = splits_of(tree.linkage).order.argsort()[group]
+    # Means that are equal on paper can differ in their last digits.
+    (tied,) = tied_cuts(tree.linkage[:, 2].round(12), np.array([k]))
+    return first.argsort().argsort()[cluster], place.argsort(kind="stable").argsort(), bool(tied)
+
+
+def _members(membership: Integers, k: int) -> list[Integers]:
+    return np.split(membership.argsort(kind="stable"), np.bincount(membership).cumsum()[: k - 1])
+
+
+def _sum_pairs(matrix: Floats) -> tuple[Floats, Integers]:
+    """For each leaf, the sum of its consensus with the others, and how many of those it has."""
+    is_known = ~np.isnan(matrix)
+    np.fill_diagonal(is_known, False)
+    return matrix.sum(axis=1, where=is_known), is_known.sum(axis=1)
+
+
+def _pool_pairs(cuts: Labels) -> tuple[Integers, Integers]:
+    """For each leaf, over all trees: the others that share its cluster, and those that are there.
+
+    Where no tree lacks a leaf, their ratio is the leaf's mean consensus. Elsewhere it is that mean
+    with each pair weighted by the trees that hold it.
+    """
+    together, held = np.zeros((2, cuts.shape[1]), np.int64)
+    for cut in cuts:
+        is_held = cut != NOT_DRAWN
+        labels = cut[is_held]
+        together[is_held] += np.bincount(labels)[labels] - 1
+        held[is_held] += len(labels) - 1
+    return together, held
+
+
+def _means(membership: Integers, sums: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """By leaf and by cluster; NaN where there is no pair."""
+    with np.errstate(invalid="ignore"):
+        return sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
+
+
+def _count_ambiguous(matrix: Floats) -> tuple[int, int]:
+    """The ordered pairs with a consensus in (0.1, 0.9], and those that have one at all."""
+    ambiguous = np.count_nonzero((matrix > 0.1) & (matrix <= 0.9))
+    return int(ambiguous), int(np.count_nonzero(~np.isnan(matrix))) - len(matrix)

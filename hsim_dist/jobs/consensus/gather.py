@@ -1,0 +1,60 @@
+"""From the tasks' receipts, read one at a time, to the result's variables."""
+
+import numpy as np
+
+from hsim_dist.jobs.consensus.tasks import Division
+from hsim_dist.jobs.results import Gathered
+from hsim_dist.kernels.transfers import SupportTally
+from hsim_dist.store.metadata import Variable
+from hsim_dist.store.records import Record
+from hsim_dist.store.workspace import Workspace
+
+
+def gather(division: Division, reference: Record, workspace: Workspace) -> Gathered:
+    variables = _by_level(division, workspace)
+    if division.has_clades:
+        tree = reference or workspace.result_of(division.majority_name)
+        variables |= _by_clade(division, tree, workspace)
+    return variables, {"pac_exact": division.matrix is not None}
+
+
+def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
+    levels = division.levels.tolist()
+    found = [workspace.result_of(division.level_name(k)) for k in levels]
+    size, consensus = np.full((2, len(levels), levels[-1]), np.nan)
+    for place, (k, level) in enumerate(zip(levels, found, strict=True)):
+        size[place, :k] = np.bincount(level["membership"][level["membership"] >= 0])
+        consensus[place, :k] = level["cluster_consensus"]
+
+    def stacked(name: str, dtype: type, *dimensions: str) -> dict[str, Variable]:
+        return {name: (("k", *dimensions), np.array([level[name] for level in found], dtype))}
+
+    return {
+        **stacked("membership", np.int32, "leaf"),
+        **stacked("consensus_order", np.int32, "leaf"),
+        **stacked("leaf_consensus", float, "leaf"),
+        "cluster_size": (("k", "cluster"), size),
+        "cluster_consensus": (("k", "cluster"), consensus),
+        **stacked("pac", float),
+        **stacked("tied", bool),
+        **stacked("tied_trees", np.int64),
+    }
+
+
+def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[str, Variable]:
+    tallies = (workspace.result_of(division.support_name(band)) for band in division.bands())
+    total = SupportTally(**next(tallies))
+    for tally in tallies:
+        for name, sums in total._asdict().items():
+            sums += tally[name]
+    transfers = np.full(division.leaves, np.nan)
+    transfers[: len(total.held)] = total.leaf_transfers()
+    return {
+        "clade": (("clade",), np.arange(len(tree["linkage"]))),
+        "column": (("column",), np.array(["left", "right", "height", "size"])),
+        "linkage": (("clade", "column"), tree["linkage"]),
+        "clade_tied": (("clade",), tree["added"]),
+        "clade_frequency": (("clade",), total.clade_frequency()),
+        "clade_transfer": (("clade",), total.clade_transfer()),
+        "leaf_transfers": (("leaf",), transfers),
+    }

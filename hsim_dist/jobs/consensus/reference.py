@@ -1,0 +1,85 @@
+"""The tree whose clades get support, where the user names one, and the numbering of the leaves."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hsim_dist.arrays import Indices
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.files import listed
+from hsim_dist.formats.tree_files import read_trees
+from hsim_dist.store.ensemble import Catalog, Ensemble
+from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, added_merges, as_tree, leaf_count
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The result's leaves: the reference's in its own order, then the rest of the ensemble's.
+
+    `numbers` has the place in `names` of each leaf of the ensemble.
+    """
+
+    names: list[str]
+    numbers: Indices
+
+
+def reference_of(given: Any, catalog: Catalog) -> Tree | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        return as_tree(given, "reference")
+    ensemble = Ensemble(catalog)
+    if isinstance(given, str) and given in ensemble:
+        return ensemble[given]
+    if not Path(given).expanduser().exists():
+        raise InputError(
+            f"The reference {str(given)!r} is neither a file nor a tree of the ensemble, whose "
+            f"trees are {listed(ensemble.names)}."
+        )
+    trees = read_trees(given)
+    if len(trees) != 1:
+        raise InputError(f"{given} holds {len(trees):,} trees, and a reference is one tree.")
+    return trees[0]
+
+
+def numbering_of(catalog: Catalog, reference: Tree | None) -> Numbering:
+    index, own = catalog.leaf_index(), np.empty(0, np.uint32)
+    if reference is not None:
+        if reference.leaves is None and catalog.marked(POSITIONAL_LEAVES).all():
+            # Resampled trees may all have missed the last rows of their table.
+            rows = range(leaf_count(reference))
+            reference = Tree(reference, rows, attrs=dict([POSITIONAL_LEAVES]))
+        own = index.add_tree(reference)
+        _check_overlap(own, catalog.universe)
+    order = np.concatenate([own, np.setdiff1d(np.arange(len(index)), own)])
+    names = index.names or [str(number) for number in range(len(index))]
+    numbers = order.argsort()[: catalog.universe].astype(np.uint32)
+    return Numbering([names[number] for number in order.tolist()], numbers)
+
+
+def identify_reference(reference: Tree | None) -> str | None:
+    if reference is None:
+        return None
+    digest = hashlib.sha256(repr(reference.leaves).encode())
+    digest.update(reference.linkage.astype("<f8").tobytes() + added_merges(reference).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _check_overlap(own: Indices, universe: int) -> None:
+    shared = int(np.count_nonzero(own < universe))
+    if shared < 2:
+        raise InputError(
+            f"The reference shares {shared} of its {len(own):,} leaves with the trees, so none of "
+            "its clades can be looked for. Leaves are matched by name."
+        )
+    if shared < len(own):
+        warn(f"No tree has {len(own) - shared:,} of the reference's {len(own):,} leaves.")
+    if shared < universe:
+        warn(
+            f"The reference lacks {universe - shared:,} of the trees' {universe:,} leaves, which "
+            "therefore count for no clade's support."
+        )
