@@ -14,6 +14,7 @@ __all__ = [
     "Tree",
     "build",
     "compare",
+    "consensus",
     "export",
     "info",
     "open_ensemble",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from hsim_dist.formats.tree_files import read_trees
     from hsim_dist.jobs.build.job import build
     from hsim_dist.jobs.compare.job import compare
+    from hsim_dist.jobs.consensus.job import consensus
     from hsim_dist.jobs.score.job import score
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
@@ -60,6 +62,7 @@ else:
         "Tree": "trees.tree",
         "build": "jobs.build.job",
         "compare": "jobs.compare.job",
+        "consensus": "jobs.consensus.job",
         "export": "formats.export",
         "info": "store.info",
         "open_ensemble": "store.ensemble",

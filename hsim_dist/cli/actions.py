@@ -54,6 +54,10 @@ def do_stability(data: str, out: str, options: Given) -> None:
     display.show_result(hs.stability(data, out, **options), out)
 
 
+def do_consensus(trees: str, out: str, options: Given) -> None:
+    display.show_result(hs.consensus(trees, out, **options), out)
+
+
 def do_report(result: Sequence[str], out: str, options: Given) -> None:
     hs.write_report(result, out, **options)
     display.say(f"Report: {display.short(out)}")

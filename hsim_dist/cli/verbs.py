@@ -70,6 +70,14 @@ VERBS = {
         "result",
         {"labels": "A table with each leaf's name and class."},
     ),
+    "consensus": Verb(
+        "Find the clusters and clades that the trees agree on.",
+        "trees",
+        "TREES",
+        "jobs.consensus.options:ConsensusOptions",
+        _RESULT,
+        "result",
+    ),
     "stability": Verb(
         "Find how many clusters of a table are real, and which.",
         "data",

@@ -8,10 +8,10 @@ import xarray as xr
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError
+from hsim_dist.formats.clustering_export import CLUSTERINGS, export_table, export_tree
 from hsim_dist.formats.ensemble_export import export_ensemble
 from hsim_dist.formats.export_options import ExportKeywords, ExportOptions
 from hsim_dist.formats.files import FilePath
-from hsim_dist.formats.stability_export import export_study_table, export_study_tree
 from hsim_dist.formats.tidy import tidy_blocks
 from hsim_dist.formats.writing import NEWICK_SUFFIXES, TABLE_SUFFIXES, write_tables
 from hsim_dist.limits import MAX_LEAVES
@@ -67,8 +67,8 @@ def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensembl
 
 
 def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
-    if result.attrs.get("kind") == "stability" and not options.metrics:
-        return _export_study(result, Path(path).expanduser(), options)
+    if result.attrs.get("kind") in CLUSTERINGS and not options.metrics:
+        return _export_clustering(result, Path(path).expanduser(), options)
     _refuse_unused(options, "an export of variables", "table", "support")
     names = _chosen_variables(result, options.metrics)
     return write_tables(tidy_blocks(result, names, chosen_levels(result, options.levels)), path)
@@ -89,19 +89,20 @@ def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
     return chosen
 
 
-def _export_study(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
+def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
     if path.suffix.lower() in NEWICK_SUFFIXES:
         _refuse_unused(options, "Newick", "table", "levels")
-        return export_study_tree(result, path, options.support)
+        return export_tree(result, path, options.support)
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise InputError(f"{path}: a study is exported as .csv or .parquet, or its tree as .nwk.")
+        kind = CLUSTERINGS[result.attrs["kind"]]
+        raise InputError(f"{path}: a {kind} is exported as .csv or .parquet, or its tree as .nwk.")
     table = options.table or "clusters"
     unused = ["support", "levels"] if table == "clades" else ["support"]
     _refuse_unused(options, f"the table of {table}", *unused)
     levels = chosen_levels(result, options.levels)
     if levels is None and "levels" in options.model_fields_set:
         levels = result["k"].values
-    return export_study_table(result, path, table, levels)
+    return export_table(result, path, table, levels)
 
 
 def _refuse_unused(options: ExportOptions, what: str, *names: str) -> None:

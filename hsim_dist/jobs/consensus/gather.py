@@ -11,11 +11,13 @@ from hsim_dist.store.workspace import Workspace
 
 
 def gather(division: Division, reference: Record, workspace: Workspace) -> Gathered:
+    """`reference` is empty where the user named none."""
     variables = _by_level(division, workspace)
     if division.has_clades:
         tree = reference or workspace.result_of(division.majority_name)
         variables |= _by_clade(division, tree, workspace)
-    return variables, {"pac_exact": division.matrix is not None}
+    exact, has_heights = division.matrix is not None, reference.get("has_heights", False)
+    return variables, {"pac_exact": exact, "has_heights": has_heights}
 
 
 def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:

@@ -24,7 +24,7 @@ from hsim_dist.store.metadata import Variable
 from hsim_dist.store.output import START_AFRESH, refuse_other_options
 from hsim_dist.store.records import Record
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import Tree, added_merges
+from hsim_dist.trees.tree import NO_HEIGHTS, Tree, added_merges, is_marked
 
 MAX_LEVEL = 1000
 # Levels times leaves: the driver holds a few variables of that size.
@@ -92,6 +92,7 @@ def _plan(
     tree: Record = {}
     if reference is not None:
         tree = {"linkage": reference.linkage, "added": added_merges(reference)}
+        tree["has_heights"] = not is_marked(reference.attrs, NO_HEIGHTS)
     shared = {"numbers": numbering.numbers, **tree}
     estimate, arrays = estimate_of(division, same_leaves), [division.matrix]
     return ResultPlan(
