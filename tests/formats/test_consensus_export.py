@@ -1,0 +1,71 @@
+"""Exporting a consensus."""
+
+import dendropy
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hsim_dist as hs
+from tests.jobs.consensus.samples import QUIET, alike_trees, clades_in
+
+TREES = alike_trees(9, 14)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return hs.consensus(TREES, levels="2-4", **QUIET)
+
+
+def nodes_in(path):
+    nodes = dendropy.Tree.get(path=path, schema="newick", rooting="force-rooted").internal_nodes()
+    return {frozenset(leaf.taxon.label for leaf in node.leaf_iter()): node for node in nodes}
+
+
+@pytest.mark.parametrize("support", [None, "clade_transfer"])
+def test_newick_has_the_majority_clades_alone_with_their_support(result, tmp_path, support):
+    hs.export(result, tmp_path / "tree.nwk", support=support)
+    values = result[support or "clade_frequency"].values
+    rows = zip(clades_in(result), values, result.clade_tied.values, strict=True)
+    nodes = nodes_in(tmp_path / "tree.nwk")
+    assert {clade: float(node.label) for clade, node in nodes.items()} == pytest.approx(
+        {clade: value for clade, value, is_tied in rows if not is_tied}, abs=1e-4
+    )
+    assert max(len(node.child_nodes()) for node in nodes.values()) > 2
+    assert ":" not in (tmp_path / "tree.nwk").read_text()
+
+
+def test_a_reference_keeps_its_heights(tmp_path):
+    hs.export(hs.consensus(TREES, levels=2, reference="t0", **QUIET), tmp_path / "tree.nwk")
+    assert_allclose(hs.read_trees(tmp_path / "tree.nwk")[0].linkage[:, 2], TREES[0].linkage[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("table", "index", "columns"),
+    [
+        (None, ["k", "cluster"], ["cluster_size", "cluster_consensus"]),
+        ("leaves", ["k", "leaf"], ["leaf_consensus", "leaf_transfers"]),
+        ("clades", ["clade"], ["clade_frequency", "clade_transfer"]),
+    ],
+)
+def test_tables_hold_the_results_values(result, tmp_path, table, index, columns):
+    hs.export(result, tmp_path / "out.csv", table=table)
+    found = pd.read_csv(tmp_path / "out.csv").set_index(index)[columns].dropna(how="all")
+    expected = result[columns].to_dataframe(index).dropna(how="all")
+    assert found.index.tolist() == expected.index.tolist()
+    assert_allclose(found, expected)
+
+
+def test_the_matrix_is_exported_as_any_variable_is(result, tmp_path):
+    hs.export(result, tmp_path / "out.csv", metrics="consensus_matrix", levels=3)
+    found = pd.read_csv(tmp_path / "out.csv").consensus_matrix
+    assert_allclose(found, result.consensus_matrix.sel(k=3).values.ravel(), rtol=1e-7)
+
+
+def test_what_a_consensus_lacks_is_named(result, tmp_path):
+    with pytest.raises(hs.InputError, match=r"no au\. Choose from: clade_frequency, clade_tr"):
+        hs.export(result, tmp_path / "tree.nwk", support="au")
+    resampled = hs.consensus(alike_trees(4, 14, share=0.8), levels=2, **QUIET)
+    for name, options in [("tree.nwk", {}), ("clades.csv", {"table": "clades"})]:
+        with pytest.raises(hs.InputError, match="Run it with a reference"):
+            hs.export(resampled, tmp_path / name, **options)
+    assert not list(tmp_path.iterdir())

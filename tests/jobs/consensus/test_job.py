@@ -1,0 +1,134 @@
+"""A consensus resumes, extends, verifies and refuses as the other jobs do."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import hsim_dist as hs
+from hsim_dist.cli.job_file import run_job_file
+from hsim_dist.jobs.consensus import job, tasks
+from tests.jobs.consensus.samples import QUIET, alike_trees, read_newick
+from tests.running import receipts
+
+TREES = alike_trees(11, 16, polytomies=0.05)
+OPTIONS = {"levels": "2-4", "unrooted": True, **QUIET}
+
+
+@pytest.fixture(autouse=True)
+def small_bands(monkeypatch):
+    monkeypatch.setattr(job, "_MOST_TREES", 4)
+
+
+def assert_same(found, expected):
+    xr.testing.assert_identical(found.load(), expected)
+
+
+def test_neither_bands_nor_workers_change_a_value(tmp_path, monkeypatch):
+    hs.write_ensemble(tmp_path / "trees", TREES)
+    found = hs.consensus(tmp_path / "trees", **OPTIONS | {"workers": 2})
+    monkeypatch.setattr(job, "_MOST_TREES", 100)
+    assert_same(found, hs.consensus(TREES, **OPTIONS))
+
+
+@pytest.mark.filterwarnings("ignore:The reference lacks")
+@pytest.mark.parametrize("reference", [None, "t1"])
+@pytest.mark.parametrize("more", [TREES[6:], [hs.Tree(alike_trees(1, 19)[0], name="larger")]])
+def test_an_extended_result_keeps_its_work_and_equals_a_fresh_one(tmp_path, reference, more):
+    out, options = tmp_path / "out", {**OPTIONS, "reference": reference}
+    hs.consensus(TREES[:6], out, **options)
+    first_band = receipts(out, "cuts-0-4")
+    found = hs.consensus(TREES[:6] + more, out, **options)
+    assert receipts(out, "cuts-0-4") == first_band != {}
+    assert_same(found, hs.consensus(TREES[:6] + more, **options))
+    assert set(xr.open_zarr(out).variables) == set(found.variables)
+    hs.verify(out)
+
+
+def test_a_stopped_job_and_a_damaged_one_are_finished_by_running_again(tmp_path, monkeypatch):
+    out, expected = tmp_path / "out", hs.consensus(TREES, **OPTIONS)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(tasks, "_support_band", stop)
+        hs.consensus(TREES, out, **OPTIONS)
+    assert not hs.info(out)["complete"]
+    assert "consensus_matrix" not in hs.open_result(out, partial=True)
+    done = receipts(out, "level")
+    assert_same(hs.consensus(TREES, out, **OPTIONS), expected)
+    assert receipts(out, "level") == done != {}
+
+    (out / "consensus_matrix/c/1/0/0").unlink()
+    with pytest.raises(hs.HsimError, match="damaged"):
+        hs.verify(out, repair=True)
+    assert_same(hs.consensus(TREES, out, **OPTIONS), expected)
+
+
+def test_a_dry_run_counts_the_tasks_and_writes_nothing(tmp_path):
+    plan = hs.consensus(TREES, tmp_path / "out", dry_run=True, **OPTIONS)
+    assert not (tmp_path / "out").exists()
+    hs.consensus(TREES, tmp_path / "out", **OPTIONS)
+    assert (plan.trees, plan.tasks) == (11, len(receipts(tmp_path / "out", "")))
+
+
+def test_a_store_refuses_other_options_trees_and_references(tmp_path):
+    options = {**OPTIONS, "reference": hs.Tree(TREES[0], name="best")}
+    hs.consensus(TREES, tmp_path, **options)
+    for trees, change, reason in [
+        (TREES, {"levels": "2-5"}, "levels is '2-4' there"),
+        (TREES, {"unrooted": False}, "unrooted is True there"),
+        (TREES, {"reference": None}, "reference is 'best' there"),
+        (TREES, {"reference": hs.Tree(TREES[1], name="best")}, "another reference tree"),
+        (TREES[1:], {}, "other trees"),
+    ]:
+        with pytest.raises(hs.InputError, match=reason):
+            hs.consensus(trees, tmp_path, **options | change)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"levels": "2-17"}, "smallest tree has 16 leaves"),
+        ({"reference": "t99"}, "neither a file nor a tree of the ensemble"),
+        ({"reference": hs.Tree([[0, 1]], "xy")}, "shares 0 of its 2 leaves"),
+        ({"reference": TREES[0].linkage}, "has no leaf names"),
+        ({"reference": 3}, "'reference' has the shape"),
+    ],
+)
+def test_bad_options_are_named(options, reason):
+    with pytest.raises(hs.InputError, match=reason):
+        hs.consensus(TREES, **options)
+
+
+def test_the_default_levels_fit_small_trees():
+    assert hs.consensus(alike_trees(2, 5), **QUIET).k.values.tolist() == [2, 3, 4]
+
+
+def test_a_linkage_of_the_whole_table_is_a_reference_for_its_resamples(tmp_path):
+    points = np.random.default_rng(0).normal(size=(12, 2)) + 20 * (np.arange(12) // 6)[:, None]
+    whole = hs.build(points, tmp_path / "whole", methods="ward", **QUIET)[0]
+    drawn = {"resample": "subsample", "replicates": 8}
+    trees = hs.build(points, tmp_path / "trees", methods="ward", **drawn, **QUIET)
+    result = hs.consensus(trees, levels=2, reference=whole.linkage, **QUIET)
+    assert result.leaf.values.tolist() == list(map(str, range(12)))
+    assert result.clade_frequency.values[whole.linkage[:, 3] == 6].tolist() == [1, 1]
+
+
+def test_trees_that_look_unrooted_get_a_warning(tmp_path):
+    trees = read_newick(tmp_path, "((a,b),c,(d,e));", "(a,b,(c,(d,e)));")
+    with pytest.warns(hs.HsimWarning, match="look unrooted"):
+        hs.consensus(trees, **QUIET)
+
+
+@pytest.mark.parametrize("reference", ["best.nwk", "t3"])
+def test_a_job_file_finds_its_reference_by_path_or_by_name(tmp_path, reference):
+    trees = hs.write_ensemble(tmp_path / "trees", TREES)
+    hs.export(hs.write_ensemble(tmp_path / "best", [trees["t3"]]), tmp_path / "best.nwk")
+    (tmp_path / "job.toml").write_text(
+        f'[consensus]\ntrees = "trees"\nout = "out"\nreference = "{reference}"\nunrooted = true\n'
+        '[export]\nout = "tree.nwk"\n'
+    )
+    run_job_file(tmp_path / "job.toml", {})
+    assert hs.open_result(tmp_path / "out").options["reference"] == "t3"
+    assert (tmp_path / "tree.nwk").read_text().endswith(";\n")
