@@ -3,10 +3,10 @@
 suppressMessages({library(ape); library(phangorn); library(ConsensusClusterPlus)})
 set.seed(1)
 
-# Fifteen trees, each a few regraftings away from a reference.
+# Fifteen trees, each one regrafting away from a reference.
 reference <- rtree(24)
 regrafted <- function(i) {
-  root(rSPR(unroot(reference), moves = 3), if (i <= 11) "t1" else "t2", resolve.root = TRUE)
+  root(rSPR(unroot(reference), moves = 1), if (i <= 11) "t1" else "t2", resolve.root = TRUE)
 }
 trees <- lapply(1:15, function(i) compute.brlen(regrafted(i)))
 class(trees) <- "multiPhylo"
