@@ -1,0 +1,133 @@
+"""A consensus in plain sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from hsim_dist.analysis.consensus import LOPSIDED, UNSURE, WELL_SUPPORTED, ConsensusView
+from hsim_dist.analysis.reading import closest_first
+from hsim_dist.report.clustering.sentences import class_sentences
+from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
+
+TITLE = "What the trees agree on"
+
+_CLUSTERS_NAMED, _LEAVES_NAMED = 6, 5
+
+
+def scope(view: ConsensusView) -> str:
+    leaves = view.result.sizes["leaf"]
+    return f"{counted(view.trees, 'tree')} on {leaves:,} leaves, {level_span(view.levels)}."
+
+
+def sentences(summary: xr.Dataset) -> Iterator[str]:
+    level = summary.sel(k=int(summary["detail_k"]))
+    yield _agreement(summary, level)
+    yield _clusters(level)
+    yield _unsure_leaves(level)
+    yield from class_sentences(summary)
+    if "rogue" in summary:
+        yield _clades(summary)
+        yield from _rogues(summary)
+    else:
+        yield "The trees differ in their leaves, so clades and rogue leaves need a reference tree."
+    yield from _cautions(level)
+
+
+def _agreement(summary: xr.Dataset, level: xr.Dataset) -> str:
+    k, pac = int(level["k"]), float(level["pac"])
+    if np.isnan(pac):
+        return f"At k = {k}, no pair of leaves that was sampled is in any one tree."
+    sampled = "" if summary.attrs["pac_exact"] else ", from a sample of pairs"
+    doubt = f"{percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})"
+    if summary.attrs["k_was_asked"] or summary.sizes["k"] == 1:
+        return f"At k = {k}, {doubt}."
+    if not summary["pac"].any():
+        return f"No pair of leaves is ambiguous at any level. The clusters are given at k = {k}."
+    return f"The clearest consensus is at k = {k}, where {doubt}."
+
+
+def _clusters(level: xr.Dataset) -> str:
+    sizes, consensus = level["cluster_size"].values, level["cluster_consensus"].values
+    parts = []
+    for at in np.sort(closest_first(sizes, 1)[:_CLUSTERS_NAMED]):
+        if sizes[at] == 1:
+            (leaf,) = level["leaf"].values[level["membership"].values == at]
+            parts.append(f"cluster {at} ({printable(str(leaf))} alone)")
+        elif np.isnan(consensus[at]):
+            parts.append(f"cluster {at} ({sizes[at]:,} leaves, never two in one tree)")
+        else:
+            parts.append(f"cluster {at} ({sizes[at]:,} leaves, consensus {number(consensus[at])})")
+    are = "clusters are" if len(sizes) > 1 else "cluster is"
+    return f"The consensus {are} {listed(parts, _CLUSTERS_NAMED, len(sizes))}."
+
+
+def _unsure_leaves(level: xr.Dataset) -> str:
+    consensus, unsure = level["leaf_consensus"].values, int(level["unsure"].sum())
+    order = closest_first(consensus, -1)
+    order = order[consensus[order] < 1][: min(unsure, _LEAVES_NAMED) or _LEAVES_NAMED]
+    names = [named(level["leaf"].values[at], consensus[at]) for at in order]
+    if not names:
+        return "No leaf is unsure: every tree keeps each of these clusters together."
+    if not unsure:
+        return (
+            f"No leaf has a consensus below {UNSURE} with its cluster. The least sure "
+            f"{'are' if len(names) > 1 else 'is'} {listed(names, _LEAVES_NAMED)}."
+        )
+    return (
+        f"{counted(unsure, 'leaf is', 'leaves are')} unsure, with a consensus below {UNSURE}: "
+        f"{listed(names, _LEAVES_NAMED, unsure)}."
+    )
+
+
+def _clades(summary: xr.Dataset) -> str:
+    unrooted, reference = summary.attrs["unrooted"], summary.attrs["reference"]
+    noun, clades = "split" if unrooted else "clade", int(summary["clade_transfer"].count())
+    if reference:
+        text = f"The reference tree, {printable(reference)}, has {counted(clades, noun)} to test."
+    elif not clades:
+        return f"No {noun} is in more than half of the trees, so the majority-rule tree is a star."
+    else:
+        most = summary.sizes["clade"] - (2 if unrooted else 1)
+        text = f"The majority-rule tree has {clades:,} of the {most:,} {noun}s that a tree can have."
+    exact, near = (
+        int((summary[name] >= WELL_SUPPORTED).sum())
+        for name in ("clade_frequency", "clade_transfer")
+    )
+    return (
+        f"{text} Of those, {counted(exact, 'is', 'are')} in at least {WELL_SUPPORTED:.0%} of the "
+        f"trees, and {counted(near, 'has', 'have')} a transfer support of at least {WELL_SUPPORTED}."
+    )
+
+
+def _rogues(summary: xr.Dataset) -> Iterator[str]:
+    moves, is_rogue = summary["leaf_transfers"].values, summary["rogue"].values
+    if not (total := np.nansum(moves)):
+        return
+    rogues = int(is_rogue.sum())
+    order = closest_first(moves, 1)[: min(rogues, _LEAVES_NAMED) or 1]
+    names = [named(summary["leaf"].values[at], moves[at]) for at in order]
+    if not rogues:
+        yield f"No leaf stands out as a rogue. In moves for each tree, the most restless is {names[0]}."
+        return
+    yield (
+        f"{counted(rogues, 'rogue leaf accounts', 'rogue leaves account')} for "
+        f"{percent(moves[is_rogue].sum() / total)} of the moves between clades. In moves for each "
+        f"tree: {listed(names, _LEAVES_NAMED, rogues)}."
+    )
+
+
+def _cautions(level: xr.Dataset) -> Iterator[str]:
+    k, largest = int(level["k"]), float(level["largest_cluster"])
+    if k > 1 and largest > LOPSIDED:
+        yield (
+            f"At k = {k}, one cluster has {percent(largest)} of the leaves: the trees agree on "
+            "outliers more than on groups."
+        )
+    if level["tied"]:
+        yield f"At k = {k}, another cut of the consensus matrix is just as good (tied)."
+    if tied := int(level["tied_trees"]):
+        yield (
+            f"In {tied:,} of the {counted(int(level['trees']), 'tree')}, the heights do not settle "
+            f"the cut at k = {k}, so the order of the merges made it."
+        )
