@@ -7,7 +7,9 @@
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any
 
+from hsim_dist.analysis.consensus import ConsensusView as _ConsensusView
 from hsim_dist.analysis.reading import ResultLike as _Result
+from hsim_dist.analysis.reading import finished as _finished
 from hsim_dist.options import Levels as _Levels
 from hsim_dist.options import NameList as _NameList
 from hsim_dist.report import selection as _selection
@@ -20,6 +22,9 @@ from hsim_dist.report.comparison import choices as _choices
 from hsim_dist.report.comparison import heatmap as _heatmap
 from hsim_dist.report.comparison import runs as _runs
 from hsim_dist.report.comparison import tree_map as _tree_map
+from hsim_dist.report.consensus import heatmap as _matrix
+from hsim_dist.report.consensus import sections as _consensus
+from hsim_dist.report.consensus import tree as _tree
 from hsim_dist.report.score import figures as _scores
 from hsim_dist.report.stability import clusters as _clusters
 from hsim_dist.report.stability import dendrogram as _dendrogram
@@ -33,14 +38,17 @@ __all__ = [
     "best_cuts",
     "cluster_splits",
     "cluster_stability",
+    "consensus_heatmap",
     "dendrogram",
     "heatmap",
     "leaf_stability",
     "pac",
+    "rogue_leaves",
     "runs",
     "scores",
     "similarity",
     "stability",
+    "supported_tree",
     "tanglegram",
     "tree_map",
     "typical_trees",
@@ -110,7 +118,10 @@ def stability(result: _Result) -> _Figure:
 
 
 def pac(result: _Result) -> _Figure:
-    """A study's share of ambiguous leaf pairs against k."""
+    """The share of ambiguous leaf pairs against k, for a study or a consensus."""
+    view = _selection.clustering(result)
+    if isinstance(view, _ConsensusView):
+        return _consensus.ambiguity_curves(view)
     return _levels.pac_curve(_selection.study(result))
 
 
@@ -134,6 +145,29 @@ def dendrogram(
     """
     view = _selection.study(result, k, labels)
     return _dendrogram.dendrogram(view, view.chosen_support(support))
+
+
+def consensus_heatmap(result: _Result, *, k: int | None = None, labels: _Any = None) -> _Figure:
+    """The consensus matrix of a consensus or a study at `k`, with each cluster's leaves together.
+
+    `labels` are known classes, as `hs.score` takes them, to lay beside the leaves.
+    """
+    return _matrix.consensus_heatmap(_selection.clustering(result, k, labels))
+
+
+def supported_tree(
+    result: _Result, *, k: int | None = None, support: str | None = None, labels: _Any = None
+) -> _Figure:
+    """The tree of a consensus or a study, with its polytomies and the clusters at `k`.
+
+    `support` is `clade_transfer`, the default, or `clade_frequency`. `labels` are known classes.
+    """
+    return _tree.supported_tree(_selection.clustering(result, k, labels), support)
+
+
+def rogue_leaves(result: _Result) -> _Figure:
+    """The leaves of a consensus that must move most often to make its clades."""
+    return _consensus.rogue_leaves(_ConsensusView(_finished(result, "consensus")))
 
 
 def leaf_stability(result: _Result, *, k: int | None = None, labels: _Any = None) -> _Figure:

@@ -138,7 +138,8 @@ def _in_stored_order(result: xr.Dataset) -> xr.Dataset:
     """The linkage and the memberships refer to leaves, clades and clusters by their places."""
     inputs = result.attrs["inputs"]
     leaves = inputs["table"]["rows"] if "table" in inputs else inputs["trees"]["leaves"]
-    counts = {"leaf_number": leaves, "clade": leaves - 1, "cluster": int(result["k"].values[-1])}
+    clades = (inputs["reference"]["leaves"] if inputs.get("reference") else leaves) - 1
+    counts = {"leaf_number": leaves, "clade": clades, "cluster": int(result["k"].values[-1])}
     for numbers in [name for name in counts if name in result.coords]:
         held, count = result[numbers].values, counts[numbers]
         if not np.array_equal(np.sort(held, axis=None)[:count], np.arange(count)):

@@ -17,7 +17,12 @@ from hsim_dist.trees.levels import format_levels, resolve_levels
 
 ResultLike = xr.Dataset | StoreLike
 
-KINDS = {"comparison": "hs.compare", "score": "hs.score", "stability": "hs.stability"}
+KINDS = {
+    "comparison": "hs.compare",
+    "consensus": "hs.consensus",
+    "score": "hs.score",
+    "stability": "hs.stability",
+}
 CURVE_LEVELS = 400
 
 _BLOCK_VALUES = 2_000_000

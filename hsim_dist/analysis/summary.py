@@ -5,6 +5,7 @@ import xarray as xr
 from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.comparison.summary import comparison_summary
 from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.consensus import ConsensusView
 from hsim_dist.analysis.reading import KINDS, ResultLike, finished
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
@@ -14,7 +15,7 @@ from hsim_dist.options import NameList
 AnyView = ComparisonView | ScoreView | ClusteringView
 
 # The kinds of result that have one measure, and so take no metric.
-VIEWS: dict[str, type[ClusteringView]] = {"stability": StudyView}
+VIEWS: dict[str, type[ClusteringView]] = {"consensus": ConsensusView, "stability": StudyView}
 
 
 def summarize(

@@ -6,11 +6,17 @@ import xarray as xr
 
 from hsim_dist.analysis.summary import summary_of, view_of
 from hsim_dist.report.comparison import sentences as comparison
+from hsim_dist.report.consensus import sentences as consensus
 from hsim_dist.report.score import sentences as score
 from hsim_dist.report.stability import sentences as stability
 
 # Each has a TITLE, scope(view) and sentences(summary).
-TEXTS: dict[str, ModuleType] = {"comparison": comparison, "score": score, "stability": stability}
+TEXTS: dict[str, ModuleType] = {
+    "comparison": comparison,
+    "consensus": consensus,
+    "score": score,
+    "stability": stability,
+}
 
 
 def sentences(summary: xr.Dataset) -> list[str]:

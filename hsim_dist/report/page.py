@@ -19,6 +19,7 @@ from hsim_dist.formats.files import FilePath
 from hsim_dist.formats.writing import replacing
 from hsim_dist.options import takes
 from hsim_dist.report.comparison import sections as comparison
+from hsim_dist.report.consensus import sections as consensus
 from hsim_dist.report.findings import TEXTS, sentences
 from hsim_dist.report.options import ReportKeywords, ReportOptions
 from hsim_dist.report.provenance import provenance
@@ -29,6 +30,7 @@ from hsim_dist.report.style import Figure
 
 _SECTIONS: dict[str, Callable[[Any, xr.Dataset], Iterable[Section]]] = {
     "comparison": comparison.sections,
+    "consensus": consensus.sections,
     "score": score.sections,
     "stability": stability.sections,
 }

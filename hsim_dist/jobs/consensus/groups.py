@@ -53,7 +53,12 @@ def link_groups(cuts: Labels, group: Integers, k: int) -> Floats:
         a, b = divmod(int(distances.argmin()), groups)
         linkage[row] = node[a], node[b], distances[a, b]
         merged = np.average(distances[[a, b]], axis=0, weights=weight[[a, b]])
-        distances[a], distances[:, a], distances[b], distances[:, b] = merged, merged, np.inf, np.inf
+        distances[a], distances[:, a], distances[b], distances[:, b] = (
+            merged,
+            merged,
+            np.inf,
+            np.inf,
+        )
         node[a], weight[a] = groups + row, weight[a] + weight[b]
     return linkage
 

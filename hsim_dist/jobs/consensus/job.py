@@ -129,4 +129,5 @@ def _coordinates(division: Division, names: list[str]) -> dict[str, Variable]:
     values = {"k": division.levels, "cluster": np.arange(division.levels[-1]), "leaf": leaves}
     if division.matrix:
         values |= {"leaf_a": leaves, "leaf_b": leaves}
-    return {name: ((name,), labels) for name, labels in values.items()}
+    coordinates: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
+    return {**coordinates, "leaf_number": (("leaf",), np.arange(len(names)))}

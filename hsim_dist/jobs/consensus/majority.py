@@ -31,7 +31,7 @@ class CladeCounts(NamedTuple):
 
 
 def count_clades(block: TreeBlock, unrooted: bool) -> CladeCounts:
-    """All trees have the same leaves. A split stands as its smaller side, or that without leaf 0."""
+    """Of trees on the same leaves. A split is its smaller side, or that without leaf 0."""
     n = int(block.sizes[0])
     forest = unfolded(block.offsets, block.merges, block.counts, block.leaves, n - 1)
     keys = clade_keys(forest, by_step(block.offsets, block.added, n - 1), leaf_keys(n), unrooted)

@@ -61,12 +61,12 @@ def numbering_of(catalog: Catalog, reference: Tree | None) -> Numbering:
     return Numbering([names[number] for number in order.tolist()], numbers)
 
 
-def identify_reference(reference: Tree | None) -> str | None:
+def identify_reference(reference: Tree | None) -> dict[str, Any] | None:
     if reference is None:
         return None
     digest = hashlib.sha256(repr(reference.leaves).encode())
     digest.update(reference.linkage.astype("<f8").tobytes() + added_merges(reference).tobytes())
-    return digest.hexdigest()[:32]
+    return {"leaves": leaf_count(reference), "fingerprint": digest.hexdigest()[:32]}
 
 
 def _check_overlap(own: Indices, universe: int) -> None:

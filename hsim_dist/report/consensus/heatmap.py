@@ -18,7 +18,9 @@ from hsim_dist.report.wording import thinning
 MOST_LEAVES = 300
 
 _MOST_NAMED, _MOST_CLUSTERS_NAMED = 45, 12
-_NO_MATRIX = f"This result has no consensus matrix, which is kept for up to {MATRIX_LEAVES:,} leaves."
+_NO_MATRIX = (
+    f"This result has no consensus matrix, which is kept for up to {MATRIX_LEAVES:,} leaves."
+)
 
 
 def heatmap_section(view: ClusteringView) -> Section:

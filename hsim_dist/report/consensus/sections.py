@@ -8,6 +8,7 @@ import xarray as xr
 from hsim_dist.analysis.attributes import Groups
 from hsim_dist.analysis.consensus import ROGUE_FACTOR, ConsensusView
 from hsim_dist.analysis.reading import CURVE_LEVELS, closest_first, spread_in_log
+from hsim_dist.errors import InputError
 from hsim_dist.report.clustering.leaves import MOST_LEAVES, leaves_section
 from hsim_dist.report.clustering.members import members_section
 from hsim_dist.report.clustering.splits import splits_section
@@ -26,8 +27,8 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
         yield Section(
             "Consensus at each level",
             "A pair of leaves is ambiguous when it is together in more than 10% and at most 90% of "
-            "the trees. Their share (PAC) falls as k grows, so levels are ranked by PAC relative to "
-            "chance. Trees can agree on data without clusters: a stability study tests for those.",
+            "the trees. Their share (PAC) falls as k grows, so levels are ranked by PAC relative "
+            "to chance. Trees can agree on data without clusters: a stability study tests that.",
             {"PAC": ambiguity_curves(view)},
         )
     yield from splits_section(view)
@@ -38,8 +39,8 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
         if summary["leaf_transfers"].max() > 0:
             yield Section(
                 "Rogue leaves",
-                "Where a tree lacks a clade, some leaves must move to make it. A rogue does so over "
-                f"{ROGUE_FACTOR} times as often as the mean leaf, and lowers many clades' frequency.",
+                "Where a tree lacks a clade, some leaves must move to make it. A rogue moves over "
+                f"{ROGUE_FACTOR} times as often as the mean leaf, and spoils many clades.",
                 {"Rogues": rogue_leaves(view)},
             )
 
@@ -67,15 +68,17 @@ def ambiguity_curves(view: ConsensusView) -> Figure:
 
 
 def rogue_leaves(view: ConsensusView) -> Figure:
+    if "leaf_transfers" not in view.result:
+        raise InputError("The trees differ in their leaves, so rogues need a reference tree.")
     moves = view.result["leaf_transfers"].values
-    shown = closest_first(moves, 1)[: min(np.count_nonzero(moves > 0), MOST_LEAVES)]
-    top = float(moves[shown[0]])
+    shown = closest_first(moves, 1)[: np.count_nonzero(moves > 0) or None][:MOST_LEAVES]
+    top = np.nan_to_num(moves).max() or 1
     return dot_plot(
         view.names(shown),
         moves[shown],
         [f" {number(value)}" for value in moves[shown]],
         Groups("Leaf", ["other", "rogue"], view.is_rogue[shown].astype(np.int64)),
         "The leaves that move most",
-        [f"The top {len(shown)} of {len(moves):,} leaves. The mean is {number(np.nanmean(moves))}."],
+        [f"The top {len(shown)} of {len(moves):,} leaves. Mean: {number(np.nanmean(moves))}."],
         (titled("Moves for each tree", range=[0, 1.04 * top]), "Leaf"),
     )

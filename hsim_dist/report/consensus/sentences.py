@@ -89,14 +89,17 @@ def _clades(summary: xr.Dataset) -> str:
         return f"No {noun} is in more than half of the trees, so the majority-rule tree is a star."
     else:
         most = summary.sizes["clade"] - (2 if unrooted else 1)
-        text = f"The majority-rule tree has {clades:,} of the {most:,} {noun}s that a tree can have."
+        text = (
+            f"The majority-rule tree has {clades:,} of the {most:,} {noun}s that a tree can have."
+        )
     exact, near = (
         int((summary[name] >= WELL_SUPPORTED).sum())
         for name in ("clade_frequency", "clade_transfer")
     )
     return (
         f"{text} Of those, {counted(exact, 'is', 'are')} in at least {WELL_SUPPORTED:.0%} of the "
-        f"trees, and {counted(near, 'has', 'have')} a transfer support of at least {WELL_SUPPORTED}."
+        f"trees, and {counted(near, 'has', 'have')} a transfer support of "
+        f"{WELL_SUPPORTED} or more."
     )
 
 
@@ -108,7 +111,7 @@ def _rogues(summary: xr.Dataset) -> Iterator[str]:
     order = closest_first(moves, 1)[: min(rogues, _LEAVES_NAMED) or 1]
     names = [named(summary["leaf"].values[at], moves[at]) for at in order]
     if not rogues:
-        yield f"No leaf stands out as a rogue. In moves for each tree, the most restless is {names[0]}."
+        yield f"No leaf stands out as a rogue. In moves for each tree, the first is {names[0]}."
         return
     yield (
         f"{counted(rogues, 'rogue leaf accounts', 'rogue leaves account')} for "

@@ -8,6 +8,8 @@ from hsim_dist.analysis.study import StudyView
 from hsim_dist.report.clustering.leaves import leaves_section
 from hsim_dist.report.clustering.members import members_section
 from hsim_dist.report.clustering.splits import splits_section
+from hsim_dist.report.consensus.heatmap import heatmap_section
+from hsim_dist.report.consensus.tree import tree_section
 from hsim_dist.report.section import Section
 from hsim_dist.report.stability.clusters import cluster_stability
 from hsim_dist.report.stability.dendrogram import dendrogram
@@ -31,6 +33,10 @@ def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:
     yield from splits_section(view)
     if "linkage" in view.result:
         yield _reference_tree(view)
+    if "clade_transfer" in view.result:
+        yield tree_section(view)
+    if "consensus_matrix" in view.result:
+        yield heatmap_section(view)
     yield from leaves_section(view, level_note(view))
     yield from members_section(view)
     yield Section(

@@ -1,4 +1,4 @@
-"""The answers of ape, phangorn and ConsensusClusterPlus, as tests/data/consensus/make.R got them."""
+"""The answers of ape, phangorn and ConsensusClusterPlus, from tests/data/consensus/make.R."""
 
 import pandas as pd
 import pytest

@@ -23,7 +23,9 @@ def assert_levels_are_right(result, trees):
     leaves = result.leaf.values.tolist()
     for k in result.k.values.tolist():
         level = result.sel(k=k)
-        matrix = oracle.consensus_matrix([oracle.cut(t.linkage, t.leaves, k) for t in trees], leaves)
+        matrix = oracle.consensus_matrix(
+            [oracle.cut(t.linkage, t.leaves, k) for t in trees], leaves
+        )
         assert_allclose(level.consensus_matrix, matrix, rtol=1e-7)
         held = ~np.isnan(matrix.diagonal())
         matrix = matrix[held][:, held]
