@@ -50,7 +50,7 @@ def test_a_reference_keeps_its_heights(tmp_path):
 def test_tables_hold_the_results_values(result, tmp_path, table, index, columns):
     hs.export(result, tmp_path / "out.csv", table=table)
     found = pd.read_csv(tmp_path / "out.csv").set_index(index)[columns].dropna(how="all")
-    expected = result[columns].to_dataframe(index).dropna(how="all")
+    expected = result[columns].to_dataframe(index)[columns].dropna(how="all")
     assert found.index.tolist() == expected.index.tolist()
     assert_allclose(found, expected)
 

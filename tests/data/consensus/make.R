@@ -26,7 +26,9 @@ for (rooted in c(TRUE, FALSE)) {
   frequency <- prop.clades(majority, some, rooted = rooted) / length(some)
   by_clade(majority, if (rooted) "majority_rooted.csv" else "majority_unrooted.csv", frequency)
 }
-supported <- transferBootstrap(unroot(reference), unroot(trees))
+# phangorn 2.11 miscounts a node that holds the reference's last tip by one leaf. It is right once
+# that tip hangs from each tree's root, which changes no split.
+supported <- transferBootstrap(unroot(reference), root(unroot(trees), tail(reference$tip.label, 1)))
 by_clade(supported, "transfer.csv", percent = supported$node.label)
 
 # ConsensusClusterPlus draws its own subsamples, so their trees are kept as it makes them.

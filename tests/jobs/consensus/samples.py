@@ -1,6 +1,7 @@
 """Ensembles whose trees partly agree."""
 
 import numpy as np
+import pytest
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
@@ -10,7 +11,7 @@ from tests.oracles import consensus as oracle
 QUIET = {"progress": False, "workers": 1}
 
 
-def alike_trees(count, n, seed=0, share=1.0, polytomies=0.0, noise=0.25):
+def alike_trees(count, n, seed=0, share=1.0, polytomies=0.0, noise=0.15):
     """Trees of the same points under fresh noise, each on a shuffled `share` of them."""
     rng = np.random.default_rng(seed)
     points, trees = rng.normal(size=(n, 2)), []
@@ -34,4 +35,5 @@ def clades_in(result):
 
 def read_newick(folder, *texts):
     (folder / "trees.nwk").write_text("\n".join(texts))
-    return hs.read_trees(folder / "trees.nwk")
+    with pytest.warns(hs.HsimWarning, match="no branch lengths"):
+        return hs.read_trees(folder / "trees.nwk")

@@ -10,6 +10,8 @@ from tests.jobs.consensus.samples import QUIET, clades_in
 from tests.oracles.consensus import split_of
 from tests.samples import DATA
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*not ultrametric")
+
 FROM_R = DATA / "consensus"
 
 

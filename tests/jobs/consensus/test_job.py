@@ -60,7 +60,7 @@ def test_a_stopped_job_and_a_damaged_one_are_finished_by_running_again(tmp_path,
     assert receipts(out, "level") == done != {}
 
     (out / "consensus_matrix/c/1/0/0").unlink()
-    with pytest.raises(hs.HsimError, match="damaged"):
+    with pytest.warns(hs.HsimWarning, match="damaged"):
         hs.verify(out, repair=True)
     assert_same(hs.consensus(TREES, out, **OPTIONS), expected)
 

@@ -38,7 +38,7 @@ def test_groups_find_the_clusters_of_the_full_matrix(monkeypatch, missing):
 
 def test_few_kinds_of_leaf_give_exact_average_linkage():
     rng = np.random.default_rng(1)
-    cuts = rng.integers(5, size=(301, 40), dtype=np.uint16)[:, rng.geometric(0.1, 400) % 40]
+    cuts = rng.integers(5, size=(20_001, 40), dtype=np.uint16)[:, rng.geometric(0.1, 400) % 40]
     exact = clusters_from_matrix(consensus_among(cuts), 5)
     assert not exact.tied
     assert_array_equal(clusters_from_cuts(cuts, 5).membership, exact.membership)

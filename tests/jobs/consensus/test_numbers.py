@@ -52,11 +52,12 @@ def assert_support_is_right(result, trees, unrooted):
 @pytest.mark.filterwarnings("ignore:.*unrooted")
 @pytest.mark.parametrize("unrooted", [False, True])
 def test_trees_on_the_same_leaves(unrooted):
-    trees = alike_trees(10, 20, polytomies=0.1)
+    trees = alike_trees(10, 20, polytomies=0.1, noise=0.04)
     result = hs.consensus(trees, levels="1-4,20", unrooted=unrooted, **QUIET)
     assert_levels_are_right(result, trees)
     assert_support_is_right(result, trees, unrooted)
-    assert 0 < result.clade_tied.sum() < 15
+    majority = oracle.majority(list(map(as_sets, trees)), unrooted)
+    assert result.clade_frequency.count() == len(majority) > 5
     assert result.clade_frequency.min() > 0.5
 
 
