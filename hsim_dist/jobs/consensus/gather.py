@@ -2,20 +2,25 @@
 
 import numpy as np
 
+from hsim_dist.jobs.consensus.caveats import warn_of_doubtful_clades
 from hsim_dist.jobs.consensus.tasks import Division
 from hsim_dist.jobs.results import Gathered
 from hsim_dist.kernels.transfers import SupportTally
+from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 
 
-def gather(division: Division, reference: Record, workspace: Workspace) -> Gathered:
+def gather(
+    division: Division, catalog: Catalog, reference: Record, workspace: Workspace
+) -> Gathered:
     """`reference` is empty where the user named none."""
     variables = _by_level(division, workspace)
     if division.has_clades:
         tree = reference or workspace.result_of(division.majority_name)
         variables |= _by_clade(division, tree, workspace)
+        warn_of_doubtful_clades(division, catalog, workspace)
     exact, has_heights = division.matrix is not None, reference.get("has_heights", False)
     return variables, {"pac_exact": exact, "has_heights": has_heights}
 
@@ -44,11 +49,11 @@ def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
 
 
 def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[str, Variable]:
-    tallies = (workspace.result_of(division.support_name(band)) for band in division.bands())
-    total = SupportTally(**next(tallies))
-    for tally in tallies:
-        for name, sums in total._asdict().items():
-            sums += tally[name]
+    sums: Record = dict.fromkeys(SupportTally._fields, 0)
+    for band in division.bands():
+        tally = workspace.result_of(division.support_name(band))
+        sums = {name: so_far + tally[name] for name, so_far in sums.items()}
+    total = SupportTally(**sums)
     transfers = np.full(division.leaves, np.nan)
     transfers[: len(total.held)] = total.leaf_transfers()
     return {

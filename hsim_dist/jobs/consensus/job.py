@@ -102,7 +102,7 @@ def _plan(
         Work(stages_of(division, catalog), estimate, [catalog.location], shared),
         [array for array in arrays if array],
         _coordinates(division, numbering.names),
-        partial(gather, division, tree),
+        partial(gather, division, catalog, tree),
         {"trees": digests(catalog)},
         summaries=["consensus_matrix"],
     )

@@ -4,10 +4,9 @@ Bands of trees leave their cuts and their counts of clades. Then each level is o
 the majority-rule tree. Last, each band is held against that tree or the reference.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -71,8 +70,12 @@ class Division:
         return f"majority-of-{self.trees}"
 
 
+_BandName = Callable[[range], str]
+_BandWork = Callable[[Division, Selection, Workspace], Record]
+
+
 def stages_of(division: Division, catalog: Catalog) -> list[Stage]:
-    def by_band(name: Any, work: Any, _: set[str]) -> Iterator[Task]:
+    def by_band(name: _BandName, work: _BandWork, _: set[str]) -> Iterator[Task]:
         for band in division.bands():
             trees = catalog.select(band.start, band.stop)
             yield Task(name(band), len(band), partial(work, division, trees))
@@ -83,7 +86,7 @@ def stages_of(division: Division, catalog: Catalog) -> list[Stage]:
         for place, k in enumerate(division.levels.tolist()):
             yield Task(division.level_name(k), 1, partial(_cluster_level, division, place))
 
-    def over_trees(title: str, name: Any, work: Any) -> Stage:
+    def over_trees(title: str, name: _BandName, work: _BandWork) -> Stage:
         return Stage(title, "trees", partial(by_band, name, work), catalog.location.in_memory)
 
     stages = [over_trees("Cutting", division.cuts_name, _cut_band)]
@@ -160,4 +163,5 @@ def _support_band(division: Division, trees: Selection, workspace: Workspace) ->
     for number in range(len(trees)):
         leaves = shared["numbers"][block.leaves_of(number)]
         support.add(block.linkage(number), leaves, ~block.added_of(number))
-    return support.tally._asdict()
+    doubts = {"root_polytomies": block.root_polytomies(), "tied_merges": block.tied_merges()}
+    return support.tally._asdict() | doubts
