@@ -5,7 +5,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.trees import clustering
+from hsim_dist.trees.clusterers import METHODS
+from hsim_dist.trees.distances import DISTANCES
 from tests.oracles import levels as oracle
 from tests.running import contents, receipts
 from tests.store.test_ensemble import assert_same_trees
@@ -16,9 +17,10 @@ DATA = np.random.default_rng(0).random((25, 4))
 @pytest.mark.parametrize("columns", [4, 60])
 def test_every_method_and_distance_equals_scipy(tmp_path, columns):
     data = np.random.default_rng(1).random((25, columns))
-    with pytest.warns(UserWarning, match="Left out.*ward with cosine"):
-        trees = hs.build(data, tmp_path, methods=clustering.METHODS, distances=clustering.DISTANCES)
-    assert len(trees) == 3 + 4 * len(clustering.DISTANCES)
+    methods, distances = set(METHODS) - {"genie"}, set(DISTANCES) - {"gower", "spearman"}
+    with pytest.warns(UserWarning, match="Left out.*ward with cosine|Ties"):
+        trees = hs.build(data, tmp_path, methods=sorted(methods), distances=sorted(distances))
+    assert len(trees) == 3 + 4 * len(distances)
     for tree in trees:
         method, distance = tree.attrs["method"], tree.attrs["distance"]
         expected = hierarchy.linkage(pdist(data, distance), method)

@@ -1,109 +1,37 @@
-"""The build job: its plan, its tasks and its entry point."""
+"""The build job: its entry point, and from its options to its plan."""
 
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
-import numpy as np
 import xarray as xr
 
-from hsim_dist.engine.driver import Run
-from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
-from hsim_dist.errors import InputError
+from hsim_dist.errors import DamagedError, InputError, warn
 from hsim_dist.formats.tables.reading import read_table
+from hsim_dist.jobs.build import placing
+from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.build.options import BuildKeywords, BuildOptions
+from hsim_dist.jobs.build.plan import BuildPlan, LeafNumbers, builds_with, seconds_for_a_tree
 from hsim_dist.jobs.input_table import (
+    named_as_before,
+    recorded_table_options,
     refuse_impossible_resampling,
-    shared_table,
     table_inputs,
-    table_record,
 )
 from hsim_dist.jobs.running import run_job
-from hsim_dist.limits import MAX_TREES
 from hsim_dist.options import takes
 from hsim_dist.store.builds import Build, Lot
-from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import CHUNK_ROWS, remove_unlisted_parts
+from hsim_dist.store.catalog import Catalog
+from hsim_dist.store.ensemble import Ensemble
 from hsim_dist.store.location import Location, StoreLike, locate
-from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, current_versions
-from hsim_dist.store.output import START_AFRESH, refuse_other_options
-from hsim_dist.store.part_layout import Entry, Part
-from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
-from hsim_dist.store.records import Record
-from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.clustering import Recipe, cluster, recipes_for
-from hsim_dist.trees.resampling import resampled, stream
+from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest
+from hsim_dist.store.output import refuse_other_options
+from hsim_dist.store.root import read_manifest, refuse_unfinished
+from hsim_dist.trees.leaves import LeafIndex
+from hsim_dist.trees.recipes import Recipe, recipes_for
 from hsim_dist.trees.table import Table
-from hsim_dist.trees.tree import POSITIONAL_LEAVES, Attribute
-
-
-@dataclass(frozen=True)
-class Design:
-    """Tree t is recipe t % len(recipes) on replicate t // len(recipes)."""
-
-    recipes: Sequence[Recipe]
-    resample: str | None
-    fraction: float
-    seed: int
-
-    def describe(self, tree: int) -> tuple[str, dict[str, Attribute]]:
-        replicate, recipe = tree // len(self.recipes), self.recipes[tree % len(self.recipes)]
-        name = f"{recipe.method}-{recipe.distance}"
-        attrs: dict[str, Attribute] = {"method": recipe.method, "distance": recipe.distance}
-        if self.resample is None:
-            return name, attrs
-        return f"{name}-{replicate}", {**attrs, "replicate": replicate}
-
-    def tasks(self, lot: Lot) -> Iterator[Task]:
-        for chunk, first in enumerate(range(lot.first, lot.stop, lot.per_task)):
-            trees = range(first, min(first + lot.per_task, lot.stop))
-            run = partial(_build_trees, self, lot.part, chunk, trees)
-            yield Task(f"build-{lot.part.name}-{chunk}", len(trees), run)
-
-
-@dataclass(frozen=True)
-class BuildPlan:
-    table: Table
-    design: Design
-    build: Build
-
-    @property
-    def work(self) -> Work:
-        def tasks(_: set[str]) -> Iterator[Task]:
-            return (task for lot in self.build.lots for task in self.design.tasks(lot))
-
-        estimate = _estimate(self.table, self.design, self.build.lots)
-        return Work(
-            [Stage("Clustering", "trees", tasks)], estimate, shared=table_record(self.table)
-        )
-
-    def is_met_by(self, earlier: EnsembleManifest) -> bool:
-        return self.build.lots == earlier.builds[0].lots
-
-    @contextmanager
-    def writing(
-        self, workspace: Workspace, run: Run, earlier: EnsembleManifest | None
-    ) -> Iterator[None]:
-        manifest = (earlier or EnsembleManifest(leaves=self.table.rows)).changed(
-            complete=False,
-            versions=current_versions(),
-            options=self.build.options,
-            inputs=self.build.inputs,
-            builds=[self.build],
-            **run.counts,
-        )
-        workspace.commit(manifest)
-        remove_unlisted_parts(workspace)
-        yield
-        parts, trees = {part.name: part for part in manifest.parts}, manifest.trees
-        for lot in self.build.lots:  # also listed ones, since a repair may have been of their index
-            if lot.part.name not in parts:
-                trees += lot.stop - lot.first
-            parts[lot.part.name] = _finish_lot(workspace, self.table, self.design, lot)
-        workspace.commit(manifest.changed(complete=True, parts=list(parts.values()), trees=trees))
+from hsim_dist.trees.ties import ARBITRARY
+from hsim_dist.trees.tree import NO_HEIGHTS, POSITIONAL_LEAVES, Attribute, checked_attributes
 
 
 @overload
@@ -137,100 +65,120 @@ def build(
     """
     chosen, location = BuildOptions.checked({**options, "dry_run": dry_run}), locate(store)
     needs = run_job(ENSEMBLE, partial(_plan, data, chosen), location, chosen)
-    return Ensemble(open_catalog(location)) if needs is None else needs
+    if needs is not None:
+        return needs
+    manifest = read_manifest(location)
+    assert isinstance(manifest, EnsembleManifest)
+    if not manifest.complete:
+        warn(f"{location} stays unfinished until its other damaged builds have run again too.")
+    return Ensemble(placing.readable_catalog(location, manifest))
 
 
 def _plan(
     data: Any, chosen: BuildOptions, location: Location, earlier: EnsembleManifest | None
 ) -> BuildPlan:
-    table = read_table(data, chosen)
+    manifest = earlier or EnsembleManifest()
+    table = read_table(data, chosen, chosen.distances)
+    if manifest.builds:
+        table = named_as_before(table, manifest.changed(inputs=manifest.builds[0].inputs))
     refuse_impossible_resampling(table, chosen.resample, chosen.fraction)
     recipes = recipes_for(table, chosen.methods, chosen.distances)
-    options = {
-        "trees": [f"{recipe.method}-{recipe.distance}" for recipe in recipes],
+    attrs = _own_attributes(chosen, table, recipes)
+    replicates = chosen.replicates if chosen.resample else 1
+
+    found = Build(
+        _recorded_options(chosen, recipes, attrs), table_inputs(table, location, None), {}, []
+    )
+    if earlier and chosen.append:
+        found = placing.appended_build(location, earlier, found, replicates)
+        if not found.lots:
+            refuse_unfinished(location, earlier, ", before adding to it")
+    elif earlier:
+        found = placing.repeated_build(location, earlier, found, table)
+
+    catalog = placing.readable_catalog(location, manifest)
+    design, layout, lots = _design(chosen, table, recipes, attrs, found), found.layout, found.lots
+    trees = len(design.recipes) * replicates
+    is_overtaken = manifest.complete and not placing.finished_lots(manifest, found)
+    if not lots or (is_overtaken and layout["known_leaves"] != manifest.leaves):
+        label = placing.free_label(design, attrs, trees, catalog)
+        design, lots = replace(design, label=label), []
+        layout = {"label": label, "known_leaves": manifest.leaves}
+    build = replace(found, layout=layout, lots=_lots(table, design, lots, trees, manifest))
+    if build.lots and build.lots[-1].stop > trees and not chosen.append:
+        there = {"replicates": build.lots[-1].stop // len(design.recipes)}
+        refuse_other_options(location, there, {"replicates": replicates})
+    for lot in build.lots[len(placing.finished_lots(manifest, build)) :]:
+        if taken := placing.taken_name(design, range(lot.first, lot.stop), catalog):
+            raise InputError(f"{location} already has another tree named {taken!r}.")
+    leaves = _leaf_numbers(table, layout.get("known_leaves", 0), catalog)
+    builds = builds_with(manifest, found, build)
+    return BuildPlan(table, design, build, leaves, builds, chosen.append or len(builds) > 1)
+
+
+def _own_attributes(
+    chosen: BuildOptions, table: Table, recipes: list[Recipe]
+) -> dict[str, Attribute]:
+    attrs = checked_attributes(chosen.attrs, "attrs")
+    reserved = {"method", "replicate", ARBITRARY[0], NO_HEIGHTS[0], POSITIONAL_LEAVES[0]}
+    if not table.precomputed and any(recipe.distance for recipe in recipes):
+        reserved.add("distance")
+    for key in sorted(reserved & attrs.keys()):
+        raise InputError(f"build sets the attribute {key!r} itself. Give yours another name.")
+    return attrs
+
+
+def _recorded_options(
+    chosen: BuildOptions, recipes: list[Recipe], attrs: dict[str, Attribute]
+) -> dict[str, Any]:
+    """Those that release 0.1 lacked are None by default, as they count in its stores."""
+    return {
+        "trees": [placing.recorded_name(recipe) for recipe in recipes],
         "resample": chosen.resample,
         "fraction": chosen.fraction if chosen.resample == "subsample" else None,
         "seed": chosen.seed if chosen.resample else None,
-        **chosen.model_dump(include={"standardize", "transpose", "precomputed"}),
+        "attrs": attrs or None,
+        **recorded_table_options(chosen),
     }
-    if earlier:
-        if not earlier.builds:
-            raise InputError(f"{location} holds imported trees. {START_AFRESH}")
-        refuse_other_options(location, earlier.options, options, BuildOptions)
-        # The two routes can round differently, so a machine with other memory keeps the first one.
-        routes = zip(recipes, earlier.builds[0].layout["from_rows"], strict=True)
-        recipes = [recipe._replace(from_rows=from_rows) for recipe, from_rows in routes]
-    layout = {"from_rows": [recipe.from_rows for recipe in recipes]}
-    inputs = table_inputs(table, location, earlier)
-    design = Design(recipes, chosen.resample, chosen.fraction, chosen.seed)
-    lots = _lots(table, design, chosen, location, earlier)
-    return BuildPlan(table, design, Build(options, inputs, layout, lots))
+
+
+def _design(
+    chosen: BuildOptions,
+    table: Table,
+    recipes: list[Recipe],
+    attrs: dict[str, Attribute],
+    build: Build,
+) -> Design:
+    recipes = [each for each in recipes if placing.recorded_name(each) in build.options["trees"]]
+    if "from_rows" in build.layout:
+        routes = zip(recipes, build.layout["from_rows"], strict=True)
+        recipes = [recipe.as_in_format_1(from_rows) for recipe, from_rows in routes]
+    if table.leaves is None and chosen.resample in ("bootstrap", "subsample"):
+        attrs = attrs | dict([POSITIONAL_LEAVES])
+    label = build.layout.get("label", "")
+    return Design(
+        recipes, chosen.resample, chosen.fraction, build.options["seed"] or 0, attrs, label
+    )
 
 
 def _lots(
     table: Table,
     design: Design,
-    chosen: BuildOptions,
-    location: Location,
-    earlier: EnsembleManifest | None,
+    lots: list[Lot],
+    trees: int,
+    manifest: EnsembleManifest,
 ) -> list[Lot]:
-    lots = earlier.builds[0].lots if earlier else []
-    first, recipes = lots[-1].stop if lots else 0, len(design.recipes)
-    stop = recipes * (chosen.replicates if chosen.resample else 1)
-    if stop > MAX_TREES:
-        raise InputError(f"That makes {stop:,} trees; an ensemble holds up to {MAX_TREES:,}.")
-    if stop < first:
-        refuse_other_options(
-            location, {"replicates": first // recipes}, {"replicates": chosen.replicates}
-        )
-    if stop == first:
+    lacking = range(lots[-1].stop if lots else 0, trees)
+    if not lacking:
         return lots
-    if earlier:
-        taken = set(Catalog(location, earlier).names) if earlier.complete else set()
-        if clash := taken.intersection(design.describe(tree)[0] for tree in range(first, stop)):
-            raise InputError(f"{location} already has an imported tree named {min(clash)!r}.")
-    seconds = np.mean([recipe.seconds(table.rows, table.columns) for recipe in design.recipes])
-    # About a second a task, but few enough files for very many trees.
-    wanted = max(min(1 / seconds, (stop - first) / 8), (stop - first) / 2000)
-    per_task = max(int(min(wanted, 8 * CHUNK_ROWS / table.rows)), 1)
-    return [*lots, Lot(Part(uuid.uuid4().hex[:12], per_task * table.rows), first, stop, per_task)]
+    seconds = seconds_for_a_tree(table, design)
+    return [*lots, placing.new_lot(table, lacking, seconds, max(manifest.trees, lacking.start))]
 
 
-def _estimate(table: Table, design: Design, lots: Sequence[Lot]) -> Estimate:
-    trees, shape = lots[-1].stop, (table.rows, table.columns)
-    clustering = max(recipe.memory_bytes(*shape) for recipe in design.recipes)
-    return Estimate(
-        "trees",
-        trees,
-        sum(-(-(lot.stop - lot.first) // lot.per_task) for lot in lots),
-        trees * float(np.mean([recipe.seconds(*shape) for recipe in design.recipes])),
-        PROCESS_BYTES + table.values.nbytes + clustering + 40 * lots[-1].part.chunk_rows,
-        table.values.nbytes + 14 * trees * table.rows,
-        less_memory="Ward, single, centroid and median linkage need no matrix of distances.",
-        less_disk="Ask for fewer replicates.",
-    )
-
-
-def _build_trees(
-    design: Design, part: Part, chunk: int, trees: range, workspace: Workspace
-) -> Record:
-    table, writer, lines = shared_table(workspace), RowWriter(workspace, part, chunk), []
-    for tree in trees:
-        replicate, recipe = divmod(tree, len(design.recipes))
-        sample = resampled(table, design.resample, design.fraction, stream(design.seed, replicate))
-        who = f"Replicate {replicate}" if design.resample else "The table"
-        linkage = cluster(table, sample, design.recipes[recipe], who)
-        columns = columns_of(linkage, sample.rows.astype(np.uint32))
-        lines.append([writer.add(columns), len(sample.rows), digest_of(columns)])
-    writer.flush()
-    return {"trees": lines}
-
-
-def _finish_lot(workspace: Workspace, table: Table, design: Design, lot: Lot) -> Part:
-    draws_unnamed_rows = table.leaves is None and design.resample in ("bootstrap", "subsample")
-    lines = [line for task in design.tasks(lot) for line in workspace.result_of(task.name)["trees"]]
-    entries = []
-    for tree, line in enumerate(lines, lot.first):
-        name, attrs = design.describe(tree)
-        entries.append(Entry(name, attrs | dict([POSITIONAL_LEAVES] * draws_unnamed_rows), *line))
-    return finish_part(workspace, lot.part, entries, table.leaves or () if lot.first == 0 else ())
+def _leaf_numbers(table: Table, known: int, catalog: Catalog) -> LeafNumbers:
+    """`known` is how many leaves the ensemble had when this build began."""
+    if known and (not len(catalog) or 0 < len(catalog.leaf_names) < known):
+        raise DamagedError(f"{catalog.location} is under repair: run its earlier builds first.")
+    index = LeafIndex(catalog.leaf_names[:known], 0 if catalog.leaf_names else known)
+    numbers = index.add_index(LeafIndex(table.leaves or (), table.rows), "The table")
+    return LeafNumbers(numbers, known, index.names[known:])
