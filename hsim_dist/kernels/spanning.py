@@ -101,6 +101,20 @@ def genie_order(edges: Integers, sizes: Integers, threshold: float) -> Integers:
 
 
 @kernel
+def genie_heights(lengths: Floats) -> Floats:
+    """Heights that never fall, from the lengths of the edges in Genie's order.
+
+    An edge that was taken before a shorter one is lowered to just below that one. Were the two
+    made equal, the cut between them would pass for a tie.
+    """
+    heights = lengths.copy()
+    for step in range(len(lengths) - 2, -1, -1):
+        is_tie = lengths[step] == lengths[step + 1]
+        heights[step] = min(lengths[step], heights[step + 1] * (1 if is_tie else 1 - 2e-12))
+    return heights
+
+
+@kernel
 def _count_size(counts: Integers, occurring: list[int], size: int, change: np.int64) -> int:
     """Add or remove a cluster, and give the change in the sum of the differences of sizes."""
     if counts[size] == 0:

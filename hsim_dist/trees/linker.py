@@ -32,8 +32,6 @@ T = TypeVar("T")
 
 # Up to this many rows, a call for each draw of the columns costs more than its distances.
 _ROWS_FOR_MANY_DRAWS = 32
-# Above this many rows, ties that leave no two heights equal are too rare to look for.
-_ROWS_FOR_EVERY_TRIAL = 500
 # Ward's formula squares distances and multiplies them by sizes.
 _LONGEST = {"ward": 1e140}
 
@@ -115,9 +113,7 @@ class Linker:
     def _link_built_in(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool) -> Linked:
         linkage, met_tie = self._merged(recipe, drawn, who)
         if met_tie is None and check_ties:
-            is_small = len(drawn.rows) <= _ROWS_FOR_EVERY_TRIAL
-            if is_small or ties.has_equal_heights(linkage):
-                met_tie = ties.differ(linkage, self._merged(recipe, drawn, who, True).linkage)
+            met_tie = ties.differ(linkage, self._merged(recipe, drawn, who, True).linkage)
         return Linked(linkage, bool(met_tie))
 
     def _merged(self, recipe: Recipe, drawn: Draw, who: str, reverse: bool = False) -> Merged:

@@ -10,12 +10,19 @@ from hsim_dist.kernels import chain
 from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.distances import distances_among
 from hsim_dist.kernels.merging import linkage_of
-from hsim_dist.kernels.spanning import euclidean_spanning_tree, genie_order, spanning_tree
+from hsim_dist.kernels.spanning import (
+    euclidean_spanning_tree,
+    genie_heights,
+    genie_order,
+    spanning_tree,
+)
 from hsim_dist.trees.distances import LIKE_EUCLIDEAN, as_points
+from hsim_dist.trees.ties import has_equal_values
 from hsim_dist.trees.ward import ward_merges
 
 GINI_THRESHOLD = 0.3
 
+_FEW_MERGES = 500
 _CHAIN_RULES = {
     "ward": chain.WARD,
     "average": chain.AVERAGE,
@@ -58,7 +65,8 @@ def link_distances(distances: Distances, method: str, sizes: Integers | None = N
         return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
     if method in ("single", "genie"):
         return _along_edges(*spanning_tree(*source), method, sizes)
-    return Merged(fastcluster.linkage(distances.gathered(), method, preserve_input=False), None)
+    linkage = fastcluster.linkage(distances.gathered(), method, preserve_input=False)
+    return Merged(linkage, _tie_doubt(linkage[:, 2]))
 
 
 def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None = None) -> Merged:
@@ -77,7 +85,7 @@ def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None
 
 def link_rows_in_fastcluster(values: Floats, method: str, distance: str) -> Merged:
     linkage = fastcluster.linkage_vector(values, method, distance)
-    return Merged(linkage, False if method == "single" else None)
+    return Merged(linkage, False if method == "single" else _tie_doubt(linkage[:, 2]))
 
 
 def _along_edges(edges: Integers, lengths: Floats, method: str, sizes: Integers) -> Merged:
@@ -89,9 +97,12 @@ def _along_edges(edges: Integers, lengths: Floats, method: str, sizes: Integers)
         return Merged(_sorted(edges, lengths), False)
     shortest_first = np.argsort(lengths, kind="stable")
     order = shortest_first[genie_order(edges[shortest_first], sizes.copy(), GINI_THRESHOLD)]
-    # An edge that was taken early is lowered to the next, so that the heights never fall.
-    heights = np.minimum.accumulate(lengths[order][::-1])[::-1]
-    return Merged(linkage_of(edges[order], heights.copy()), None)
+    return Merged(linkage_of(edges[order], genie_heights(lengths[order])), _tie_doubt(lengths))
+
+
+def _tie_doubt(heights: Floats) -> bool | None:
+    """None where ties may have mattered. In a large table, they also leave equal heights."""
+    return None if len(heights) < _FEW_MERGES or has_equal_values(heights) else False
 
 
 def _sorted(pairs: Integers, heights: Floats) -> Floats:

@@ -13,8 +13,9 @@ ARBITRARY = ("ties", "arbitrary")
 _MOST_NAMED = 5
 
 
-def has_equal_heights(linkage: Floats) -> bool:
-    heights = np.sort(linkage[linkage[:, 2] > 0, 2])
+def has_equal_values(heights: Floats) -> bool:
+    """Other than zeros."""
+    heights = np.sort(heights[heights > 0])
     return bool((heights[1:] <= heights[:-1] * TIE).any())
 
 

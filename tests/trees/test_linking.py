@@ -14,6 +14,7 @@ import hsim_dist as hs
 from hsim_dist.trees import recipes
 from hsim_dist.trees.clusterers import METHODS
 from hsim_dist.trees.distances import DISTANCES, distances_of
+from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.linker import Linker
 from hsim_dist.trees.linking import link_rows
 from hsim_dist.trees.resampling import draw, stream
@@ -150,6 +151,7 @@ def test_genie_equals_genieclust(route, distance):
     found = linked(SMOOTH, "genie", distance)[0].linkage
     assert_array_equal(found[:, :2], np.sort(model.children_, axis=1))
     assert_allclose(found[:, 2], model.distances_, rtol=1e-4)
+    assert not tied_cuts(found[:, 2], np.arange(2, len(SMOOTH))).any()
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"single"}))

@@ -132,11 +132,12 @@ def _recorded_options(
     chosen: BuildOptions, recipes: list[Recipe], attrs: dict[str, Attribute]
 ) -> dict[str, Any]:
     """Those that release 0.1 lacked are None by default, as they count in its stores."""
+    seeds_estimators = chosen.seed and any(recipe.is_users for recipe in recipes)
     return {
         "trees": [placing.recorded_name(recipe) for recipe in recipes],
         "resample": chosen.resample,
         "fraction": chosen.fraction if chosen.resample == "subsample" else None,
-        "seed": chosen.seed if chosen.resample else None,
+        "seed": chosen.seed if chosen.resample or seeds_estimators else None,
         "attrs": attrs or None,
         **recorded_table_options(chosen),
     }
