@@ -1,4 +1,8 @@
-"""The top levels of many pairs: count one small table for each, then merge its rows and columns."""
+"""The top levels of many pairs: count one small table for each, then merge its rows and columns.
+
+A row of the table is counted for WIDTH trees at once. Each lane goes through the labels that its
+tree gives the row's leaves, so alike trees, whose tables are mostly empty, take few passes.
+"""
 
 from typing import NamedTuple
 
@@ -6,41 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Indices, Integers
-from hsim_dist.kernels.bit_counters import (
-    LABELS,
-    PLANES,
-    SPAN,
-    TREES,
-    add_span,
-    add_to,
-    both_filled,
-    carry,
-    counts_of,
-    odd,
-    one_hot,
-    span_product,
-    store_plane,
-)
+from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Clusters, Pairs
+from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.kernels.vectors import lowest_bit
 
-MAX_CLUSTERS = 4 * LABELS
+Bytes = NDArray[np.uint8]
 
-Words = NDArray[np.uint64]
-
-_ALL_UNCOUNTED = np.uint64(int.from_bytes(bytes([LABELS] * TREES)))
-# The counters hold 255, and leaves come eight at a time.
-_RUN = 248
+# A label and a count are one byte each, and the last label stands for no cluster.
+MAX_CLUSTERS = _LONGEST_RUN = 255
 
 
 class Counting(NamedTuple):
-    """One count serves TREES pairs if they come sorted by `b // TREES`, `a` and `b`."""
+    """One count serves WIDTH pairs if they come sorted by `b // WIDTH` and then by `a`."""
 
     order_a: Indices
     a: Clusters
-    packed_b: Words
+    labels_b: Bytes
     parent_b: Indices
     pairs: Pairs
 
@@ -52,13 +40,27 @@ class Lines(NamedTuple):
     largest: Indices
 
 
-def packed_labels(clusters: Clusters) -> Words:
-    """By group of TREES trees, by range of LABELS clusters and by leaf: a byte for each tree."""
+class _Scratch(NamedTuple):
+    """The first `length[0]` tallies each add, in every lane, a count to a cell of one row.
+
+    Merging clears `table`, which is therefore all zeros between pairs.
+    """
+
+    rows: Bytes
+    columns: Bytes
+    counts: Bytes
+    length: Integers
+    table: Indices
+
+
+def labels_in_lanes(clusters: Clusters) -> Bytes:
+    """By group of WIDTH trees, by leaf and by tree in the group."""
     trees, universe = clusters.label.shape
-    ranges = -(-clusters.parent.shape[1] // LABELS)
-    packed = np.zeros((-(-trees // TREES), ranges, universe), np.uint64)
-    _pack(clusters.label, packed)
-    return packed
+    labels = lanes.aligned((-(-trees // WIDTH), universe, WIDTH), np.uint8)
+    labels[-1] = MAX_CLUSTERS
+    for group, first in zip(labels, range(0, trees, WIDTH), strict=True):
+        group[:, : trees - first] = clusters.label[first : first + WIDTH].astype(np.uint8).T
+    return labels
 
 
 def log_merges(job: Counting) -> tuple[Events, Indices, Lines]:
@@ -66,8 +68,9 @@ def log_merges(job: Counting) -> tuple[Events, Indices, Lines]:
     count, k = len(job.pairs.a), job.a.parent.shape[1]
     capacity = min(k * k, job.order_a.shape[1]) + 1
     events, crossing = blank_log(np.empty(count, np.int64), k - 1, capacity)
-    lines = Lines(*np.empty((2, 2, count, k), np.uint32))
-    _log_merges(job, events, crossing, lines)
+    lines = Lines(*np.zeros((2, 2, count, k), np.uint32))
+    _log_merges(job, _scratch(job), lines, events, crossing)
+    events.ends[:] -= events.ends[:, :1].copy()
     return events, crossing, lines
 
 
@@ -75,188 +78,140 @@ def sum_merges(job: Counting, with_lines: bool) -> tuple[Integers, Integers, Lin
     """Each pair's leaves, and its T at every level from 1: far quicker than by way of a log."""
     count, k = len(job.pairs.a), job.a.parent.shape[1]
     leaves, together = np.empty(count, np.int64), np.empty((count, k), np.int64)
-    lines = Lines(*np.empty((2, 2, count * with_lines, k), np.uint32))
-    _sum_merges(job, leaves, together, lines)
+    lines = Lines(*np.zeros((2, 2, count * with_lines, k), np.uint32))
+    _sum_merges(job, _scratch(job), lines, leaves, together)
     return leaves, together, lines
 
 
-@kernel
-def _pack(label: Indices, packed: Words) -> None:
-    for tree in range(len(label)):
-        for number in range(packed.shape[1]):
-            words, shift = packed[tree // TREES, number], np.uint64(8 * (tree % TREES))
-            for leaf in range(label.shape[1]):
-                within = np.uint32(label[tree, leaf] - number * LABELS)
-                words[leaf] |= np.uint64(min(within, np.uint32(LABELS))) << shift
+def _scratch(job: Counting) -> _Scratch:
+    k, leaves = job.a.parent.shape[1], job.order_a.shape[1]
+    tallies = min(leaves, k * (k + leaves // _LONGEST_RUN))
+    # Rows are an odd number of cache lines, so that a column spreads over the cache.
+    table = lanes.aligned((k, -(-k // WIDTH) * WIDTH + 16), np.uint32)
+    table[:] = 0
+    columns, counts = lanes.aligned((2, tallies, WIDTH), np.uint8)
+    return _Scratch(np.empty(tallies, np.uint8), columns, counts, np.zeros(1, np.int64), table)
 
 
 @kernel
-def _blank_tables(k: int, width: int) -> Indices:
-    """Aligned, so that no vector straddles two cache lines."""
-    room = np.empty(TREES * k * width + 16, np.uint32)
-    start = -np.int64(room.ctypes.data) % 64 // 4
-    return room[start : start + TREES * k * width].reshape((TREES, k, width))
+def _tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, scratch: _Scratch) -> None:
+    """One tree's clusters against those of a group of trees."""
+    zeros, none, length = lanes.zeros_for(labels), lanes.no_clusters_for(labels), 0
+    for row in range(len(start)):
+        for first in range(start[row], stop[row], _LONGEST_RUN):
+            run, label = order[first : stop[row]][:_LONGEST_RUN], none
+            for leaf in run:
+                label = lanes.least(label, lanes.load(labels, leaf * WIDTH))
+            while lanes.differing(label, none):
+                count, gap = zeros, none
+                for leaf in run:
+                    seen = lanes.load(labels, leaf * WIDTH)
+                    count = lanes.count_equal(count, label, seen)
+                    gap = lanes.narrowed(gap, label, seen)
+                scratch.rows[length] = row
+                lanes.store(scratch.columns, length * WIDTH, label)
+                lanes.store(scratch.counts, length * WIDTH, count)
+                label, length = lanes.after_gap(label, gap), length + 1
+    scratch.length[0] = length
 
 
 @kernel
-def _count_tables(
-    order: Indices, start: Indices, stop: Indices, packed: Words, tables: Indices
+def _fill_table(job: Counting, pair: int, scratch: _Scratch, lines: Lines) -> None:
+    """The pair's matching matrix at the deepest level, and its lines if there is room for them."""
+    (rows, columns, counts, length, table), (trees_a, trees_b) = scratch, job.pairs
+    i, group, lane = trees_a[pair], trees_b[pair] // WIDTH, np.uint64(trees_b[pair] % WIDTH)
+    if pair == 0 or i != trees_a[pair - 1] or group != trees_b[pair - 1] // WIDTH:
+        _tally(job.order_a[i], job.a.start[i], job.a.stop[i], job.labels_b[group], scratch)
+    k = np.uint64(len(table))
+    for tally in range(np.uint64(length[0])):
+        column = np.uint64(columns[tally, lane])
+        table[rows[tally], column if column < k else k] += counts[tally, lane] * (column < k)
+    if lines.totals.size:
+        totals, largest = lines.totals[1, pair], lines.largest[1, pair]
+        for row in range(k):
+            total = best = np.uint32(0)
+            for column in range(k):
+                cell = table[row, column]
+                total, best = np.uint32(total + cell), cell if cell > best else best
+                totals[column] += cell
+                largest[column] = cell if cell > largest[column] else largest[column]
+            lines.totals[0, pair, row], lines.largest[0, pair, row] = total, best
+
+
+@kernel
+def _log_merges(
+    job: Counting, scratch: _Scratch, lines: Lines, events: Events, crossing: Indices
 ) -> None:
-    """The matching matrices of one tree's clusters against those of a group of TREES trees."""
-    rows, width, cells = tables.shape[1], tables.shape[2], tables.reshape(-1)
-    cells[:] = 0
-    planes, zero = np.empty(PLANES * TREES, np.uint64), odd(one_hot(0), one_hot(0))
-    for number in range(len(packed)):
-        words = packed[number]
-        for row in range(rows):
-            for first in range(start[row], stop[row], _RUN):
-                place, end = np.uint64(first), np.uint64(min(first + _RUN, stop[row]))
-                last = end - np.uint64(1)
-                p0 = p1 = p2 = p3 = p4 = p5 = p6 = p7 = zero
-                while place < end:
-                    c1 = c2 = c3 = zero
-                    for quarter in range(4):  # unrolled, so that the tests of `quarter` vanish
-                        at, after = place, place + np.uint64(1)
-                        first_word = words[order[min(at, last)]]
-                        second_word = words[order[min(after, last)]]
-                        x = one_hot(first_word if at < end else _ALL_UNCOUNTED)
-                        y = one_hot(second_word if after < end else _ALL_UNCOUNTED)
-                        place += np.uint64(2)
-                        twos, p0 = carry(p0, x, y), odd(p0, odd(x, y))
-                        if quarter % 2 == 0:
-                            c1 = twos
-                            continue
-                        fours, p1 = carry(p1, c1, twos), odd(p1, odd(c1, twos))
-                        if quarter == 1:
-                            c2 = fours
-                            continue
-                        c3, p2 = carry(p2, c2, fours), odd(p2, odd(c2, fours))
-                    c3, p3 = carry(p3, c3, zero), odd(p3, c3)
-                    c3, p4 = carry(p4, c3, zero), odd(p4, c3)
-                    c3, p5 = carry(p5, c3, zero), odd(p5, c3)
-                    c3, p6 = carry(p6, c3, zero), odd(p6, c3)
-                    p7 = odd(p7, c3)
-                for plane, value in enumerate((p0, p1, p2, p3, p4, p5, p6, p7)):
-                    store_plane(planes, plane, value)
-                for tree in range(TREES):
-                    add_to(
-                        cells,
-                        (tree * rows + row) * width + number * LABELS,
-                        counts_of(planes, tree),
-                    )
-
-
-@kernel
-def _table_of(pair: int, job: Counting, tables: Indices) -> int:
-    """Which of `tables` is the pair's. They are counted anew unless the last count covered it."""
-    i, j, previous = job.pairs.a[pair], job.pairs.b[pair], job.pairs.b[pair - 1]
-    if pair == 0 or i != job.pairs.a[pair - 1] or j // TREES != previous // TREES or j <= previous:
-        _count_tables(
-            job.order_a[i], job.a.start[i], job.a.stop[i], job.packed_b[j // TREES], tables
-        )
-    return int(j % TREES)
-
-
-@kernel
-def _first_bits(count: np.uint64) -> np.uint64:
-    """Merged columns are not cleared, so a span is read only as far as the columns left."""
-    return ~np.uint64(0) >> np.uint64(SPAN) - min(count, np.uint64(SPAN))
-
-
-@kernel
-def _log_merges(job: Counting, events: Events, crossing: Indices, lines: Lines) -> None:
-    (went, stayed, starts, ends, _, leaves), parent_a, parent_b = events, job.a.parent, job.parent_b
-    one, k, width = np.uint64(1), parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
-    tables = _blank_tables(k, SPAN * job.packed_b.shape[1])
-    # Merging meets the events last first, so the log is filled from its end.
-    cells, free = tables.reshape(-1), np.uint64(len(went))
+    (went, stayed, starts, ends, _, leaves), table = events, scratch.table
+    one, zeros, width = np.uint64(1), lanes.zeros_for(table), table.shape[1]
+    free = np.uint64(len(went))  # merging meets the events last first, so the log fills backwards
     for pair in range(len(leaves)):
-        i, j, lane = job.pairs.a[pair], job.pairs.b[pair], _table_of(pair, job, tables)
-        _measure_lines(tables[lane], lines.totals, lines.largest, pair)
-        table = np.uint64(lane * k) * width
-        for level in range(k - 1, 0, -1):
+        _fill_table(job, pair, scratch, lines)
+        for level in range(len(table) - 1, 0, -1):
             newest, ends[pair, 2 * level] = np.uint64(level), free
-            gone, into = table + newest, table + parent_b[j, newest]
+            into = job.parent_b[job.pairs.b[pair], newest]
             for row in range(newest + one):
-                go, stay = cells[gone + row * width], cells[into + row * width]
-                cells[into + row * width] = go + stay
+                go, stay = table[row, newest], table[row, into]
+                table[row, newest], table[row, into] = 0, go + stay
                 went[free - one], stayed[free - one], crossing[free - one] = go, stay, row
-                free -= np.uint64(min(go, stay) != 0)
-            ends[pair, 2 * level - 1] = free
-            gone, into = table + newest * width, table + parent_a[i, newest] * width
-            for first in range(np.uint64(0), newest, np.uint64(SPAN)):
-                met = both_filled(cells, gone + first, into + first) & _first_bits(newest - first)
+                free -= np.uint64((go != 0) & (stay != 0))
+            into, ends[pair, 2 * level - 1] = job.a.parent[job.pairs.a[pair], newest], free
+            for first in range(0, level, WIDTH):
+                source, target = level * width + first, into * width + first
+                going, staying = lanes.load(table, source), lanes.load(table, target)
+                met = lanes.differing(going, zeros) & lanes.differing(staying, zeros)
                 while met:
-                    column, free = first + lowest_bit(met), free - one
-                    went[free], stayed[free] = cells[gone + column], cells[into + column]
+                    column, free = np.uint64(first) + lowest_bit(met), free - one
+                    went[free], stayed[free] = table[newest, column], table[into, column]
                     crossing[free] = column
                     met &= met - one
-                add_span(cells, into + first, gone + first)
-        starts[pair], leaves[pair], ends[pair, 0] = free, cells[table], free
-        for half in range(2 * k - 1):
-            ends[pair, half] -= free
+                lanes.store(table, source, zeros)
+                lanes.store(table, target, lanes.plus(going, staying))
+        starts[pair] = ends[pair, 0] = free
+        leaves[pair], table[0, 0] = table[0, 0], 0
 
 
 @kernel
-def _sum_merges(job: Counting, leaves: Integers, together: Integers, lines: Lines) -> None:
-    parent_a, parent_b = job.a.parent, job.parent_b
-    k, width = parent_a.shape[1], np.uint64(SPAN * job.packed_b.shape[1])
-    tables = _blank_tables(k, SPAN * job.packed_b.shape[1])
-    cells = tables.reshape(-1)
+def _sum_merges(
+    job: Counting, scratch: _Scratch, lines: Lines, leaves: Integers, together: Integers
+) -> None:
+    table, (k, width) = scratch.table, scratch.table.shape
     for pair in range(len(leaves)):
-        i, j, lane = job.pairs.a[pair], job.pairs.b[pair], _table_of(pair, job, tables)
-        if lines.totals.size:
-            _measure_lines(tables[lane], lines.totals, lines.largest, pair)
-        table = np.uint64(lane * k) * width
+        _fill_table(job, pair, scratch, lines)
         for level in range(k - 1, 0, -1):
-            newest, joined = np.uint64(level), np.uint64(0)
-            gone, into = table + newest, table + parent_b[j, newest]
-            for row in range(newest + np.uint64(1)):
-                go, stay = cells[gone + row * width], cells[into + row * width]
-                cells[into + row * width] = go + stay
-                joined += np.uint64(go) * np.uint64(stay)
-            gone, into = table + newest * width, table + parent_a[i, newest] * width
-            for first in range(np.uint64(0), newest, np.uint64(SPAN)):
-                joined += span_product(
-                    cells, into + first, gone + first, _first_bits(newest - first)
-                )
-                add_span(cells, into + first, gone + first)
-            together[pair, level] = joined
-        n = leaves[pair] = np.int64(cells[table])
-        together[pair, 0] = n * (n - 1) // 2
+            newest, joined = np.uint64(level), 0
+            into = job.parent_b[job.pairs.b[pair], newest]
+            for row in range(np.uint64(level + 1)):
+                go, stay = np.int64(table[row, newest]), np.int64(table[row, into])
+                table[row, newest], table[row, into] = 0, go + stay
+                joined += go * stay
+            into = job.a.parent[job.pairs.a[pair], newest]
+            for first in range(0, level, WIDTH):
+                source, target = level * width + first, into * width + first
+                going, staying = lanes.load(table, source), lanes.load(table, target)
+                joined += lanes.dot(going, staying)
+                lanes.store(table, source, lanes.zeros_for(table))
+                lanes.store(table, target, lanes.plus(going, staying))
+            together[pair, newest] = joined
+        n = leaves[pair] = np.int64(table[0, 0])
+        table[0, 0], total = 0, n * (n - 1) // 2
+        together[pair, 0] = total
         for level in range(1, k):
-            together[pair, level] = together[pair, level - 1] - together[pair, level]
+            total = together[pair, level] = total - together[pair, level]
 
 
 @kernel
-def _measure_lines(table: Indices, totals: Indices, largest: Indices, pair: int) -> None:
-    k, width = table.shape
-    column_total, column_largest = np.zeros(width, np.uint32), np.zeros(width, np.uint32)
-    for row in range(k):
-        total = best = np.uint32(0)
-        for column in range(width):
-            cell = table[row, column]
-            total, best = np.uint32(total + cell), max(best, cell)
-            column_total[column] += cell
-            column_largest[column] = max(column_largest[column], cell)
-        totals[0, pair, row], largest[0, pair, row] = total, best
-    for column in range(k):
-        totals[1, pair, column], largest[1, pair, column] = (
-            column_total[column],
-            column_largest[column],
-        )
+def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indices) -> None:
+    for pair in range(len(size)):
+        for newest in range(size.shape[1] - 1, 0, -1):
+            into = parents[trees[pair], newest]
+            parts[0, pair, newest - 1] = size[pair, newest]
+            parts[1, pair, newest - 1] = size[pair, into]
+            size[pair, into] += size[pair, newest]
 
 
-@kernel
 def cluster_splits(totals: Indices, parents: Indices, trees: Integers) -> Indices:
     """The two sizes that each step parts, given the sizes of the last clusters."""
     parts = np.empty((2, len(totals), totals.shape[1] - 1), np.uint32)
-    size = np.empty(totals.shape[1], np.uint32)
-    for pair in range(len(totals)):
-        for cluster in range(len(size)):
-            size[cluster] = totals[pair, cluster]
-        for newest in range(len(size) - 1, 0, -1):
-            into = parents[trees[pair], newest]
-            parts[0, pair, newest - 1], parts[1, pair, newest - 1] = size[newest], size[into]
-            size[into] += size[newest]
+    _split_totals(totals.copy(), parents, trees, parts)
     return parts

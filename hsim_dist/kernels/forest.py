@@ -34,6 +34,9 @@ class Forest(NamedTuple):
             new[:, : self.steps] = old[:, :steps]
         return Forest(self.order, low, middle, high, self.sizes)
 
+    def some(self, trees: slice) -> "Forest":
+        return Forest(*(rows[trees] for rows in self))
+
     def presence(self, universe: int) -> Flags:
         """Whether each tree has each leaf."""
         has_leaf = np.zeros((len(self.sizes), universe), bool)

@@ -1,54 +1,126 @@
-"""Vector operations of the lockstep kernel: a 16-bit number for each of WIDTH trees."""
+"""Vector operations on WIDTH unsigned numbers at once, as wide as the array that they came from.
 
+The kernels keep a lane for each tree, with a leaf's cluster in it. The largest number that a lane
+can hold stands for no cluster.
+"""
+
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
 
-from hsim_dist.kernels.vectors import VectorType, operation, vector_at
+from hsim_dist.kernels.vectors import VectorType, operation
 
 WIDTH = 32
-_LANES, _ROWS, _INDEX = VectorType(WIDTH, 16), types.uint16[::1], types.uint64
+_CACHE_LINE = 64
 
 
-def _row(builder: Any, data: Any, row: Any) -> Any:
-    return vector_at(builder, data, builder.mul(row, row.type(WIDTH)), _LANES.llvm)
+def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+    """An empty array in which no vector needlessly straddles two cache lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % _CACHE_LINE
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
-@operation(_LANES, _ROWS, _INDEX)
-def load(builder: Any, data: Any, row: Any) -> Any:
-    return builder.load(_row(builder, data, row), align=2)
+def _lanes_of(array: Any) -> VectorType:
+    return VectorType(WIDTH, array.dtype.bitwidth)
 
 
-@operation(types.void, _ROWS, _INDEX, _LANES)
-def store(builder: Any, data: Any, row: Any, lanes: Any) -> None:
-    builder.store(lanes, _row(builder, data, row), align=2)
+def _same(lanes: VectorType) -> VectorType:
+    return lanes
 
 
-@operation(_LANES, types.uint16)
-def filled(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_LANES.llvm(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+def _vector_at(builder: Any, data: Any, index: Any) -> Any:
+    vector = ir.VectorType(data.type.pointee, WIDTH)
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-@operation(_LANES, _LANES, _LANES, _LANES)
-def count_equal(builder: Any, count: Any, a: Any, b: Any) -> Any:
-    return builder.add(count, builder.zext(builder.icmp_unsigned("==", a, b), _LANES.llvm))
-
-
-@operation(_LANES, _LANES, _LANES)
-def least(builder: Any, a: Any, b: Any) -> Any:
+def _least(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", a, b), a, b)
 
 
-@operation(_LANES, _LANES, _LANES)
-def where_above(builder: Any, lanes: Any, floor: Any) -> Any:
-    """The lanes that are above the floor, and 65535 for the others."""
-    return builder.or_(lanes, builder.sext(builder.icmp_unsigned("<=", lanes, floor), _LANES.llvm))
+def _products(builder: Any, a: Any, b: Any) -> Any:
+    wide = VectorType(WIDTH, 2 * a.type.element.width).llvm
+    return builder.mul(builder.zext(a, wide), builder.zext(b, wide))
 
 
-@operation(types.uint64, _LANES, _LANES)
+@operation(_lanes_of)
+def load(builder: Any, data: Any, index: Any) -> Any:
+    """The vector that starts at this element of a contiguous array, counted as if it were flat."""
+    return builder.load(_vector_at(builder, data, index), align=1)
+
+
+@operation(types.void)
+def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
+    builder.store(lanes, _vector_at(builder, data, index), align=1)
+
+
+@operation(_lanes_of)
+def zeros_for(builder: Any, data: Any) -> Any:
+    return ir.VectorType(data.type.pointee, WIDTH)(None)
+
+
+@operation(_lanes_of)
+def no_clusters_for(builder: Any, data: Any) -> Any:
+    return ir.VectorType(data.type.pointee, WIDTH)([-1] * WIDTH)
+
+
+@operation(_same)
+def plus(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b)
+
+
+@operation(lambda lanes: VectorType(WIDTH, 2 * lanes.bits))
+def times(builder: Any, a: Any, b: Any) -> Any:
+    """In lanes of twice the width."""
+    return _products(builder, a, b)
+
+
+@operation(types.int64)
+def dot(builder: Any, a: Any, b: Any) -> Any:
+    """Of lanes of 32 bits."""
+    products = _products(builder, a, b)
+    kind = ir.FunctionType(products.type.element, [products.type])
+    name = f"llvm.vector.reduce.add.v{WIDTH}i64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [products])
+
+
+least = operation(_same)(_least)
+
+
+@operation(_same)
+def count_equal(builder: Any, count: Any, a: Any, b: Any) -> Any:
+    return builder.add(count, builder.zext(builder.icmp_unsigned("==", a, b), count.type))
+
+
+@operation(_same)
+def narrowed(builder: Any, gap: Any, label: Any, other: Any) -> Any:
+    """The gap above `label`, once `other` is seen. One that is not above it wraps round."""
+    return _least(builder, gap, builder.add(other, builder.not_(label)))
+
+
+@operation(_same)
+def after_gap(builder: Any, label: Any, gap: Any) -> Any:
+    """The next label that was seen, or no cluster."""
+    following = builder.sub(gap, builder.not_(label))
+    wrapped = builder.icmp_unsigned("<=", following, label)
+    return builder.or_(following, builder.sext(wrapped, label.type))
+
+
+@operation(types.uint64)
 def differing(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane."""
     bits = builder.bitcast(builder.icmp_unsigned("!=", a, b), ir.IntType(WIDTH))
     return builder.zext(bits, ir.IntType(64))
+
+
+@operation(_same)
+def where_cluster(builder: Any, count: Any, label: Any) -> Any:
+    """Zero in the lanes whose label is no cluster."""
+    is_cluster = builder.icmp_unsigned("!=", builder.not_(label), label.type(None))
+    return builder.select(is_cluster, count, count.type(None))

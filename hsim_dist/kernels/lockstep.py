@@ -15,113 +15,176 @@ from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
-from hsim_dist.kernels.forest import Forest, Pairs, forest_of
+from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.lanes import WIDTH
-from hsim_dist.kernels.vectors import lowest_bit, prefetch16, prefetch32
+from hsim_dist.kernels.vectors import lowest_bit, prefetch
 
-_ABSENT = 0xFFFF
-MAX_LEAVES = _ABSENT
+MAX_LEAVES = _NO_CLUSTER = 0xFFFF
 
+Shorts = NDArray[np.uint16]
 # An event is one word. From the top: half-step (17 bits), went (15), stayed (16), crossing (16).
 Words = NDArray[np.uint64]
 _HALF, _WENT, _STAYED = np.uint64(47), np.uint64(32), np.uint64(16)
+# Levels whose sums are held back, so that each pair's are written a cache line at a time.
+_HELD_LEVELS = 16
 
 
-class Block(NamedTuple):
-    """By place on the two sides: the packed events, and how many there are."""
+class BlockLog(NamedTuple):
+    """By tree on each of the two sides: the packed events, and how many there are."""
 
     words: Words
     counts: Integers
 
 
-def log_block(a: Forest, b: Forest, trees: Pairs, universe: int) -> Block:
-    """Every tree in `trees.a` against every tree in `trees.b`."""
+class _Cells(NamedTuple):
+    """What one step of a side's trees does. Entry e is about the split of tree `trees[e]`.
+
+    In each lane it names a cluster of that lane's tree, and how many of its leaves go and stay.
+    """
+
+    trees: Indices
+    labels: Shorts
+    went: Shorts
+    stayed: Shorts
+
+
+def log_block(a: Forest, b: Forest, universe: int) -> BlockLog:
+    """Every tree of `a` against every tree of `b`."""
+    shape = len(a.sizes), len(b.sizes)
     capacity = (a.order.shape[1] + 8) // 8 * 8 | 8  # an odd number of cache lines
-    words = np.empty((len(trees.a), len(trees.b), capacity), np.uint64)
-    room = np.full(2 * universe * WIDTH + WIDTH, _ABSENT, np.uint16)
-    start = -room.ctypes.data % 64 // 2  # a row in one cache line
-    labels = room[start : start + 2 * universe * WIDTH].reshape(2, -1)
-    forest = forest_of([*map(a.tree, trees.a), *map(b.tree, trees.b)], a.steps)
-    return Block(words, _step_together(forest, labels, words))
+    log = BlockLog(np.empty((*shape, capacity), np.uint64), np.zeros(shape, np.int64))
+    _log_steps((a, b), *_scratch(a, b, universe), log)
+    return log
 
 
-def unpacked(block: Block, places: Pairs, steps: int, leaves: Integers) -> tuple[Events, Indices]:
+def unpacked(log: BlockLog, pairs: Pairs, steps: int, leaves: Integers) -> tuple[Events, Indices]:
     """Some pairs' logs, and the other side's cluster that each event lies in."""
-    events, crossing = blank_log(leaves, steps, block.words.shape[2])
-    _unpack(block.words, block.counts, places, events, crossing)
+    events, crossing = blank_log(leaves, steps, log.words.shape[2])
+    events.ends[:] = 0
+    _unpack(log, pairs, events, crossing)
     return events, crossing
 
 
+def parted_pairs(a: Forest, b: Forest, universe: int, pairs: Pairs, levels: Integers) -> Indices:
+    """For each pair of trees and each level, the pairs of shared leaves that either tree parts."""
+    parted = np.empty((len(pairs.a), len(levels)), np.uint32)
+    # A side's trees each have a row of sums, with a lane for each tree of the other side.
+    sums = np.zeros(2 * WIDTH * WIDTH, np.uint32)
+    places = np.array([pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a], np.uint32)
+    held = np.empty((_HELD_LEVELS, len(pairs.a) | 16), np.uint32)
+    _sum_steps((a, b), *_scratch(a, b, universe), levels, sums, places, held, parted)
+    return parted
+
+
+def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
+    """Each leaf's clusters at level 1, by side, leaf and tree; and room for a step's cells."""
+    labels = lanes.aligned((2, universe, WIDTH), np.uint16)
+    labels[:] = _NO_CLUSTER
+    most_labels = 0
+    for side, forest in zip(labels, (a, b), strict=True):
+        is_whole = forest.sizes.min() == universe
+        side[:, : len(forest.sizes)] = (
+            0 if is_whole else np.where(forest.presence(universe).T, 0, _NO_CLUSTER)
+        )
+        most_labels = max(most_labels, int((forest.middle - forest.low).max(initial=0)))
+    room = WIDTH * min(most_labels, a.steps + 1)
+    return labels, _Cells(np.empty(room, np.uint32), *lanes.aligned((3, room, WIDTH), np.uint16))
+
+
 @kernel
-def _step_together(forest: Forest, labels: NDArray[np.uint16], words: Words) -> Integers:
-    orders, lows, middles, highs, sizes = forest
-    rows, columns, capacity = words.shape
-    order, width, steps = orders.reshape(-1), np.uint64(orders.shape[1]), lows.shape[1]
-    for either in range(rows + columns):
-        for leaf in orders[either, : sizes[either]]:
-            labels[int(either >= rows), leaf * WIDTH + either - rows * (either >= rows)] = 0
-    log, free = words.reshape(-1), np.arange(rows * columns).astype(np.uint64) * np.uint64(capacity)
-    none, absent, spilled = lanes.filled(0), lanes.filled(_ABSENT), np.empty(3 * WIDTH, np.uint16)
-    for half in range(2 * steps):
-        step, side = np.uint64(half // 2), half % 2
-        own, other, ahead = labels[side], labels[1 - side], np.uint64(min(half // 2 + 1, steps - 1))
-        own_stride, other_stride = (1, columns) if side else (columns, 1)
-        trees = columns if side else rows
-        # Splits land anywhere in memory, so the loads for all trees are started before any is used.
-        for number in range(trees):
-            tree = np.uint64(number + side * rows)
-            low, high = tree * width + lows[tree, step], tree * width + highs[tree, step]
-            prefetch32(order, tree * width + lows[tree, ahead])
-            for near in range(4):
-                prefetch16(
-                    other, order[max(min(low + np.uint64(near), high - np.uint64(1)), low)] * WIDTH
-                )
-            prefetch16(own, order[low] * WIDTH)
-        for number in range(trees):
-            tree = np.uint64(number + side * rows)
-            low, middle = tree * width + lows[tree, step], tree * width + middles[tree, step]
-            high, label = tree * width + highs[tree, step], absent
+def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) -> int:
+    """Take a step in each tree of one side. How many entries of `cells` that fills."""
+    order, lows, middles, highs, _ = forest
+    zeros, none, filled = lanes.zeros_for(other), lanes.no_clusters_for(other), 0
+    trees, now, width = np.uint64(len(order)), np.uint64(step), np.uint64(order.shape[1])
+    soon = np.uint64(step + (step + 1 < lows.shape[1]))
+    # Splits land anywhere in memory, so the loads for all trees are started before any is used.
+    for tree in range(trees):
+        prefetch(order, tree * width + lows[tree, soon])
+        low, high = np.uint64(lows[tree, now]), np.uint64(highs[tree, now])
+        for near in range(np.uint64(4)):
+            prefetch(other, order[tree, low + near if low + near < high else low] * WIDTH)
+        prefetch(own, order[tree, low] * WIDTH)
+    for tree in range(trees):
+        low, middle = np.uint64(lows[tree, now]), np.uint64(middles[tree, now])
+        high, label = np.uint64(highs[tree, now]), none
+        for place in range(low, middle):
+            label = lanes.least(label, lanes.load(other, order[tree, place] * WIDTH))
+            own[order[tree, place], tree] = step + 1
+        # Each lane goes through the labels in the smaller part, in ascending order.
+        while lanes.differing(label, none):
+            went, stayed, gap = zeros, zeros, none
             for place in range(low, middle):
-                label = lanes.least(label, lanes.load(other, order[place]))
-                own[np.uint64(order[place] * WIDTH + number)] = step + np.uint64(1)
-            # Each lane goes through the labels in the smaller part, in ascending order.
-            live = lanes.differing(label, absent)
-            while live:
-                went, stayed, following = none, none, absent
-                for place in range(low, middle):
-                    row = lanes.load(other, order[place])
-                    went = lanes.count_equal(went, row, label)
-                    following = lanes.least(following, lanes.where_above(row, label))
-                for place in range(middle, high):
-                    stayed = lanes.count_equal(stayed, lanes.load(other, order[place]), label)
-                parted = live & lanes.differing(stayed, none)
-                for number_of_row, vector in enumerate((label, stayed, went)):
-                    lanes.store(spilled, number_of_row, vector)
-                while parted:
-                    lane = lowest_bit(parted)
-                    parted &= parted - np.uint64(1)
-                    pair = np.uint64(number * own_stride) + lane * np.uint64(other_stride)
-                    log[free[pair]] = (
-                        np.uint64(half) << _HALF
-                        | np.uint64(spilled[lane + np.uint64(2 * WIDTH)]) << _WENT
-                        | np.uint64(spilled[lane + np.uint64(WIDTH)]) << _STAYED
-                        | np.uint64(spilled[lane])
-                    )
-                    free[pair] += np.uint64(1)
-                label = following
-                live = lanes.differing(label, absent)
-    counts: Integers = free.astype(np.int64) - np.arange(rows * columns) * capacity
-    return counts.reshape(rows, columns)
+                seen = lanes.load(other, order[tree, place] * WIDTH)
+                went, gap = lanes.count_equal(went, label, seen), lanes.narrowed(gap, label, seen)
+            for place in range(middle, high):
+                seen = lanes.load(other, order[tree, place] * WIDTH)
+                stayed = lanes.count_equal(stayed, label, seen)
+            cells.trees[filled] = tree
+            lanes.store(cells.labels, filled * WIDTH, label)
+            lanes.store(cells.went, filled * WIDTH, went)
+            lanes.store(cells.stayed, filled * WIDTH, lanes.where_cluster(stayed, label))
+            label, filled = lanes.after_gap(label, gap), filled + 1
+    return filled
 
 
 @kernel
-def _unpack(
-    words: Words, counts: Integers, places: Pairs, events: Events, crossing: Indices
+def _sum_steps(
+    forests: tuple[Forest, Forest],
+    labels: Shorts,
+    cells: _Cells,
+    levels: Integers,
+    sums: Indices,
+    places: Indices,
+    held: Indices,
+    parted: Indices,
 ) -> None:
+    half = 0
+    for index in range(len(levels)):
+        while half < 2 * (levels[index] - 1):
+            side = half % 2
+            for entry in range(_step(forests[side], half // 2, labels[side], labels[1 - side], cells)):
+                row, at = (side * WIDTH + cells.trees[entry]) * WIDTH, entry * WIDTH
+                more = lanes.times(lanes.load(cells.went, at), lanes.load(cells.stayed, at))
+                lanes.store(sums, row, lanes.plus(lanes.load(sums, row), more))
+            half += 1
+        last = np.uint64(index % _HELD_LEVELS)
+        for pair in range(np.uint64(len(parted))):
+            held[last, pair] = sums[places[0, pair]] + sums[places[1, pair]]
+        if last == _HELD_LEVELS - 1 or index == len(levels) - 1:
+            for pair in range(np.uint64(len(parted))):
+                for row in range(last + np.uint64(1)):
+                    parted[pair, np.uint64(index) - last + row] = held[row, pair]
+
+
+@kernel
+def _log_steps(forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, log: BlockLog) -> None:
+    (words, counts), zeros = log, lanes.zeros_for(labels)
+    for half in range(2 * forests[0].low.shape[1]):
+        side = half % 2
+        filled = _step(forests[side], half // 2, labels[side], labels[1 - side], cells)
+        for entry in range(np.uint64(filled)):
+            tree = np.uint64(cells.trees[entry])
+            parted = lanes.differing(lanes.load(cells.stayed, np.int64(entry) * WIDTH), zeros)
+            while parted:
+                lane = lowest_bit(parted)
+                parted &= parted - np.uint64(1)
+                i, j = lane if side else tree, tree if side else lane
+                words[i, j, np.uint64(counts[i, j])] = (
+                    np.uint64(half) << _HALF
+                    | np.uint64(cells.went[entry, lane]) << _WENT
+                    | np.uint64(cells.stayed[entry, lane]) << _STAYED
+                    | np.uint64(cells.labels[entry, lane])
+                )
+                counts[i, j] += 1
+
+
+@kernel
+def _unpack(log: BlockLog, pairs: Pairs, events: Events, crossing: Indices) -> None:
     for pair in range(len(events.leaves)):
-        i, j, start, ends = places.a[pair], places.b[pair], events.starts[pair], events.ends[pair]
+        i, j, start, ends = pairs.a[pair], pairs.b[pair], events.starts[pair], events.ends[pair]
         went, stayed, across = events.went[start:], events.stayed[start:], crossing[start:]
-        packed, ends[:] = words[i, j, : counts[i, j]], 0
+        packed = log.words[i, j, : log.counts[i, j]]
         for event in range(len(packed)):
             went[event] = packed[event] >> _WENT & np.uint64(0x7FFF)
             stayed[event] = packed[event] >> _STAYED & np.uint64(0xFFFF)
@@ -130,4 +193,4 @@ def _unpack(
             ends[(packed[event] >> _HALF) + np.uint64(1)] = event + 1
         reached = np.uint32(0)
         for half in range(len(ends)):
-            reached = ends[half] = max(reached, ends[half])
+            reached = ends[half] = ends[half] if ends[half] > reached else reached

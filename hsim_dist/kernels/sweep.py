@@ -10,7 +10,7 @@ from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs
-from hsim_dist.kernels.vectors import prefetch32
+from hsim_dist.kernels.vectors import prefetch
 
 # Half-steps between the stages of fetching a split's leaf, its cell and the cell's size.
 _AHEAD = 8
@@ -56,10 +56,10 @@ def _sweep(
         done = np.uint64(0)  # events so far; event e makes cell e + 1
         for half in range(2 * steps):
             if n > _FAR_LEAVES:
-                prefetch32(order, slices[half + 3 * _AHEAD, 0])
-                prefetch32(cell, order[slices[half + 2 * _AHEAD, 0]])
+                prefetch(order, slices[half + 3 * _AHEAD, 0])
+                prefetch(cell, order[slices[half + 2 * _AHEAD, 0]])
                 soon = np.uint64(slices[half + _AHEAD, 0])
-                prefetch32(cells, cell[order[soon]])
+                prefetch(cells, cell[order[soon]])
             first, last = np.uint64(slices[half, 0]), np.uint64(slices[half, 1])
             if last - first == one:
                 leaf, new = order[first], two * (done + one)

@@ -25,49 +25,49 @@ class VectorType(types.Type):  # type: ignore[misc]
 register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 
 
-def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes `build(builder, *values)` callable from kernels. An array comes as its data pointer."""
+def operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes `build(builder, *values)` callable from kernels.
+
+    `result` is a type, or gives it from the type of the first argument. An array comes as the
+    pointer to its data, and an integer in 64 bits.
+    """
 
     def define(build: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             plain = [
                 cgutils.create_struct_proxy(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
                 else value
-                for kind, value in zip(parameters, values, strict=True)
+                for kind, value in zip(signature.args, values, strict=True)
             ]
             outcome = build(builder, *plain)
             return context.get_dummy_value() if result is types.void else outcome
 
-        typed = result(*parameters), generate
+        def typed(*given: Any) -> Any:
+            kinds = [types.uint64 if isinstance(kind, types.Integer) else kind for kind in given]
+            returned = result if isinstance(result, types.Type) else result(kinds[0])
+            return returned(*kinds), generate
+
         by_count = [
-            lambda _, a: typed,
-            lambda _, a, b: typed,
-            lambda _, a, b, c: typed,
-            lambda _, a, b, c, d: typed,
+            lambda _, a: typed(a),
+            lambda _, a, b: typed(a, b),
+            lambda _, a, b, c: typed(a, b, c),
+            lambda _, a, b, c, d: typed(a, b, c, d),
         ]
-        return intrinsic(by_count[len(parameters) - 1])
+        return intrinsic(by_count[build.__code__.co_argcount - 2])
 
     return define
 
 
-def vector_at(builder: Any, data: Any, index: Any, vector: Any) -> Any:
-    """A pointer to the vector that starts at an array's element."""
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
-
-
-def _prefetch(builder: Any, data: Any, index: Any) -> None:
+@operation(types.void)
+def prefetch(builder: Any, data: Any, index: Any) -> None:
+    """Start to load an element that will be needed soon. Any index is harmless."""
     number, pointer = ir.IntType(32), builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [pointer, number(0), number(3), number(1)])
 
 
-# Start to load an element that will be needed soon. Any index is harmless.
-prefetch16 = operation(types.void, types.uint16[::1], types.uint64)(_prefetch)
-prefetch32 = operation(types.void, types.uint32[::1], types.uint64)(_prefetch)
-
-
-@operation(types.uint64, types.uint64)
+@operation(types.uint64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, ir.IntType(1)(1))

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.kernels import dense, lockstep
-from hsim_dist.kernels.bit_counters import TREES
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.metrics.counts import (
@@ -14,15 +13,17 @@ from hsim_dist.metrics.counts import (
     DenseBatch,
     DensePairsBatch,
     LockstepBatch,
+    LockstepPairsBatch,
     Side,
     SweptBatch,
+    have_same_leaves,
 )
 
 # Values in a batch's widest array: many enough to hide Python, few enough to stay in cache.
 _BATCH_VALUES = 2**18
 _BLOCK_BYTES = 140 * 10**6
 # With fewer pairs, too few of the lockstep kernel's lanes are in use.
-_FEWEST_IN_BLOCK = 100
+_FEWEST_IN_BLOCK = 64
 
 
 def prefers_dense(clusters: int, leaves: int) -> bool:
@@ -47,62 +48,75 @@ def batches(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool = False) -> It
     """The pairs, which come sorted by `a` and then by `b`, in the portions that suit a kernel."""
     clusters, leaves = a.forest.steps + 1, max(side.forest.order.shape[1] for side in (a, b))
     if prefers_dense(clusters, leaves):
-        order = np.argsort(pairs.b // TREES, kind="stable")
+        pairs = _some(pairs, np.argsort(pairs.b // WIDTH, kind="stable"))
         form, width = (
-            (DensePairsBatch, 4 * clusters) if only_leaf_pairs else (DenseBatch, clusters**2 // 8)
+            (DensePairsBatch, 2 * clusters) if only_leaf_pairs else (DenseBatch, clusters**2 // 8)
         )
-        for chosen in _portions(order, width):
-            yield form(a, b, _some(pairs, chosen))
+        for portion in _portions(pairs, width):
+            yield form(a, b, _some(pairs, portion))
         return
-    side, width = _block_side(max(leaves, clusters)), max(a.universe, clusters)
-    swept = np.arange(len(pairs.a))
+    side = _block_side(max(leaves, clusters))
     if side and len(pairs.a) >= _FEWEST_IN_BLOCK:
-        costs = _nanoseconds(a.forest), _nanoseconds(b.forest)
-        block_of = pairs.a // side * len(b.forest.sizes) + pairs.b // side
-        order = np.argsort(block_of, kind="stable")
-        left_over = [swept[:0]]
-        for members in np.split(order, np.flatnonzero(np.diff(block_of[order])) + 1):
-            if _prefers_lockstep(_some(pairs, members), costs, leaves):
-                yield from _lockstep_batches(a, b, _some(pairs, members), width)
-            else:
-                left_over.append(members)
-        swept = np.concatenate(left_over)
-    for chosen in _portions(swept, width):
-        yield SweptBatch(a, b, _some(pairs, chosen))
+        in_lockstep = _summed_in_lockstep if only_leaf_pairs else _logged_in_lockstep
+        is_left = np.ones(len(pairs.a), bool)
+        for members in _blocks(pairs, side):
+            block = _some(pairs, members)
+            if _prefers_lockstep(a, b, block, only_leaf_pairs):
+                is_left[members] = False
+                yield from in_lockstep(a, b, block)
+        pairs = _some(pairs, np.flatnonzero(is_left))
+    for portion in _portions(pairs, max(a.universe, clusters)):
+        yield SweptBatch(a, b, _some(pairs, portion))
 
 
-def _lockstep_batches(a: Side, b: Side, pairs: Pairs, width: int) -> Iterator[Batch]:
-    (trees_a, places_a), (trees_b, places_b) = (
-        np.unique(side, return_inverse=True) for side in pairs
-    )
-    block = lockstep.log_block(a.forest, b.forest, Pairs(trees_a, trees_b), a.universe)
-    for chosen in _portions(np.arange(len(pairs.a)), width):
-        yield LockstepBatch(
-            a, b, _some(pairs, chosen), block, _some(Pairs(places_a, places_b), chosen)
-        )
+def _blocks(pairs: Pairs, side: int) -> Iterator[Integers]:
+    """The pairs in each square of trees that has enough of them."""
+    square = pairs.a // side * (pairs.b.max() + 1) + pairs.b // side
+    order = np.argsort(square, kind="stable")
+    borders = np.flatnonzero(np.diff(square[order], prepend=-1, append=-1))
+    for start in np.flatnonzero(np.diff(borders) >= _FEWEST_IN_BLOCK):
+        yield order[borders[start] : borders[start + 1]]
 
 
-def _nanoseconds(forest: Forest) -> Floats:
-    """Each tree's rough share of a swept pair, and of a whole lockstep block."""
-    smaller, whole = forest.middle - forest.low, forest.high - forest.low
-    labels = np.minimum(smaller, np.arange(1, forest.steps + 1, dtype=np.uint32))
-    rows_read = (whole * labels).sum(axis=1, dtype=np.int64)
-    return np.array(
-        [3.5 * smaller.sum(axis=1) + 4 * forest.steps, 0.8 * rows_read + 30 * forest.steps]
-    )
+def _prefers_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> bool:
+    """By rough costs in nanoseconds."""
+    steps, (rows, columns) = a.forest.steps, _spans(pairs)
+    moved = a.leaves_moved[pairs.a].sum() + b.leaves_moved[pairs.b].sum()
+    swept = 4 * moved + (10 * steps + a.universe) * len(pairs.a)
+    read = np.concatenate([a.rows_read[rows], b.rows_read[columns]])
+    events = 0 if only_leaf_pairs else 6 * min(a.universe, steps**2) * len(pairs.a)
+    return bool(0.6 * read.sum() + 30 * steps * len(read) + events < swept)
 
 
-def _prefers_lockstep(pairs: Pairs, costs: tuple[Floats, Floats], leaves: int) -> bool:
-    swept = sum(cost[0, trees].sum() for cost, trees in zip(costs, pairs, strict=True))
-    trees_a, trees_b = np.unique(pairs.a), np.unique(pairs.b)
-    splits = costs[0][1, trees_a].sum() + costs[1][1, trees_b].sum()
-    return bool(splits + 6 * leaves * len(trees_a) * len(trees_b) < swept)
+def _summed_in_lockstep(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
+    forests, places = _within_block(a, b, pairs)
+    parted = lockstep.parted_pairs(*forests, a.universe, places, a.levels)
+    for portion in _portions(pairs, len(a.levels) if have_same_leaves(a, b) else a.universe):
+        yield LockstepPairsBatch(a, b, _some(pairs, portion), parted[portion])
 
 
-def _portions(order: Integers, width: int) -> Iterator[Integers]:
+def _logged_in_lockstep(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
+    forests, places = _within_block(a, b, pairs)
+    log = lockstep.log_block(*forests, a.universe)
+    for portion in _portions(pairs, max(a.universe, a.forest.steps)):
+        yield LockstepBatch(a, b, _some(pairs, portion), log, _some(places, portion))
+
+
+def _within_block(a: Side, b: Side, pairs: Pairs) -> tuple[tuple[Forest, Forest], Pairs]:
+    """The trees that the pairs span, and the pairs' places among them."""
+    rows, columns = _spans(pairs)
+    places = Pairs(pairs.a - rows.start, pairs.b - columns.start)
+    return (a.forest.some(rows), b.forest.some(columns)), places
+
+
+def _spans(pairs: Pairs) -> Iterator[slice]:
+    return (slice(trees.min(), trees.max() + 1) for trees in pairs)
+
+
+def _portions(pairs: Pairs, width: int) -> Iterator[slice]:
     size = max(1, _BATCH_VALUES // max(width, 32))
-    return (order[start : start + size] for start in range(0, len(order), size))
+    return (slice(start, start + size) for start in range(0, len(pairs.a), size))
 
 
-def _some(pairs: Pairs, chosen: Integers) -> Pairs:
+def _some(pairs: Pairs, chosen: Integers | slice) -> Pairs:
     return Pairs(pairs.a[chosen], pairs.b[chosen])

@@ -41,9 +41,10 @@ def scores_against_classes(
 
 
 def _peeling(classes: Integers) -> Splits:
-    """Each step parts one class from the rest."""
+    """Each step parts the smallest class from the rest, as the kernels expect of a whole tree."""
     labelled = np.flatnonzero(classes >= 0)
-    order = labelled[np.argsort(classes[labelled], kind="stable")]
+    known = classes[labelled]
+    order = labelled[np.lexsort((known, np.bincount(known)[known]))]
     borders = np.flatnonzero(np.diff(classes[order])) + 1
     parts = order, np.r_[0, borders][:-1], borders, np.full(len(borders), len(order))
     return Splits(*(part.astype(np.uint32) for part in parts))

@@ -53,8 +53,22 @@ class Side:
         return self.forest.presence(self.universe)
 
     @lazy
-    def packed_labels(self) -> np.ndarray[tuple[int, ...], np.dtype[np.uint64]]:
-        return dense.packed_labels(self.clusters)
+    def labels_in_lanes(self) -> dense.Bytes:
+        return dense.labels_in_lanes(self.clusters)
+
+    @lazy
+    def leaves_moved(self) -> Integers:
+        """For each tree, what a sweep has to do."""
+        moved: Integers = (self.forest.middle - self.forest.low).sum(axis=1, dtype=np.int64)
+        return moved
+
+    @lazy
+    def rows_read(self) -> Integers:
+        """For each tree, the most that the lockstep kernel has to do."""
+        _, low, middle, high, _ = self.forest
+        labels = np.minimum(middle - low, np.arange(1, self.forest.steps + 1))
+        read: Integers = ((high - low) * labels).sum(axis=1)
+        return read
 
     def sums(self, statistic: Statistic) -> Integers:
         if statistic not in self._sums:
@@ -80,10 +94,20 @@ class Batch:
 
     def _shared_cluster_events(self, side: int) -> Events:
         """For each pair, the log of one tree's own clusters on the shared leaves."""
-        raise NotImplementedError
+        return self._both_shared_cluster_events[side]
+
+    @lazy
+    def _both_shared_cluster_events(self) -> tuple[Events, Events]:
+        (a, b), (i, j) = self.sides, self.pairs
+        return (
+            events.cluster_events(*parts_within(a.forest, i, b.presence, j)),
+            events.cluster_events(*parts_within(b.forest, j, a.presence, i)),
+        )
 
     def _largest_last_cells(self, side: int) -> Indices:
-        raise NotImplementedError
+        own, other = self.sides[side], self.sides[1 - side]
+        pairs = Pairs(self.pairs[side], self.pairs[1 - side])
+        return largest_last_cells(own.forest.order, own.clusters, other.clusters, pairs)
 
     def _crossing(self, side: int) -> Indices:
         """As `largest_cell_sums` wants it."""
@@ -92,7 +116,9 @@ class Batch:
     @property
     def leaves(self) -> Integers:
         """How many leaves each pair shares."""
-        return self.events.leaves
+        if self.same_leaves:
+            return np.full(len(self.pairs.a), self.sides[0].universe)
+        return self._shared_cluster_events(0).leaves
 
     @lazy
     def leaf_pairs(self) -> Sums:
@@ -131,16 +157,7 @@ class Batch:
         return Sums(self.leaves, statistic(self.events, self.levels), *self.cluster_sums(statistic))
 
 
-class _DeepBatch(Batch):
-    """The forms that reach any level."""
-
-    def _largest_last_cells(self, side: int) -> Indices:
-        own, other = self.sides[side], self.sides[1 - side]
-        pairs = Pairs(self.pairs[side], self.pairs[1 - side])
-        return largest_last_cells(own.forest.order, own.clusters, other.clusters, pairs)
-
-
-class SweptBatch(_DeepBatch):
+class SweptBatch(Batch):
     @lazy
     def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
         (a, b), (i, j) = self.sides, self.pairs
@@ -163,31 +180,31 @@ class SweptBatch(_DeepBatch):
         )
 
 
-class LockstepBatch(_DeepBatch):
-    """Some pairs of a block that has been counted; `places` says where in it they are."""
+class LockstepBatch(Batch):
+    """Some pairs of a block that has been logged; `places` says where in it they are."""
 
     def __init__(
-        self, a: Side, b: Side, pairs: Pairs, block: lockstep.Block, places: Pairs
+        self, a: Side, b: Side, pairs: Pairs, block: lockstep.BlockLog, places: Pairs
     ) -> None:
         super().__init__(a, b, pairs)
         self._block, self._places = block, places
 
     @lazy
     def _log(self) -> tuple[Events, Indices]:
-        forest = self.sides[0].forest
-        leaves = forest.sizes[self.pairs.a] if self.same_leaves else self._shared_events[0].leaves
-        return lockstep.unpacked(self._block, self._places, forest.steps, leaves)
+        return lockstep.unpacked(self._block, self._places, self.sides[0].forest.steps, self.leaves)
+
+
+class LockstepPairsBatch(Batch):
+    """For metrics that need only T, P and Q: some rows of what `parted_pairs` gave for a block."""
+
+    def __init__(self, a: Side, b: Side, pairs: Pairs, parted: Indices) -> None:
+        super().__init__(a, b, pairs)
+        self._parted = parted
 
     @lazy
-    def _shared_events(self) -> tuple[Events, Events]:
-        (a, b), (i, j) = self.sides, self.pairs
-        return (
-            events.cluster_events(*parts_within(a.forest, i, b.presence, j)),
-            events.cluster_events(*parts_within(b.forest, j, a.presence, i)),
-        )
-
-    def _shared_cluster_events(self, side: int) -> Events:
-        return self._shared_events[side]
+    def leaf_pairs(self) -> Sums:
+        together = (self.leaves * (self.leaves - 1) // 2)[:, None] - self._parted
+        return Sums(self.leaves, together, *self.cluster_sums(events.pairs_together))
 
 
 class DenseBatch(Batch):
@@ -195,7 +212,7 @@ class DenseBatch(Batch):
     def _job(self) -> dense.Counting:
         a, b = self.sides
         return dense.Counting(
-            a.forest.order, a.clusters, b.packed_labels, b.clusters.parent, self.pairs
+            a.forest.order, a.clusters, b.labels_in_lanes, b.clusters.parent, self.pairs
         )
 
     @lazy
@@ -209,6 +226,10 @@ class DenseBatch(Batch):
     @property
     def _lines(self) -> dense.Lines:
         return self._merged[2]
+
+    @property
+    def leaves(self) -> Integers:
+        return self.events.leaves
 
     def _shared_cluster_events(self, side: int) -> Events:
         parents = self.sides[side].clusters.parent

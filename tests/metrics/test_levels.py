@@ -185,7 +185,7 @@ def test_one_pair_imports_neither_dask_nor_zarr():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize(("share", "deepest"), [(1, 2), (1, 70), (0.8, 63), (0.8, 252), (1, 600)])
+@pytest.mark.parametrize(("share", "deepest"), [(1, 2), (1, 70), (0.8, 63), (0.8, 255), (1, 600)])
 def test_all_kernel_forms_give_the_same_counts(share, deepest):
     trees, index = samples.forest(41, 600, share=share), LeafIndex()
     trees[3] = hs.Tree(samples.linkage(5, 0), trees[0].leaves[:5]) if share < 1 else trees[3]
@@ -198,13 +198,15 @@ def test_all_kernel_forms_give_the_same_counts(share, deepest):
     )
     a, b = (counts.Side(forest, None, np.arange(1, deepest + 1), universe) for forest in forests)
     pairs = Pairs(*np.divmod(np.arange(9 * 32), 32))
-    block = lockstep.log_block(*forests, Pairs(np.arange(9), np.arange(32)), universe)
+    block = lockstep.log_block(*forests, universe)
     forms = [counts.LockstepBatch(a, b, pairs, block, pairs)]
     forms += [counts.DenseBatch(a, b, pairs)] * (deepest <= dense.MAX_CLUSTERS)
 
-    if deepest <= dense.MAX_CLUSTERS:
-        quick, logged = counts.DensePairsBatch(a, b, pairs), forms[-1]
-        for found, expected in zip(quick.leaf_pairs[:4], logged.leaf_pairs[:4], strict=True):
+    parted = lockstep.parted_pairs(*forests, universe, pairs, a.levels)
+    quick_forms = [counts.LockstepPairsBatch(a, b, pairs, parted)]
+    quick_forms += [counts.DensePairsBatch(a, b, pairs)] * (deepest <= dense.MAX_CLUSTERS)
+    for quick in quick_forms:
+        for found, expected in zip(quick.leaf_pairs[:4], forms[0].leaf_pairs[:4], strict=True):
             assert_array_equal(found, expected)
 
     def all_counts(batch):
