@@ -1,35 +1,34 @@
-"""The top levels of many pairs: count one small table for each, then merge its rows and columns.
-
-A row of the table is counted for WIDTH trees at once. Each lane goes through the labels that its
-tree gives the row's leaves, so alike trees, whose tables are mostly empty, take few passes.
-"""
+"""The top levels of many pairs: count the deepest one, then merge its rows and columns."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
-from hsim_dist.kernels.forest import Clusters, Pairs
-from hsim_dist.kernels.lanes import WIDTH
+from hsim_dist.kernels.forest import Pairs
+from hsim_dist.kernels.lanes import WIDTH, Shorts
+from hsim_dist.kernels.tallies import Bytes, Tallies, blank_tallies, tally
 from hsim_dist.kernels.vectors import lowest_bit
 
-Bytes = NDArray[np.uint8]
-
-# A label and a count are one byte each, and the last label stands for no cluster.
-MAX_CLUSTERS = _LONGEST_RUN = 255
+# Rows of the sums of leaf pairs: those that both trees part, the first one, and the second.
+_BY_BOTH, _BY_A, _BY_B = range(3)
 
 
 class Counting(NamedTuple):
-    """One count serves WIDTH pairs if they come sorted by `b // WIDTH` and then by `a`."""
+    """The first side's clusters, the second side's in lanes, and the pairs.
+
+    One count serves WIDTH pairs if they come sorted by `b // WIDTH` and then by `a`.
+    """
 
     order_a: Indices
-    a: Clusters
+    start_a: Indices
+    stop_a: Indices
+    parents_a: Indices
     labels_b: Bytes
-    parent_b: Indices
+    parents_b: Bytes
     pairs: Pairs
 
 
@@ -40,122 +39,73 @@ class Lines(NamedTuple):
     largest: Indices
 
 
-class _Scratch(NamedTuple):
-    """The first `length[0]` tallies each add, in every lane, a count to a cell of one row.
-
-    Merging clears `table`, which is therefore all zeros between pairs.
-    """
-
-    rows: Bytes
-    columns: Bytes
-    counts: Bytes
-    length: Integers
-    table: Indices
-
-
-def labels_in_lanes(clusters: Clusters) -> Bytes:
-    """By group of WIDTH trees, by leaf and by tree in the group."""
-    trees, universe = clusters.label.shape
-    labels = lanes.aligned((-(-trees // WIDTH), universe, WIDTH), np.uint8)
-    labels[-1] = MAX_CLUSTERS
-    for group, first in zip(labels, range(0, trees, WIDTH), strict=True):
-        group[:, : trees - first] = clusters.label[first : first + WIDTH].astype(np.uint8).T
-    return labels
-
-
 def log_merges(job: Counting) -> tuple[Events, Indices, Lines]:
     """Each pair's log, and the other side's cluster that each event lies in."""
-    count, k = len(job.pairs.a), job.a.parent.shape[1]
-    capacity = min(k * k, job.order_a.shape[1]) + 1
-    events, crossing = blank_log(np.empty(count, np.int64), k - 1, capacity)
+    count, k, leaves = len(job.pairs.a), job.start_a.shape[1], job.order_a.shape[1]
+    events, crossing = blank_log(np.empty(count, np.int64), k - 1, min(k * k, leaves) + 1)
     lines = Lines(*np.zeros((2, 2, count, k), np.uint32))
-    _log_merges(job, _scratch(job), lines, events, crossing)
+    # Rows are an odd number of cache lines, so that a column spreads over the cache.
+    table = lanes.aligned((k, -(-k // WIDTH) * WIDTH + 16), np.uint32)
+    table[:] = 0
+    _log_merges(job, blank_tallies(k, leaves), table, lines, events, crossing)
     events.ends[:] -= events.ends[:, :1].copy()
     return events, crossing, lines
 
 
-def sum_merges(job: Counting, with_lines: bool) -> tuple[Integers, Integers, Lines]:
-    """Each pair's leaves, and its T at every level from 1: far quicker than by way of a log."""
-    count, k = len(job.pairs.a), job.a.parent.shape[1]
-    leaves, together = np.empty(count, np.int64), np.empty((count, k), np.int64)
-    lines = Lines(*np.zeros((2, 2, count * with_lines, k), np.uint32))
-    _sum_merges(job, _scratch(job), lines, leaves, together)
-    return leaves, together, lines
+def parted_pairs(job: Counting, levels: Integers, by_each: bool) -> tuple[Integers, Indices]:
+    """Each pair's shared leaves, and by level the pairs of them that either tree parts.
+
+    `by_each` adds those that the first tree parts, and the second. This is far quicker than a log,
+    but only for leaves that a lane of 16 bits can count.
+    """
+    count, k = len(job.pairs.a), job.start_a.shape[1]
+    leaves = np.empty(count, np.int64)
+    parted = np.empty((3 if by_each else 1, count, len(levels)), np.uint32)
+    parts, sums = lanes.aligned((2, k, WIDTH), np.uint16), lanes.aligned((3, k, WIDTH), np.uint32)
+    _sum_merges(job, blank_tallies(k, job.order_a.shape[1]), parts, sums, levels, leaves, parted)
+    return leaves, parted
 
 
-def _scratch(job: Counting) -> _Scratch:
-    k, leaves = job.a.parent.shape[1], job.order_a.shape[1]
-    tallies = min(leaves, k * (k + leaves // _LONGEST_RUN))
-    # Rows are an odd number of cache lines, so that a column spreads over the cache.
-    table = lanes.aligned((k, -(-k // WIDTH) * WIDTH + 16), np.uint32)
-    table[:] = 0
-    columns, counts = lanes.aligned((2, tallies, WIDTH), np.uint8)
-    return _Scratch(np.empty(tallies, np.uint8), columns, counts, np.zeros(1, np.int64), table)
-
-
-@kernel
-def _tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, scratch: _Scratch) -> None:
-    """One tree's clusters against those of a group of trees."""
-    zeros, none, length = lanes.zeros_for(labels), lanes.no_clusters_for(labels), 0
-    for row in range(len(start)):
-        for first in range(start[row], stop[row], _LONGEST_RUN):
-            run, label = order[first : stop[row]][:_LONGEST_RUN], none
-            for leaf in run:
-                label = lanes.least(label, lanes.load(labels, leaf * WIDTH))
-            while lanes.differing(label, none):
-                count, gap = zeros, none
-                for leaf in run:
-                    seen = lanes.load(labels, leaf * WIDTH)
-                    count = lanes.count_equal(count, label, seen)
-                    gap = lanes.narrowed(gap, label, seen)
-                scratch.rows[length] = row
-                lanes.store(scratch.columns, length * WIDTH, label)
-                lanes.store(scratch.counts, length * WIDTH, count)
-                label, length = lanes.after_gap(label, gap), length + 1
-    scratch.length[0] = length
+def cluster_splits(totals: Indices, parents: Indices, trees: Integers) -> Indices:
+    """The two sizes that each step parts, given the sizes of the last clusters."""
+    parts = np.empty((2, len(totals), totals.shape[1] - 1), np.uint32)
+    _split_totals(totals.copy(), parents, trees, parts)
+    return parts
 
 
 @kernel
-def _fill_table(job: Counting, pair: int, scratch: _Scratch, lines: Lines) -> None:
-    """The pair's matching matrix at the deepest level, and its lines if there is room for them."""
-    (rows, columns, counts, length, table), (trees_a, trees_b) = scratch, job.pairs
-    i, group, lane = trees_a[pair], trees_b[pair] // WIDTH, np.uint64(trees_b[pair] % WIDTH)
-    if pair == 0 or i != trees_a[pair - 1] or group != trees_b[pair - 1] // WIDTH:
-        _tally(job.order_a[i], job.a.start[i], job.a.stop[i], job.labels_b[group], scratch)
-    k = np.uint64(len(table))
-    for tally in range(np.uint64(length[0])):
-        column = np.uint64(columns[tally, lane])
-        table[rows[tally], column if column < k else k] += counts[tally, lane] * (column < k)
-    if lines.totals.size:
-        totals, largest = lines.totals[1, pair], lines.largest[1, pair]
-        for row in range(k):
-            total = best = np.uint32(0)
-            for column in range(k):
-                cell = table[row, column]
-                total, best = np.uint32(total + cell), cell if cell > best else best
-                totals[column] += cell
-                largest[column] = cell if cell > largest[column] else largest[column]
-            lines.totals[0, pair, row], lines.largest[0, pair, row] = total, best
+def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indices) -> None:
+    for pair in range(len(size)):
+        for newest in range(size.shape[1] - 1, 0, -1):
+            into = parents[trees[pair], newest]
+            parts[0, pair, newest - 1] = size[pair, newest]
+            parts[1, pair, newest - 1] = size[pair, into]
+            size[pair, into] += size[pair, newest]
 
 
 @kernel
 def _log_merges(
-    job: Counting, scratch: _Scratch, lines: Lines, events: Events, crossing: Indices
+    job: Counting, tallies: Tallies, table: Indices, lines: Lines, events: Events, crossing: Indices
 ) -> None:
-    (went, stayed, starts, ends, _, leaves), table = events, scratch.table
-    one, zeros, width = np.uint64(1), lanes.zeros_for(table), table.shape[1]
+    """Merging clears the table, which is therefore all zeros between pairs."""
+    (went, stayed, starts, ends, _, leaves), (k, width) = events, table.shape
+    one, zeros, counted, runs = np.uint64(1), lanes.zeros_for(table), (-1, -1), 0
     free = np.uint64(len(went))  # merging meets the events last first, so the log fills backwards
     for pair in range(len(leaves)):
-        _fill_table(job, pair, scratch, lines)
-        for level in range(len(table) - 1, 0, -1):
+        i, group, lane = job.pairs.a[pair], job.pairs.b[pair] // WIDTH, job.pairs.b[pair] % WIDTH
+        if i != counted[0] or group != counted[1]:
+            counted, labels = (i, group), job.labels_b[group]
+            runs = tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
+        _fill_table(tallies, runs, lane, table, lines, pair)
+        for level in range(k - 1, 0, -1):
             newest, ends[pair, 2 * level] = np.uint64(level), free
-            into = job.parent_b[job.pairs.b[pair], newest]
+            into = job.parents_b[group, newest, lane]
             for row in range(newest + one):
                 go, stay = table[row, newest], table[row, into]
                 table[row, newest], table[row, into] = 0, go + stay
                 went[free - one], stayed[free - one], crossing[free - one] = go, stay, row
                 free -= np.uint64((go != 0) & (stay != 0))
-            into, ends[pair, 2 * level - 1] = job.a.parent[job.pairs.a[pair], newest], free
+            into, ends[pair, 2 * level - 1] = job.parents_a[i, newest], free
             for first in range(0, level, WIDTH):
                 source, target = level * width + first, into * width + first
                 going, staying = lanes.load(table, source), lanes.load(table, target)
@@ -172,46 +122,95 @@ def _log_merges(
 
 
 @kernel
-def _sum_merges(
-    job: Counting, scratch: _Scratch, lines: Lines, leaves: Integers, together: Integers
+def _fill_table(
+    tallies: Tallies, runs: int, lane: int, table: Indices, lines: Lines, pair: int
 ) -> None:
-    table, (k, width) = scratch.table, scratch.table.shape
-    for pair in range(len(leaves)):
-        _fill_table(job, pair, scratch, lines)
-        for level in range(k - 1, 0, -1):
-            newest, joined = np.uint64(level), 0
-            into = job.parent_b[job.pairs.b[pair], newest]
-            for row in range(np.uint64(level + 1)):
-                go, stay = np.int64(table[row, newest]), np.int64(table[row, into])
-                table[row, newest], table[row, into] = 0, go + stay
-                joined += go * stay
-            into = job.a.parent[job.pairs.a[pair], newest]
-            for first in range(0, level, WIDTH):
-                source, target = level * width + first, into * width + first
-                going, staying = lanes.load(table, source), lanes.load(table, target)
-                joined += lanes.dot(going, staying)
-                lanes.store(table, source, lanes.zeros_for(table))
-                lanes.store(table, target, lanes.plus(going, staying))
-            together[pair, newest] = joined
-        n = leaves[pair] = np.int64(table[0, 0])
-        table[0, 0], total = 0, n * (n - 1) // 2
-        together[pair, 0] = total
-        for level in range(1, k):
-            total = together[pair, level] = total - together[pair, level]
+    """One lane's matching matrix, and its lines."""
+    k = np.uint8(len(table))
+    for run in range(runs):
+        for entry in range(tallies.borders[run], tallies.borders[run + 1]):
+            column = tallies.columns[entry, lane]
+            count = tallies.counts[entry, lane] * (column < k)
+            table[tallies.rows[run], column if column < k else k] += count
+    totals, largest = lines.totals[1, pair], lines.largest[1, pair]
+    for row in range(k):
+        total = best = np.uint32(0)
+        for column in range(k):
+            cell = table[row, column]
+            total, best = np.uint32(total + cell), cell if cell > best else best
+            totals[column] += cell
+            largest[column] = cell if cell > largest[column] else largest[column]
+        lines.totals[0, pair, row], lines.largest[0, pair, row] = total, best
 
 
 @kernel
-def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indices) -> None:
-    for pair in range(len(size)):
-        for newest in range(size.shape[1] - 1, 0, -1):
-            into = parents[trees[pair], newest]
-            parts[0, pair, newest - 1] = size[pair, newest]
-            parts[1, pair, newest - 1] = size[pair, into]
-            size[pair, into] += size[pair, newest]
+def _sum_merges(
+    job: Counting,
+    tallies: Tallies,
+    parts: Shorts,
+    sums: Indices,
+    levels: Integers,
+    leaves: Integers,
+    parted: Indices,
+) -> None:
+    counted = (-1, -1)
+    for pair in range(len(leaves)):
+        i, group, lane = job.pairs.a[pair], job.pairs.b[pair] // WIDTH, job.pairs.b[pair] % WIDTH
+        if i != counted[0] or group != counted[1]:
+            counted, labels = (i, group), job.labels_b[group]
+            runs = tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
+            _cross_steps(tallies, runs, job.parents_a[i], job.parents_b[group], parts, sums)
+        leaves[pair] = parts[0, 0, lane]
+        for index in range(len(levels)):
+            steps = np.uint64(levels[index] - 1)
+            by_a, by_b = sums[_BY_A, steps, lane] // 2, sums[_BY_B, steps, lane]
+            parted[0, pair, index] = by_a + by_b - sums[_BY_BOTH, steps, lane]
+            if len(parted) > 1:
+                parted[1, pair, index], parted[2, pair, index] = by_a, by_b
 
 
-def cluster_splits(totals: Indices, parents: Indices, trees: Integers) -> Indices:
-    """The two sizes that each step parts, given the sizes of the last clusters."""
-    parts = np.empty((2, len(totals), totals.shape[1] - 1), np.uint32)
-    _split_totals(totals.copy(), parents, trees, parts)
-    return parts
+@kernel
+def _cross_steps(
+    tallies: Tallies, runs: int, parent_a: Indices, parents_b: Bytes, parts: Shorts, sums: Indices
+) -> None:
+    """In lanes, the leaf pairs that are parted after each number of steps; _BY_A twice over.
+
+    For each split of the second trees, `parts` gets the leaves of each of the first tree's clusters
+    that go and that stay. Merging those clusters then gives, for each split of the first tree, the
+    pairs that both splits part. In the last round nothing is split, and all leaves count as both.
+    """
+    k, zeros = len(parent_a), lanes.zeros_for(parents_b)
+    for row in range(3 * k):
+        lanes.store(sums, row * WIDTH, lanes.zeros_for(sums))
+    for newest_b in range(k - 1, -1, -1):
+        for row in range(2 * k):
+            lanes.store(parts, row * WIDTH, lanes.zeros_for(parts))
+        newest, parent = lanes.filled(parents_b, newest_b), lanes.load(parents_b, newest_b * WIDTH)
+        for run in range(runs):
+            went = stayed = zeros
+            for entry in range(tallies.borders[run], tallies.borders[run + 1]):
+                label = lanes.load(tallies.columns, entry * WIDTH)
+                count = lanes.load(tallies.counts, entry * WIDTH)
+                went = lanes.plus(went, lanes.if_equal(label, newest, count, zeros))
+                stayed = lanes.plus(stayed, lanes.if_equal(label, parent, count, zeros))
+                merged = lanes.if_equal(label, newest, parent, label)
+                lanes.store(tallies.columns, entry * WIDTH, merged)
+            lanes.add_to(parts, tallies.rows[run] * WIDTH, went)
+            lanes.add_to(parts, (k + tallies.rows[run]) * WIDTH, stayed)
+        for newest_a in range(k - 1, 0, -1):
+            gone, into = newest_a * WIDTH, parent_a[np.uint64(newest_a)] * WIDTH
+            going, staying = lanes.load(parts, gone), lanes.load(parts, k * WIDTH + gone)
+            crossed = lanes.plus(
+                lanes.times(going, lanes.load(parts, k * WIDTH + into)),
+                lanes.times(staying, lanes.load(parts, into)),
+            )
+            later = newest_a if newest_a > newest_b else newest_b
+            lanes.add_to(sums, ((_BY_BOTH if newest_b else _BY_A) * k + later) * WIDTH, crossed)
+            lanes.add_to(parts, into, going)
+            lanes.add_to(parts, k * WIDTH + into, staying)
+        if newest_b:
+            by_b = lanes.times(lanes.load(parts, 0), lanes.load(parts, k * WIDTH))
+            lanes.store(sums, (_BY_B * k + newest_b) * WIDTH, by_b)
+    for row in range(3 * k):
+        if row % k:
+            lanes.add_to(sums, row * WIDTH, lanes.load(sums, (row - 1) * WIDTH))

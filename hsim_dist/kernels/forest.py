@@ -37,6 +37,10 @@ class Forest(NamedTuple):
     def some(self, trees: slice) -> "Forest":
         return Forest(*(rows[trees] for rows in self))
 
+    def unsplit(self) -> "Forest":
+        """The same leaves, with every step empty."""
+        return self._replace(middle=self.low)
+
     def presence(self, universe: int) -> Flags:
         """Whether each tree has each leaf."""
         has_leaf = np.zeros((len(self.sizes), universe), bool)
@@ -99,6 +103,13 @@ def renumbered(a: Forest, b: Forest) -> tuple[Forest, Forest, int]:
     order_a, used = _renumber(a.order, a.sizes, new_number, 0)
     order_b, used = _renumber(b.order, b.sizes, new_number, used)
     return a._replace(order=order_a), b._replace(order=order_b), used
+
+
+def shared_leaves(a: Forest, b: Forest, universe: int) -> Integers:
+    """For each tree of `a` and each of `b`, how many leaves both have."""
+    width = -(-universe // 64) * 64
+    rows, columns = (np.packbits(f.presence(width), axis=1).view(np.uint64) for f in (a, b))
+    return np.array([np.bitwise_count(words & columns).sum(axis=1) for words in rows], np.int64)
 
 
 def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from hsim_dist.kernels.vectors import VectorType, operation
+
+Shorts = NDArray[np.uint16]
 
 WIDTH = 32
 _CACHE_LINE = 64
@@ -44,11 +45,6 @@ def _least(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", a, b), a, b)
 
 
-def _products(builder: Any, a: Any, b: Any) -> Any:
-    wide = VectorType(WIDTH, 2 * a.type.element.width).llvm
-    return builder.mul(builder.zext(a, wide), builder.zext(b, wide))
-
-
 @operation(_lanes_of)
 def load(builder: Any, data: Any, index: Any) -> Any:
     """The vector that starts at this element of a contiguous array, counted as if it were flat."""
@@ -58,6 +54,21 @@ def load(builder: Any, data: Any, index: Any) -> Any:
 @operation(types.void)
 def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
     builder.store(lanes, _vector_at(builder, data, index), align=1)
+
+
+@operation(types.void)
+def add_to(builder: Any, data: Any, index: Any, lanes: Any) -> None:
+    """The array's numbers may be wider than the lanes."""
+    vector = _vector_at(builder, data, index)
+    stored = builder.load(vector, align=1)
+    builder.store(builder.add(stored, builder.zext(lanes, stored.type)), vector, align=1)
+
+
+@operation(_lanes_of)
+def filled(builder: Any, data: Any, number: Any) -> Any:
+    zeros, lane = ir.VectorType(data.type.pointee, WIDTH)(None), ir.IntType(32)
+    first = builder.insert_element(zeros, builder.trunc(number, data.type.pointee), lane(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(lane, WIDTH)(None))
 
 
 @operation(_lanes_of)
@@ -78,16 +89,8 @@ def plus(builder: Any, a: Any, b: Any) -> Any:
 @operation(lambda lanes: VectorType(WIDTH, 2 * lanes.bits))
 def times(builder: Any, a: Any, b: Any) -> Any:
     """In lanes of twice the width."""
-    return _products(builder, a, b)
-
-
-@operation(types.int64)
-def dot(builder: Any, a: Any, b: Any) -> Any:
-    """Of lanes of 32 bits."""
-    products = _products(builder, a, b)
-    kind = ir.FunctionType(products.type.element, [products.type])
-    name = f"llvm.vector.reduce.add.v{WIDTH}i64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [products])
+    wide = VectorType(WIDTH, 2 * a.type.element.width).llvm
+    return builder.mul(builder.zext(a, wide), builder.zext(b, wide))
 
 
 least = operation(_same)(_least)
@@ -120,7 +123,5 @@ def differing(builder: Any, a: Any, b: Any) -> Any:
 
 
 @operation(_same)
-def where_cluster(builder: Any, count: Any, label: Any) -> Any:
-    """Zero in the lanes whose label is no cluster."""
-    is_cluster = builder.icmp_unsigned("!=", builder.not_(label), label.type(None))
-    return builder.select(is_cluster, count, count.type(None))
+def if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("==", a, b), then, otherwise)

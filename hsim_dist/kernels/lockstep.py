@@ -15,13 +15,12 @@ from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import Events, blank_log
-from hsim_dist.kernels.forest import Forest, Pairs
-from hsim_dist.kernels.lanes import WIDTH
+from hsim_dist.kernels.forest import Forest, Pairs, shared_leaves
+from hsim_dist.kernels.lanes import WIDTH, Shorts
 from hsim_dist.kernels.vectors import lowest_bit, prefetch
 
 MAX_LEAVES = _NO_CLUSTER = 0xFFFF
 
-Shorts = NDArray[np.uint16]
 # An event is one word. From the top: half-step (17 bits), went (15), stayed (16), crossing (16).
 Words = NDArray[np.uint64]
 _HALF, _WENT, _STAYED = np.uint64(47), np.uint64(32), np.uint64(16)
@@ -65,15 +64,24 @@ def unpacked(log: BlockLog, pairs: Pairs, steps: int, leaves: Integers) -> tuple
     return events, crossing
 
 
-def parted_pairs(a: Forest, b: Forest, universe: int, pairs: Pairs, levels: Integers) -> Indices:
-    """For each pair of trees and each level, the pairs of shared leaves that either tree parts."""
-    parted = np.empty((len(pairs.a), len(levels)), np.uint32)
+def parted_pairs(
+    a: Forest, b: Forest, universe: int, pairs: Pairs, levels: Integers, by_each: bool
+) -> tuple[Integers, Indices]:
+    """Each pair's shared leaves, and by level the pairs of them that either tree parts.
+
+    `by_each` adds those that the first tree parts, and the second. Without it, every tree must have
+    every leaf.
+    """
+    matches = [(a, b), (a, b.unsplit()), (a.unsplit(), b)] if by_each else [(a, b)]
+    parted = np.empty((len(matches), len(pairs.a), len(levels)), np.uint32)
     # A side's trees each have a row of sums, with a lane for each tree of the other side.
-    sums = np.zeros(2 * WIDTH * WIDTH, np.uint32)
     places = np.array([pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a], np.uint32)
     held = np.empty((_HELD_LEVELS, len(pairs.a) | 16), np.uint32)
-    _sum_steps((a, b), *_scratch(a, b, universe), levels, sums, places, held, parted)
-    return parted
+    for forests, counts in zip(matches, parted, strict=True):
+        sums = np.zeros(2 * WIDTH * WIDTH, np.uint32)
+        _sum_steps(forests, *_scratch(*forests, universe), levels, sums, places, held, counts)
+    leaves = shared_leaves(a, b, universe)[pairs] if by_each else np.full(len(pairs.a), universe)
+    return leaves, parted
 
 
 def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
@@ -123,7 +131,7 @@ def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) 
             cells.trees[filled] = tree
             lanes.store(cells.labels, filled * WIDTH, label)
             lanes.store(cells.went, filled * WIDTH, went)
-            lanes.store(cells.stayed, filled * WIDTH, lanes.where_cluster(stayed, label))
+            lanes.store(cells.stayed, filled * WIDTH, lanes.if_equal(label, none, zeros, stayed))
             label, filled = lanes.after_gap(label, gap), filled + 1
     return filled
 
@@ -143,10 +151,12 @@ def _sum_steps(
     for index in range(len(levels)):
         while half < 2 * (levels[index] - 1):
             side = half % 2
-            for entry in range(_step(forests[side], half // 2, labels[side], labels[1 - side], cells)):
+            for entry in range(
+                _step(forests[side], half // 2, labels[side], labels[1 - side], cells)
+            ):
                 row, at = (side * WIDTH + cells.trees[entry]) * WIDTH, entry * WIDTH
                 more = lanes.times(lanes.load(cells.went, at), lanes.load(cells.stayed, at))
-                lanes.store(sums, row, lanes.plus(lanes.load(sums, row), more))
+                lanes.add_to(sums, row, more)
             half += 1
         last = np.uint64(index % _HELD_LEVELS)
         for pair in range(np.uint64(len(parted))):
@@ -158,7 +168,9 @@ def _sum_steps(
 
 
 @kernel
-def _log_steps(forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, log: BlockLog) -> None:
+def _log_steps(
+    forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, log: BlockLog
+) -> None:
     (words, counts), zeros = log, lanes.zeros_for(labels)
     for half in range(2 * forests[0].low.shape[1]):
         side = half % 2

@@ -68,6 +68,14 @@ def prefetch(builder: Any, data: Any, index: Any) -> None:
     builder.call(function, [pointer, number(0), number(3), number(1)])
 
 
+@operation(types.float64)
+def exact_float(builder: Any, count: Any) -> Any:
+    """A count below 2 ** 52 as a float. Most processors cannot vectorize the plain conversion."""
+    offset = ir.DoubleType()(2.0**52)
+    with_offset = builder.or_(count, builder.bitcast(offset, count.type))
+    return builder.fsub(builder.bitcast(with_offset, offset.type), offset)
+
+
 @operation(types.uint64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, ir.IntType(1)(1))

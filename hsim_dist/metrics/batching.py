@@ -5,30 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from hsim_dist.arrays import Integers
-from hsim_dist.kernels import dense, lockstep
-from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels import dense, lockstep, tallies
+from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.lanes import WIDTH
 from hsim_dist.metrics.counts import (
     Batch,
     DenseBatch,
-    DensePairsBatch,
     LockstepBatch,
-    LockstepPairsBatch,
     Side,
+    SummedBatch,
     SweptBatch,
+    dense_counting,
     have_same_leaves,
 )
 
 # Values in a batch's widest array: many enough to hide Python, few enough to stay in cache.
 _BATCH_VALUES = 2**18
 _BLOCK_BYTES = 140 * 10**6
-# With fewer pairs, too few of the lockstep kernel's lanes are in use.
-_FEWEST_IN_BLOCK = 64
+# With fewer pairs, too few of the vector lanes are in use.
+_FEWEST_IN_BLOCK, _FEWEST_IN_LANES = 64, 2
 
 
 def prefers_dense(clusters: int, leaves: int) -> bool:
     """A table costs about k squared; sweeping to k costs a few passes over the leaves."""
-    return clusters <= dense.MAX_CLUSTERS and clusters**2 <= 8 * leaves
+    return clusters <= tallies.MAX_CLUSTERS and clusters**2 <= 8 * leaves
 
 
 def block_bytes(trees: int, clusters: int, leaves: int) -> int:
@@ -47,26 +47,38 @@ def _block_side(leaves: int) -> int:
 def batches(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool = False) -> Iterator[Batch]:
     """The pairs, which come sorted by `a` and then by `b`, in the portions that suit a kernel."""
     clusters, leaves = a.forest.steps + 1, max(side.forest.order.shape[1] for side in (a, b))
-    if prefers_dense(clusters, leaves):
-        pairs = _some(pairs, np.argsort(pairs.b // WIDTH, kind="stable"))
-        form, width = (
-            (DensePairsBatch, 2 * clusters) if only_leaf_pairs else (DenseBatch, clusters**2 // 8)
-        )
-        for portion in _portions(pairs, width):
-            yield form(a, b, _some(pairs, portion))
+    if prefers_dense(clusters, leaves) and _fill_lanes(pairs):
+        yield from _densely(a, b, pairs, only_leaf_pairs)
         return
     side = _block_side(max(leaves, clusters))
     if side and len(pairs.a) >= _FEWEST_IN_BLOCK:
-        in_lockstep = _summed_in_lockstep if only_leaf_pairs else _logged_in_lockstep
         is_left = np.ones(len(pairs.a), bool)
         for members in _blocks(pairs, side):
             block = _some(pairs, members)
             if _prefers_lockstep(a, b, block, only_leaf_pairs):
                 is_left[members] = False
-                yield from in_lockstep(a, b, block)
+                yield from _in_lockstep(a, b, block, only_leaf_pairs)
         pairs = _some(pairs, np.flatnonzero(is_left))
     for portion in _portions(pairs, max(a.universe, clusters)):
         yield SweptBatch(a, b, _some(pairs, portion))
+
+
+def _fill_lanes(pairs: Pairs) -> bool:
+    """Whether the dense kernel, which counts WIDTH pairs at once, would get a few each time."""
+    counts = 1 + np.count_nonzero(np.diff(pairs.a) | np.diff(pairs.b // WIDTH))
+    return bool(len(pairs.a) >= _FEWEST_IN_LANES * counts)
+
+
+def _densely(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> Iterator[Batch]:
+    pairs = _some(pairs, np.argsort(pairs.b // WIDTH, kind="stable"))
+    if only_leaf_pairs and a.forest.order.shape[1] <= lockstep.MAX_LEAVES:
+        for portion in _portions(pairs, 2 * len(a.levels)):
+            job = dense_counting(a, b, _some(pairs, portion))
+            counts = dense.parted_pairs(job, a.levels, by_each=not have_same_leaves(a, b))
+            yield SummedBatch(a, b, job.pairs, *counts)
+    else:
+        for portion in _portions(pairs, (a.forest.steps + 1) ** 2 // 8):
+            yield DenseBatch(a, b, _some(pairs, portion))
 
 
 def _blocks(pairs: Pairs, side: int) -> Iterator[Integers]:
@@ -88,25 +100,20 @@ def _prefers_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> 
     return bool(0.6 * read.sum() + 30 * steps * len(read) + events < swept)
 
 
-def _summed_in_lockstep(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
-    forests, places = _within_block(a, b, pairs)
-    parted = lockstep.parted_pairs(*forests, a.universe, places, a.levels)
-    for portion in _portions(pairs, len(a.levels) if have_same_leaves(a, b) else a.universe):
-        yield LockstepPairsBatch(a, b, _some(pairs, portion), parted[portion])
-
-
-def _logged_in_lockstep(a: Side, b: Side, pairs: Pairs) -> Iterator[Batch]:
-    forests, places = _within_block(a, b, pairs)
-    log = lockstep.log_block(*forests, a.universe)
-    for portion in _portions(pairs, max(a.universe, a.forest.steps)):
-        yield LockstepBatch(a, b, _some(pairs, portion), log, _some(places, portion))
-
-
-def _within_block(a: Side, b: Side, pairs: Pairs) -> tuple[tuple[Forest, Forest], Pairs]:
-    """The trees that the pairs span, and the pairs' places among them."""
+def _in_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> Iterator[Batch]:
     rows, columns = _spans(pairs)
+    first, second = a.forest.some(rows), b.forest.some(columns)
     places = Pairs(pairs.a - rows.start, pairs.b - columns.start)
-    return (a.forest.some(rows), b.forest.some(columns)), places
+    if only_leaf_pairs:
+        leaves, parted = lockstep.parted_pairs(
+            first, second, a.universe, places, a.levels, by_each=not have_same_leaves(a, b)
+        )
+        for portion in _portions(pairs, len(a.levels)):
+            yield SummedBatch(a, b, _some(pairs, portion), leaves[portion], parted[:, portion])
+    else:
+        log = lockstep.log_block(first, second, a.universe)
+        for portion in _portions(pairs, max(a.universe, a.forest.steps)):
+            yield LockstepBatch(a, b, _some(pairs, portion), log, _some(places, portion))
 
 
 def _spans(pairs: Pairs) -> Iterator[slice]:

@@ -18,6 +18,7 @@ from hsim_dist.kernels.forest import (
     restricted_to,
 )
 from hsim_dist.kernels.splits import Splits, on_shared_leaves
+from hsim_dist.kernels.tallies import Bytes, in_lanes
 from hsim_dist.lazy import lazy
 
 Statistic = Callable[[Events, Integers], Integers]
@@ -53,8 +54,9 @@ class Side:
         return self.forest.presence(self.universe)
 
     @lazy
-    def labels_in_lanes(self) -> dense.Bytes:
-        return dense.labels_in_lanes(self.clusters)
+    def clusters_in_lanes(self) -> tuple[Bytes, Bytes]:
+        """Their labels and their parents."""
+        return in_lanes(self.clusters.label), in_lanes(self.clusters.parent)
 
     @lazy
     def leaves_moved(self) -> Integers:
@@ -194,72 +196,56 @@ class LockstepBatch(Batch):
         return lockstep.unpacked(self._block, self._places, self.sides[0].forest.steps, self.leaves)
 
 
-class LockstepPairsBatch(Batch):
-    """For metrics that need only T, P and Q: some rows of what `parted_pairs` gave for a block."""
-
-    def __init__(self, a: Side, b: Side, pairs: Pairs, parted: Indices) -> None:
-        super().__init__(a, b, pairs)
-        self._parted = parted
-
-    @lazy
-    def leaf_pairs(self) -> Sums:
-        together = (self.leaves * (self.leaves - 1) // 2)[:, None] - self._parted
-        return Sums(self.leaves, together, *self.cluster_sums(events.pairs_together))
-
-
 class DenseBatch(Batch):
     @lazy
-    def _job(self) -> dense.Counting:
-        a, b = self.sides
-        return dense.Counting(
-            a.forest.order, a.clusters, b.labels_in_lanes, b.clusters.parent, self.pairs
-        )
-
-    @lazy
     def _merged(self) -> tuple[Events, Indices, dense.Lines]:
-        return dense.log_merges(self._job)
+        return dense.log_merges(dense_counting(*self.sides, self.pairs))
 
     @lazy
     def _log(self) -> tuple[Events, Indices]:
         return self._merged[:2]
 
     @property
-    def _lines(self) -> dense.Lines:
-        return self._merged[2]
-
-    @property
     def leaves(self) -> Integers:
         return self.events.leaves
 
     def _shared_cluster_events(self, side: int) -> Events:
-        parents = self.sides[side].clusters.parent
-        went, stayed = dense.cluster_splits(self._lines.totals[side], parents, self.pairs[side])
+        totals, parents = self._merged[2].totals[side], self.sides[side].clusters.parent
+        went, stayed = dense.cluster_splits(totals, parents, self.pairs[side])
         return events.cluster_events(went, stayed, self.leaves)
 
     def _largest_last_cells(self, side: int) -> Indices:
-        largest: Indices = self._lines.largest[side]
+        largest: Indices = self._merged[2].largest[side]
         return largest
 
 
-class DensePairsBatch(DenseBatch):
-    """For metrics that need only T, P and Q."""
+class SummedBatch(Batch):
+    """For metrics that need only T, P and Q, which a kernel has summed with no log.
 
-    @lazy
-    def _summed(self) -> tuple[Integers, Integers, dense.Lines]:
-        return dense.sum_merges(self._job, with_lines=not self.same_leaves)
+    `parted` has, by pair and level, the pairs of shared leaves that either tree parts. Where leaf
+    sets differ, those that the first tree parts and those that the second does follow.
+    """
+
+    def __init__(self, a: Side, b: Side, pairs: Pairs, leaves: Integers, parted: Indices) -> None:
+        super().__init__(a, b, pairs)
+        self._leaves, self._parted = leaves, parted
 
     @property
     def leaves(self) -> Integers:
-        return self._summed[0]
-
-    @property
-    def _lines(self) -> dense.Lines:
-        return self._summed[2]
+        return self._leaves
 
     @lazy
     def leaf_pairs(self) -> Sums:
-        together = self._summed[1].take(self.levels - 1, axis=1)
-        return Sums(self.leaves, together, *self.cluster_sums(events.pairs_together))
+        together = self._parted.astype(np.int64)
+        np.subtract((self.leaves * (self.leaves - 1) // 2)[:, None], together, out=together)
+        if self.same_leaves:
+            return Sums(self.leaves, together[0], *self.cluster_sums(events.pairs_together))
+        return Sums(self.leaves, together[0], together[1], together[2], self._own_rows)
+
+
+def dense_counting(a: Side, b: Side, pairs: Pairs) -> dense.Counting:
+    _, parents, start, stop = a.clusters
+    return dense.Counting(a.forest.order, start, stop, parents, *b.clusters_in_lanes, pairs)
 
 
 def have_same_leaves(a: Side, b: Side) -> bool:

@@ -70,7 +70,6 @@ METRICS = {
         highest=inf,
         corrects_for_chance=True,
         compute=chance.fowlkes_mallows_z,
-        only_leaf_pairs=True,
         max_leaves=chance.MAX_LEAVES_FOR_Z,
     ),
     "variation_of_information": Metric(

@@ -1,8 +1,8 @@
-"""Scores from sums. Each formula is written for one level; `compiled` runs it over a batch.
+"""Scores from sums. Each formula is written for one level; `applied` runs it over a batch.
 
-The pair-counting formulas get N, T, P and Q. The information formulas get the leaves and the sums
-of x log x: over the whole, the cells, and the clusters of each side. Where a formula would be
-0 / 0, the value is scikit-learn's.
+The pair-counting formulas get N, T, P and Q as floats, which hold them exactly. The information
+formulas get the leaves and the sums of x log x: over the whole, the cells, and the clusters of each
+side. Where a formula would be 0 / 0, the value is scikit-learn's.
 """
 
 import math
@@ -15,6 +15,7 @@ from numba.extending import register_jitable
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.events import XLOGX_SCALE
+from hsim_dist.kernels.vectors import exact_float
 from hsim_dist.metrics.counts import Sums
 
 Formula = Callable[[int, int, int, int, int], float]
@@ -22,27 +23,27 @@ _scalar: Callable[[Formula], Formula] = register_jitable(error_model="numpy")
 
 
 @_scalar
-def rand(n: int, whole: int, t: int, p: int, q: int) -> float:
+def rand(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Rand (1971)."""
     return (whole - p - q + 2 * t) / whole
 
 
 @_scalar
-def adjusted_rand(n: int, whole: int, t: int, p: int, q: int) -> float:
+def adjusted_rand(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Hubert and Arabie (1985), arranged so that nothing large cancels or overflows."""
-    excess = float(t) * float(whole - p - q + t) - float(p - t) * float(q - t)
-    scale = float(p) * float(whole - q) + float(q) * float(whole - p)
+    excess = t * (whole - p - q + t) - (p - t) * (q - t)
+    scale = p * (whole - q) + q * (whole - p)
     return 2 * excess / scale if p + q != 2 * t else 1.0
 
 
 @_scalar
-def fowlkes_mallows(n: int, whole: int, t: int, p: int, q: int) -> float:
+def fowlkes_mallows(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Fowlkes and Mallows (1983)."""
-    return t / math.sqrt(float(p) * float(q)) if t else 0.0
+    return t / math.sqrt(p * q) if t else 0.0
 
 
 @_scalar
-def jaccard(n: int, whole: int, t: int, p: int, q: int) -> float:
+def jaccard(n: int, whole: float, t: float, p: float, q: float) -> float:
     return t / (p + q - t)
 
 
@@ -84,18 +85,26 @@ def nmi_max(n: int, whole: int, cells: int, a: int, b: int) -> float:
     return float(_information_over(float(whole - min(a, b)), whole, cells, a, b))
 
 
-@cache
-def compiled(formula: Formula) -> Callable[[Sums, Integers], Floats]:
+def applied(formula: Formula, sums: Sums, wholes: Integers, *, of_leaf_pairs: bool) -> Floats:
     """The formula over every pair and level, given each pair's `whole`."""
+    scores = np.empty(sums.cells.shape)
+    _over_batch(formula, of_leaf_pairs)(sums, wholes, scores)
+    return scores
 
-    def over_batch(sums: Sums, wholes: Integers) -> Floats:
-        scores = np.empty(sums.cells.shape)
-        for pair in range(len(scores)):
-            n, whole, cells, row = sums.leaves[pair], wholes[pair], sums.cells[pair], scores[pair]
-            a, b = sums.a[sums.rows.a[pair]], sums.b[sums.rows.b[pair]]
-            for level in range(len(row)):
-                row[level] = formula(n, whole, cells[level], a[level], b[level])
-        return scores
+
+@cache
+def _over_batch(formula: Formula, of_leaf_pairs: bool) -> Callable[[Sums, Integers, Floats], None]:
+    def over_batch(sums: Sums, wholes: Integers, scores: Floats) -> None:
+        leaves, cells, a, b, rows = sums
+        for pair in range(np.uint64(len(scores))):
+            n, whole, i, j = leaves[pair], wholes[pair], rows.a[pair], rows.b[pair]
+            for level in range(np.uint64(scores.shape[1])):
+                t, p, q = cells[pair, level], a[i, level], b[j, level]
+                scores[pair, level] = (
+                    formula(n, exact_float(whole), exact_float(t), exact_float(p), exact_float(q))
+                    if of_leaf_pairs
+                    else formula(n, whole, t, p, q)
+                )
 
     over_batch.__qualname__ = f"{formula.__name__}_over_batch"  # a cache file of its own
     return kernel(over_batch)

@@ -14,12 +14,13 @@ from hsim_dist.metrics.counts import Batch, Sums
 
 def from_leaf_pairs(formula: formulas.Formula, batch: Batch) -> Floats:
     sums = batch.leaf_pairs
-    return formulas.compiled(formula)(sums, sums.leaves * (sums.leaves - 1) // 2)
+    return formulas.applied(formula, sums, sums.leaves * (sums.leaves - 1) // 2, of_leaf_pairs=True)
 
 
 def from_xlogx(formula: formulas.Formula, batch: Batch) -> Floats:
     sums = batch.xlogx
-    return formulas.compiled(formula)(sums, xlogx_table(int(sums.leaves.max()))[sums.leaves])
+    wholes = xlogx_table(int(sums.leaves.max()))[sums.leaves]
+    return formulas.applied(formula, sums, wholes, of_leaf_pairs=False)
 
 
 def purity(side: int, batch: Batch) -> Floats:

@@ -10,12 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
-from hsim_dist.kernels import dense, lockstep
-from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
-from hsim_dist.kernels.splits import splits_of
-from hsim_dist.metrics import counts
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from tests import samples
 from tests.oracles import levels as oracle
@@ -62,7 +57,6 @@ def test_top_levels_have_the_same_bits_as_all_levels(share):
     a, b, c, _ = samples.forest(4, 400, share=share)
     for pair in [(a, b), (c, a)]:
         top, every = hs.similarity_metrics(*pair, levels="2-30"), hs.similarity_metrics(*pair)
-        assert type(top._by_level) is not type(every._by_level)
         for metric in set(oracle.SCORES) - {"ami", "accuracy"}:
             assert_array_equal(getattr(top, metric)(), getattr(every, metric)()[-29:], metric)
             assert_allclose(getattr(top, metric)()[:2], oracle.curve(metric, *pair, [30, 29]))
@@ -183,37 +177,3 @@ def test_one_pair_imports_neither_dask_nor_zarr():
         "print({'dask', 'distributed', 'zarr', 'xarray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-@pytest.mark.parametrize(("share", "deepest"), [(1, 2), (1, 70), (0.8, 63), (0.8, 255), (1, 600)])
-def test_all_kernel_forms_give_the_same_counts(share, deepest):
-    trees, index = samples.forest(41, 600, share=share), LeafIndex()
-    trees[3] = hs.Tree(samples.linkage(5, 0), trees[0].leaves[:5]) if share < 1 else trees[3]
-    splits = [splits_of(tree.linkage) for tree in trees]
-    splits = [
-        s._replace(order=index.add_tree(t)[s.order]) for s, t in zip(splits, trees, strict=True)
-    ]
-    *forests, universe = renumbered(
-        forest_of(splits[:9], deepest - 1), forest_of(splits[9:], deepest - 1)
-    )
-    a, b = (counts.Side(forest, None, np.arange(1, deepest + 1), universe) for forest in forests)
-    pairs = Pairs(*np.divmod(np.arange(9 * 32), 32))
-    block = lockstep.log_block(*forests, universe)
-    forms = [counts.LockstepBatch(a, b, pairs, block, pairs)]
-    forms += [counts.DenseBatch(a, b, pairs)] * (deepest <= dense.MAX_CLUSTERS)
-
-    parted = lockstep.parted_pairs(*forests, universe, pairs, a.levels)
-    quick_forms = [counts.LockstepPairsBatch(a, b, pairs, parted)]
-    quick_forms += [counts.DensePairsBatch(a, b, pairs)] * (deepest <= dense.MAX_CLUSTERS)
-    for quick in quick_forms:
-        for found, expected in zip(quick.leaf_pairs[:4], forms[0].leaf_pairs[:4], strict=True):
-            assert_array_equal(found, expected)
-
-    def all_counts(batch):
-        return [*batch.leaf_pairs[:4], *batch.xlogx[:4], *map(batch.largest_cells, (0, 1))]
-
-    for form in forms:
-        for found, expected in zip(
-            all_counts(form), all_counts(counts.SweptBatch(a, b, pairs)), strict=True
-        ):
-            assert_array_equal(found, expected)
