@@ -19,15 +19,24 @@ from numpy.typing import NDArray
 from hsim_dist.errors import DamagedError
 from hsim_dist.store.location import Location
 
-COMPRESSOR, COMPRESSION_LEVEL = "lz4", 3
 CHECKSUM_BYTES = 4
-_BLOSC = Blosc(COMPRESSOR, COMPRESSION_LEVEL, Blosc.SHUFFLE)
+# With more, a bounded score would take 64 bits, as it does unrounded.
+MAX_DIGITS = 9
+
+# The last bytes of a float are noise, on which a stronger compressor gains little. Rounded scores
+# have none, and zstd makes them up to two fifths smaller than lz4 does.
+QUICK = Blosc("lz4", 3, Blosc.SHUFFLE)
+_TIGHT = Blosc("zstd", 1, Blosc.SHUFFLE, blocksize=2**20)
 
 
 @dataclass(frozen=True)
 class Array:
     """A zarr array whose chunks tasks write. With `first_axis_last`, a chunk's bytes have the first
-    dimension innermost, and so have the blocks that are written and read here."""
+    dimension innermost, and so have the blocks that are written and read here.
+
+    With `digits`, `dtype` is that of `scaled_dtype`, and the array holds values in units of their
+    last decimal. Its attributes follow the CF conventions, by which xarray turns them into floats.
+    """
 
     name: str
     dimensions: tuple[str, ...]
@@ -35,11 +44,33 @@ class Array:
     chunks: tuple[int, ...]
     dtype: str
     first_axis_last: bool = False
+    digits: int | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def fill(self) -> Any:
+        if self.digits is not None:
+            return np.iinfo(self.dtype).min
         return {"f": np.nan, "i": -1, "u": 0, "b": False}[np.dtype(self.dtype).kind]
+
+    @property
+    def compressor(self) -> Blosc:
+        return QUICK if self.digits is None else _TIGHT
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        if self.digits is None:
+            return dict(self.attrs)
+        return {**self.attrs, "scale_factor": 1 / 10**self.digits, "_FillValue": self.fill}
+
+    def stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Values as blocks hold them."""
+        if self.digits is None:
+            return values.astype(self.dtype, copy=False)
+        units = np.multiply(values, 10.0**self.digits, dtype=np.float64)
+        np.rint(units, out=units)
+        np.fmax(units, float(self.fill), out=units)  # NaN becomes the fill value
+        return units.astype(self.dtype)
 
     @property
     def block_shape(self) -> tuple[int, ...]:
@@ -54,7 +85,7 @@ class Array:
             padded = np.full(self.block_shape, self.fill, self.dtype)
             padded[tuple(map(slice, block.shape))] = block
             block = padded
-        return with_checksum(compress(np.ascontiguousarray(block, self.dtype)))
+        return with_checksum(self.compressor.encode(np.ascontiguousarray(block, self.dtype)))
 
     def confirm_whole(self, location: Location) -> None:
         """Receipts say that chunks were written, not that they are still there."""
@@ -68,6 +99,12 @@ class Array:
         key, block = self.key(index), np.empty(self.block_shape, self.dtype)
         decompress(checked(location.get(key), location, key), block)
         return block
+
+
+def scaled_dtype(digits: int, largest: float) -> str:
+    """The smallest type for values of up to this size. For those with no bound it is int64."""
+    fitting = (t for t in ("int8", "int16", "int32") if largest * 10**digits <= np.iinfo(t).max)
+    return next(fitting, "int64")
 
 
 def chunk_key(name: str, index: Sequence[int]) -> str:
@@ -84,11 +121,11 @@ def _chunk_counts(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
 
 
 def compress(data: NDArray[Any]) -> bytes:
-    return bytes(_BLOSC.encode(data))
+    return bytes(QUICK.encode(data))
 
 
 def decompress(data: bytes | memoryview, into: NDArray[Any]) -> None:
-    _BLOSC.decode(data, into)
+    QUICK.decode(data, into)
 
 
 def with_checksum(data: bytes) -> bytes:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numcodecs import Blosc
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
 from zarr.errors import ZarrUserWarning
 from zarr.storage import MemoryStore
 
-from hsim_dist.store.chunks import COMPRESSION_LEVEL, COMPRESSOR, Array
+from hsim_dist.store.chunks import QUICK, Array
 
 METADATA = "zarr.json"
 
@@ -39,11 +40,12 @@ class Draft:
         self._create(
             array.name,
             array.dimensions,
+            array.compressor,
             shape=array.shape,
             chunks=array.chunks,
             dtype=array.dtype,
             fill_value=array.fill,
-            attributes=dict(array.attrs),
+            attributes=array.attributes,
             filters=[TransposeCodec(order=inner)] if array.first_axis_last else [],
         )
 
@@ -53,6 +55,7 @@ class Draft:
         array = self._create(
             name,
             dimensions,
+            QUICK,
             shape=values.shape,
             chunks=tuple(max(length, 1) for length in values.shape),
             dtype=str if is_text else values.dtype,
@@ -72,9 +75,16 @@ class Draft:
             zarr.consolidate_metadata(self._store)  # warns that the specification lacks this
         return json.loads(self._values[METADATA].to_bytes())["consolidated_metadata"]
 
-    def _create(self, name: str, dimensions: tuple[str, ...], **settings: Any) -> Any:
+    def _create(
+        self, name: str, dimensions: tuple[str, ...], compressor: Blosc, **settings: Any
+    ) -> Any:
         self.names.append(name)
-        blosc = BloscCodec(cname=COMPRESSOR, clevel=COMPRESSION_LEVEL, shuffle="shuffle")  # type: ignore[arg-type]
+        blosc = BloscCodec(
+            cname=compressor.cname,
+            clevel=compressor.clevel,
+            shuffle="shuffle",  # type: ignore[arg-type]
+            blocksize=compressor.blocksize,
+        )
         return zarr.create_array(
             self._store,
             name=name,
