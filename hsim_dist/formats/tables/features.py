@@ -36,7 +36,8 @@ def table_of_features(contents: Contents, options: TableOptions, mixed: bool) ->
 
 def _kinds(contents: Contents, transpose: bool) -> tuple[ColumnKind, ...]:
     if contents.values.dtype.kind == "b":
-        return ("logical",) * int(contents.values.shape[0 if transpose else 1])
+        logical: ColumnKind = "logical"
+        return (logical,) * int(contents.values.shape[0 if transpose else 1])
     return contents.kinds if set(contents.kinds) != {"number"} else ()
 
 

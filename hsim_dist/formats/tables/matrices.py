@@ -73,7 +73,7 @@ def first_fault(matrix: Array | csr_array, gaps_allowed: bool) -> tuple[int, int
         return None
     at = int(faulty.argmax())
     if isinstance(matrix, np.ndarray):
-        return divmod(at, matrix.shape[1])
+        return divmod(at, int(matrix.shape[1]))
     return int(np.searchsorted(matrix.indptr, at, side="right")) - 1, int(matrix.indices[at])
 
 
