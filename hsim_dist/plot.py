@@ -121,7 +121,7 @@ def pac(result: _Result) -> _Figure:
     """The share of ambiguous leaf pairs against k, for a study or a consensus."""
     view = _selection.clustering(result)
     if isinstance(view, _ConsensusView):
-        return _consensus.ambiguity_curves(view)
+        return _consensus.consensus_curves(view)
     return _levels.pac_curve(_selection.study(result))
 
 

@@ -1,4 +1,4 @@
-"""What a consensus says: its firmest level, the leaves in doubt, the rogues and the clades."""
+"""What a consensus says: its clearest level, the leaves in doubt, the rogues and the clades."""
 
 import numpy as np
 import xarray as xr
@@ -14,11 +14,16 @@ from hsim_dist.trees.tree import Tree
 UNSURE = 0.5
 # A cut is lopsided when one cluster has more than this share of the leaves.
 LOPSIDED = 0.9
+# A main cluster has at least this share.
+MAIN = 0.05
 # A rogue moves this many times as often as the mean leaf, and at least this often in a tree.
 ROGUE_FACTOR, ROGUE_MOVES = 3, 0.2
 # The usual bound for bootstrap and transfer support (Lemoine and others 2018).
 WELL_SUPPORTED = 0.7
 CLADE_SUPPORTS = ("clade_transfer", "clade_frequency")
+
+_AS_CLEAR = 0.02
+_BY_LEVEL = ("clarity", "pac", "tied", "tied_trees")
 
 
 class ConsensusView(ClusteringView):
@@ -41,23 +46,20 @@ class ConsensusView(ClusteringView):
         """Each cluster's share of the leaves, by level."""
         return np.nan_to_num(self.result["cluster_size"].values) / self.result.sizes["leaf"]
 
-    @lazy
-    def relative_pac(self) -> Floats:
-        """PAC over the share of pairs on which two unrelated cuts with such clusters would differ.
-
-        PAC itself falls as k grows, only because ever more pairs are always apart.
-        """
-        together = np.sum(self.shares**2, axis=1)
-        by_chance = 2 * together * (1 - together)
-        return self.result["pac"].values / np.where(by_chance > 0, by_chance, np.nan)
-
     @property
     def default_focus(self) -> int:
-        """The level of lowest relative PAC, and of equal ones the finest. Levels that are lopsided,
-        tied or no real cut come last."""
-        is_trivial = np.isnan(self.relative_pac) | (self.levels == self.result.sizes["leaf"])
-        flaws = self.result["tied"].values, self.shares.max(axis=1) > LOPSIDED, is_trivial
-        return int(np.lexsort((-self.levels, self.relative_pac, *flaws))[0])
+        """Of the levels that are about the clearest, the coarsest with the most main clusters.
+
+        A level that is no real cut, lopsided or tied is passed over while there is another.
+        """
+        clarity = self.result["clarity"].values
+        flaws = np.isnan(clarity), self.shares.max(axis=1) > LOPSIDED, self.result["tied"].values
+        places = np.arange(len(self.levels))
+        for has_flaw in flaws:
+            places = places if has_flaw[places].all() else places[~has_flaw[places]]
+        clarity = np.nan_to_num(clarity[places])
+        places = places[clarity >= clarity.max() - _AS_CLEAR]
+        return int(places[np.argmax(np.sum(self.shares[places] >= MAIN, axis=1))])
 
     @lazy
     def is_rogue(self) -> Flags:
@@ -68,8 +70,7 @@ class ConsensusView(ClusteringView):
         result, options = self.result, self.result.attrs["options"]
         variables: Variables = {
             "trees": self.trees,
-            **{name: ("k", result[name].values) for name in ("pac", "tied", "tied_trees")},
-            "relative_pac": ("k", self.relative_pac),
+            **{name: ("k", result[name].values) for name in _BY_LEVEL},
             "largest_cluster": ("k", self.shares.max(axis=1)),
             "unsure": ("leaf", self.leaves("leaf_consensus", self.focus) < UNSURE),
             **(self._clades(brief) if "linkage" in result else {}),

@@ -97,6 +97,16 @@ def consensus_within(matrix, clusters):
     )
 
 
+def known_pairs(matrix):
+    return [value for (i, j), value in np.ndenumerate(matrix) if i < j and not np.isnan(value)]
+
+
 def pac(matrix):
-    pairs = [value for (i, j), value in np.ndenumerate(matrix) if i < j and not np.isnan(value)]
-    return np.mean([0.1 < value <= 0.9 for value in pairs])
+    return np.mean([0.1 < value <= 0.9 for value in known_pairs(matrix)])
+
+
+def clarity(matrix):
+    """The variance of the pairs' consensus, as a share of the most that its mean allows."""
+    pairs = known_pairs(matrix)
+    mean = np.mean(pairs)
+    return np.var(pairs) / (mean * (1 - mean)) if 0 < mean < 1 else np.nan

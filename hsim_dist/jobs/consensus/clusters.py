@@ -14,7 +14,7 @@ from hsim_dist.kernels.together import consensus_among
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import Tree
 
-# Without a matrix, PAC is counted within shuffled lots of this many leaves.
+# Without a matrix, PAC and clarity are counted within shuffled lots of this many leaves.
 _LOT = 200
 
 
@@ -26,6 +26,7 @@ class Clustering(NamedTuple):
     leaf_consensus: Floats
     cluster_consensus: Floats
     pac: float
+    clarity: float
     tied: bool
 
 
@@ -39,9 +40,9 @@ def clusters_from_matrix(matrix: Floats, k: int) -> Clustering:
     membership, order, tied = _cut(Tree(linkage(distances, "average")), np.arange(len(matrix)), k)
     sums, counts = np.zeros((2, len(matrix)))
     for members in _members(membership, k):
-        sums[members], counts[members] = _sum_pairs(matrix[np.ix_(members, members)])
-    ambiguous, pairs = _count_ambiguous(matrix)
-    return Clustering(membership, order, *_means(membership, sums, counts), ambiguous / pairs, tied)
+        sums[members], counts[members] = _sum_by_leaf(matrix[np.ix_(members, members)])
+    overall = _pac_and_clarity(_pair_sums(matrix))
+    return Clustering(membership, order, *_means(membership, sums, counts), *overall, tied)
 
 
 def clusters_from_cuts(cuts: Labels, k: int) -> Clustering:
@@ -52,14 +53,13 @@ def clusters_from_cuts(cuts: Labels, k: int) -> Clustering:
     sums, counts = np.zeros((2, leaves))
     for members in _members(membership, k):
         if lacks_leaves and len(members) <= MATRIX_LEAVES:
-            sums[members], counts[members] = _sum_pairs(consensus_among(cuts.take(members, 1)))
+            sums[members], counts[members] = _sum_by_leaf(consensus_among(cuts.take(members, 1)))
         else:
-            sums[members], counts[members] = _pool_pairs(cuts.take(members, 1))
+            sums[members], counts[members] = _pool_by_leaf(cuts.take(members, 1))
     lots = np.array_split(np.random.default_rng(0).permutation(leaves), -(-leaves // _LOT))
-    counted = [_count_ambiguous(consensus_among(cuts.take(lot, 1))) for lot in lots]
-    ambiguous, pairs = np.sum(counted, axis=0).tolist()
-    pac = ambiguous / (pairs or np.nan)
-    return Clustering(membership, order, *_means(membership, sums, counts), pac, tied)
+    by_lot = [_pair_sums(consensus_among(cuts.take(lot, 1))) for lot in lots]
+    overall = _pac_and_clarity(np.sum(by_lot, axis=0))
+    return Clustering(membership, order, *_means(membership, sums, counts), *overall, tied)
 
 
 def _cut(tree: Tree, group: Integers, k: int) -> tuple[Integers, Integers, bool]:
@@ -76,14 +76,14 @@ def _members(membership: Integers, k: int) -> list[Integers]:
     return np.split(membership.argsort(kind="stable"), np.bincount(membership).cumsum()[: k - 1])
 
 
-def _sum_pairs(matrix: Floats) -> tuple[Floats, Integers]:
+def _sum_by_leaf(matrix: Floats) -> tuple[Floats, Integers]:
     """For each leaf, the sum of its consensus with the others, and how many of those it has."""
     is_known = ~np.isnan(matrix)
     np.fill_diagonal(is_known, False)
     return matrix.sum(axis=1, where=is_known), is_known.sum(axis=1)
 
 
-def _pool_pairs(cuts: Labels) -> tuple[Integers, Integers]:
+def _pool_by_leaf(cuts: Labels) -> tuple[Integers, Integers]:
     """For each leaf, over all trees: the others that share its cluster, and those that are there.
 
     Where no tree lacks a leaf, their ratio is the leaf's mean consensus. Elsewhere it is that mean
@@ -104,7 +104,16 @@ def _means(membership: Integers, sums: Floats, counts: Floats) -> tuple[Floats, 
         return sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
 
 
-def _count_ambiguous(matrix: Floats) -> tuple[int, int]:
-    """The ordered pairs with a consensus in (0.1, 0.9], and those that have one at all."""
-    ambiguous = np.count_nonzero((matrix > 0.1) & (matrix <= 0.9))
-    return int(ambiguous), int(np.count_nonzero(~np.isnan(matrix))) - len(matrix)
+def _pair_sums(matrix: Floats) -> Floats:
+    """Over the ordered pairs that have a consensus c: the sums of 1, c, c(1 - c) and ambiguity."""
+    sums = np.array([-len(matrix), -len(matrix), 0.0, 0.0])  # the diagonal is all ones
+    for rows in np.array_split(matrix, -(-len(matrix) // _LOT)):
+        c = rows[~np.isnan(rows)]
+        sums += len(c), c.sum(), (c * (1 - c)).sum(), np.count_nonzero((c > 0.1) & (c <= 0.9))
+    return sums
+
+
+def _pac_and_clarity(sums: Floats) -> tuple[float, float]:
+    pairs, together, spread, ambiguous = sums
+    with np.errstate(invalid="ignore"):
+        return ambiguous / pairs, 1 - spread / (together * (1 - together / pairs))

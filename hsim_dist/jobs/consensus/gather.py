@@ -43,6 +43,7 @@ def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
         "cluster_size": (("k", "cluster"), size),
         "cluster_consensus": (("k", "cluster"), consensus),
         **stacked("pac", float),
+        **stacked("clarity", float),
         **stacked("tied", bool),
         **stacked("tied_trees", np.int64),
     }

@@ -17,7 +17,7 @@ from hsim_dist.report.consensus.tree import tree_section
 from hsim_dist.report.curves import curve, level_axis, star
 from hsim_dist.report.ranking import dot_plot
 from hsim_dist.report.section import Section
-from hsim_dist.report.style import BLUE, MUTED, Figure, figure, titled
+from hsim_dist.report.style import BLUE, VERMILION, Figure, figure, titled
 from hsim_dist.report.wording import number, thinning
 
 
@@ -26,10 +26,11 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
     if len(view.levels) > 1:
         yield Section(
             "Consensus at each level",
-            "A pair of leaves is ambiguous when it is together in more than 10% and at most 90% of "
-            "the trees. Their share (PAC) falls as k grows, so levels are ranked by PAC relative "
-            "to chance. Trees can agree on data without clusters: a stability study tests that.",
-            {"PAC": ambiguity_curves(view)},
+            "Clarity is 1 where all trees agree on which leaves are together, and near 0 where "
+            "many agree only by chance. A pair is ambiguous when it is together in over 10% and at "
+            "most 90% of the trees. Trees can agree even on data without clusters: a stability "
+            "study tests for those.",
+            {"Levels": consensus_curves(view)},
         )
     yield from splits_section(view)
     yield from leaves_section(view)
@@ -45,24 +46,29 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
             )
 
 
-def ambiguity_curves(view: ConsensusView) -> Figure:
-    places = spread_in_log(view.levels, CURVE_LEVELS, [view.default_focus])
-    levels, pac, relative = view.levels[places], view.result["pac"].values, view.relative_pac
-    k, top = int(view.levels[view.default_focus]), np.nan_to_num([pac, relative]).max() or 1
+def consensus_curves(view: ConsensusView) -> Figure:
+    best, pac, clarity = (
+        view.default_focus,
+        view.result["pac"].values,
+        view.result["clarity"].values,
+    )
+    places = spread_in_log(view.levels, CURVE_LEVELS, [best])
+    levels, k = view.levels[places], int(view.levels[best])
+    dashed = {"color": VERMILION, "width": 2, "dash": "dash"}
     return figure(
         [
-            curve(levels, pac[places], "PAC", {"color": MUTED, "width": 2, "dash": "dash"}),
-            curve(levels, relative[places], "relative to chance", {"color": BLUE, "width": 3}),
-            star(k, relative[view.default_focus], f"clearest, k = {k}"),
+            curve(levels, clarity[places], "clarity", {"color": BLUE, "width": 3}),
+            curve(levels, pac[places], "ambiguous pairs (PAC)", dashed),
+            star(k, clarity[best], f"clearest clusters, k = {k}"),
         ],
-        "Proportion of ambiguous clustering (PAC)",
+        "Consensus at each number of clusters",
         [
-            "Lower is clearer. Lopsided and tied cuts are passed over.",
+            "Higher clarity and lower PAC are better.",
             "" if view.result.attrs["pac_exact"] else "From a sample of the leaf pairs.",
             thinning(len(places), len(view.levels), "levels"),
         ],
         xaxis=level_axis(view.levels),
-        yaxis=titled("Ambiguous leaf pairs", range=[-0.04 * top, 1.1 * top]),
+        yaxis=titled("Clarity, or share of pairs", range=[-0.04, 1.06]),
         height=300,
     )
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.consensus import LOPSIDED, UNSURE, WELL_SUPPORTED, ConsensusView
+from hsim_dist.analysis.consensus import LOPSIDED, MAIN, UNSURE, WELL_SUPPORTED, ConsensusView
 from hsim_dist.analysis.reading import closest_first
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 
 TITLE = "What the trees agree on"
 
-_CLUSTERS_NAMED, _LEAVES_NAMED = 6, 5
+# Of more clusters than the first number, only the main ones are named.
+_ALL_NAMED, _MOST_NAMED, _LEAVES_NAMED = 4, 6, 5
 
 
 def scope(view: ConsensusView) -> str:
@@ -35,22 +36,28 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
 
 
 def _agreement(summary: xr.Dataset, level: xr.Dataset) -> str:
-    k, pac = int(level["k"]), float(level["pac"])
-    if np.isnan(pac):
-        return f"At k = {k}, no pair of leaves that was sampled is in any one tree."
-    sampled = "" if summary.attrs["pac_exact"] else ", from a sample of pairs"
-    doubt = f"{percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})"
+    k, clarity, pac = int(level["k"]), float(level["clarity"]), float(level["pac"])
+    if np.isnan(clarity):
+        return f"At k = {k}, the trees cannot differ on any pair of leaves."
+    sampled = "" if summary.attrs["pac_exact"] else ", in a sample of the pairs"
+    figures = (
+        f"the clarity is {number(clarity)} on a scale from 0 to 1, and {percent(pac)} of the leaf "
+        f"pairs are ambiguous (PAC{sampled})"
+    )
     if summary.attrs["k_was_asked"] or summary.sizes["k"] == 1:
-        return f"At k = {k}, {doubt}."
-    if not summary["pac"].any():
-        return f"No pair of leaves is ambiguous at any level. The clusters are given at k = {k}."
-    return f"The clearest consensus is at k = {k}, where {doubt}."
+        return f"At k = {k}, {figures}."
+    if summary["clarity"].min() == 1:
+        return f"The trees agree at every level. The clusters are given at k = {k}."
+    return f"The clearest consensus clusters are at k = {k}, where {figures}."
 
 
 def _clusters(level: xr.Dataset) -> str:
     sizes, consensus = level["cluster_size"].values, level["cluster_consensus"].values
+    largest = closest_first(sizes, 1)
+    if len(sizes) > _ALL_NAMED:
+        largest = largest[: np.clip(np.sum(sizes >= MAIN * sizes.sum()), 2, _MOST_NAMED)]
     parts = []
-    for at in np.sort(closest_first(sizes, 1)[:_CLUSTERS_NAMED]):
+    for at in np.sort(largest):
         if sizes[at] == 1:
             (leaf,) = level["leaf"].values[level["membership"].values == at]
             parts.append(f"cluster {at} ({printable(str(leaf))} alone)")
@@ -58,8 +65,11 @@ def _clusters(level: xr.Dataset) -> str:
             parts.append(f"cluster {at} ({sizes[at]:,} leaves, never two in one tree)")
         else:
             parts.append(f"cluster {at} ({sizes[at]:,} leaves, consensus {number(consensus[at])})")
+    if others := len(sizes) - len(largest):
+        leaves = counted(int(sizes.sum() - sizes[largest].sum()), "leaf", "leaves")
+        parts.append(f"{counted(others, 'smaller cluster')} with {leaves} in all")
     are = "clusters are" if len(sizes) > 1 else "cluster is"
-    return f"The consensus {are} {listed(parts, _CLUSTERS_NAMED, len(sizes))}."
+    return f"The consensus {are} {listed(parts, len(parts))}."
 
 
 def _unsure_leaves(level: xr.Dataset) -> str:

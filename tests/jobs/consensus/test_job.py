@@ -7,7 +7,8 @@ import xarray as xr
 import hsim_dist as hs
 from hsim_dist.cli.job_file import run_job_file
 from hsim_dist.jobs.consensus import job, tasks
-from tests.jobs.consensus.samples import QUIET, alike_trees, read_newick
+from hsim_dist.trees.tree import tree_with_polytomies
+from tests.jobs.consensus.samples import QUIET, alike_trees
 from tests.running import receipts
 
 TREES = alike_trees(11, 16, polytomies=0.05)
@@ -115,8 +116,8 @@ def test_a_linkage_of_the_whole_table_is_a_reference_for_its_resamples(tmp_path)
     assert result.clade_frequency.values[whole.linkage[:, 3] == 6].tolist() == [1, 1]
 
 
-def test_trees_that_look_unrooted_get_a_warning(tmp_path):
-    trees = read_newick(tmp_path, "((a,b),c,(d,e));", "(a,b,(c,(d,e)));")
+def test_trees_that_look_unrooted_get_a_warning():
+    trees = [tree_with_polytomies([[0, 1], [4, 2], [5, 3]], [False, True, False], "abcd")]
     with pytest.warns(hs.HsimWarning, match="look unrooted"):
         hs.consensus(trees, **QUIET)
 

@@ -32,6 +32,7 @@ def test_groups_find_the_clusters_of_the_full_matrix(monkeypatch, missing):
     assert_allclose(grouped.leaf_consensus, exact.leaf_consensus)
     assert_allclose(grouped.cluster_consensus, exact.cluster_consensus)
     assert grouped.pac == pytest.approx(exact.pac, abs=0.01)
+    assert grouped.clarity == pytest.approx(exact.clarity, abs=0.01)
     monkeypatch.setattr(clusters, "MATRIX_LEAVES", 10)
     assert_allclose(clusters_from_cuts(cuts, 4).leaf_consensus, exact.leaf_consensus, atol=0.02)
 

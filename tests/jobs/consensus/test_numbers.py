@@ -37,6 +37,7 @@ def assert_levels_are_right(result, trees):
         assert_allclose(level.cluster_consensus[:k], by_cluster)
         assert_array_equal(level.cluster_size[:k], np.bincount(membership))
         assert level.pac == pytest.approx(oracle.pac(matrix))
+        assert float(level.clarity) == pytest.approx(oracle.clarity(matrix), nan_ok=True)
         in_order = membership[level.consensus_order.values[held].argsort()]
         assert np.count_nonzero(np.diff(in_order)) == k - 1
 
