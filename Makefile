@@ -21,6 +21,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/pytest -q -m lint tests/test_public_names.py
 
 benchmark: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/speed.py

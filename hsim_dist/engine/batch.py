@@ -1,101 +1,161 @@
-"""Workers from a batch system, through dask-jobqueue."""
+"""Keeping a number of batch jobs running, each with workers for one Dask scheduler."""
 
 import asyncio
-import logging
 import time
+import uuid
+from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from distributed import Client
-from distributed.deploy.spec import ProcessInterface
 
-from hsim_dist.engine.connection import HTTP_ON_LOOPBACK, Connection, close_quickly
+from hsim_dist.engine.batch_systems import (
+    cluster_settings,
+    is_final_refusal,
+    queued_job_ids,
+    with_quoted_logs,
+)
+from hsim_dist.engine.connection import Connection, close_quickly, in_background
 from hsim_dist.engine.options import BatchOptions
-from hsim_dist.errors import InputError, JobError
+from hsim_dist.errors import GO_ON, InputError, JobError
+from hsim_dist.log import log
 
 # A worker that its nanny restarts is back well within this.
 _LOST_SECONDS = 15
-_SUBMIT_EVERY_SECONDS, _CANCEL_SECONDS = 5, 30
+_CANCEL_SECONDS = 30
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 60
+# Setbacks in a row that end the run, when no job is left. The pauses add up to 10 and 1 minutes.
+_MOST_REFUSALS, _MOST_EARLY_ENDS = 15, 6
+
+
+@dataclass(eq=False)
+class _BatchJob:
+    handle: Any  # dask-jobqueue's
+    worker_names: list[str]
+    last_seen: float | None = None
+
+
+class _BackOff:
+    """Pauses that double, so that a busy controller is not made busier."""
+
+    def __init__(self) -> None:
+        self.count, self._until = 0, 0.0
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() >= self._until
+
+    def pause(self) -> float:
+        seconds = min(_FIRST_PAUSE_SECONDS * 2.0 ** min(self.count, 10), _LONGEST_PAUSE_SECONDS)
+        self.count, self._until = self.count + 1, time.monotonic() + seconds
+        return seconds
 
 
 class BatchCluster:
-    """Jobs are submitted only once there is work to do."""
+    """Jobs are submitted only once there is work to do.
+
+    dask-jobqueue writes the scripts and submits them. The jobs are held here, since its own scaling
+    hides refusals and misses jobs that end.
+    """
 
     def __init__(self, options: BatchOptions) -> None:
         try:
             import dask_jobqueue
         except ImportError:
             raise InputError("batch needs dask-jobqueue: install the jobqueue extra.") from None
-        self._options, self._kind = (
-            options,
-            getattr(dask_jobqueue, f"{options.batch.upper()}Cluster"),
-        )
+        self._options = options
+        self._kind = getattr(dask_jobqueue, f"{options.batch.upper()}Cluster")
         self._connection: Connection | None = None
-        # By job and not by name, which a replacement takes over.
-        self._last_seen = WeakKeyDictionary[ProcessInterface, float]()
-        self._next_submission = 0.0
+        self._jobs: list[_BatchJob] = []
+        self._refusals, self._early_ends, self._looks = _BackOff(), _BackOff(), _BackOff()
+        self._round: Future[None] | None = None
+        self._is_closing = False
 
     def settings(self) -> dict[str, Any]:
-        options = self._options
-        address = {"host": options.host} if options.host else {}
-        account = {"account" if options.batch in ("slurm", "pbs") else "project": options.account}
-        return {
-            **options.model_dump(include={"cores", "memory", "walltime", "queue", "interface"}),
-            **account,
-            "processes": options.cores,
-            "job_extra_directives": options.directives,
-            "job_script_prologue": options.prologue,
-            "log_directory": options.log_directory,
-            "worker_extra_args": ["--no-dashboard", "--dashboard-address", HTTP_ON_LOOPBACK],
-            "scheduler_options": {
-                **address,
-                "dashboard": False,
-                "dashboard_address": HTTP_ON_LOOPBACK,
-            },
-            "silence_logs": logging.CRITICAL,
-        }
+        return cluster_settings(self._options)
 
     def connection(self) -> Connection:
         if self._connection is None:
             try:
-                self._cluster = self._kind(**self.settings())
+                job_class = with_quoted_logs(self._kind.job_cls)
+                self._cluster = self._kind(job_cls=job_class, **self.settings())
             except (ValueError, RuntimeError) as error:
                 raise InputError(f"The [cluster] table cannot be used: {error}") from error
             client = Client(self._cluster, set_as_default=False)
-            self._connection = Connection(client, True, lambda: self._cluster.sync(self._keep_up))
+            self._connection = Connection(client, True, self._keep_up)
         return self._connection
 
     def close(self) -> None:
+        self._is_closing = True
         if self._connection is not None:
-            close_quickly(self._connection.client)
-            close_quickly(self._cluster, seconds=_CANCEL_SECONDS)
+            with suppress(Exception):
+                in_background(self._cancel_all).result(_CANCEL_SECONDS)
+            close_quickly(self._connection.client, self._cluster)
 
-    async def _keep_up(self) -> None:
-        """Replace lost jobs. Dask would miss those of several processes, and hide a refusal."""
-        cluster, now = self._cluster, time.monotonic()
-        cancellations = [job.close() for job in self._take_lost_jobs(now)]
-        await asyncio.gather(*cancellations, return_exceptions=True)
-        if now < self._next_submission:
+    def _cancel_all(self) -> None:
+        if self._round:
+            self._round.exception()  # a submission may be under way
+        self._cluster.sync(self._cancel, list(self._jobs))
+
+    def _keep_up(self) -> None:
+        """In the background, since a busy controller can take minutes to answer."""
+        if self._round is None or self._round.done():
+            if self._round:
+                self._round.result()
+            self._round = in_background(lambda: self._cluster.sync(self._replace_jobs))
+
+    async def _replace_jobs(self) -> None:
+        await self._cancel(self._lost_jobs())
+        await self._drop_jobs_that_ended_early()
+        while len(self._jobs) < self._options.jobs and not self._is_closing:
+            if not (self._refusals.is_over and self._early_ends.is_over):
+                return
+            await self._submit()
+
+    def _lost_jobs(self) -> list[_BatchJob]:
+        now = time.monotonic()
+        present = {worker.name for worker in self._cluster.scheduler.workers.values()}
+        for job in self._jobs:
+            if present.intersection(job.worker_names):
+                job.last_seen, self._early_ends = now, _BackOff()
+        return [job for job in self._jobs if now - (job.last_seen or now) > _LOST_SECONDS]
+
+    async def _cancel(self, jobs: list[_BatchJob]) -> None:
+        await asyncio.gather(*(job.handle.close() for job in jobs), return_exceptions=True)
+        self._jobs = [job for job in self._jobs if job not in jobs]
+
+    async def _drop_jobs_that_ended_early(self) -> None:
+        """Only the batch system knows of a job that ended before any of its workers connected."""
+        unseen = [job for job in self._jobs if job.last_seen is None]
+        if not unseen or not self._looks.is_over:
             return
-        self._next_submission = now + _SUBMIT_EVERY_SECONDS
-        cluster.scale(jobs=self._options.jobs)
-        with suppress(RuntimeError, OSError):
-            await cluster._correct_state_internal()
-        # Awaiting a job submits it, unless that is done.
-        outcomes = await asyncio.gather(*cluster.workers.values(), return_exceptions=True)
-        if outcomes and all(isinstance(outcome, Exception) for outcome in outcomes):
-            reason = " ".join(str(outcomes[0]).split("stderr:")[-1].split())
-            raise JobError(f"Could not submit a {self._options.batch} job: {reason}")
+        self._looks.pause()
+        queued = await asyncio.to_thread(queued_job_ids, self._options.batch)
+        ended = [job for job in unseen if queued is not None and job.handle.job_id not in queued]
+        if ended:
+            await self._cancel(ended)
+            self._early_ends.pause()
+            what = f"The batch job {ended[0].handle.job_id} ended before its workers connected"
+            if not self._jobs and self._early_ends.count >= _MOST_EARLY_ENDS:
+                raise JobError(f"{what}, as did those before it. Look at the jobs' logs. {GO_ON}")
+            log(f"{what}. Another takes its place.")
 
-    def _take_lost_jobs(self, now: float) -> list[ProcessInterface]:
-        """Must not await: a timer of Dask's also takes jobs out of `cluster.workers`."""
-        cluster, lost = self._cluster, []
-        present = {worker.name for worker in cluster.scheduler.workers.values()}
-        for name, job in list(cluster.workers.items()):
-            suffixes = cluster.worker_spec[name].get("group", [""])
-            if any(name + suffix in present for suffix in suffixes):
-                self._last_seen[job] = now
-            elif now - self._last_seen.get(job, now) > _LOST_SECONDS:
-                lost.append(cluster.workers.pop(name))
-        return lost
+    async def _submit(self) -> None:
+        name, spec = f"hsim-{uuid.uuid4().hex[:8]}", self._cluster.new_spec
+        handle = spec["cls"](self._cluster.scheduler_address, name=name, **spec["options"])
+        try:
+            await handle.start()
+        except (RuntimeError, OSError, ValueError) as error:
+            self._note_refusal(error)
+        else:
+            self._jobs.append(_BatchJob(handle, [name + end for end in spec.get("group", [""])]))
+            self._refusals, self._looks = _BackOff(), _BackOff()
+            self._looks.pause()
+
+    def _note_refusal(self, error: Exception) -> None:
+        reason = " ".join(str(error).split("stderr:")[-1].split())
+        what, seconds = f"Could not submit a {self._options.batch} job", self._refusals.pause()
+        if not self._jobs and (is_final_refusal(error) or self._refusals.count >= _MOST_REFUSALS):
+            raise JobError(f"{what}: {reason}")
+        log(f"{what}; the next try is in {seconds:g} s: {reason}")

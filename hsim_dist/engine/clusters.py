@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dask
+import distributed.core
 from dask.system import cpu_count
 from distributed import Client, LocalCluster
 
@@ -18,6 +19,7 @@ from hsim_dist.engine.connection import (
     close_quickly,
     in_background,
 )
+from hsim_dist.engine.encryption import security_on_loopback
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.errors import InputError, JobError
 
@@ -87,13 +89,15 @@ def _join(address: str, seconds: float) -> Client:
 
 @contextmanager
 def _embedded(workers: int, processes: bool) -> Iterator[Client]:
+    security = security_on_loopback()
     with dask.config.set(_EMBEDDED_SETTINGS):
         cluster = LocalCluster(
             n_workers=workers if processes else 1,
             threads_per_worker=1 if processes else workers,
             processes=processes,
             host=LOOPBACK,
-            protocol="tcp://",
+            protocol="tls://" if security else "tcp://",
+            security=security,
             dashboard_address=HTTP_ON_LOOPBACK,
             worker_dashboard_address=None,
             scheduler_kwargs={"dashboard": False},
@@ -108,3 +112,11 @@ def _embedded(workers: int, processes: bool) -> Iterator[Client]:
         loop: Any = cluster.loop
         loop.asyncio_loop.set_exception_handler(lambda *_: None)
         close_quickly(client, cluster)
+        _forget_closed_servers()
+
+
+def _forget_closed_servers() -> None:
+    """Dask caches the handlers of every scheduler and worker, which keeps them all alive."""
+    for value in list(vars(distributed.core).values()):
+        if hasattr(value, "cache_clear"):
+            value.cache_clear()

@@ -1,28 +1,28 @@
 """Feeding tasks to a cluster through a bounded window, and noticing when it stops working."""
 
-import pickle
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future as Outcome
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
-from distributed import Future, KilledWorker, Worker
+from distributed import Future, KilledWorker
 
 from hsim_dist.engine import worker
+from hsim_dist.engine.allotment import Allotment
 from hsim_dist.engine.blas import one_library_thread
 from hsim_dist.engine.connection import Connection, in_background
+from hsim_dist.engine.survey import Survey, explained
 from hsim_dist.engine.tasks import Task
 from hsim_dist.errors import GO_ON, HsimError, JobError
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.workspace import Workspace
 
 _POLL_SECONDS = 0.5
-_CHECK_SECONDS = 60
 
 
 def run_task(claim: Claim, task: Task) -> None:
@@ -32,34 +32,31 @@ def run_task(claim: Claim, task: Task) -> None:
     workspace.write_receipt(task.name, result)
 
 
-class Dispatcher:
-    """`check` runs on a worker and raises if that worker is unfit for the job."""
+class _Running(NamedTuple):
+    task: Task
+    # The worker for whose share of the window it counts.
+    address: str
+    is_second_try: bool
 
+
+class Dispatcher:
     def __init__(
         self,
         connection: Connection,
         claim: Claim,
-        check: Callable[[Worker], None],
+        survey: Survey,
         timeout: float,
         queue_timeout: float,
     ) -> None:
-        self._connection, self._claim, self._check = connection, claim, pickle.dumps(check)
+        self._connection, self._claim, self._survey = connection, claim, survey
         self._timeout, self._queue_timeout = timeout, queue_timeout
-        self._threads, self._checked = 0, set[str]()
+        self._threads: dict[str, int] = {}
         self._progressed = self._answered = self._had_workers = self._asked = time.monotonic()
-        self._survey: Outcome[int] = in_background(self._survey_workers)
+        self._surveying = in_background(survey.threads_by_worker)
 
     def run(self, tasks: Iterable[Task]) -> Iterator[int]:
         """Yields the amount of each finished task, and 0 now and then while it waits."""
-        self._progressed = time.monotonic()
-        while not self._threads:
-            with suppress(TimeoutError):
-                self._survey.exception(_POLL_SECONDS)
-            self._watch()
-            if not self._threads:
-                time.sleep(_POLL_SECONDS / 5)
-                yield 0
-        waiting = iter(tasks)
+        self._progressed, waiting = time.monotonic(), Allotment(tasks)
         while True:
             suspects: list[Task] = []
             yield from self._stream(waiting, suspects)
@@ -68,52 +65,82 @@ class Dispatcher:
             # Dask blames every task that a dying worker held. Alone, only the guilty one fails.
             for task in suspects:
                 guilty: list[Task] = []
-                yield from self._stream(iter([task]), guilty)
+                yield from self._stream(Allotment([task]), guilty)
                 if guilty:
                     raise JobError(
                         f"The task {task.name} killed its worker again and again, most likely by "
                         f"running out of memory. Give each worker more, or use fewer. {GO_ON}"
                     )
 
-    def _stream(self, tasks: Iterator[Task], suspects: list[Task]) -> Iterator[int]:
+    def _stream(self, waiting: Allotment, suspects: list[Task]) -> Iterator[int]:
         """Until the tasks run out or one is suspected of killing a worker."""
-        running: dict[Future[Any], Task] = {}
+        running: dict[Future[Any], _Running] = {}
         ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        load = Counter[str]()
+
+        def start(task: Task, address: str, is_second_try: bool = False) -> None:
+            future = self._submit(task, address)
+            running[future] = _Running(task, address, is_second_try)
+            load[address] += 1
+            future.add_done_callback(ended.put)
+
         try:
-            while True:
-                while not suspects and len(running) < 2 * self._threads + 2:
-                    if (task := next(tasks, None)) is None:
+            while running or (waiting and not suspects):
+                for address in self._free_places(load) if not suspects else ():
+                    if not waiting:
                         break
-                    future = self._submit(task)
-                    running[future] = task
-                    future.add_done_callback(ended.put)
-                if not running:
-                    return
-                try:
-                    future = ended.get(timeout=_POLL_SECONDS)
-                except queue.Empty:
+                    start(waiting.next_for(address), address)
+                if (future := self._next_to_end(ended, bool(running))) is None:
                     yield 0
                 else:
-                    task, error = running.pop(future), self._error_of(future)
+                    (task, address, is_second_try), error = running.pop(future), _error_of(future)
                     future.release()  # or Dask runs it again when its worker dies
+                    load[address] -= 1
                     self._progressed = time.monotonic()
-                    if isinstance(error, KilledWorker):
-                        suspects.append(task)
-                    elif error:
-                        raise explained(error, f"The task {task.name}")
-                    else:
+                    if error is None:
                         yield task.amount
+                    elif isinstance(error, KilledWorker):
+                        suspects.append(task)
+                    elif isinstance(error, JobError) and not is_second_try and self._lend():
+                        start(task, address, is_second_try=True)
+                    else:
+                        raise explained(error, f"The task {task.name}")
                 self._watch()
         finally:
             for future in running:
                 future.release()
 
-    def _submit(self, task: Task) -> Future[Any]:
+    def _free_places(self, load: Counter[str]) -> list[str]:
+        """A worker's address for each task that it has room for, the idlest workers first."""
+        places = [
+            (place, address)
+            for address, threads in self._threads.items()
+            for place in range(load[address], 2 * threads + 1)
+        ]
+        return [address for _, address in sorted(places)]
+
+    def _next_to_end(
+        self, ended: "queue.SimpleQueue[Future[Any]]", any_is_running: bool
+    ) -> "Future[Any] | None":
+        if any_is_running:
+            with suppress(queue.Empty):
+                return ended.get(timeout=_POLL_SECONDS)
+        else:  # there are no workers yet
+            time.sleep(min(time.monotonic() - self._had_workers, _POLL_SECONDS) / 5)
+        return None
+
+    def _lend(self) -> bool:
+        """A worker may have joined since the survey, or have credentials that only read."""
+        with self._noticing_lost_scheduler():
+            return self._survey.lend_credentials()
+
+    def _submit(self, task: Task, address: str) -> "Future[Any]":
         payload = cloudpickle.dumps(partial(run_task, self._claim, task))
+        preference = {} if task.group is None else {"workers": address, "allow_other_workers": True}
         key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
         with self._noticing_lost_scheduler():
             future: Future[Any] = self._connection.client.submit(
-                worker.call, worker.version(), payload, key=key
+                worker.call, worker.version(), payload, key=key, **preference
             )
         return future
 
@@ -129,21 +156,13 @@ class Dispatcher:
                 raise _scheduler_lost() from error
             raise
 
-    def _error_of(self, future: Future[Any]) -> BaseException | None:
-        if future.status == "error":
-            error: BaseException = future.exception()
-            return error
-        if future.cancelled():
-            raise _scheduler_lost()
-        return None
-
     def _watch(self) -> None:
         now = time.monotonic()
-        if self._survey.done() and now - self._asked >= _POLL_SECONDS * bool(self._threads):
+        if self._surveying.done() and (not self._threads or now - self._asked >= _POLL_SECONDS):
             with self._noticing_lost_scheduler():
-                self._threads = self._survey.result()
+                self._threads = self._surveying.result()
             self._answered = self._asked = now
-            self._survey = in_background(self._survey_workers)
+            self._surveying = in_background(self._survey.threads_by_worker)
         if self._threads:
             self._had_workers = now
         elif self._connection.queued and now - self._answered < self._timeout:
@@ -160,35 +179,14 @@ class Dispatcher:
                 cause = "a worker may be stuck" if self._threads else "the cluster has no workers"
             raise JobError(f"No progress for {self._timeout:g} s (timeout): {cause}. {GO_ON}")
 
-    def _survey_workers(self) -> int:
-        """Check the workers that are new, and count the threads of all."""
-        client = self._connection.client
-        self._connection.keep_up()
-        threads: dict[str, int] = client.nthreads()
-        if new := sorted(threads.keys() - self._checked):
-            self._checked.update(new)
-            call = partial(client.run, worker.call, worker.version(), self._check, workers=new)
-            answers = {}
-            with suppress(TimeoutError):  # a frozen worker is the scheduler's to drop
-                attempt = in_background(partial(call, on_error="return"))
-                answers = attempt.result(min(_CHECK_SECONDS, self._timeout / 2))
-            for address, answer in answers.items():
-                if isinstance(answer, HsimError | ImportError):  # not: it died meanwhile
-                    raise explained(answer, f"The worker {address}")
-        return sum(threads.values())
 
-
-def explained(error: BaseException, who: str) -> BaseException:
-    if isinstance(error, ImportError):
-        return JobError(
-            f"{who} cannot load hsim_dist ({error}). Install the driver's version of it on every "
-            "worker and on the scheduler."
-        )
-    if isinstance(error, MemoryError):
-        return JobError(f"{who} ran out of memory. Give each worker more, or use fewer. {GO_ON}")
-    if isinstance(error, OSError):
-        return JobError(f"{who} failed: {error}. {GO_ON}")
-    return error
+def _error_of(future: "Future[Any]") -> BaseException | None:
+    if future.status == "error":
+        error: BaseException = future.exception()
+        return error
+    if future.cancelled():
+        raise _scheduler_lost()
+    return None
 
 
 def _scheduler_lost() -> JobError:

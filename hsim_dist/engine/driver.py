@@ -1,9 +1,11 @@
 """The one driver: runs whichever tasks of a job have no receipt yet."""
 
+import functools
+import itertools
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 
 from distributed import Worker
 
@@ -11,6 +13,7 @@ from hsim_dist.engine.clusters import available_cpus, connect, is_embedded, refu
 from hsim_dist.engine.dispatch import Dispatcher, run_task
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.progress import announcing_compilation, meter
+from hsim_dist.engine.survey import Survey
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
 from hsim_dist.errors import HsimError, InputError, JobError, warn
 from hsim_dist.limits import format_bytes, memory_limit
@@ -23,6 +26,8 @@ from hsim_dist.store.workspace import Workspace
 
 _DEFAULT_TIMEOUT = 600
 _SLOW_TASK_FACTOR = 20
+_CHECK_SECONDS = 60
+_SMALL_JOB_SECONDS = 0.5
 
 
 class Run:
@@ -67,21 +72,33 @@ class Run:
         self._workspace.share(self._work.shared)
         with ExitStack() as stack:
             stack.enter_context(announcing_compilation(options.progress))
-            dispatcher = None
+            dispatcher = functools.cache(lambda: self._dispatcher(stack))
+            in_driver_until = time.monotonic() + self._seconds_in_driver()
             stages = zip(self._work.stages, self._amounts, self._has_work, strict=True)
             for stage, (done, total), has_work in stages:
                 if not has_work:
                     continue
-                if stage.in_driver:
-                    amounts = _run_here(claim, self._waiting(stage))
-                else:
-                    dispatcher = dispatcher or self._dispatcher(stack)
-                    amounts = dispatcher.run(self._waiting(stage))
                 with meter(stage.title, stage.unit, done, total, options.progress) as advance:
-                    for amount in amounts:
-                        advance(amount)
+                    waiting = self._waiting(stage)
+                    for task in waiting:
+                        if stage.in_driver or time.monotonic() < in_driver_until:
+                            run_task(claim, task)
+                            advance(task.amount)
+                        else:
+                            for amount in dispatcher().run(itertools.chain([task], waiting)):
+                                advance(amount)
         self._collect_receipts()
         self._workspace.tidy(self._spare)
+
+    def _seconds_in_driver(self) -> float:
+        """A job that should be over before a cluster is up starts without one."""
+        options = self._options
+        is_plain = is_embedded(options) and not options.processes and options.timeout is None
+        return (
+            _SMALL_JOB_SECONDS
+            if is_plain and self._work.estimate.seconds < _SMALL_JOB_SECONDS
+            else 0
+        )
 
     def _waiting(self, stage: Stage) -> Iterator[Task]:
         return (task for task in stage.tasks(self._receipts) if task.name not in self._receipts)
@@ -91,13 +108,11 @@ class Run:
         connection = stack.enter_context(connect(options, worker_count(estimate, options)))
         slow = _SLOW_TASK_FACTOR * estimate.seconds / max(estimate.tasks, 1)
         sources = [source for source in self._work.sources if not source.in_memory]
-        return Dispatcher(
-            connection,
-            claim,
-            partial(_check_worker, claim, sources, estimate),
-            options.timeout or max(_DEFAULT_TIMEOUT, slow),
-            options.queue_timeout,
-        )
+        timeout = options.timeout or max(_DEFAULT_TIMEOUT, slow)
+        check = functools.partial(_check_worker, claim, sources, estimate)
+        stores, patience = [claim.location, *sources], min(_CHECK_SECONDS, timeout / 2)
+        survey = Survey(connection, check, stores, patience)
+        return Dispatcher(connection, claim, survey, timeout, options.queue_timeout)
 
     def _collect_receipts(self) -> None:
         location = self._workspace.location
@@ -138,12 +153,6 @@ def _refuse_too_little_memory(estimate: Estimate, threads: int, limit: int) -> N
             f"({threads} on {socket.gethostname()}), and {format_bytes(limit)} is there. "
             f"{fewer}{estimate.less_memory}"
         )
-
-
-def _run_here(claim: Claim, tasks: Iterator[Task]) -> Iterator[int]:
-    for task in tasks:
-        run_task(claim, task)
-        yield task.amount
 
 
 def _check_worker(

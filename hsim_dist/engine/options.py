@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, field_validator, model_validator
 
 from hsim_dist.options import IS_PATH, PYTHON_ONLY, Options
 
@@ -79,6 +79,13 @@ class BatchOptions(Options):
     """Shell lines to run before the workers start."""
     log_directory: Annotated[str | None, IS_PATH] = None
     """Where the jobs' logs go."""
+
+    @field_validator("log_directory")
+    @classmethod
+    def _can_be_quoted(cls, folder: str | None) -> str | None:
+        if folder and set(folder) & set('"\\\n'):
+            raise ValueError("a job script cannot name a folder with a quote or a backslash")
+        return folder
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:

@@ -1,6 +1,6 @@
 """All that the driver knows of a job."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,12 +16,14 @@ class Task(NamedTuple):
     """`run` writes the task's chunks, and what it returns is kept in the task's receipt.
 
     A task whose receipt exists is done, so the name must change whenever the work does.
-    `amount` counts the work in its stage's unit.
+    `amount` counts the work in its stage's unit. Consecutive tasks of one `group` read much the
+    same, and go to one worker process where that leaves none idle.
     """
 
     name: str
     amount: int
     run: Callable[[Workspace], Record]
+    group: Hashable | None = None
 
 
 class Stage(NamedTuple):

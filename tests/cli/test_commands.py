@@ -5,7 +5,6 @@ import pty
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from numpy.testing import assert_allclose
 import hsim_dist as hs
 from hsim_dist.cli.job_file import read_job_file, run_job_file
 from hsim_dist.cli.main import hsim as command
-from hsim_dist.engine.batch import BatchCluster
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.running import HSIM, contents, hsim
@@ -181,23 +179,3 @@ def test_every_shipped_job_file_loads():
     jobs = {file.stem: read_job_file(file, {}) for file in files}
     assert jobs["s3"].steps[1].paths["trees"] == "s3://my-bucket/wine-bootstrap.zarr"
     assert jobs["slurm"].batch.jobs == 8
-
-
-@pytest.mark.parametrize("batch", ["slurm", "pbs", "sge", "lsf"])
-def test_job_scripts_of_each_batch_system(batch):
-    options = read_job_file(samples.ROOT / "configs/slurm.toml", {}).batch
-    changes = {"batch": batch, "account": "lab7", "interface": "lo", "log_directory": None}
-    settings = BatchCluster(options.model_copy(update=changes)).settings()
-    del settings["scheduler_options"], settings["silence_logs"]
-    job = getattr(import_module(f"dask_jobqueue.{batch}"), f"{batch.upper()}Job")
-    script = job(
-        "tcp://127.0.0.1:1", name="w", **settings, **{"use_stdin": True} if batch == "lsf" else {}
-    ).job_script()
-    for part in [
-        "lab7",
-        "compute",
-        "--nworkers 16",
-        "--interface lo",
-        "--dashboard-address 127.0.0.1:0",
-    ]:
-        assert part in script

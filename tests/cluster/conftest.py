@@ -1,5 +1,6 @@
 """A real Slurm and a real S3 server, both on loopback."""
 
+import json
 import os
 import socket
 import subprocess
@@ -71,8 +72,12 @@ def s3(servers, tmp_path_factory):
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{S3_PORT}")
+        folder = tmp_path_factory.mktemp("weed")
+        identity = {"accessKey": "dummy", "secretKey": SECRET}
+        admin = {"name": "admin", "credentials": [identity], "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [admin]}))
         servers.start(
-            *("weed", "server", f"-dir={tmp_path_factory.mktemp('weed')}"),
+            *("weed", "server", f"-dir={folder}", f"-s3.config={folder}/s3.json"),
             *(
                 "-ip=127.0.0.1",
                 "-ip.bind=127.0.0.1",

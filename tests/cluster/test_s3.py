@@ -1,8 +1,13 @@
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import s3fs
 import xarray as xr
+from distributed import Client
+from zarr.storage import FsspecStore
 
 import hsim_dist as hs
 from hsim_dist.store.claim import claimed
@@ -60,3 +65,65 @@ def test_a_write_under_an_old_claim_is_refused(s3):
     with claimed(location), pytest.raises(hs.HsimError, match="no longer holds"):
         old.put("key", b"late")
     assert s3.cat("bucket/fenced/key") == b"first"
+
+
+def test_only_one_of_many_takes_a_new_key(s3):
+    location = locate("s3://bucket/race")
+    with ThreadPoolExecutor(8) as pool:
+        for key in map(str, range(10)):
+            taken = pool.map(location.put_new, [key] * 8, [bytes([number]) for number in range(8)])
+            assert sum(taken) == 1
+
+
+def test_brackets_in_a_url_are_no_pattern(s3):
+    trees = samples.forest(4, 9)
+    sibling = hs.compare(trees, "s3://bucket/run1").load()
+    hs.compare(trees, "s3://bucket/run[1]", metrics="purity")
+    replaced = hs.compare(trees[:3], "s3://bucket/run[1]", overwrite=True)
+    assert_same_result(replaced, hs.compare(trees[:3]))
+    assert not [key for key in s3.find("bucket/run[1]") if "purity" in key]
+    assert hs.verify("s3://bucket/run1")["complete"]
+    assert_same_result(hs.open_result("s3://bucket/run1"), sibling)
+
+
+def test_without_the_right_to_delete_a_store_grows_and_is_never_half_replaced(s3, monkeypatch):
+    trees, out = samples.forest(5, 9), "s3://bucket/kept"
+    call = s3fs.S3FileSystem._call_s3
+
+    async def denying(self, method, *arguments, **more):
+        if method.startswith("delete_"):
+            raise PermissionError("Access Denied")
+        return await call(self, method, *arguments, **more)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", denying)
+    hs.compare(trees[:3], out, tile=2)
+    assert_same_result(hs.compare(trees, out), expected := hs.compare(trees))
+    with pytest.raises(hs.HsimError, match="Access Denied"):
+        hs.compare(trees[::-1], out, tile=2, overwrite=True)
+    assert_same_result(hs.open_result(out), expected)
+    assert hs.verify(out)["complete"]
+
+
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_credentials_reach_only_a_worker_without_any_and_never_a_task(
+    s3, processes, monkeypatch, has_its_own
+):
+    def lent():
+        from hsim_dist.store.backends import file_systems
+
+        return bool(file_systems._lent)
+
+    options = {"key": "dummy", "secret": SECRET, "endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
+    out = FsspecStore.from_url(f"s3://bucket/lent-{has_its_own}", storage_options=options)
+    if not has_its_own:
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    scheduler, payloads, trees = processes.scheduler(), [], samples.forest(5, 9)
+    processes.worker(scheduler)
+    with Client(scheduler.address, set_as_default=False) as client:
+        submit = client.submit
+        client.submit = lambda *given, **more: payloads.append(given[2]) or submit(*given, **more)
+        assert_same_result(hs.compare(trees, out, tile=2, client=client), hs.compare(trees))
+        assert list(client.run(lent).values()) == [not has_its_own]
+    assert payloads
+    assert not any(SECRET.encode() in payload for payload in payloads)

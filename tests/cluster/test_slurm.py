@@ -28,7 +28,7 @@ def job_file(tmp_path):
         file.write_text(
             '[compare]\ntrees = "trees"\nout = "result"\ntile = 2\n'
             '[cluster]\nbatch = "slurm"\nmemory = "1500MB"\nhost = "127.0.0.1"\n'
-            f'log_directory = "logs"\n{cluster}'
+            f'log_directory = "my 100% logs"\n{cluster}'
         )
         return file
 
@@ -57,7 +57,34 @@ def test_cancelled_jobs_are_replaced_and_none_is_left(
     cancelled = queued_jobs()
     subprocess.run(["scancel", "--signal=KILL", "--full", *cancelled], check=True)
     assert driver.wait(150) == 0, driver.log.read_text()
-    assert len(list(tmp_path.glob("logs/*.err"))) > len(cancelled)
+    assert len(list(tmp_path.glob("my 100% logs/*.err"))) > len(cancelled)
+    assert_same_result(hs.open_result(tmp_path / "result"), hs.compare(tmp_path / "trees"))
+    wait_until(lambda: not queued_jobs())
+
+
+def test_a_busy_controller_and_a_job_that_ends_early_do_not_end_the_run(job_file, tmp_path):
+    flaky = tmp_path / "sbatch"
+    flaky.write_text(
+        f"""#!/bin/sh
+        echo >> {tmp_path}/tries
+        if [ "$(wc -l < {tmp_path}/tries)" -gt 2 ]; then exec {shutil.which("sbatch")} "$@"; fi
+        echo "sbatch: error: Batch job submission failed: Socket timed out" >&2; exit 1"""
+    )
+    flaky.chmod(0o755)
+    (tmp_path / "jobqueue.yaml").write_text(
+        f"jobqueue: {{slurm: {{job-script-prologue: ['echo site >> {tmp_path}/prologue']}}}}"
+    )
+    first_fails = 'prologue = ["mkdir once && exit 1", "echo own >> prologue"]'
+    environment = {
+        **os.environ,
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "DASK_CONFIG": str(tmp_path / "jobqueue.yaml"),
+        "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True",
+    }
+    log = hsim("run", job_file(first_fails), env=environment, cwd=tmp_path).stderr
+    assert log.count("Socket timed out") == 2
+    assert log.count("ended before its workers connected") == 1
+    assert (tmp_path / "prologue").read_text().split() == ["site", "site", "own"]
     assert_same_result(hs.open_result(tmp_path / "result"), hs.compare(tmp_path / "trees"))
     wait_until(lambda: not queued_jobs())
 

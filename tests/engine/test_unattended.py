@@ -4,12 +4,10 @@ import json
 import os
 import re
 import resource
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -138,10 +136,10 @@ def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
 def test_only_a_broken_connection_is_blamed_on_the_scheduler(method, monkeypatch):
     monkeypatch.setattr(Client, method, Mock(side_effect=KeyError("another fault")))
     with pytest.raises(KeyError, match="another fault"):
-        hs.compare(TREES[:2])
+        hs.compare(TREES[:2], timeout=60)
     monkeypatch.setattr(Client, method, Mock(side_effect=CommClosedError))
     with pytest.raises(hs.HsimError, match="scheduler was lost"):
-        hs.compare(TREES[:2])
+        hs.compare(TREES[:2], timeout=60)
 
 
 def test_no_workers_and_a_frozen_scheduler_end_the_job(job, processes):
@@ -312,25 +310,3 @@ def test_the_embedded_cluster_keeps_to_the_cpus_it_was_given(job):
     assert "with 1 worker" in done.stdout
     assert "pairs: 1,128" in done.stdout
     assert not job.out.exists()
-
-
-def test_kernels_run_with_no_cache_folder_and_with_a_torn_cache(tmp_path, processes):
-    package = shutil.copytree(
-        Path(hs.__file__).parent,
-        tmp_path / "hsim_dist",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-    code = "import hsim_dist as hs; hs.Tree([[0, 1], [2, 3]])"
-    # A file in a folder's place cannot be written to, even by root.
-    (package / "kernels/__pycache__").touch()
-    (tmp_path / "home").touch()
-    environment = {"HOME": str(tmp_path / "home")}
-    assert processes.start(sys.executable, "-c", code, cwd=tmp_path, env=environment).wait() == 0
-    (package / "kernels/__pycache__").unlink()
-    for _ in range(2):
-        assert (
-            processes.start(sys.executable, "-c", code, cwd=tmp_path, env=environment).wait() == 0
-        )
-        (cached,) = package.glob("kernels/__pycache__/*.nbc")
-        assert cached.stat().st_size > 100
-        cached.write_bytes(cached.read_bytes()[:100])

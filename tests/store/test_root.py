@@ -1,0 +1,151 @@
+"""Nothing but overwrite deletes finished work, whatever has become of a store's root."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import xarray as xr
+import zarr
+
+import hsim_dist as hs
+from tests import samples
+from tests.jobs.test_compare import assert_same_result
+from tests.running import contents, hsim, receipts
+from tests.store.test_ensemble import assert_same_trees
+
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+
+TREES = samples.forest(6, 12, share=0.7)
+
+
+def edit(change):
+    def damage(store):
+        document = json.loads((store / "zarr.json").read_text())
+        change(document["attributes"])
+        (store / "zarr.json").write_text(json.dumps(document))
+
+    return damage
+
+
+DAMAGE = {
+    "deleted": lambda store: (store / "zarr.json").unlink(),
+    "empty": lambda store: (store / "zarr.json").write_text(""),
+    "a list": lambda store: (store / "zarr.json").write_text("[]"),
+    "replaced": edit(dict.clear),
+    "no kind": edit(lambda attributes: attributes.pop("kind")),
+    "no arrays": edit(lambda attributes: attributes.pop("arrays")),
+    "wrong type": edit(lambda attributes: attributes.update(versions=3)),
+}
+ENSEMBLE_DAMAGE = DAMAGE | {
+    "no leaves": edit(lambda attributes: attributes.pop("leaves")),
+    "more leaves": edit(lambda attributes: attributes.update(leaves=99)),
+    "no parts": edit(lambda attributes: attributes.update(parts=[], trees=0)),
+    "a part less": edit(lambda attributes: attributes["parts"].pop()),
+}
+
+
+@pytest.fixture(params=["format 1", "current", "current without bookkeeping"])
+def ensemble(request, tmp_path):
+    if request.param == "format 1":
+        shutil.unpack_archive(samples.DATA / "stores/format-1.zip", tmp_path)
+        return tmp_path / "imported"
+    for first in (0, 2, 4):
+        hs.write_ensemble(tmp_path / "trees", TREES[first : first + 2], append=True)
+    if request.param != "current":
+        shutil.rmtree(tmp_path / "trees/_hsim")
+    return tmp_path / "trees"
+
+
+@pytest.mark.parametrize("damage", ENSEMBLE_DAMAGE)
+def test_an_ensemble_with_a_damaged_root_loses_nothing_and_is_repaired(ensemble, damage):
+    expected, new = list(hs.open_ensemble(ensemble)), hs.Tree(samples.linkage(6, 0), "abcdef", "n")
+    ENSEMBLE_DAMAGE[damage](ensemble)
+    before = contents(ensemble)
+    for attempt in (
+        hs.open_ensemble,
+        hs.verify,
+        lambda store: hs.write_ensemble(store, [new], append=True),
+        lambda store: hs.write_ensemble(store, ["no tree"], append=True),
+    ):
+        with pytest.raises(hs.HsimError, match=r"damaged: its zarr\.json.*--repair"):
+            attempt(ensemble)
+    with pytest.raises(hs.InputError, match="holds trees"):
+        hs.compare(TREES, ensemble, overwrite=True)
+    assert contents(ensemble) == before
+    with pytest.raises(hs.InputError):
+        hs.write_ensemble(ensemble, [new, "no tree"], overwrite=True)
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        assert hs.verify(ensemble, repair=True)["complete"]
+    assert_same_trees(hs.write_ensemble(ensemble, [new], append=True), [*expected, new])
+
+
+@pytest.mark.parametrize("damage", ["deleted", "replaced", "no arrays"])
+def test_a_result_with_a_damaged_root_never_starts_afresh_by_itself(tmp_path, damage):
+    expected, done = hs.compare(TREES, tmp_path).load(), receipts(tmp_path, "")
+    DAMAGE[damage](tmp_path)
+    for attempt in (hs.open_result, hs.info, lambda store: hs.compare(TREES, store)):
+        with pytest.raises(hs.HsimError, match="damaged"):
+            attempt(tmp_path)
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(tmp_path, repair=True)
+    assert_same_result(hs.compare(TREES, tmp_path), expected)
+    assert receipts(tmp_path, "") == done
+    DAMAGE[damage](tmp_path)
+    assert "purity" in hs.compare(TREES, tmp_path, metrics="purity", overwrite=True)
+    assert not (tmp_path / "adjusted_rand").exists()
+
+
+def test_the_command_repairs_a_root_that_xarray_replaced(tmp_path):
+    hs.write_ensemble(tmp_path, TREES)
+    xr.Dataset({"mine": ("x", [1, 2])}).to_zarr(tmp_path, mode="a")
+    assert "made again" in hsim("verify", tmp_path, "--repair").stderr
+    assert_same_trees(hs.open_ensemble(tmp_path), TREES)
+    assert (tmp_path / "mine").exists()
+
+
+def test_an_edited_option_is_damage_and_a_users_attribute_is_kept(tmp_path):
+    expected = hs.compare(TREES[:4], tmp_path).load()
+    zarr.open_group(tmp_path, use_consolidated=False).attrs["doi"] = "10.1000/1"
+    assert hs.verify(tmp_path)["complete"]
+    assert_same_result(hs.open_result(tmp_path), expected)
+    assert hs.compare(TREES, tmp_path).attrs["doi"] == "10.1000/1"
+    edit(lambda attributes: attributes["options"].update(levels="2"))(tmp_path)
+    with pytest.raises(hs.HsimError, match="wrong checksum"):
+        hs.open_result(tmp_path)
+
+
+def test_trees_reach_the_disk_before_the_root_that_lists_them(tmp_path, monkeypatch):
+    synced, before_the_root, replace = set(), set(), Path.replace
+
+    def noting_replace(self, target):
+        if target == tmp_path / "zarr.json":
+            assert self.stat().st_ino in synced
+            before_the_root.update(synced)
+        return replace(self, target)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(Path, "replace", noting_replace)
+    hs.write_ensemble(tmp_path, TREES)
+    assert {path.stat().st_ino for path in tmp_path.glob("parts/**/*")} <= before_the_root
+
+
+def test_an_overwrite_that_cannot_delete_says_so(tmp_path, monkeypatch):
+    def deny(*_, **__):
+        raise PermissionError(13, "Permission denied")
+
+    hs.compare(TREES, tmp_path)
+    monkeypatch.setattr(shutil, "rmtree", deny)
+    with pytest.raises(hs.HsimError, match=r"Cannot remove.*Permission denied"):
+        hs.compare(TREES[::-1], tmp_path, overwrite=True)
+    with pytest.raises(hs.HsimError, match="unfinished"):
+        hs.open_result(tmp_path)
+
+
+def test_urls_name_one_place(tmp_path):
+    hs.write_ensemble((tmp_path / "my trees").as_uri(), TREES)
+    assert_same_trees(hs.open_ensemble(tmp_path / "my trees"), TREES)
+    for url in ("memory://brackets/run1", "memory://brackets/run[1]") * 2:
+        hs.compare(TREES, url, overwrite=True)
+    assert hs.verify("memory://brackets/run1")["complete"]
