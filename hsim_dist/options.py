@@ -21,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # As `Annotated` metadata: in a job file, this path is relative to the file.
 IS_PATH = "path"
+# As `Annotated` metadata: the same where there is such a file, and otherwise a name.
+IS_PATH_OR_NAME = "path or name"
 # As `Annotated` metadata: only Python can give this option, so it has no flag.
 PYTHON_ONLY = "python only"
 

@@ -11,7 +11,7 @@ from hsim_dist.cli.verbs import VERBS, perform
 from hsim_dist.engine.options import BatchOptions, ClusterOptions, RunOptions
 from hsim_dist.errors import InputError
 from hsim_dist.log import log
-from hsim_dist.options import IS_PATH, Options, fields_of, unknown
+from hsim_dist.options import IS_PATH, IS_PATH_OR_NAME, Options, fields_of, unknown
 
 # The name that the Python function has for the output, where it is not `out`.
 _OTHER_NAME_FOR_OUT = {"import": "store", "build": "store", "report": "path"}
@@ -147,11 +147,14 @@ def _paths(
 def _with_paths_resolved(
     model: type[Options], table: Mapping[str, Any], folder: Path
 ) -> dict[str, Any]:
-    path_keys = {name for name, field in fields_of(model).items() if IS_PATH in field.metadata}
-    return {
-        key: _resolved(value, folder) if key in path_keys and isinstance(value, str) else value
-        for key, value in table.items()
-    }
+    resolved = dict(table)
+    for key, field in fields_of(model).items():
+        if isinstance(table.get(key), str):
+            path = _resolved(table[key], folder)
+            is_file = IS_PATH_OR_NAME in field.metadata and Path(path).exists()
+            if IS_PATH in field.metadata or is_file:
+                resolved[key] = path
+    return resolved
 
 
 def _resolved(path: str, folder: Path) -> str:

@@ -11,7 +11,7 @@ from hsim_dist.store.manifest import ENSEMBLE, Manifest
 from hsim_dist.store.metadata import METADATA
 from hsim_dist.store.part_layout import finished_parts
 from hsim_dist.store.records import WORK
-from hsim_dist.store.root import DamagedRootError, find_manifest
+from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_outdated_root
 
 M = TypeVar("M", bound=Manifest)
 
@@ -35,7 +35,8 @@ def inspect_output(
             raise InputError(f"The output {location} overlaps the input {source}. Choose another.")
     root = location.get(METADATA)
     try:
-        manifest = find_manifest(location)
+        if manifest := find_manifest(location):
+            refuse_outdated_root(location, manifest)
     except DamagedRootError:
         if not overwrite:
             raise

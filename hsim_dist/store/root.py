@@ -12,6 +12,7 @@ from hsim_dist.store.location import Folder, Location
 from hsim_dist.store.manifest import (
     CHECKSUM,
     FORMAT_VERSION,
+    EnsembleManifest,
     Manifest,
     digest_of_attributes,
     manifest_from,
@@ -68,6 +69,18 @@ def spare_manifest(location: Location) -> Manifest | None:
     with suppress(DamagedRootError):
         return _manifest_in(location, location.get(SPARE_ROOT))
     return None
+
+
+def refuse_outdated_root(location: Location, manifest: Manifest) -> None:
+    """A root from a backup lacks the trees added since, which a write would take for litter."""
+    spare = spare_manifest(location)
+    if isinstance(manifest, EnsembleManifest) and isinstance(spare, EnsembleManifest):
+        known = len(manifest.parts)
+        later = {part.name for part in spare.parts[known:]}
+        is_behind = later and spare.parts[:known] == manifest.parts
+        is_whole = is_behind and later <= set(finished_parts(location))
+        if is_whole and find_manifest(location) == manifest:  # or an append has just ended
+            raise DamagedRootError(location, "is older than its trees")
 
 
 def tasks_done(location: Location, manifest: Manifest) -> tuple[int, int]:

@@ -18,7 +18,12 @@ from hsim_dist.store.part_layout import PARTS, leaves_in
 from hsim_dist.store.rebuild import rebuilt_manifest
 from hsim_dist.store.receipts import Checksums, chunks_by_task, receipt_key
 from hsim_dist.store.records import receipts_in
-from hsim_dist.store.root import DamagedRootError, read_manifest, refuse_unfinished
+from hsim_dist.store.root import (
+    DamagedRootError,
+    read_manifest,
+    refuse_outdated_root,
+    refuse_unfinished,
+)
 from hsim_dist.store.seal import FOREIGN, SEAL, checksum_of_metadata, fault_under_seal, read_seal
 from hsim_dist.store.workspace import Workspace
 
@@ -116,6 +121,7 @@ def _mark_to_redo(inspection: Inspection) -> None:
 def _inspect(location: Location) -> Inspection:
     inspection = Inspection(location, location.get(METADATA), read_manifest(location))
     manifest, writers = inspection.manifest, _writers_of_chunks(inspection)
+    refuse_outdated_root(location, manifest)
     seal: Checksums = {}
     if isinstance(manifest, ResultManifest) and manifest.complete:
         try:

@@ -15,7 +15,7 @@ from tests.jobs.test_compare import assert_same_result
 from tests.running import contents, hsim, receipts
 from tests.store.test_ensemble import assert_same_trees
 
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
 
 TREES = samples.forest(6, 12, share=0.7)
 
@@ -95,6 +95,18 @@ def test_a_result_with_a_damaged_root_never_starts_afresh_by_itself(tmp_path, da
     DAMAGE[damage](tmp_path)
     assert "purity" in hs.compare(TREES, tmp_path, metrics="purity", overwrite=True)
     assert not (tmp_path / "adjusted_rand").exists()
+
+
+def test_a_root_from_an_old_backup_does_not_cost_the_trees_added_since(tmp_path):
+    hs.write_ensemble(tmp_path, TREES[:2])
+    old = (tmp_path / "zarr.json").read_bytes()
+    hs.write_ensemble(tmp_path, TREES[2:4], append=True)
+    (tmp_path / "zarr.json").write_bytes(old)
+    with pytest.raises(hs.HsimError, match="older than its trees"):
+        hs.write_ensemble(tmp_path, TREES[4:], append=True)
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(tmp_path, repair=True)
+    assert_same_trees(hs.write_ensemble(tmp_path, TREES[4:], append=True), TREES)
 
 
 def test_the_command_repairs_a_root_that_xarray_replaced(tmp_path):
