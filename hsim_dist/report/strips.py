@@ -20,12 +20,18 @@ PALETTES = (
 
 
 def strip(
-    groups: Groups, of_member: Integers, places: Sequence[Any], along: str, number: int = 0
+    groups: Groups,
+    of_member: Integers,
+    places: Sequence[Any],
+    along: str,
+    number: int = 0,
+    palette: int = 1,
 ) -> list[Spec]:
     """Strip `number` along the axis "x" or "y". The other direction has the axis `strip_axis`.
 
     Member i of `groups` is drawn at `places[of_member[i]]`, or nowhere if that is -1. Where several
-    share a place, as the leaves of a folded branch do, it is divided among their groups.
+    share a place, as the leaves of a folded branch do, it is divided among their groups. The
+    default palette is the second, since clusters have the first.
     """
     groups, across = pooled(groups), "y" if along == "x" else "x"
     counts = np.zeros((len(places), len(groups.labels)))
@@ -33,8 +39,7 @@ def strip(
     shares = 0.9 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     starts = number - 0.45 + shares.cumsum(axis=1) - shares
     title = plain(printable(groups.attribute, 24))
-    # Clusters have the first palette, so that known classes take the second.
-    colours = PALETTES[(number + 1) % len(PALETTES)]
+    colours = PALETTES[palette % len(PALETTES)]
     return [
         {
             "type": "bar",

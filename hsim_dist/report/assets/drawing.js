@@ -2,6 +2,8 @@
 
 const NARROW = 720;
 const PAPER_WIDTH = 720;
+// A wider figure would be shrunk too far to read.
+const WIDEST_IN_PRINT = 800;
 const PLAIN_TOP = 16;
 
 function merged(base, changes) {
@@ -62,8 +64,8 @@ function narrowLayout(layout) {
     xaxis: axisTitle,
     yaxis: axisTitle,
     legend: {
-      orientation: "h", traceorder: "normal", title: { side: "top" },
-      xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom",
+      orientation: "h", title: { side: "top" },
+      xref: "container", x: 0, xanchor: "left", yref: "container", y: 0, yanchor: "bottom",
     },
     ...(layout.coloraxis && { coloraxis: { colorbar: colourBar } }),
   };
@@ -80,8 +82,8 @@ async function draw(plot, figure) {
   if (legend) await Plotly.relayout(plot, { height: layout.height + legend.getBBox().height });
 }
 
-async function asSvg({ data, layout }) {
-  const size = { width: layout.width ?? PAPER_WIDTH, height: layout.height };
+async function asSvg({ data, layout }, widest = Infinity) {
+  const size = { width: Math.min(layout.width ?? PAPER_WIDTH, widest), height: layout.height };
   const url = await Plotly.toImage(structuredClone({ data, layout }), { format: "svg", ...size });
   const svg = new DOMParser().parseFromString(decodeURIComponent(url.slice(url.indexOf(",") + 1)), "image/svg+xml");
   svg.querySelectorAll("text:has(> tspan.line)").forEach(separateLines);

@@ -68,7 +68,7 @@ class FigureSection {
       const figure = this.figure(tab);
       const picture = new Image();
       picture.alt = asText(figure.layout.title.text);
-      picture.src = URL.createObjectURL(await asSvg(figure));
+      picture.src = URL.createObjectURL(await asSvg(figure, WIDEST_IN_PRINT));
       await picture.decode();
       pictures.push(picture);
     }

@@ -12,7 +12,7 @@ from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
 from hsim_dist.report.curves import curve, value_axis, with_warnings
 from hsim_dist.report.ranking import dot_plot
-from hsim_dist.report.style import COLOURS, DASHES, Figure, direction, figure, labels, titled
+from hsim_dist.report.style import COLOURS, DASHES, Figure, direction, figure, labels
 from hsim_dist.report.wording import listed, number, printable, thinning
 
 _TITLE = "Agreement when one choice is changed"
@@ -57,7 +57,7 @@ def _curves(
         curve(
             view.levels[places],
             across[:, at],
-            name,
+            f"changing the {name}",
             {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.5},
         )
         for at, name in enumerate(labels(names))
@@ -66,4 +66,4 @@ def _curves(
     axis = value_axis(METRICS[view.metric], [across])
     traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
     notes = [*notes, thinning(len(places), len(view.levels), "levels")]
-    return figure(traces, _TITLE, notes, legend=titled("Changed"), showlegend=True, **layout)
+    return figure(traces, _TITLE, notes, showlegend=True, **layout)

@@ -106,7 +106,9 @@ def _strips(view: ComparisonView, by: list[str], trees: Integers, rows: list[str
     return [
         bar
         for number, name in enumerate(by)
-        for bar in strip(groups_by(view.result, "tree_a", name), row_of_tree, rows, "y", number)
+        for bar in strip(
+            groups_by(view.result, "tree_a", name), row_of_tree, rows, "y", number, number
+        )
     ]
 
 
@@ -140,7 +142,7 @@ def _frame(view: ComparisonView, rows: list[str], columns: list[str], strips: in
     return layout | {
         "xaxis2": strip_axis(strips, (0, share)),
         "yaxis": layout["yaxis"] | {"anchor": "x2"},
-        "legend": {"x": 1 + 95 / width, "itemclick": False, "itemdoubleclick": False},
+        "legend": {"xref": "container", "x": 1, "xanchor": "right", "itemclick": False},
         "width": layout["width"] + _LEGEND_PIXELS,
     }
 
