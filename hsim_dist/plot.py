@@ -28,6 +28,7 @@ from hsim_dist.report.consensus import tree as _tree
 from hsim_dist.report.score import figures as _scores
 from hsim_dist.report.stability import clusters as _clusters
 from hsim_dist.report.stability import dendrogram as _dendrogram
+from hsim_dist.report.stability import evidence as _evidence
 from hsim_dist.report.stability import levels as _levels
 from hsim_dist.report.style import Figure as _Figure
 from hsim_dist.trees.tree import as_tree as _as_tree
@@ -39,6 +40,7 @@ __all__ = [
     "cluster_splits",
     "cluster_stability",
     "consensus_heatmap",
+    "cut_scores",
     "dendrogram",
     "heatmap",
     "leaf_stability",
@@ -47,6 +49,7 @@ __all__ = [
     "runs",
     "scores",
     "similarity",
+    "split_tests",
     "stability",
     "supported_tree",
     "tanglegram",
@@ -115,6 +118,16 @@ def best_cuts(result: _Result) -> _Figure:
 def stability(result: _Result) -> _Figure:
     """A study's stability against k, beside the noise control."""
     return _levels.stability_curve(_selection.study(result))
+
+
+def cut_scores(result: _Result) -> _Figure:
+    """The score by which a study chose its cut, against k: for each method, under `auto`."""
+    return _evidence.cut_scores(_selection.study(result))
+
+
+def split_tests(result: _Result) -> _Figure:
+    """A study's p-value for the split that makes each level."""
+    return _evidence.split_tests(_selection.study(result))
 
 
 def pac(result: _Result) -> _Figure:

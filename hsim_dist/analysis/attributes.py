@@ -8,7 +8,12 @@ import xarray as xr
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError
+from hsim_dist.formats.newick_text import UNNAMED_LEAVES
 from hsim_dist.options import unknown
+from hsim_dist.trees.ties import ARBITRARY
+from hsim_dist.trees.tree import NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED
+
+_MARKS = dict([ARBITRARY, NO_HEIGHTS, POSITIONAL_LEAVES, UNNAMED_LEAVES, UNROOTED])
 
 
 class Groups(NamedTuple):
@@ -23,6 +28,15 @@ class Groups(NamedTuple):
 def attribute_names(result: xr.Dataset, dimension: str) -> list[str]:
     coordinates = result.coords.items()
     return [str(n) for n, c in coordinates if c.dims == (dimension,) and n != dimension]
+
+
+def own_attributes(result: xr.Dataset, dimension: str) -> list[str]:
+    """Without the marks that the readers and the clusterers put on a tree, which nobody chose."""
+    return [
+        name
+        for name in attribute_names(result, dimension)
+        if name not in _MARKS or not set(result[name].values.tolist()) <= {"", _MARKS[name]}
+    ]
 
 
 def checked_attribute(result: xr.Dataset, dimension: str, name: str) -> str:

@@ -15,16 +15,33 @@ from hsim_dist.options import unknown
 
 # Hennig's (2007) bounds on a cluster's Jaccard stability.
 DISSOLVED, RECOVERED = 0.5, 0.75
-STRONG_SUPPORT = 0.95
+STRONG_SUPPORT, SIGNIFICANT = 0.95, 0.05
 # A leaf is loose when it stays in its cluster in less than this share of the replicates.
 LOOSE = 0.5
 # The variables of a clade's support, the one to show first.
 SUPPORTS = ("au", "clade_frequency", "bp", "si")
 
 # What the summary repeats from the result, where the result has it.
-_BY_LEVEL = ("pac", "adjusted_rand_needed", "main_clusters", "weakest_jaccard", "stable")
+_BY_LEVEL = (
+    "pac",
+    "adjusted_rand_needed",
+    "main_clusters",
+    "weakest_jaccard",
+    "stable",
+    "mean_jaccard",
+    "separation",
+    "cut_score",
+    "split_p",
+)
+_ANSWERS = ("suggested_k", "best_k", "structure_p")
 _BY_CLUSTER = ("cluster_replicates", "dissolved", "recovered")
-_ATTRIBUTES = ("smallest_cluster", "mostly_repeats", "pac_exact")
+_ATTRIBUTES = (
+    "smallest_cluster",
+    "mostly_repeats",
+    "pac_exact",
+    "arbitrary_tree",
+    "suggested_method",
+)
 
 
 class StudyView(ClusteringView):
@@ -54,9 +71,10 @@ class StudyView(ClusteringView):
 
     @property
     def default_focus(self) -> int:
-        """The suggested level, or else the most stable."""
-        if self.is_suggested:
-            return int(np.argmax(self.levels == self.suggested_k))
+        """The suggested level, or else the best unproven one, or else the most stable."""
+        for k in (self.suggested_k, self.result.attrs.get("best_k")):
+            if k in self.levels.tolist():
+                return int(np.argmax(self.levels == k))
         proper = (self.levels > 1) & (self.levels < self.result.sizes["leaf"])
         margin = self.means - (0 if self.noise is None else defined_mean(self.noise, 1))
         return int([*closest_first(np.where(proper, margin, np.nan), 1), 0][0])
@@ -79,6 +97,8 @@ class StudyView(ClusteringView):
             "loose": ("leaf", self.leaves("leaf_stability", place) < LOOSE),
             **{name: ("k", result[name].values) for name in _BY_LEVEL if name in result},
             **{name: ("cluster", self.clusters(name, place)) for name in _BY_CLUSTER},
+            **{name: result.attrs[name] for name in _ANSWERS if name in result.attrs},
+            **self._other_answers(),
             **self._clades(brief),
         }
         if self.noise is not None:
@@ -86,10 +106,28 @@ class StudyView(ClusteringView):
         if self.suggested_k is not None:
             is_small = self.sizes(place) < result.attrs["smallest_cluster"]
             variables["set_aside"] = "leaf", is_small[self.membership(place)]
-            variables["suggested_k"] = self.suggested_k
         attributes = {name: result.attrs[name] for name in _ATTRIBUTES if name in result.attrs}
         summary = self.cluster_summary().assign(variables).merge(self.cuts.summary())
         return summary.assign_attrs(attributes, support=next(iter(self.supports), ""))
+
+    def _other_answers(self) -> Variables:
+        result, variables = self.result, {}
+        for name, attribute in (("runner_up", "runners_up"), ("nested", "nested_k")):
+            if "structure_p" in result.attrs:
+                variables[name] = "k", np.isin(self.levels, result.attrs.get(attribute, []))
+        if "candidate_k" not in result:
+            return variables
+        scores = result["candidate_score"]
+        at_their_best = scores.where(scores["k"] == result["candidate_k"]).max("k")
+        return variables | {
+            "candidate": result["candidate"].values,
+            "candidate_k": ("candidate", result["candidate_k"].values),
+            "candidate_best_score": ("candidate", at_their_best.values),
+            **{
+                f"candidate_{name}": result[f"candidate_{name}"].variable.compute()
+                for name in ("score", "jaccard", "separation")
+            },
+        }
 
     def _clades(self, brief: bool) -> Variables:
         if not self.supports:

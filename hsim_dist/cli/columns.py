@@ -18,7 +18,7 @@ def table_of(*headings: str, first: str | None = None) -> Table:
     return table
 
 
-def fixed(values: NDArray[Any]) -> list[str]:
+def fixed(values: NDArray[Any], digits: int = 2) -> list[str]:
     if values.dtype.kind in "iu":
         return [f"{value:,}" for value in values]
-    return ["-" if np.isnan(value) else f"{value:.2f}" for value in values]
+    return ["-" if np.isnan(value) else f"{value:z.{digits}f}" for value in values]

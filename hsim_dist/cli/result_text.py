@@ -10,7 +10,7 @@ from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.summary import summary_of, view_of
 from hsim_dist.cli.columns import fixed, table_of
-from hsim_dist.cli.stability_text import cluster_table, level_table
+from hsim_dist.cli.stability_text import cluster_table, level_table, method_table
 from hsim_dist.report.findings import sentences
 from hsim_dist.report.stability.sentences import scope
 from hsim_dist.report.wording import printable
@@ -26,6 +26,8 @@ def result_text(result: xr.Dataset) -> Iterator[str | Table]:
         yield _agreement_table(view, summary)
     if isinstance(view, StudyView):
         yield scope(view)
+        if "candidate_k" in summary:
+            yield method_table(summary)
         yield level_table(summary)
         if view.suggested_k is not None:
             yield f"suggested_k = {view.suggested_k}"

@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.attributes import Groups, attribute_names, checked_attribute, groups_of
+from hsim_dist.analysis.attributes import Groups, checked_attribute, groups_of, own_attributes
 
 MOST_GROUPS = 8
 
 
 def grouping_attributes(result: xr.Dataset, dimension: str) -> list[str]:
     """Those that part the trees into a few groups, `method` and `file` first."""
-    names = attribute_names(result, dimension)
+    names = own_attributes(result, dimension)
     names.sort(key=lambda name: name not in ("method", "file"))
     most = min(MOST_GROUPS, result.sizes[dimension] - 1)
     return [name for name in names if 2 <= len(groups_of(result[name]).labels) <= most]

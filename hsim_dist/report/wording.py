@@ -25,6 +25,17 @@ def percent(share: float) -> str:
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
 
 
+def p_value(p: float, name: str) -> str:
+    """No test here can give less than 0.001."""
+    return (
+        f"{name} is 0.001 or less"
+        if p <= 0.001
+        else f"{name} = {p:.3f}"
+        if p < 0.1
+        else f"{name} = {p:.2f}"
+    )
+
+
 def named(name: object, value: float) -> str:
     return f"{printable(str(name))} ({number(value)})"
 

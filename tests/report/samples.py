@@ -68,6 +68,29 @@ def study_of_variables():
     return quietly(hs.stability, WINE, **options, **sampling, **WINE_TABLE)
 
 
+def run_trees(shift, count=40):
+    """Two runs of noisy trees. With `shift`, some leaves sit elsewhere in the second."""
+    from scipy.cluster import hierarchy
+
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=(24, 6))
+    second = np.vstack([rng.normal(size=(4, 6)), first[4:]]) if shift else first
+    return [
+        hs.Tree(
+            hierarchy.linkage(rows + 0.15 * rng.normal(size=rows.shape), "average"),
+            name=f"{file}-{at}",
+            attrs={"file": file},
+        )
+        for file, rows in (("run1.t", first), ("run2.t", second))
+        for at in range(count)
+    ]
+
+
+@cache
+def runs(shift):
+    return quietly(hs.compare, run_trees(shift), metrics="robinson_foulds")
+
+
 def hostile_trees():
     return [
         hs.Tree(linkage(len(HOSTILE), at), HOSTILE, name, {"method": HOSTILE[at % 2]})

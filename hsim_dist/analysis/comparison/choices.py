@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.analysis.attributes import Groups, attribute_names, checked_attribute, groups_of
+from hsim_dist.analysis.attributes import Groups, checked_attribute, groups_of, own_attributes
 from hsim_dist.analysis.comparison.excerpt import affordable_levels
 from hsim_dist.analysis.comparison.pair_means import means_by_sort
 from hsim_dist.analysis.comparison.view import ComparisonView
@@ -19,7 +19,7 @@ def choices_of(view: ComparisonView, by: NameList | None = None) -> list[Groups]
     if by is None:
         if view.metric not in view.with_matrices:
             return []
-        held = [name for name in attribute_names(view.result, "tree_a") if _is_shared(view, name)]
+        held = [name for name in own_attributes(view.result, "tree_a") if _is_shared(view, name)]
         return [groups for name in held if len((groups := _choice(view, name)).labels) > 1]
     if view.metric not in view.with_matrices:
         raise InputError("by needs the matrices, which summary_only and pairs leave out.")

@@ -15,6 +15,7 @@ from hsim_dist.analysis.view import Variables
 from hsim_dist.arrays import Floats
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
+from hsim_dist.trees.ties import ARBITRARY
 
 # The closest and the farthest pair are looked for in a matrix of up to this many cells.
 _MOST_CELLS = 100 * 100
@@ -126,6 +127,8 @@ def _typical_trees(view: ComparisonView) -> Variables:
         "tree_mean": ("tree", means),
         "outlier": ("tree", is_outlier),
     }
+    if (ties := view.result.coords.get(ARBITRARY[0])) is not None:
+        variables["arbitrary"] = "tree", ties.values == ARBITRARY[1]
     if view.metric in view.per_level:
         variables["ranked"] = "k", np.isin(view.levels, view.ranked_levels)
     if len(order):

@@ -80,4 +80,6 @@ def run_sentences(summary: xr.Dataset) -> Iterator[str]:
             text += " Run the sampler for longer, or leave out a longer burn-in."
         elif allowed > 1 + TOLERANCE:
             text += " With so few trees, only a large difference could have shown."
+        else:
+            text += " This is a verdict on whole trees: a single clade may still differ."
         yield text

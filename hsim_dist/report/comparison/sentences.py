@@ -20,6 +20,7 @@ from hsim_dist.report.wording import (
     percent,
     printable,
 )
+from hsim_dist.trees.ties import tie_notice
 
 TITLE = "How the trees agree"
 
@@ -57,6 +58,8 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     if has_levels:
         yield from cut_warnings(summary)
         yield from _undefined(summary)
+    if "arbitrary" in summary and len(names := summary["tree"].values[summary["arbitrary"]]):
+        yield tie_notice([printable(name) for name in names])
     if summary.attrs["sampled"]:
         yield (
             f"These figures come from a random sample of {counted(summary.attrs['pairs'], 'pair')}"

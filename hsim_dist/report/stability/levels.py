@@ -25,15 +25,13 @@ def stability_curve(view: StudyView) -> Figure:
         traces += [
             curve(levels, defined_mean(view.noise[places], 1), "noise: mean", line),
             band(levels, spreads[1][0], spreads[1][1], "range of the sets' means", VERMILION, 0.14),
-            curve(
-                levels,
-                view.result["adjusted_rand_needed"].values[places],
-                "needed to beat noise",
-                {"color": INK, "width": 1.2, "dash": "dot"},
-            ),
         ]
-        sets = counted(view.noise.shape[1], "data set")
-        notes.append(f"Noise: {sets} of the same covariance, with no clusters.")
+        # Only the rule of release 0.1 asks for this much.
+        if "structure_p" not in view.result.attrs:
+            needed = view.result["adjusted_rand_needed"].values[places]
+            line = {"color": INK, "width": 1.2, "dash": "dot"}
+            traces.append(curve(levels, needed, "needed to beat noise", line))
+        notes.append(f"Noise: {counted(view.noise.shape[1], 'data set')} with no clusters.")
     axis = value_axis(METRICS["adjusted_rand"], spreads)
     traces += _suggestion(view, view.means)
     traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.report.wording import counted, level_list, level_span, listed, number, printable
+from hsim_dist.analysis.study import SIGNIFICANT
+from hsim_dist.report.wording import (
+    counted,
+    level_list,
+    level_span,
+    listed,
+    number,
+    p_value,
+    printable,
+)
 
 _MOST_OUTLIERS_NAMED = 5
+_TRY_AUTO = 'method="auto" (--method auto)'
 
 
 def outcome(summary: xr.Dataset) -> Iterator[str]:
-    levels, k = summary["k"].values, int(summary["detail_k"])
     suggested = int(summary["suggested_k"]) if "suggested_k" in summary else None
     if suggested is None:
         yield (
@@ -19,25 +28,71 @@ def outcome(summary: xr.Dataset) -> Iterator[str]:
             "clusters can look stable too."
         )
     elif suggested == 0:
-        yield (
-            f"No stable clusters were found at {level_span(levels)}: no level clearly beats "
-            "the noise with two or more clusters of at least "
-            f"{summary.attrs['smallest_cluster']} leaves, all of them stable."
-        )
-    elif suggested in levels:
-        evidence = _evidence(summary, suggested)
-        yield f"The suggested number of clusters is {suggested}: there, {evidence}."
-        yield from _about_the_suggestion(summary, suggested)
+        yield _nothing_found(summary)
+    elif suggested in summary["k"].values:
+        yield from _suggestion(summary, suggested)
     else:
         yield f"The suggested number of clusters, {suggested}, is not among these levels."
-    if k != suggested:
-        start = (
-            "The most stable level"
-            if suggested is None
-            else "The level that does best against noise"
+    if (k := int(summary["detail_k"])) != suggested:
+        yield f"{_why_in_detail(summary, k)}: there, {_evidence(summary, k)}."
+    if "candidate_k" in summary:
+        yield _methods(summary)
+    elif suggested == 0:
+        yield _advice(summary)
+    if "split_p" in summary and suggested:
+        yield from _splits(summary)
+    yield from _caveats(summary)
+
+
+def _nothing_found(summary: xr.Dataset) -> str:
+    start = f"No stable clusters were found at {level_span(summary['k'].values)}"
+    if "structure_p" not in summary:
+        return (
+            f"{start}: no level clearly beats the noise with two or more clusters of at least "
+            f"{summary.attrs['smallest_cluster']} leaves, all of them stable."
         )
-        start = "The level asked for" if summary.attrs["k_was_asked"] else start
-        yield f"{start} is k = {k}: there, {_evidence(summary, k)}."
+    if summary["structure_p"] > SIGNIFICANT:
+        return f"{start}: the data cannot be told from one cloud of noise ({_structure(summary)})."
+    return (
+        f"{start}. The data do have structure ({_structure(summary)}), but none of the cuts "
+        "that were tried follows it."
+    )
+
+
+def _advice(summary: xr.Dataset) -> str:
+    if summary.get("structure_p", 0) > SIGNIFICANT:
+        return (
+            f"For the best cuts of other methods, try {_TRY_AUTO}. They would be unproven too, as "
+            "the test for structure does not depend on the method."
+        )
+    return f"Try {_TRY_AUTO}, which chooses among Ward, average, single and Genie, or more levels."
+
+
+def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
+    yield f"The suggested number of clusters is {k}: there, {_evidence(summary, k)}."
+    if "structure_p" in summary:
+        yield (
+            f"The data have structure ({_structure(summary)}): the leaves fall into groups more "
+            "cleanly than they do in one cloud of noise."
+        )
+    yield from _outliers(summary, k)
+    yield from _other_answers(summary, k)
+    if k == summary["k"].values[-1]:
+        yield "The suggested level is the finest that was studied: try finer ones too."
+
+
+def _structure(summary: xr.Dataset) -> str:
+    return p_value(float(summary["structure_p"]), "structure_p")
+
+
+def _why_in_detail(summary: xr.Dataset, k: int) -> str:
+    if summary.attrs["k_was_asked"]:
+        return f"The level asked for is k = {k}"
+    if k == summary.get("best_k"):
+        return f"The best cut is k = {k}, but it is unproven"
+    if "noise_agreement" in summary:
+        return f"The level that does best against noise is k = {k}"
+    return f"The most stable level is k = {k}"
 
 
 def _evidence(summary: xr.Dataset, k: int) -> str:
@@ -46,25 +101,81 @@ def _evidence(summary: xr.Dataset, k: int) -> str:
     text = f"the replicates' mean adjusted Rand index with the reference is {mean}"
     if "noise_agreement" in level:
         text += f", against {number(float(level['noise_agreement']))} for noise"
-        text += f" ({number(float(level['adjusted_rand_needed']))} is needed to beat it clearly)"
+        if "structure_p" not in level:
+            text += (
+                f" ({number(float(level['adjusted_rand_needed']))} is needed to beat it clearly)"
+            )
     return text
 
 
-def _about_the_suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
-    levels = summary["k"].values
-    if k == summary["detail_k"] and len(outliers := np.flatnonzero(summary["set_aside"].values)):
-        names = [
-            printable(str(name)) for name in summary["leaf"].values[outliers[:_MOST_OUTLIERS_NAMED]]
-        ]
+def _outliers(summary: xr.Dataset, k: int) -> Iterator[str]:
+    if k == summary["detail_k"] and len(leaves := summary["leaf"].values[summary["set_aside"]]):
+        names = [printable(str(name)) for name in leaves[:_MOST_OUTLIERS_NAMED]]
         yield (
-            f"Of those, {int(summary['main_clusters'].sel(k=k))} are main clusters. Clusters of "
-            f"under {summary.attrs['smallest_cluster']} leaves are set aside as outliers: "
-            f"{counted(len(outliers), 'leaf', 'leaves')} in all "
-            f"({listed(names, _MOST_OUTLIERS_NAMED, len(outliers))})."
+            f"Of the {k} clusters, {int(summary['main_clusters'].sel(k=k))} are main clusters. "
+            f"Those of under {summary.attrs['smallest_cluster']} leaves are set aside as outliers: "
+            f"{counted(len(leaves), 'leaf', 'leaves')} in all "
+            f"({listed(names, _MOST_OUTLIERS_NAMED, len(leaves))})."
         )
-    if summary.attrs["mostly_repeats"]:
-        yield "This may be a false alarm: most rows repeat another, and repeats are always stable."
-    if len(others := levels[summary["stable"].values & (levels != k)]):
-        yield f"The clusters are stable at {level_list(others)} too."
-    if k == levels[-1]:
-        yield "The suggested level is the finest that was studied: try finer ones too."
+
+
+def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
+    levels = summary["k"].values
+    if "structure_p" not in summary:
+        if len(others := levels[summary["stable"].values & (levels != k)]):
+            yield f"The clusters are stable at {level_list(others)} too."
+        return
+    scores = summary["cut_score"].to_series()
+    if len(close := scores[summary["runner_up"].values].sort_values(ascending=False)):
+        rivals = [f"k = {level} ({number(score)})" for level, score in close.items()]
+        yield (
+            f"The choice of k is close: it scores {number(scores[k])}, and "
+            f"{'the runner-up is' if len(close) == 1 else 'the runners-up are'} {listed(rivals)}."
+        )
+    elif len(levels) > 1:
+        yield f"No other level comes close to its score of {number(scores[k])}."
+    if len(nested := levels[summary["nested"].values]) > 1:
+        within = "".join(f", and within them {level}" for level in nested[1:])
+        yield f"The answer is nested: there are {nested[0]} groups{within}."
+
+
+def _methods(summary: xr.Dataset) -> str:
+    def best(candidate: str) -> str:
+        one = summary.sel(candidate=candidate)
+        if not (k := int(one["candidate_k"])):
+            return f"{candidate} has no usable cut"
+        return f"{candidate} scores {number(float(one['candidate_best_score']))} at k = {k}"
+
+    chosen = summary.attrs["suggested_method"]
+    others = [best(name) for name in summary["candidate"].values if name != chosen]
+    return f"The method chosen is {chosen}: {best(chosen)}, where {listed(others, len(others))}."
+
+
+def _splits(summary: xr.Dataset) -> Iterator[str]:
+    levels, p = summary["k"].values, summary["split_p"].values
+    if (real := p <= SIGNIFICANT).any():
+        yield (
+            f"Each split was tested on its own. Those that make {level_list(levels[real])} part "
+            f"the leaves more cleanly than noise does (split_p of {SIGNIFICANT} or less)."
+        )
+    elif not np.isnan(p).all():
+        yield f"Tested on its own, no single split has a split_p of {SIGNIFICANT} or less."
+
+
+def _caveats(summary: xr.Dataset) -> Iterator[str]:
+    is_older = "suggested_k" in summary and "structure_p" not in summary
+    if summary.attrs.get("mostly_repeats"):
+        if is_older and summary["suggested_k"]:
+            yield "This may be a false alarm: most rows repeat another, and repeats are stable."
+        elif not is_older:
+            yield "Most rows repeat another. Repeats count once, so structure may be missed."
+    if summary.attrs.get("arbitrary_tree"):
+        yield (
+            "Ties in the distances made the tree arbitrary: another order of the rows may give "
+            "other clusters."
+        )
+    if is_older:
+        yield (
+            "This outcome follows the rule of release 0.1, which made the study. Adding replicates "
+            "applies today's rule."
+        )

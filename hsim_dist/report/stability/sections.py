@@ -13,15 +13,24 @@ from hsim_dist.report.consensus.tree import tree_section
 from hsim_dist.report.section import Section
 from hsim_dist.report.stability.clusters import cluster_stability
 from hsim_dist.report.stability.dendrogram import dendrogram
+from hsim_dist.report.stability.evidence import cut_scores, split_tests
 from hsim_dist.report.stability.levels import pac_curve, stability_curve
 from hsim_dist.report.stability.sentences import level_note
 
 
 def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:
+    if "cut_score" in view.result:
+        tests = {"Splits": split_tests(view)} if "split_p" in view.result else {}
+        yield Section(
+            "Which cut is best",
+            "A cut scores well when its clusters come back in the replicates (mean Jaccard), and "
+            "when it parts fewer near neighbours than a cut of noise does (separation).",
+            {"Scores": cut_scores(view), **tests},
+        )
     yield Section(
         "Stability at each level",
         "Each replicate clusters a resample of the data, and its cut is scored against that of all "
-        "the data. A level counts only where the data do clearly better than noise.",
+        "the data. Noise can look stable too, so read the one against the other.",
         {"Stability": stability_curve(view)},
     )
     yield Section(

@@ -24,8 +24,19 @@ SUPPORT_LABELS = {
 
 def scope(view: StudyView) -> str:
     options, leaves = view.result.attrs["options"], view.result.sizes["leaf"]
-    how = ", ".join(printable(str(options[n])) for n in ("method", "distance") if options.get(n))
-    return f"{leaves:,} leaves ({how}), {level_span(view.levels)}. {resampling(options)}"
+    method = printable(view.result.attrs.get("suggested_method", options["method"]))
+    if options["method"] == "auto":
+        method = f"auto: {method}"
+    how = ", ".join(filter(None, [method, options.get("distance")]))
+    text = f"{leaves:,} leaves ({how}), {level_span(view.levels)}. {resampling(options)}"
+    if prototypes := options.get("prototypes"):
+        text += (
+            f" Each tree links {prototypes:,} prototypes in place of the rows, and the error that "
+            "this brings shows as instability."
+        )
+    if "linkage" not in view.result:
+        text += " The clusterer gives no tree, so each level was fitted on its own."
+    return text
 
 
 def resampling(options: Mapping[str, Any]) -> str:
@@ -51,7 +62,7 @@ def level_note(view: StudyView) -> str:
         return f"k = {k} is the suggested cut."
     if view.asked is not None:
         return ""
-    why = "is the most stable" if view.noise is None else "is the best cut, though unproven"
+    why = "is the most stable" if view.noise is None else "is the best, though unproven"
     return f"No cut is suggested; k = {k} is shown because it {why}."
 
 
