@@ -7,7 +7,7 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import warn
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.batching import prefers_dense
-from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.metrics.definitions import LEVEL_METRICS, tree_metrics_among
 
 # Compressed over raw size, on the cautious side for scores.
 DISK_SHARE = 0.7
@@ -18,7 +18,7 @@ _OUT_OF_PROPORTION, _WORTH_A_WARNING_SECONDS = 10, 60
 
 
 def incremental_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> float:
-    by_level = sum(not METRICS[name].whole_tree for name in metrics)
+    by_level = sum(name in LEVEL_METRICS for name in metrics)
     if not by_level:
         return 0
     k = int(levels[-1])
@@ -30,13 +30,17 @@ def incremental_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -
 
 
 def costly_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> dict[str, float]:
-    models = {name: METRICS[name].seconds for name in metrics}
+    models = {name: LEVEL_METRICS[name].seconds for name in metrics if name in LEVEL_METRICS}
     return {name: model(leaves, levels) for name, model in models.items() if model}
 
 
-def pair_seconds(metrics: Sequence[str], leaves: int, levels: Integers) -> float:
-    costly = costly_seconds(metrics, leaves, levels)
-    return incremental_seconds(metrics, leaves, levels) + sum(costly.values())
+def pair_seconds(
+    metrics: Sequence[str], leaves: int, levels: Integers, as_product: bool = False
+) -> float:
+    """`as_product` is for all the pairs of trees that have the same leaves."""
+    costly = costly_seconds(metrics, leaves, levels).values()
+    whole = (m.formula.seconds(leaves, as_product) for _, m in tree_metrics_among(metrics))
+    return incremental_seconds(metrics, leaves, levels) + sum(costly) + sum(whole)
 
 
 def warn_if_out_of_proportion(
@@ -47,7 +51,7 @@ def warn_if_out_of_proportion(
         is_heavy = (
             seconds > _OUT_OF_PROPORTION * base and seconds * pairs > _WORTH_A_WARNING_SECONDS
         )
-        if is_heavy and not METRICS[name].whole_tree:
+        if is_heavy:
             warn(
                 f"{name} will take about {format_duration(seconds * pairs)} of CPU time, "
                 f"{seconds / base:,.0f} times as long as adjusted_rand. Fewer levels cost less."

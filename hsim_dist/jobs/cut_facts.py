@@ -1,15 +1,17 @@
 """The variables that describe each tree's own cuts: `tied` and `largest_cluster`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from hsim_dist.arrays import Floats, Integers
-from hsim_dist.kernels.splits import Splits, splits_of
+from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels.own_cuts import tied_and_largest
+from hsim_dist.metrics.metric import Scale
 from hsim_dist.store.chunks import Array
-from hsim_dist.store.ensemble import Selection
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.levels import largest_cluster_share, tied_cuts
+from hsim_dist.trees.block import TreeBlock
+
+# A cut is lopsided when one cluster holds at least this share of the leaves.
+LOPSIDED = 0.9
 
 
 def curves_array(
@@ -22,29 +24,20 @@ def curves_array(
 def cut_fact_arrays(
     dimension: str, suffix: str, levels: int, trees: int, band: int, dtype: str
 ) -> list[Array]:
+    tied = curves_array(f"tied{suffix}", dimension, levels, trees, band, "bool")
+    largest = curves_array(f"largest_cluster{suffix}", dimension, levels, trees, band, dtype)
     return [
-        curves_array(f"tied{suffix}", dimension, levels, trees, band, "bool"),
-        curves_array(f"largest_cluster{suffix}", dimension, levels, trees, band, dtype),
+        replace(tied, attrs={"long_name": "whether tied heights make the cut arbitrary"}),
+        replace(largest, attrs=Scale("share of the leaves in the largest cluster").attributes()),
     ]
 
 
-def splits_and_heights(trees: Selection) -> list[tuple[Splits, Floats]]:
-    """Each tree's splits, on the ensemble's numbering of the leaves, and its heights by row."""
-    read = []
-    for linkage, leaves in trees.read():
-        splits = splits_of(linkage)
-        read.append((splits._replace(order=leaves[splits.order]), linkage[:, 2].copy()))
-    return read
+def cut_facts(trees: TreeBlock, levels: Integers) -> tuple[Flags, Floats]:
+    return tied_and_largest(trees.offsets, trees.heights, trees.counts, levels)
 
 
 def write_cut_facts(
-    workspace: Workspace,
-    arrays: Sequence[Array],
-    band: int,
-    trees: Sequence[tuple[Splits, Floats]],
-    levels: Integers,
+    workspace: Workspace, arrays: Sequence[Array], band: int, trees: TreeBlock, levels: Integers
 ) -> None:
-    tied = np.array([tied_cuts(heights, levels) for _, heights in trees])
-    largest = np.array([largest_cluster_share(splits, levels) for splits, _ in trees])
-    for array, block in zip(arrays, (tied, largest), strict=True):
+    for array, block in zip(arrays, cut_facts(trees, levels), strict=True):
         workspace.write(array, (0, band), block)

@@ -27,6 +27,17 @@ def leaf_keys(leaves: int) -> Keys:
 
 
 @kernel
+def leaf_set_keys(forest: Forest, of_leaves: Keys) -> Keys:
+    """For each tree, the key of all its leaves."""
+    keys = np.zeros((len(forest.sizes), 2), np.uint64)
+    for tree in range(len(keys)):
+        for leaf in forest.order[tree, : forest.sizes[tree]]:
+            keys[tree, 0] ^= of_leaves[leaf, 0]
+            keys[tree, 1] ^= of_leaves[leaf, 1]
+    return keys
+
+
+@kernel
 def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) -> Keys:
     """For each tree and step, the key of the cluster that the step parts.
 

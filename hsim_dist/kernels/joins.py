@@ -8,68 +8,74 @@ the middle is always at hand, in chains too. No pair is ever added and taken awa
 keeps the rounding error small beside the sum of squares.
 """
 
-import math
-
 import numpy as np
 
 from hsim_dist.arrays import Floats, Indices
 from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.forest import ABSENT, Forest, Pairs
+from hsim_dist.kernels.join_vectors import standard_scores
 from hsim_dist.kernels.splits import Splits
 
 
-def sum_of_products(a: Splits, b: Splits, values_a: Floats, values_b: Floats) -> float:
-    """The sum over leaf pairs of `values_a` at their step in a times `values_b` at theirs in b.
-
-    Both are whole trees on the leaves 0 to m - 1, which a has in that order.
-    """
-    n = len(a.order)
-    gap_value, gap_reach = _by_gap(n, a.low, a.middle, a.high, values_a)
-    left, right, value = _merges(b.order, b.low, b.middle, b.high, values_b)
-    return _sum_across_cuts(gap_value, gap_reach, left, right, value)
+@kernel
+def correlations_of_pairs(
+    forests: tuple[Forest, Forest],
+    heights: tuple[Floats, Floats],
+    pairs: Pairs,
+    universe: int,
+    by_rank: bool,
+) -> Floats:
+    """Over the leaf pairs that each pair of trees shares, of the heights or the steps' ranks."""
+    correlations = np.full(len(pairs.a), np.nan)
+    number = np.full(universe, ABSENT, np.uint32)
+    for pair in range(len(correlations)):
+        i, j = pairs.a[pair], pairs.b[pair]
+        order_a = forests[0].order[i, : forests[0].sizes[i]]
+        order_b = forests[1].order[j, : forests[1].sizes[j]]
+        shared = _number_shared(order_a, order_b, number)
+        a, b = _restricted(forests[0], i, number), _restricted(forests[1], j, number)
+        for leaf in order_a:
+            number[leaf] = ABSENT
+        values_a, defined_a = standard_scores(a.low, a.middle, a.high, heights[0][i], by_rank)
+        values_b, defined_b = standard_scores(b.low, b.middle, b.high, heights[1][j], by_rank)
+        if shared >= 3 and defined_a and defined_b:
+            gap_value, gap_reach = _by_gap(shared, a.low, a.middle, a.high, values_a)
+            left, right, value = _merges(b.order, b.low, b.middle, b.high, values_b)
+            correlations[pair] = _sum_across_cuts(gap_value, gap_reach, left, right, value)
+    return correlations
 
 
 @kernel
-def pair_ranks(low: Indices, middle: Indices, high: Indices) -> Floats:
-    """The average rank, up to a shift, of the pairs that each step parts. Exact in float64."""
-    ranks, earlier = np.empty(len(low)), 0.0
-    for step in range(len(low)):
-        pairs = float(middle[step] - low[step]) * float(high[step] - middle[step])
-        ranks[step] = earlier + pairs / 2
-        earlier += pairs
-    return ranks
+def _number_shared(order_a: Indices, order_b: Indices, number: Indices) -> int:
+    """Number the leaves that both have in the first one's order, and count them."""
+    only_b, shared = ABSENT - 1, 0
+    for leaf in order_b:
+        number[leaf] = only_b
+    for leaf in order_a:
+        in_b = number[leaf] == only_b
+        number[leaf] = shared if in_b else ABSENT
+        shared += in_b
+    for leaf in order_b:
+        number[leaf] = ABSENT if number[leaf] == only_b else number[leaf]
+    return shared
 
 
 @kernel
-def standardize(low: Indices, middle: Indices, high: Indices, values: Floats) -> bool:
-    """Give `values` mean 0 and sum of squares 1 over leaf pairs, in place. False if impossible."""
-    pairs = np.empty(len(low))
-    all_pairs = most_pairs = commonest = largest = 0.0
-    for step in range(len(low)):
-        pairs[step] = float(middle[step] - low[step]) * float(high[step] - middle[step])
-        if pairs[step] == 0:
-            values[step] = 0  # no pair has it, so it may be infinite
-        if pairs[step] > most_pairs:
-            most_pairs, commonest = pairs[step], values[step]
-        all_pairs += pairs[step]
-        largest = max(largest, abs(values[step]))
-    if not math.isfinite(largest):
-        return False
-
-    # A power of two rounds nothing and keeps the squares in range. Taking away one of the values
-    # is exact for those close to it, so the mean is found from their differences alone.
-    scale = math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
-    total = squares = 0.0
-    for step in range(len(low)):
-        values[step] = values[step] * scale - commonest * scale
-        total += pairs[step] * values[step]
-    for step in range(len(low)):
-        values[step] -= total / all_pairs
-        squares += pairs[step] * values[step] * values[step]
-    if squares == 0:
-        return False
-    for step in range(len(low)):
-        values[step] /= math.sqrt(squares)
-    return True
+def _restricted(forest: Forest, tree: int, number: Indices) -> Splits:
+    n, kept = forest.sizes[tree], 0
+    order, rank = np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
+    for place in range(n):
+        rank[place], order[kept] = kept, number[forest.order[tree, place]]
+        kept += order[kept] != ABSENT
+    rank[n] = kept
+    bounds = np.empty((3, n - 1), np.uint32)
+    for step in range(n - 1):
+        bounds[0, step], bounds[1, step] = (
+            rank[forest.low[tree, step]],
+            rank[forest.middle[tree, step]],
+        )
+        bounds[2, step] = rank[forest.high[tree, step]]
+    return Splits(order[:kept], bounds[0], bounds[1], bounds[2])
 
 
 @kernel

@@ -40,12 +40,15 @@ def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
 
 
 @kernel
-def add_by_tree(curves: Floats, trees: Integers, sums: Floats, missing: Indices) -> None:
-    """Adds each curve to its tree's row of `sums`, and counts its NaN in `missing`."""
+def add_by_tree(
+    curves: Floats, trees: Integers, sums: Floats, counts: Integers, missing: Indices
+) -> None:
+    """Adds each curve to its tree's row of `sums`, counts it, and counts its NaN in `missing`."""
     for pair in range(len(curves)):
         if trees[pair] < 0:
             continue
         curve, total, gaps = curves[pair], sums[trees[pair]], 0
+        counts[trees[pair]] += 1
         for level in range(len(curve)):
             is_gap = np.isnan(curve[level])
             total[level] += 0.0 if is_gap else curve[level]
@@ -56,23 +59,39 @@ def add_by_tree(curves: Floats, trees: Integers, sums: Floats, missing: Indices)
                 count[level] += np.isnan(curve[level])
 
 
-def place(curves: Floats, rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
-    """Copy each curve to its row and column of `chunks`; its first and last axes are levels."""
-    (_place_single if chunks.dtype == np.float32 else _place_double)(curves, rows, columns, chunks)
+def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
+    """The sums and the counts of the rows and of the columns, and the moments, without NaN."""
+    lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if np.isnan(lowest):
+        zeros = [np.zeros(length, np.int64) for length in values.shape]
+        return [np.zeros(length) for length in values.shape], zeros, blank_moments(1)
+    missing = np.isnan(values)
+    counts = [np.full(values.shape[side], values.shape[1 - side]) for side in (0, 1)]
+    if has_gaps := missing.any():
+        counts = [counts[side] - np.count_nonzero(missing, axis=1 - side) for side in (0, 1)]
+        values = np.where(missing, 0, values)
+    totals = [values.sum(axis=1), values.sum(axis=0)]
+    origin = min(max(totals[0].sum() / counts[0].sum(), lowest), highest)
+    offsets = values - origin
+    if has_gaps:
+        offsets[missing] = 0
+    return (
+        totals,
+        counts,
+        np.array([[origin], [0], [np.vdot(offsets, offsets)], [lowest], [highest]]),
+    )
 
 
-def _placer(name: str) -> Any:
-    def copy(curves: Floats, rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
-        depth = chunks.shape[3]
-        for pair in range(len(curves)):
-            for chunk in range(len(chunks)):
-                source = curves[pair, chunk * depth : (chunk + 1) * depth]
-                target = chunks[chunk, rows[pair], columns[pair]]
-                for level in range(len(source)):
-                    target[level] = source[level]
+@kernel
+def place(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
+    """Copy each curve to its row and column of `chunks`, whose first and last axes are levels.
 
-    copy.__qualname__ = name  # a cache file for each type
-    return kernel(copy)
-
-
-_place_single, _place_double = _placer("place_single"), _placer("place_double")
+    It is compiled for each type that scores are stored in.
+    """
+    depth = chunks.shape[3]
+    for pair in range(len(curves)):
+        for chunk in range(len(chunks)):
+            source = curves[pair, chunk * depth : (chunk + 1) * depth]
+            target = chunks[chunk, rows[pair], columns[pair]]
+            for level in range(len(source)):
+                target[level] = source[level]

@@ -55,3 +55,28 @@ def _walk_from_roots(
                 middle[step] = first + min(left_size, right_size)
         for leaf in range(n):
             forest.order[tree, start[leaf]] = leaves[offset + leaf]
+
+
+def order_from_labels(
+    labels: NDArray[np.uint8], starts: Indices, numbers: Indices, width: int
+) -> Indices:
+    """A forest's `order`, from each leaf's cluster and the place at which each cluster starts.
+
+    The label 255 marks a leaf that a tree lacks. Leaves get their `numbers`, which ascend within
+    each cluster.
+    """
+    order = np.zeros((len(labels), width), np.uint32)
+    _deal_out(labels, starts.copy(), numbers, np.argsort(numbers[: labels.shape[1]]), order)
+    return order
+
+
+@kernel
+def _deal_out(
+    labels: NDArray[np.uint8], places: Indices, numbers: Indices, leaves: Integers, order: Indices
+) -> None:
+    for tree in range(len(order)):
+        label, next_place, row = labels[tree], places[tree], order[tree]
+        for leaf in leaves:
+            if label[leaf] != 255:
+                row[next_place[label[leaf]]] = numbers[leaf]
+                next_place[label[leaf]] += 1

@@ -1,61 +1,115 @@
-"""What about a tree's heights makes a whole-tree metric impossible, arbitrary or undefined."""
+"""What about a tree makes a whole-tree metric impossible, arbitrary or undefined."""
 
 from collections.abc import Iterable, Sequence
 from enum import IntFlag
 
 import numpy as np
 
-from hsim_dist.arrays import Floats
+from hsim_dist.arrays import Flags, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.kernels.own_cuts import has_tied_clade
+from hsim_dist.kernels.unfolding import by_step
+from hsim_dist.metrics.metric import TreeMetric
+from hsim_dist.trees.block import TreeBlock
 
 
 class Quirk(IntFlag):
+    """Receipts hold these numbers. Those of format 1 have the first three only."""
+
     TIES = 1
     ONE_HEIGHT = 2
     INFINITE_HEIGHT = 4
+    TIED_CLADE = 8
+    LOOKS_UNROOTED = 16
+    # It has a tied clade, and was imported by a release that did not record polytomies.
+    LOST_POLYTOMIES = 32
 
 
-def quirks_of(heights: Floats) -> int:
-    ascending = np.sort(heights, kind="stable")  # quick on heights that are sorted already
-    return (
-        Quirk.TIES * bool((ascending[1:] == ascending[:-1]).any())
-        | Quirk.ONE_HEIGHT * bool(ascending[0] == ascending[-1])
-        | Quirk.INFINITE_HEIGHT * bool(np.isinf(ascending[-1]))
-    )
+def quirks_of(trees: TreeBlock) -> Integers:
+    steps = trees.sizes - 1
+    heights = by_step(trees.offsets, trees.heights, int(steps.max()))
+    heights[np.arange(steps.max()) >= steps[:, None]] = np.nan
+    heights.sort()
+    highest = heights[np.arange(len(steps)), steps - 1]
+    found = {
+        Quirk.TIES: (heights[:, 1:] == heights[:, :-1]).any(axis=1),
+        Quirk.ONE_HEIGHT: heights[:, 0] == highest,
+        Quirk.INFINITE_HEIGHT: np.isinf(highest),
+        Quirk.TIED_CLADE: has_tied_clade(trees.offsets, trees.merges, trees.heights, trees.added),
+        Quirk.LOOKS_UNROOTED: trees.root_polytomies(),
+    }
+    quirks = np.zeros(len(steps), np.int64)
+    for quirk, trees_with_it in found.items():
+        quirks[trees_with_it] |= quirk
+    return quirks
 
 
-def refuse_missing_heights(metrics: Iterable[str], without_heights: Sequence[str]) -> None:
-    for name in metrics:
-        if METRICS[name].needs_heights and without_heights:
+def with_origins(quirks: Integers, marked_unrooted: Flags, lacks_polytomies: Flags) -> Integers:
+    """Add what is known of where the trees came from."""
+    lost = lacks_polytomies & (quirks & Quirk.TIED_CLADE != 0)
+    quirks = np.where(lost, quirks & ~Quirk.TIED_CLADE | Quirk.LOST_POLYTOMIES, quirks)
+    return np.where(marked_unrooted, quirks | Quirk.LOOKS_UNROOTED, quirks)
+
+
+def refuse_missing_heights(
+    metrics: Iterable[tuple[str, TreeMetric]], names: Sequence[str], lacks_heights: Flags
+) -> None:
+    for name, metric in metrics:
+        if metric.needs_heights and lacks_heights.any():
             raise InputError(
-                f"{name} needs heights, and there are none in {_listed(without_heights)}. Give the "
-                "heights (scikit-learn: compute_distances=True), or use bakers_gamma."
+                f"{name} needs heights, and there are none in {_listed(names, lacks_heights)}. "
+                "Give the heights (scikit-learn: compute_distances=True), or use bakers_gamma."
             )
 
 
-def warn_of_caveats(metric: str, quirks: Sequence[tuple[str, int]], any_undefined: bool) -> None:
-    """`quirks` has each tree's name and quirks."""
+def warn_of_caveats(
+    name: str, metric: TreeMetric, names: Sequence[str], quirks: Integers, any_undefined: bool
+) -> None:
+    """`names` and `quirks` are those of each tree."""
 
-    def having(quirk: Quirk) -> list[str]:
-        return [name for name, found in quirks if found & quirk]
+    def having(quirk: Quirk) -> str:
+        return _listed(names, quirks & quirk != 0)
 
-    if METRICS[metric].depends_on_tie_order and (tied := having(Quirk.TIES)):
+    if metric.needs_root and (trees := having(Quirk.LOOKS_UNROOTED)):
         warn(
-            f"{metric} takes the merges in the order written, which tied heights make arbitrary "
-            f"in {_listed(tied)}."
+            f"{name} counts clades, which depend on the root, but some trees look unrooted (marked "
+            f"so, or with over two children at the root): {trees}. For unrooted trees, use "
+            "robinson_foulds_unrooted."
+        )
+    if metric.counts_clades and (trees := having(Quirk.LOST_POLYTOMIES)):
+        warn(
+            f"{name} may be too high: release 0.1 stored {trees} without a record of polytomies, "
+            "so merges that it added count as clades. If they came from Newick or NEXUS files, "
+            "import those into a new store and compare that."
+        )
+    if metric.counts_clades and (trees := having(Quirk.TIED_CLADE)):
+        warn(
+            f"{name} counts the clades as they are written, though tied heights or branches of "
+            f"length 0 may make some of them arbitrary in {trees}."
+        )
+    if metric.needs_merge_order and (trees := having(Quirk.TIES)):
+        warn(
+            f"{name} takes the merges in the order written, which tied heights make arbitrary "
+            f"in {trees}."
         )
     if not any_undefined:
         return
     causes = []
-    if METRICS[metric].needs_heights and (flat := having(Quirk.ONE_HEIGHT)):
-        causes.append(f"all leaves join at one height in {_listed(flat)}")
-    if METRICS[metric].needs_heights and (endless := having(Quirk.INFINITE_HEIGHT)):
-        causes.append(f"there is an infinite height in {_listed(endless)}")
+    if metric.needs_heights and (trees := having(Quirk.ONE_HEIGHT)):
+        causes.append(f"all leaves join at one height in {trees}")
+    if metric.needs_heights and (trees := having(Quirk.INFINITE_HEIGHT)):
+        causes.append(f"there is an infinite height in {trees}")
+    if metric.counts_clades:
+        causes.append("two trees share fewer than two leaves")
     cause = ", and ".join(causes) or "the trees share too few leaves that join at different heights"
-    warn(f"{metric} is undefined (NaN) where {cause}.")
+    warn(f"{name} is undefined (NaN) where {cause}.")
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return f"tree{'s' * (len(names) > 1)} {', '.join(map(repr, names[:3]))}{more}"
+def _listed(names: Sequence[str], chosen: Flags) -> str:
+    """Empty if none is chosen."""
+    positions = np.flatnonzero(chosen)
+    first = ", ".join(repr(names[position]) for position in positions[:3])
+    if len(positions) < 2:
+        return first and f"tree {first}"
+    more = f" and {len(positions) - 3:,} more" if len(positions) > 3 else ""
+    return f"trees {first}{more}"

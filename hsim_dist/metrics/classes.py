@@ -13,7 +13,7 @@ from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import Splits
 from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.counts import Side
-from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.metrics.definitions import LEVEL_METRICS
 
 
 def scores_against_classes(
@@ -26,7 +26,7 @@ def scores_against_classes(
         forest_of([_with_empty_steps(tree, wait, 0) for tree in trees], steps),
         forest_of([_with_empty_steps(fixed, 0, steps - wait)], steps),
     )
-    a, b = (Side(forest, np.zeros((0, 0)), levels + wait, universe) for forest in forests)
+    a, b = (Side(forest, levels + wait, universe) for forest in forests)
     last_level = np.array([len(tree.order) for tree in trees])
     scores = {name: np.empty((len(trees), len(levels))) for name in metrics}
     for batch in batches(a, b, Pairs(np.arange(len(trees)), np.zeros(len(trees), np.int64))):
@@ -36,7 +36,9 @@ def scores_against_classes(
         trivial = (together == n * (n - 1)) | ((together == 0) & (levels < last))
         undefined = (levels > last) | trivial
         for name in metrics:
-            scores[name][batch.pairs.a] = np.where(undefined, np.nan, METRICS[name].compute(batch))
+            scores[name][batch.pairs.a] = np.where(
+                undefined, np.nan, LEVEL_METRICS[name].compute(batch)
+            )
     return scores
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.arrays import Flags, Indices, Integers
 from hsim_dist.kernels import dense, events, lockstep, sweep
 from hsim_dist.kernels.events import Events
 from hsim_dist.kernels.forest import (
@@ -40,8 +40,8 @@ class Sums(NamedTuple):
 class Side:
     """A forest, with what depends on its trees alone worked out once."""
 
-    def __init__(self, forest: Forest, heights: Floats, levels: Integers, universe: int) -> None:
-        self.forest, self.heights, self.levels, self.universe = forest, heights, levels, universe
+    def __init__(self, forest: Forest, levels: Integers, universe: int) -> None:
+        self.forest, self.levels, self.universe = forest, levels, universe
         self._sums: dict[Statistic, Integers] = {}
 
     @lazy

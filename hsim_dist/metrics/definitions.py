@@ -1,70 +1,49 @@
 """One record for each metric: its label, range and direction, its formula and what it needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from math import inf
 
-import numpy as np
-
-from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.splits import Splits
-from hsim_dist.metrics import chance, cuts, formulas, level_scores, whole_tree
-from hsim_dist.metrics.counts import Batch
+from hsim_dist.metrics import chance, cuts, formulas, level_scores
 from hsim_dist.metrics.level_scores import from_leaf_pairs, from_xlogx
-from hsim_dist.metrics.metric import Metric
+from hsim_dist.metrics.metric import LevelMetric, Metric, TreeMetric
+from hsim_dist.metrics.whole_tree import JoinCorrelation, RobinsonFoulds
 from hsim_dist.options import unknown
 
-
-def _of_whole_trees(measure: Callable[[Splits, Splits], float], batch: Batch) -> Floats:
-    values = np.full((len(batch.pairs.a), 1), np.nan)
-    for pair, a, b in batch.each_pair():
-        values[pair] = measure(a, b)
-    return values
-
-
-def _cophenetic(batch: Batch) -> Floats:
-    values = np.full((len(batch.pairs.a), 1), np.nan)
-    for pair, a, b in batch.each_pair():
-        heights_a = batch.sides[0].heights[batch.pairs.a[pair], : len(a.low)]
-        heights_b = batch.sides[1].heights[batch.pairs.b[pair], : len(b.low)]
-        values[pair] = whole_tree.cophenetic(a, b, heights_a, heights_b)
-    return values
-
-
 # In order of how well they judge one level against another.
-METRICS = {
-    "adjusted_rand": Metric(
+LEVEL_METRICS = {
+    "adjusted_rand": LevelMetric(
         "adjusted Rand index",
         lowest=-0.5,
         corrects_for_chance=True,
         compute=partial(from_leaf_pairs, formulas.adjusted_rand),
         only_leaf_pairs=True,
     ),
-    "ami": Metric(
+    "ami": LevelMetric(
         "adjusted mutual information",
         lowest=-2,  # a variation of information is at most three times its mean by chance
         corrects_for_chance=True,
         compute=level_scores.ami,
         seconds=cuts.expected_joint_seconds,
     ),
-    "nmi": Metric("normalized mutual information", compute=partial(from_xlogx, formulas.nmi)),
-    "nmi_geometric": Metric(
+    "nmi": LevelMetric("normalized mutual information", compute=partial(from_xlogx, formulas.nmi)),
+    "nmi_geometric": LevelMetric(
         "NMI (geometric mean)", compute=partial(from_xlogx, formulas.nmi_geometric)
     ),
-    "nmi_max": Metric("NMI (larger entropy)", compute=partial(from_xlogx, formulas.nmi_max)),
-    "accuracy": Metric(
+    "nmi_max": LevelMetric("NMI (larger entropy)", compute=partial(from_xlogx, formulas.nmi_max)),
+    "accuracy": LevelMetric(
         "matching accuracy", compute=level_scores.accuracy, seconds=cuts.best_matching_seconds
     ),
-    "fowlkes_mallows": Metric(
+    "fowlkes_mallows": LevelMetric(
         "Fowlkes-Mallows index",
         compute=partial(from_leaf_pairs, formulas.fowlkes_mallows),
         only_leaf_pairs=True,
     ),
-    "jaccard": Metric(
+    "jaccard": LevelMetric(
         "Jaccard index", compute=partial(from_leaf_pairs, formulas.jaccard), only_leaf_pairs=True
     ),
-    "fowlkes_mallows_z": Metric(
+    "fowlkes_mallows_z": LevelMetric(
         "Fowlkes-Mallows z",
         lowest=-inf,
         highest=inf,
@@ -72,50 +51,58 @@ METRICS = {
         compute=chance.fowlkes_mallows_z,
         max_leaves=chance.MAX_LEAVES_FOR_Z,
     ),
-    "variation_of_information": Metric(
+    "variation_of_information": LevelMetric(
         "variation of information (nats)",
         highest=inf,
         is_distance=True,
         compute=partial(from_xlogx, formulas.variation_of_information),
     ),
-    "rand": Metric(
+    "rand": LevelMetric(
         "Rand index", compute=partial(from_leaf_pairs, formulas.rand), only_leaf_pairs=True
     ),
-    "nmi_min": Metric("NMI (smaller entropy)", compute=partial(from_xlogx, formulas.nmi_min)),
-    "mutual_info": Metric(
+    "nmi_min": LevelMetric("NMI (smaller entropy)", compute=partial(from_xlogx, formulas.nmi_min)),
+    "mutual_info": LevelMetric(
         "mutual information (nats)", highest=inf, compute=partial(from_xlogx, formulas.mutual_info)
     ),
-    "purity": Metric(
+    "purity": LevelMetric(
         "purity",
         compute=partial(level_scores.purity, 0),
         compute_swapped=partial(level_scores.purity, 1),
     ),
-    "cophenetic": Metric(
+}
+
+TREE_METRICS = {
+    "cophenetic": TreeMetric(
         "cophenetic correlation",
         lowest=-1,
-        compute=_cophenetic,
-        seconds=lambda leaves, _: whole_tree.cophenetic_seconds(leaves),
-        whole_tree=True,
+        formula=JoinCorrelation(by_rank=False),
         needs_heights=True,
     ),
-    "bakers_gamma": Metric(
-        "Baker's gamma",
-        lowest=-1,
-        compute=partial(_of_whole_trees, whole_tree.bakers_gamma),
-        seconds=lambda leaves, _: whole_tree.cophenetic_seconds(leaves),
-        whole_tree=True,
-        depends_on_tie_order=True,
+    "bakers_gamma": TreeMetric(
+        "Baker's gamma", lowest=-1, formula=JoinCorrelation(by_rank=True), needs_merge_order=True
     ),
-    "robinson_foulds": Metric(
+    "robinson_foulds": TreeMetric(
         "Robinson-Foulds distance",
         highest=inf,
         is_distance=True,
-        compute=partial(_of_whole_trees, whole_tree.robinson_foulds),
-        seconds=lambda leaves, _: whole_tree.robinson_foulds_seconds(leaves),
-        whole_tree=True,
-        depends_on_tie_order=True,
+        formula=RobinsonFoulds(unrooted=False),
+        counts_clades=True,
+        needs_root=True,
+    ),
+    "robinson_foulds_unrooted": TreeMetric(
+        "unrooted Robinson-Foulds distance",
+        highest=inf,
+        is_distance=True,
+        formula=RobinsonFoulds(unrooted=True),
+        counts_clades=True,
     ),
 }
+
+METRICS: dict[str, Metric] = {**LEVEL_METRICS, **TREE_METRICS}
+
+
+def tree_metrics_among(names: Iterable[str]) -> list[tuple[str, TreeMetric]]:
+    return [(name, TREE_METRICS[name]) for name in names if name in TREE_METRICS]
 
 
 def best_first(names: Iterable[str]) -> list[str]:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.metrics.counts import Batch
 from hsim_dist.metrics.level_scores import blank_undefined
+from hsim_dist.metrics.whole_tree import TreeFormula
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ class Scale:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metric(Scale):
-    """`compute` gives a row for each pair: a value for each level, or one for the whole tree."""
+class LevelMetric(Scale):
+    """A score for each level. `compute` gives a row for each pair of a batch."""
+
+    whole_tree: ClassVar = False
 
     compute: Callable[[Batch], Floats]
     # With the trees swapped, for a metric that is not symmetric.
@@ -52,9 +55,6 @@ class Metric(Scale):
     # Seconds for a pair beyond the counting, by leaves and levels; None for incremental metrics.
     seconds: Callable[[int, Integers], float] | None = None
     only_leaf_pairs: bool = False
-    whole_tree: bool = False
-    needs_heights: bool = False
-    depends_on_tie_order: bool = False
     max_leaves: int = MAX_LEAVES
 
     @property
@@ -63,6 +63,23 @@ class Metric(Scale):
 
     def scores(self, batch: Batch, swapped: bool = False) -> Floats:
         values = (self.compute_swapped or self.compute if swapped else self.compute)(batch)
-        if not self.whole_tree:
-            blank_undefined(batch, values)
+        blank_undefined(batch, values)
         return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeMetric(Scale):
+    """One score for two whole trees."""
+
+    whole_tree: ClassVar = True
+    symmetric: ClassVar = True
+    max_leaves: ClassVar = MAX_LEAVES
+
+    formula: TreeFormula
+    needs_heights: bool = False
+    needs_merge_order: bool = False
+    needs_root: bool = False
+    counts_clades: bool = False
+
+
+Metric = LevelMetric | TreeMetric

@@ -4,20 +4,36 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
+from hsim_dist.kernels.forest import Forest, Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.batching import batches
-from hsim_dist.metrics.caveats import quirks_of, refuse_missing_heights, warn_of_caveats
+from hsim_dist.metrics.caveats import (
+    quirks_of,
+    refuse_missing_heights,
+    warn_of_caveats,
+    with_origins,
+)
 from hsim_dist.metrics.counts import Batch, Side
-from hsim_dist.metrics.definitions import METRICS, checked_metrics
+from hsim_dist.metrics.definitions import LEVEL_METRICS, METRICS, TREE_METRICS, checked_metrics
+from hsim_dist.metrics.whole_tree import WholeTrees
 from hsim_dist.options import Levels, unknown
+from hsim_dist.trees.block import block_of
 from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.levels import resolve_levels
-from hsim_dist.trees.tree import NO_HEIGHTS, as_tree, is_marked, leaf_count
+from hsim_dist.trees.tree import (
+    NO_HEIGHTS,
+    UNROOTED,
+    Tree,
+    added_merges,
+    as_tree,
+    is_marked,
+    leaf_count,
+)
 
 Values = TypeVar("Values", Floats, Integers)
 
@@ -57,21 +73,15 @@ class SimilarityMetrics:
     def __init__(self, a: Any, b: Any, levels: Levels = "all") -> None:
         self._trees = as_tree(a, "A"), as_tree(b, "B")
         self._levels = resolve_levels(levels, min(map(leaf_count, self._trees)))
-        self._splits = [splits_of(tree.linkage) for tree in self._trees]
-        self._shared_leaves = leaf_count(self._trees[0])
-        if numbers := leaf_numbers_of_pair(*self._trees):
-            self._shared_leaves = int(np.count_nonzero(np.isin(*numbers, kind="table")))
-            if self._shared_leaves < 2:
-                warn("The trees share fewer than two leaf names, so every score is NaN.")
-            self._splits = [
-                splits._replace(order=number[splits.order])
-                for splits, number in zip(self._splits, numbers, strict=True)
-            ]
+        in_order = np.arange(leaf_count(self._trees[0]), dtype=np.uint32)
+        self._numbers = leaf_numbers_of_pair(*self._trees) or (in_order, in_order)
+        if self._numbers[0] is not in_order and self.n < 2:
+            warn("The trees share fewer than two leaf names, so every score is NaN.")
 
     @property
     def n(self) -> int:
         """The number of leaves that are compared: those that both trees have."""
-        return self._shared_leaves
+        return int(np.count_nonzero(np.isin(*self._numbers, kind="table")))
 
     @property
     def k(self) -> Integers:
@@ -174,30 +184,54 @@ class SimilarityMetrics:
         """The number of clades found in just one of the trees."""
         return self._whole_tree("robinson_foulds")
 
+    def robinson_foulds_unrooted(self) -> float:
+        """The number of splits found in just one of the trees, whatever their roots."""
+        return self._whole_tree("robinson_foulds_unrooted")
+
     @lazy
     def _by_level(self) -> Batch:
-        return self._batch(int(self._levels.max(initial=1)) - 1)
+        *forests, universe = self._forests(int(self._levels.max(initial=1)) - 1)
+        a, b = (Side(forest, self._levels, universe) for forest in forests)
+        return next(batches(a, b, _the_pair()))
 
-    def _batch(self, steps: int) -> Batch:
-        *forests, universe = renumbered(*(forest_of([splits], steps) for splits in self._splits))
-        a, b = (
-            Side(forest, tree.linkage[None, ::-1, 2].copy(), self._levels, universe)
-            for forest, tree in zip(forests, self._trees, strict=True)
-        )
-        return next(batches(a, b, Pairs(np.zeros(1, np.int64), np.zeros(1, np.int64))))
+    def _forests(self, steps: int) -> tuple[Forest, Forest, int]:
+        def forest(tree: Tree, numbers: Indices) -> Forest:
+            splits = splits_of(tree.linkage)
+            return forest_of([splits._replace(order=numbers[splits.order])], steps)
+
+        return renumbered(*map(forest, self._trees, self._numbers))
 
     def _curve(self, name: str) -> Floats:
         checked_metrics([name], max(map(leaf_count, self._trees)))
-        return _in_merge_order(METRICS[name].scores(self._by_level))
+        return _in_merge_order(LEVEL_METRICS[name].scores(self._by_level))
 
     def _whole_tree(self, name: str) -> float:
-        bare = [str(tree.name) for tree in self._trees if is_marked(tree.attrs, NO_HEIGHTS)]
-        refuse_missing_heights([name], bare)
-        batch = self._batch(max(map(leaf_count, self._trees)) - 1)
-        value = float(METRICS[name].scores(batch)[0, 0])
-        quirks = [(str(tree.name), quirks_of(tree.linkage[:, 2])) for tree in self._trees]
-        warn_of_caveats(name, quirks, np.isnan(value))
+        metric, names = TREE_METRICS[name], [str(tree.name) for tree in self._trees]
+        refuse_missing_heights([(name, metric)], names, self._marked(NO_HEIGHTS))
+        block = block_of(
+            (tree.linkage, numbers, added_merges(tree))
+            for tree, numbers in zip(self._trees, self._numbers, strict=True)
+        )
+        quirks = with_origins(quirks_of(block), self._marked(UNROOTED), np.zeros(2, bool))
+        *forests, universe = self._forests(max(map(leaf_count, self._trees)) - 1)
+        a, b = (
+            WholeTrees(forest, _by_step(tree.linkage[:, 2]), _by_step(added_merges(tree)), universe)
+            for forest, tree in zip(forests, self._trees, strict=True)
+        )
+        value = float(metric.formula.of_pairs(a, b, _the_pair())[0])
+        warn_of_caveats(name, metric, names, quirks, np.isnan(value))
         return value
+
+    def _marked(self, mark: tuple[str, str]) -> Flags:
+        return np.array([is_marked(tree.attrs, mark) for tree in self._trees])
+
+
+def _the_pair() -> Pairs:
+    return Pairs(np.zeros(1, np.int64), np.zeros(1, np.int64))
+
+
+def _by_step(by_row: NDArray[Any]) -> NDArray[Any]:
+    return by_row[None, ::-1].copy()
 
 
 def _in_merge_order(rows: Values) -> Values:

@@ -1,67 +1,134 @@
-"""Scores of two whole trees, as `on_shared_leaves` returns them. An undefined score is NaN."""
+"""Scores of whole trees, on the leaves that each two share. An undefined score is NaN."""
 
 import math
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from hsim_dist.arrays import Flags, Floats
-from hsim_dist.kernels.clades import NO_STEP, shared_clades, twin_steps
-from hsim_dist.kernels.joins import pair_ranks, standardize, sum_of_products
-from hsim_dist.kernels.splits import Splits
+from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels import clades, join_vectors, joins
+from hsim_dist.kernels.clade_keys import Keys, clade_keys, leaf_keys, leaf_set_keys, number_keys
+from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.lazy import lazy
 
-_WITHIN_ROUNDING_OF_ONE = 1 - 1e-9
 
+class WholeTrees:
+    """Trees with all their steps, and what depends on these trees alone worked out once.
 
-def cophenetic(a: Splits, b: Splits, heights_a: Floats, heights_b: Floats) -> float:
-    """Pearson correlation over leaf pairs of the height at which they join (Sokal and Rohlf 1962).
-
-    Heights are given by step, the root's first.
+    `heights` and `added` have a value for each step. Leaves are numbered below `universe`.
     """
-    return _correlation(a, b, heights_a, heights_b)
+
+    def __init__(self, forest: Forest, heights: Floats, added: Flags, universe: int) -> None:
+        self.forest, self.heights, self.added, self.universe = forest, heights, added, universe
+        self._indexes: dict[bool, clades.CladeIndex] = {}
+
+    @lazy
+    def leaf_keys(self) -> Keys:
+        return leaf_keys(self.universe)
+
+    @lazy
+    def leaf_sets(self) -> Keys:
+        return leaf_set_keys(self.forest, self.leaf_keys)
+
+    def clade_index(self, unrooted: bool) -> clades.CladeIndex:
+        if unrooted not in self._indexes:
+            keys = clade_keys(self.forest, self.added, self.leaf_keys, unrooted)
+            self._indexes[unrooted] = clades.index_of(keys)
+        return self._indexes[unrooted]
 
 
-def bakers_gamma(a: Splits, b: Splits) -> float:
-    """Spearman correlation over leaf pairs of the row at which they join (Baker 1974)."""
-    ranks_a, ranks_b = (pair_ranks(tree.low, tree.middle, tree.high) for tree in (a, b))
-    return _correlation(a, b, ranks_a, ranks_b)
+class TreeFormula(Protocol):
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats: ...
+
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
+        """Each tree of `a` with each of `b`, as a matrix product where they have the same leaves.
+
+        Only the cells that are `wanted` need be right.
+        """
+
+    def seconds(self, leaves: int, as_product: bool) -> float:
+        """Rough time for one pair on one core."""
 
 
-def robinson_foulds(a: Splits, b: Splits) -> float:
-    """The number of clades found in just one of the trees (Robinson and Foulds 1981)."""
-    # Both trees are binary, so each has as many clades of its own as the other.
-    return 2.0 * int(np.count_nonzero(_parts_leaves(a) & ~shared_clades(a, b)))
+@dataclass(frozen=True)
+class RobinsonFoulds:
+    """The number of clades, or splits, found in just one tree (Robinson and Foulds 1981)."""
+
+    unrooted: bool
+
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats:
+        forests, added = (a.forest, b.forest), (a.added, b.added)
+        return clades.unshared_of_pairs(forests, added, pairs, a.leaf_keys, self.unrooted)
+
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
+        sets_a, sets_b = _leaf_set_numbers(a, b)
+        values = clades.unshared_of_all_pairs(*(t.clade_index(self.unrooted) for t in (a, b)))
+        if sets_a.any() or sets_b.any():
+            differ = wanted & (sets_a[:, None] != sets_b)
+            values[differ] = self.of_pairs(a, b, pairs_of(differ))
+        return values
+
+    def seconds(self, leaves: int, as_product: bool) -> float:
+        return 1e-8 + 5e-11 * leaves if as_product else 25e-9 * leaves
 
 
-def cophenetic_seconds(leaves: int) -> float:
-    """Rough time for one pair on one core, and that of `bakers_gamma` too."""
-    return 1e-5 + 8e-9 * leaves * math.log2(max(leaves, 2))
+@dataclass(frozen=True)
+class JoinCorrelation:
+    """Over the leaf pairs: Pearson's correlation of the height at which they join (Sokal and Rohlf
+    1962), or Spearman's of the row at which they do (Baker 1974)."""
+
+    by_rank: bool
+
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats:
+        forests, heights = (a.forest, b.forest), (a.heights, b.heights)
+        values = joins.correlations_of_pairs(forests, heights, pairs, a.universe, self.by_rank)
+        return _within_one(values, np.minimum(a.forest.sizes[pairs.a], b.forest.sizes[pairs.b]))
+
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
+        sets_a, sets_b = _leaf_set_numbers(a, b)
+        commonest = np.bincount(sets_a).argmax()
+        alike = (sets_a == commonest)[:, None] & (sets_b == commonest)
+        rows, columns = np.flatnonzero(sets_a == commonest), np.flatnonzero(sets_b == commonest)
+        leaves, values = int(a.forest.sizes[rows[0]]), np.full(wanted.shape, np.nan)
+        product_seconds = _product_seconds(leaves, len(rows), len(columns)) / (2 if a is b else 1)
+        if product_seconds < np.count_nonzero(alike & wanted) * self.seconds(leaves, False):
+            values[alike] = _within_one(self._product(a, rows, b, columns), leaves).ravel()
+            wanted = wanted & ~alike
+        if wanted.any():
+            values[wanted] = self.of_pairs(a, b, pairs_of(wanted))
+        return values
+
+    def seconds(self, leaves: int, as_product: bool) -> float:
+        alone = 1e-6 + 8e-9 * leaves * math.log2(max(leaves, 2))
+        in_product = 1e-8 + _product_seconds(leaves, 256, 256) / 256**2
+        return min(alone, in_product) if as_product else alone
+
+    def _product(self, a: WholeTrees, rows: Integers, b: WholeTrees, columns: Integers) -> Floats:
+        leaves = np.sort(a.forest.order[rows[0], : a.forest.sizes[rows[0]]])
+        number = np.zeros(a.universe, np.uint32)
+        number[leaves] = np.arange(len(leaves))
+        first = second = join_vectors.join_table(a.forest, a.heights, rows, number, self.by_rank)
+        if a is not b:
+            second = join_vectors.join_table(b.forest, b.heights, columns, number, self.by_rank)
+        return join_vectors.correlations_of_all_pairs(first, second)
 
 
-def robinson_foulds_seconds(leaves: int) -> float:
-    """Rough time for one pair on one core."""
-    return 1e-5 + 7e-9 * leaves
+def pairs_of(wanted: Flags) -> Pairs:
+    return Pairs(*np.divmod(np.flatnonzero(wanted), wanted.shape[1]))
 
 
-def _correlation(a: Splits, b: Splits, values_a: Floats, values_b: Floats) -> float:
-    scores_a, scores_b = np.array(values_a, np.float64), np.array(values_b, np.float64)
-    if not (
-        len(a.order) >= 3
-        and standardize(a.low, a.middle, a.high, scores_a)
-        and standardize(b.low, b.middle, b.high, scores_b)
-    ):
-        return math.nan
-    correlation = sum_of_products(a, b, scores_a, scores_b)
-    if correlation > _WITHIN_ROUNDING_OF_ONE and _same_tree(a, b, values_a, values_b):
-        return 1.0
-    return min(max(correlation, -1.0), 1.0)
+def _product_seconds(leaves: int, rows: int, columns: int) -> float:
+    return leaves**2 / 2 * (45e-12 * rows * columns + 1.5e-9 * (rows + columns))
 
 
-def _same_tree(a: Splits, b: Splits, values_a: Floats, values_b: Floats) -> bool:
-    steps = _parts_leaves(a)
-    twins = twin_steps(a, b)[steps]
-    return bool((twins != NO_STEP).all()) and np.array_equal(values_a[steps], values_b[twins])
+def _leaf_set_numbers(a: WholeTrees, b: WholeTrees) -> tuple[Integers, Integers]:
+    """Trees with the same leaves get the same number."""
+    numbers, _ = number_keys(np.concatenate([a.leaf_sets, b.leaf_sets]))
+    return numbers[: len(a.leaf_sets)], numbers[len(a.leaf_sets) :]
 
 
-def _parts_leaves(tree: Splits) -> Flags:
-    """The steps with shared leaves on both sides: one for each distinct clade."""
-    return (tree.low < tree.middle) & (tree.middle < tree.high)
+def _within_one(values: Floats, leaves: Integers | int) -> Floats:
+    """Equal trees score exactly 1, which the sums miss by their rounding."""
+    values[values > 1 - 1e-13 - 2e-16 * leaves] = 1
+    return np.maximum(values, -1, out=values)

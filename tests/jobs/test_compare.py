@@ -15,7 +15,7 @@ from hsim_dist.jobs.compare import tiles
 from hsim_dist.metrics.definitions import METRICS
 from tests import samples
 from tests.oracles import levels as oracle
-from tests.running import contents, receipts
+from tests.running import contents
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 SOME = ["adjusted_rand", "nmi", "purity", "cophenetic"]
@@ -114,7 +114,7 @@ def test_plain_xarray_opens_the_store_without_a_warning(tmp_path):
     xr.testing.assert_equal(plain, result)
     assert plain.adjusted_rand.dims == ("k", "tree_a", "tree_b")
     assert plain.adjusted_rand.dtype == np.float32
-    assert (plain.attrs["complete"], plain.attrs["format_version"]) == (True, 1)
+    assert (plain.attrs["complete"], plain.attrs["format_version"]) == (True, 2)
     assert (plain.attr_k.values.tolist(), plain.a_b.values.tolist()) == ([1, 2.5], ["x", ""])
     assert plain.adjusted_rand.sel(tree_a="é/0").groupby("a_b_b").mean().shape == (7, 2)
     plain.adjusted_rand.to_dataframe().to_parquet(tmp_path / "table.parquet")
@@ -145,7 +145,7 @@ def test_append_computes_only_the_new_pairs(tmp_path, monkeypatch, options):
     for added in (trees[5:6], trees[6:]):
         result = hs.compare(hs.write_ensemble(store, added, append=True), out, **options)
     new_pairs = 5 * 3 if "against" in options else 55 - 15
-    assert sum(computed) == 2 * new_pairs  # once for the levels, once for the whole trees
+    assert sum(computed) == new_pairs
     assert_same_result(result, hs.compare(trees, **options))
 
 
@@ -271,7 +271,7 @@ def test_plans_too_large_for_the_disk_or_for_memory_are_refused(tmp_path):
     assert len(contents(tmp_path)) < 100
     if plan.disk_bytes < 2 * shutil.disk_usage(tmp_path).free:
         pytest.skip("this disk has terabytes free")
-    with pytest.raises(hs.HsimError, match=r"needs about [\d.]+ TB of disk"):
+    with pytest.raises(hs.HsimError, match=r"needs about [\d.]+ TB of disk.*pairs=100000"):
         hs.compare(trees, tmp_path / "result", **options)
 
 
@@ -290,17 +290,9 @@ def test_whole_tree_caveats_reach_the_caller():
         hs.compare([flat.linkage[:, :2]], metrics="cophenetic")
 
 
-def test_a_lost_chunk_keeps_a_resumed_job_from_completing(tmp_path):
+def test_a_lost_chunk_is_made_again_when_the_result_is_extended(tmp_path):
     trees = samples.forest(6, 10)
     hs.compare(trees[:4], tmp_path, tile=2)
     (tmp_path / "adjusted_rand/c/0/1/0").unlink()
-    with pytest.raises(hs.HsimError, match="adjusted_rand/c/0/1/0 is missing"):
-        hs.compare(trees, tmp_path)
-    assert len(receipts(tmp_path)) == 6
-    with pytest.raises(hs.HsimError, match="unfinished"):
-        hs.open_result(tmp_path)
-    assert set(hs.open_result(tmp_path, partial=True)) == {
-        "adjusted_rand",
-        "tied",
-        "largest_cluster",
-    }
+    with pytest.warns(hs.HsimWarning, match="missing or outdated are done again: 1"):
+        assert_same_result(hs.compare(trees, tmp_path), hs.compare(trees))

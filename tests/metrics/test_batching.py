@@ -21,7 +21,7 @@ def sides(trees, rows, levels):
     *forests, universe = renumbered(
         forest_of(splits[:rows], steps), forest_of(splits[rows:], steps)
     )
-    return [counts.Side(forest, None, np.array(levels), universe) for forest in forests]
+    return [counts.Side(forest, np.array(levels), universe) for forest in forests]
 
 
 def by_pair(batches, only_leaf_pairs):

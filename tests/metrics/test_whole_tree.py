@@ -10,34 +10,19 @@ from hypothesis import given, settings
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.stats import pearsonr, spearmanr
 
-from hsim_dist.kernels.clades import shared_clades
-from hsim_dist.kernels.splits import on_shared_leaves, splits_of
-from hsim_dist.metrics import whole_tree
-from hsim_dist.trees.tree import Tree
+import hsim_dist as hs
 from tests.oracles import whole_tree as oracle
 from tests.oracles.whole_tree import Named, make_linkage, pairs_of_trees
 
 ROOT = Path(__file__).parents[2]
 Z = np.array([[0, 1, 1, 2], [2, 3, 2, 2], [4, 5, 4, 4]], float)
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
-
-
-def aligned(a, b):
-    def splits(tree):
-        own = splits_of(Tree(tree.linkage).linkage)
-        return own._replace(order=tree.leaves.astype(np.uint32)[own.order])
-
-    return on_shared_leaves(splits(a), splits(b))
+pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 
 
 def scores(a, b):
-    pair = aligned(a, b)
-    heights = (tree.linkage[::-1, 2].copy() for tree in (a, b))
-    return (
-        whole_tree.cophenetic(*pair, *heights),
-        whole_tree.bakers_gamma(*pair),
-        whole_tree.robinson_foulds(*pair),
-    )
+    pair = hs.similarity_metrics(*(hs.Tree(tree.linkage, tree.leaves) for tree in (a, b)), levels=1)
+    return pair.cophenetic(), pair.bakers_gamma(), pair.robinson_foulds()
 
 
 def right(a, b):
@@ -60,16 +45,6 @@ def test_scores_equal_the_oracle_both_ways_round(pair):
     assert scores(a, b) == expected
     assert scores(b, a) == expected
     assert not (np.abs(scores(a, b)[:2]) > 1).any()
-
-
-@seeded
-@given(pairs_of_trees())
-def test_shared_clades_marks_every_step(pair):
-    a, b = pair
-    of_b = oracle.clades(b, a)
-    clusters = [left | right for left, right in oracle.merges(a, b)][::-1]
-    expected = [len(cluster) == 1 or cluster in of_b for cluster in clusters]
-    assert shared_clades(*aligned(a, b)).tolist() == expected
 
 
 @seeded
@@ -163,8 +138,3 @@ def test_long_chains_that_run_opposite_ways():
     cophenetic, _, distance = scores(a, b)
     assert cophenetic == pytest.approx(-0.5, abs=1e-12)
     assert distance == 2 * (n - 2)
-
-
-def test_cost_models_grow_with_the_leaves():
-    for seconds in (whole_tree.cophenetic_seconds, whole_tree.robinson_foulds_seconds):
-        assert 0 < seconds(2) < seconds(10_000) < seconds(1_000_000)

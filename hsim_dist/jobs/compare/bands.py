@@ -1,65 +1,131 @@
 """A band of trees is prepared once for the whole job; its receipt holds what the tiles need."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from hsim_dist.arrays import Indices, Integers
-from hsim_dist.jobs.compare.layout import Layout
-from hsim_dist.jobs.cut_facts import splits_and_heights, write_cut_facts
-from hsim_dist.kernels.forest import Forest, forest_of, renumbered
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.errors import warn
+from hsim_dist.jobs.compare import variables
+from hsim_dist.jobs.compare.band_cache import BandCache
+from hsim_dist.jobs.compare.needs import bands_kept
+from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.cut_facts import write_cut_facts
+from hsim_dist.kernels.forest import Forest, clusters_after, renumbered
+from hsim_dist.kernels.unfolding import by_step, order_from_labels, unfolded
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.caveats import quirks_of
 from hsim_dist.metrics.counts import Side
-from hsim_dist.store.ensemble import Selection
+from hsim_dist.metrics.definitions import tree_metrics_among
+from hsim_dist.metrics.whole_tree import WholeTrees
+from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.block import TreeBlock
+
+
+class Band:
+    """Prepared trees, on the job's numbering of the leaves. Tasks share it, and never change it."""
+
+    def __init__(
+        self, forest: Forest, heights: Floats, added: Flags, levels: Integers, universe: int
+    ) -> None:
+        self.forest, self._heights, self._added = forest, heights, added
+        self.levels, self.universe = levels, universe
+
+    @lazy
+    def by_level(self) -> Side:
+        return Side(self.forest.with_steps(int(self.levels[-1]) - 1), self.levels, self.universe)
+
+    @lazy
+    def whole(self) -> WholeTrees:
+        return WholeTrees(self.forest, self._heights, self._added, self.universe)
+
+    def some(self, trees: Integers) -> "Band":
+        forest = Forest(*(rows[trees] for rows in self.forest))
+        return Band(forest, self._heights[trees], self._added[trees], self.levels, self.universe)
+
+
+KEPT_BANDS: BandCache[Band] = BandCache()
+
+
+def leaf_numbering(catalogs: Sequence[Catalog]) -> tuple[list[Indices], int]:
+    """For each side, a common number for each leaf of its ensemble; and how many there are."""
+    own = np.arange(catalogs[0].universe, dtype=np.uint32)
+    if len(catalogs) == 1:
+        return [own], len(own)
+    index = catalogs[0].leaf_index()
+    others = index.add_index(catalogs[1].leaf_index(), "The ensemble given as against")
+    if np.count_nonzero(others < len(own)) < 2:
+        warn("The two ensembles share fewer than two leaf names, so every score is NaN.")
+    return [own, others], len(index)
+
+
+def along_first_tree(numbers: list[Indices], universe: int, catalog: Catalog) -> list[Indices]:
+    """Neighbours in the first tree get neighbouring numbers, and so lie close in memory."""
+    first = _forest(catalog.select(0, 1).block(), 0).order[0]
+    others = np.setdiff1d(np.arange(universe), first, assume_unique=True)
+    new_number = np.empty(universe, np.uint32)
+    new_number[np.r_[first, others]] = np.arange(universe)
+    return [new_number[side] for side in numbers]
 
 
 def prepare_band(
-    layout: Layout, side: int, band: int, trees: Selection, workspace: Workspace
+    tiling: Tiling, side: int, band: int, trees: Selection, workspace: Workspace
 ) -> Record:
-    read = splits_and_heights(trees)
-    write_cut_facts(workspace, layout.cut_facts(side), band, read, workspace.shared["levels"])
-    forest = forest_of([splits for splits, _ in read], layout.steps)
-    heights = np.zeros((len(read), layout.steps * layout.has_whole_tree_metric))
-    quirks = []
-    if layout.has_whole_tree_metric:
-        quirks = [int(quirks_of(by_row)) for _, by_row in read]
-        for by_step, (_, by_row) in zip(heights, read, strict=True):
-            by_step[: len(by_row)] = by_row[::-1]
-    return {"forest": list(forest), "heights": heights, "quirks": quirks}
+    block, levels = trees.block(), workspace.shared["levels"]
+    write_cut_facts(workspace, variables.cut_facts(tiling, side), band, block, levels)
+    return band_record(tiling, block, trees.universe)
 
 
-class BandPair:
-    """The trees along the two edges of a tile, on one numbering of their leaves."""
+def band_record(tiling: Tiling, trees: TreeBlock, universe: int) -> Record:
+    """On the ensemble's own numbering of its leaves, which an append never changes."""
+    forest = _forest(trees, tiling.steps)
+    if metrics := [metric for _, metric in tree_metrics_among(tiling.metrics)]:
+        with_heights = any(metric.needs_heights for metric in metrics)
+        return {
+            "forest": list(forest),
+            "heights": by_step(trees.offsets, trees.heights, tiling.steps if with_heights else 0),
+            "added": by_step(trees.offsets, trees.added, tiling.steps),
+            "quirks": quirks_of(trees).tolist(),
+        }
+    if tiling.deepest_level > 255 or universe > 2 * tiling.leaves:
+        return {"forest": list(forest)}
+    # The order within the deepest clusters does not matter, so a byte says enough of a leaf.
+    clusters = clusters_after(forest, tiling.steps, universe)
+    labels = clusters.label.astype(np.uint8)
+    return {"forest": [None, *forest[1:]], "labels": labels, "starts": clusters.start}
 
-    def __init__(self, layout: Layout, row: int, column: int, workspace: Workspace) -> None:
-        self._levels: Integers = workspace.shared["levels"]
-        first = second = workspace.result_of(layout.band_task(0, row))
-        if not layout.is_diagonal(row, column):
-            second = workspace.result_of(layout.band_task(1, column))
-        a, b = Forest(*first["forest"]), Forest(*second["forest"])
-        if layout.against:
-            numbers_in_a: Indices = workspace.shared["numbers_in_a"]
-            b = b._replace(order=numbers_in_a[b.order])
-        *self._forests, self._universe = renumbered(a, b)
-        self._heights = first["heights"], second["heights"]
 
-    @lazy
-    def by_level(self) -> tuple[Side, Side]:
-        return self._sides(int(self._levels[-1]) - 1)
+def band_from(record: Record, tiling: Tiling, side: int, workspace: Workspace) -> Band:
+    numbers: Indices = workspace.shared["numbers"][side if tiling.against else 0]
+    order, low, middle, high, sizes = record["forest"]
+    if order is None:
+        order = order_from_labels(record["labels"], record["starts"], numbers, int(sizes.max()))
+    else:
+        order = numbers[order]
+    heights = record.get("heights", np.zeros((len(sizes), 0)))
+    added = record.get("added", np.zeros(heights.shape, bool))  # format 1 has none
+    forest = Forest(order, low, middle, high, sizes)
+    return Band(forest, heights, added, workspace.shared["levels"], tiling.universe)
 
-    @lazy
-    def whole(self) -> tuple[Side, Side]:
-        return self._sides(max(forest.steps for forest in self._forests))
 
-    def _sides(self, steps: int) -> tuple[Side, Side]:
-        a, b = (
-            Side(forest.with_steps(steps), heights, self._levels, self._universe)
-            for forest, heights in zip(self._forests, self._heights, strict=True)
-        )
-        return a, b
+def kept_band(task: str, tiling: Tiling, side: int, workspace: Workspace) -> Band:
+    """The band that this task prepared, read from its receipt unless the worker still has it."""
 
-    def shared_leaves(self) -> Integers:
-        width = -(-self._universe // 64) * 64
-        a, b = (np.packbits(f.presence(width), axis=1).view(np.uint64) for f in self._forests)
-        return np.array([np.bitwise_count(words & b).sum(axis=1) for words in a], np.int64)
+    def load() -> Band:
+        return band_from(workspace.result_of(task), tiling, side, workspace)
+
+    return KEPT_BANDS.get(workspace.claim.token, task, bands_kept(tiling), load)
+
+
+def sides_by_level(a: Band, b: Band) -> tuple[Side, Side]:
+    if min(a.forest.sizes.min(), b.forest.sizes.min()) == a.universe:
+        return a.by_level, b.by_level
+    # The kernels keep a label for every leaf number, so those that no tree here uses must go.
+    first, second, universe = renumbered(a.by_level.forest, b.by_level.forest)
+    return Side(first, a.levels, universe), Side(second, a.levels, universe)
+
+
+def _forest(trees: TreeBlock, steps: int) -> Forest:
+    return unfolded(trees.offsets, trees.merges, trees.counts, trees.leaves, steps)

@@ -22,7 +22,6 @@ from hsim_dist.jobs.costs import (
 from hsim_dist.jobs.cut_facts import (
     curves_array,
     cut_fact_arrays,
-    splits_and_heights,
     write_cut_facts,
 )
 from hsim_dist.jobs.inputs import (
@@ -36,6 +35,7 @@ from hsim_dist.jobs.inputs import (
 )
 from hsim_dist.jobs.results import ResultPlan, run_result_job
 from hsim_dist.jobs.score.options import ScoreKeywords, ScoreOptions
+from hsim_dist.kernels.unfolding import unfolded
 from hsim_dist.metrics.classes import scores_against_classes
 from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.options import takes
@@ -209,9 +209,12 @@ def _score_band(
     trees: Selection,
     workspace: Workspace,
 ) -> Record:
-    read, levels = splits_and_heights(trees), workspace.shared["levels"]
-    write_cut_facts(workspace, facts, band, read, levels)
-    splits, metrics = [splits for splits, _ in read], [array.name for array in curves]
+    block, levels = trees.block(), workspace.shared["levels"]
+    write_cut_facts(workspace, facts, band, block, levels)
+    forest = unfolded(
+        block.offsets, block.merges, block.counts, block.leaves, block.sizes.max() - 1
+    )
+    splits, metrics = list(map(forest.tree, range(len(trees)))), [array.name for array in curves]
     scores = scores_against_classes(splits, workspace.shared["classes"], levels, metrics)
     for array in curves:
         workspace.write(array, (0, band), scores[array.name])

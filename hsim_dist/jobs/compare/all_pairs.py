@@ -1,0 +1,81 @@
+"""The stages that score every pair, and the summaries that their receipts give."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from hsim_dist.engine.tasks import Stage, Task
+from hsim_dist.jobs.compare.bands import prepare_band
+from hsim_dist.jobs.compare.quirks import warn_of_quirks
+from hsim_dist.jobs.compare.spreads import COUNT, joined, statistics_of, summary_variable
+from hsim_dist.jobs.compare.summaries import gather_band
+from hsim_dist.jobs.compare.tiles import score_strip, tile_tasks
+from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.results import Gathered
+from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.location import Location
+from hsim_dist.store.workspace import Workspace
+
+
+class AllPairs:
+    def __init__(self, tiling: Tiling, catalogs: Sequence[Catalog]) -> None:
+        self._tiling, self._catalogs = tiling, catalogs
+        # Many trees against a few: each band has one tile, and one task does all that it needs.
+        is_thin = tiling.shape[0] > tiling.shape[1] and tiling.bands(1) == 1
+        self._in_strips = is_thin and not catalogs[0].location.in_memory
+
+    def stages(self) -> list[Stage]:
+        preparing = [
+            Stage("Preparing", "trees", partial(self._band_tasks, side), catalog.location.in_memory)
+            for side, catalog in enumerate(self._catalogs)
+        ]
+        if self._in_strips:
+            return [preparing[1], Stage("Comparing", "pairs", self._strip_tasks)]
+        return [
+            *preparing,
+            Stage("Comparing", "pairs", partial(tile_tasks, self._tiling)),
+            Stage("Summarising", "trees", self._gather_tasks),
+        ]
+
+    def gather(self, workspace: Workspace) -> Gathered:
+        tiling = self._tiling
+        task = tiling.strip_task if self._in_strips else tiling.gather_task
+        rows = [workspace.result_of(task(band)) for band in range(tiling.bands(0))]
+        spreads = {name: reduce(joined, (row[name] for row in rows)) for name in tiling.metrics}
+        ordered_pairs = tiling.pairs * (1 if tiling.against else 2)
+        undefined = [name for name in tiling.tree_metrics if spreads[name][COUNT] < ordered_pairs]
+        self.warn_of_quirks(workspace.location, undefined)
+        statistics = {name: statistics_of(spread) for name, spread in spreads.items()}
+        return {f"{name}_summary": summary_variable(name, s) for name, s in statistics.items()}, {}
+
+    def warn_of_quirks(self, location: Location, undefined: Sequence[str] = ()) -> None:
+        tiling = self._tiling
+        tasks = [
+            tiling.strip_task(band)
+            if self._in_strips and side == 0
+            else tiling.band_task(side, band)
+            for side in tiling.sides
+            for band in range(tiling.bands(side))
+        ]
+        trees = [(catalog, np.arange(len(catalog))) for catalog in self._catalogs]
+        warn_of_quirks(tiling.metrics, location, tasks, trees, undefined)
+
+    def _band_tasks(self, side: int, _: set[str]) -> Iterator[Task]:
+        for band in range(self._tiling.bands(side)):
+            run = partial(prepare_band, self._tiling, side, band, self._trees(side, band))
+            yield Task(self._tiling.band_task(side, band), self._tiling.band_size(side, band), run)
+
+    def _strip_tasks(self, _: set[str]) -> Iterator[Task]:
+        for band in range(self._tiling.bands(0)):
+            run = partial(score_strip, self._tiling, band, self._trees(0, band))
+            yield Task(self._tiling.strip_task(band), self._tiling.pairs_in(band, 0), run)
+
+    def _gather_tasks(self, _: set[str]) -> Iterator[Task]:
+        for band in range(self._tiling.bands(0)):
+            run = partial(gather_band, self._tiling, band)
+            yield Task(self._tiling.gather_task(band), self._tiling.band_size(0, band), run)
+
+    def _trees(self, side: int, band: int) -> Selection:
+        trees = self._tiling.band_trees(side, band)
+        return self._catalogs[side].select(trees.start, trees.stop)

@@ -1,0 +1,175 @@
+"""Summaries from a sample of the pairs.
+
+Only the trees that the sample holds are prepared, in large bands. Each task then scores some of the
+sampled pairs of two bands.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
+from hsim_dist.jobs.compare import needs, spreads
+from hsim_dist.jobs.compare.bands import band_record, kept_band
+from hsim_dist.jobs.compare.pair_sample import draw_pairs, standard_error
+from hsim_dist.jobs.compare.quirks import warn_of_quirks
+from hsim_dist.jobs.compare.tiles import curves_of
+from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
+from hsim_dist.jobs.cut_facts import LOPSIDED, cut_facts
+from hsim_dist.jobs.results import Gathered
+from hsim_dist.kernels.forest import Pairs
+from hsim_dist.kernels.summaries import add_moments, blank_moments
+from hsim_dist.metrics.definitions import TREE_METRICS
+from hsim_dist.metrics.metric import Scale
+from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.metadata import Variable
+from hsim_dist.store.receipts import read_receipt
+from hsim_dist.store.records import Record
+from hsim_dist.store.workspace import Workspace
+
+_MOST_IN_TASK = 2**17
+_CUT_SHARES = {
+    "tied_share": "share of the sampled trees whose cut is tied",
+    "lopsided_share": f"share of the sampled trees with {LOPSIDED:.0%} of leaves in one cluster",
+}
+
+
+class SampledPairs:
+    """`whole` is the tiling of all the pairs, of which `count` are drawn."""
+
+    def __init__(
+        self, whole: Tiling, catalogs: Sequence[Catalog], levels: Integers, count: int, seed: int
+    ) -> None:
+        drawn = draw_pairs(whole.trees, whole.against, count, seed)
+        self._catalogs, self._count, self._population = catalogs, len(drawn.a), whole.pairs
+        # Receipts of another sample, such as that before an append, must not pass for this one's.
+        self._digest = hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]
+        ends = drawn if whole.against else [np.concatenate(drawn)] * 2
+        self._positions = [np.flatnonzero(np.bincount(trees)) for trees in ends]
+        trees = len(self._positions[0]), len(self._positions[1])
+        band = max(min(needs.BAND_LEAVES // whole.leaves, max(-(-max(trees) // 4), 128)), 1)
+        self._tiling = replace(whole, trees=trees, shape=(band, band))
+        self._pair_seconds = pair_seconds(whole.metrics, whole.leaves, levels)
+        self._portion = int(np.clip(1 / self._pair_seconds, 1, _MOST_IN_TASK))
+
+        a, b = map(np.searchsorted, self._positions, drawn)
+        tiles = a // band * self._tiling.bands(1) + b // band
+        order = np.lexsort((b, a, tiles))
+        self._tiles, self._pairs = tiles[order], Pairs(a[order] % band, b[order] % band)
+
+    def stages(self) -> list[Stage]:
+        preparing = [
+            Stage("Preparing", "trees", partial(self._band_tasks, side), catalog.location.in_memory)
+            for side, catalog in enumerate(self._catalogs)
+        ]
+        return [*preparing, Stage("Comparing", "pairs", self._pair_tasks)]
+
+    def estimate(self) -> Estimate:
+        tiling, tree_bytes = self._tiling, needs.tree_bytes(self._tiling)
+        trees = sum(tiling.trees[side] for side in tiling.sides)
+        tasks = sum(map(tiling.bands, tiling.sides)) + sum(1 for _ in self._pair_tasks(set()))
+        seconds = self._count * self._pair_seconds + trees * tiling.leaves * TREE_SECONDS_PER_LEAF
+        in_memory = min(trees, (needs.bands_kept(tiling) + 2) * tiling.shape[0]) * tree_bytes
+        return Estimate(
+            "pairs",
+            self._count,
+            tasks,
+            seconds + tasks * needs.TASK_SECONDS,
+            PROCESS_BYTES + needs.BATCH_BYTES + in_memory + 120 * tiling.leaves,
+            int(DISK_SHARE * trees * (4 * tiling.leaves + 12 * tiling.steps)),
+            "Ask for fewer levels or metrics.",
+            "Ask for fewer pairs or levels.",
+        )
+
+    def gather(self, workspace: Workspace) -> Gathered:
+        tiling, location = self._tiling, workspace.location
+        parts = (workspace.result_of(task.name) for task in self._pair_tasks(set()))
+        total = reduce(_joined, parts)
+        variables: dict[str, Variable] = {}
+        for name, (of_values, of_pairs) in total.items():
+            statistics = spreads.statistics_of(of_values)
+            statistics[spreads.STATISTICS.index("count")] = of_pairs[spreads.COUNT]
+            error = standard_error(of_pairs, self._count / self._population)
+            variables[f"{name}_summary"] = spreads.summary_variable(
+                name, np.vstack([statistics, error])
+            )
+
+        tasks = [
+            self._band_task(side, band)
+            for side in tiling.sides
+            for band in range(tiling.bands(side))
+        ]
+        found = [read_receipt(location, task, with_arrays=False).result for task in tasks]
+        trees = sum(tiling.trees[side] for side in tiling.sides)
+        for name, label in _CUT_SHARES.items():
+            shares = np.sum([band[name] for band in found], axis=0) / trees
+            variables[name] = ("k",), shares, Scale(label).attributes()
+        undefined = [
+            name for name in tiling.tree_metrics if total[name][1][spreads.COUNT] < self._count
+        ]
+        sampled = list(zip(self._catalogs, self._positions, strict=False))
+        warn_of_quirks(tiling.metrics, location, tasks, sampled, undefined)
+        return variables, {"sampled_pairs": self._count, "sampled_trees": trees}
+
+    def _band_task(self, side: int, band: int) -> str:
+        return f"{self._tiling.band_task(side, band)}-{self._tiling.shape[side]}-{self._digest}"
+
+    def _band_tasks(self, side: int, _: set[str]) -> Iterator[Task]:
+        for band in range(self._tiling.bands(side)):
+            positions = self._positions[side][self._tiling.band_trees(side, band)]
+            run = partial(_prepare, self._tiling, self._catalogs[side].pick(positions))
+            yield Task(self._band_task(side, band), len(positions), run)
+
+    def _pair_tasks(self, _: set[str]) -> Iterator[Task]:
+        tiling = self._tiling
+        for group, tiles in enumerate(tiling.tile_groups(needs.bands_kept(tiling))):
+            for row, column in tiles:
+                tile = row * tiling.bands(1) + column
+                first, last = np.searchsorted(self._tiles, [tile, tile + 1]).tolist()
+                bands = self._band_task(0, row), self._band_task(1, column)
+                for start in range(first, last, self._portion):
+                    stop = min(start + self._portion, last)
+                    pairs = Pairs(self._pairs.a[start:stop], self._pairs.b[start:stop])
+                    name = f"pairs-{start}-{stop}-{tiling.shape[0]}-{self._digest}"
+                    yield Task(name, stop - start, partial(_score, tiling, bands, pairs), group)
+
+
+def _prepare(tiling: Tiling, trees: Selection, workspace: Workspace) -> Record:
+    block = trees.block()
+    tied, largest = cut_facts(block, workspace.shared["levels"])
+    counts = (flags.sum(axis=0).tolist() for flags in (tied, largest >= LOPSIDED))
+    return band_record(tiling, block, trees.universe) | dict(zip(_CUT_SHARES, counts, strict=True))
+
+
+def _score(tiling: Tiling, bands: tuple[str, str], pairs: Pairs, workspace: Workspace) -> Record:
+    """For each metric, the spread of the scores, and that of each pair's mean over both ways."""
+    (rows, in_a), (columns, in_b) = (np.unique(trees, return_inverse=True) for trees in pairs)
+    a = kept_band(bands[0], tiling, 0, workspace).some(rows)
+    b = kept_band(bands[1], tiling, 1, workspace).some(columns)
+    pairs = Pairs(in_a, in_b)
+    found: Record = {}
+    for name in tiling.tree_metrics:
+        values = TREE_METRICS[name].formula.of_pairs(a.whole, b.whole, pairs)
+        found[name] = [_spread(values[:, None])] * 2
+    if tiling.level_metrics:
+        for name, _, curves, swapped in curves_of(tiling, a, b, pairs):
+            both = [_spread(curves)] * 2
+            if swapped is not None and swapped is not curves:
+                both = [spreads.joined(both[0], _spread(swapped)), _spread((curves + swapped) / 2)]
+            found[name] = list(map(spreads.joined, found[name], both)) if name in found else both
+    return found
+
+
+def _spread(curves: Floats) -> Floats:
+    moments = blank_moments(curves.shape[1])
+    add_moments(np.ascontiguousarray(curves), np.zeros(len(curves), np.int64), moments)
+    return spreads.spread_of_moments(moments, len(curves) - np.isnan(curves).sum(axis=0))
+
+
+def _joined(a: Record, b: Record) -> Record:
+    return {name: list(map(spreads.joined, a[name], b[name])) for name in a}
