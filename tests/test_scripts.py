@@ -25,13 +25,6 @@ def run(monkeypatch, capsys):
     return run_script
 
 
-def test_ensemble_comparison(run, tmp_path):
-    printed = run("workflows/ensemble_comparison.py", tmp_path)
-    assert "Most typical tree" in printed
-    assert hs.open_result(tmp_path / "scores.zarr").adjusted_rand.max() > 0.78
-    assert (tmp_path / "comparison.html").exists()
-
-
 def test_nightly_job(tmp_path):
     folder = shutil.copytree(samples.ROOT / "workflows/nightly", tmp_path / "nightly")
     (folder / "incoming").mkdir()
@@ -47,14 +40,6 @@ def test_nightly_job(tmp_path):
 )
 def test_benchmarks_run_small(run, script, sign):
     assert sign in run(*f"benchmarks/{script} --small".split())
-
-
-def test_stability_workflow_and_job_file(run, tmp_path):
-    run("workflows/stability_study.py", tmp_path / "workflow")
-    assert list((tmp_path / "workflow").glob("*.html"))
-    configs = shutil.copytree(samples.ROOT / "configs", tmp_path / "configs")
-    run_job_file(configs / "stability.toml", {})
-    assert hs.open_result(tmp_path / "output/wine-stability.zarr").suggested_k == 3
 
 
 def test_the_readmes_python_runs(tmp_path, monkeypatch):

@@ -1,42 +1,68 @@
-"""Which ways of clustering the Wine data agree, and which of them recovers the cultivars?
+"""Which choice matters most in clustering the Wine data: the scale, the method or the distance?
 
 python workflows/ensemble_comparison.py OUTPUT_FOLDER
+
+Run again, it carries on where it stopped. For your own data, change `preparations` and K.
 """
 
-import sys
+import argparse
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 import hsim_dist as hs
 
 WINE = Path(__file__).parent.parent / "configs" / "data" / "wine.csv"
+METHODS = ["ward", "average", "complete", "weighted", "single"]
+DISTANCES = ["euclidean", "cityblock", "correlation"]
+# The level at which the choices are judged: there are three cultivars.
+K = 3
+
+
+def preparations(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {
+        "raw": table,
+        "log": np.log(table),
+        "standardized": (table - table.mean()) / table.std(),
+    }
 
 
 def main(folder: Path) -> None:
-    trees = hs.build(
-        WINE,
-        folder / "trees.zarr",
-        standardize=True,
-        ignore_columns=["class"],
-        methods=["ward", "average", "complete", "weighted", "single"],
-        distances=["euclidean", "cityblock", "correlation"],
-    )
+    table = pd.read_csv(WINE, index_col=0)
+    cultivars, trees = table.pop("class"), folder / "trees.zarr"
+    for scale, rows in preparations(table).items():
+        hs.build(
+            rows, trees, methods=METHODS, distances=DISTANCES, append=True, attrs={"scale": scale}
+        )
 
-    result = hs.compare(trees, folder / "comparison.zarr", metrics=["adjusted_rand"], levels="2-30")
-    summary = hs.summarize(result)
+    comparison = hs.compare(trees, folder / "comparison.zarr", levels="2-30")
+    summary = hs.summarize(comparison, k=K)
+    print(f"Mean adjusted Rand index at k = {K}, when one choice alone is changed:")
+    for choice, agreement in summary.agreement_across.sel(k=K).to_series().items():
+        print(f"  {choice}: {agreement:.2f}")
+    print(f"The choice that matters most: {summary.main_choice.item()}")
     print(f"Most typical tree: {summary.medoid.item()}; least: {summary.least_typical.item()}")
-    print("Mean adjusted Rand between methods at k = 3:")
-    print(hs.summarize(result, k=3, by="method").agreement_between.to_pandas().round(2))
+    print("Between different trees, by their methods:")
+    print(hs.summarize(comparison, k=K, by="method").agreement_between.to_pandas().round(2))
 
-    scores = hs.score(trees, WINE, folder / "scores.zarr", label_column="class", levels="2-30")
+    consensus = hs.consensus(trees, folder / "consensus.zarr", levels="2-10")
+    clusters = hs.summarize(consensus)
+    print(f"The clearest consensus has clusters of {clusters.cluster_size.values.tolist()} wines")
+    print(f"Unsure wines: {', '.join(clusters.leaf[clusters.unsure].values) or 'none'}")
+
+    scores = hs.score(trees, cultivars, folder / "scores.zarr", levels="2-30")
     best = hs.summarize(scores).sel(scored_by="adjusted_rand")
     print(
         f"Closest to the cultivars: {best.best_tree.item()} at k = {int(best.best_k)} "
         f"(adjusted Rand {float(best.best_score):.2f})"
     )
 
-    hs.write_report(result, folder / "comparison.html")
+    hs.write_report([comparison, consensus], folder / "comparison.html", labels=cultivars)
     hs.write_report(scores, folder / "scores.html")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the results and reports go")
+    main(parser.parse_args().folder)

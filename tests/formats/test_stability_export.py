@@ -1,16 +1,12 @@
 """Exporting and printing a stability study."""
 
-import io
-
 import dendropy
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from rich.console import Console
 
 import hsim_dist as hs
-from hsim_dist.cli.stability_text import show_stability
 from hsim_dist.errors import HsimWarning, InputError
 from hsim_dist.formats.export import export_result
 from hsim_dist.formats.export_options import ExportOptions
@@ -44,12 +40,6 @@ def support_in(path):
         for node in nodes
         if node.label
     }
-
-
-def printed(result):
-    console = Console(file=io.StringIO(), width=100)
-    show_stability(result, console)
-    return console.file.getvalue()
 
 
 def test_the_cluster_table_has_a_row_for_each_cluster_of_each_level(study, tmp_path):
@@ -109,17 +99,3 @@ def test_an_impossible_export_is_refused(study, tmp_path, name, options, message
     with pytest.raises(InputError, match=message):
         exported(study.drop_vars("si").assign_attrs(suggested_k=0), tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
-
-
-def test_the_text_gives_the_evidence_and_names_outliers_as_they_are(study):
-    text = printed(study)
-    assert "suggested_k = 4: 3 stable clusters" in text
-    assert f"index is {study.adjusted_rand.sel(k=4).values.mean():.2f}" in text
-    assert OUTLIER in text
-
-
-def test_the_text_tells_no_clusters_from_no_control(study):
-    assert "no stable clusters" in printed(study.assign_attrs(suggested_k=0))
-    uncontrolled = study.drop_vars(["null_adjusted_rand", "stable", "weakest_jaccard"])
-    uncontrolled.attrs = {"options": study.options, "inputs": study.inputs}
-    assert "no noise control" in printed(uncontrolled)

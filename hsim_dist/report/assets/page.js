@@ -97,12 +97,16 @@ function startListing(section) {
   }
 }
 
+function letThePagePaint() {
+  return new Promise((resolve) => setTimeout(resolve));
+}
+
 async function start() {
   document.querySelectorAll("section.listing").forEach(startListing);
   const sections = [...document.querySelectorAll("section.figures")].map((one) => new FigureSection(one));
   const main = document.querySelector("main");
   let width = main.clientWidth;
-  for (const section of sections) await section.show();
+  for (const section of sections) await letThePagePaint().then(() => section.show());
   new ResizeObserver(() => {
     if (width === main.clientWidth || matchMedia("print").matches) return;
     width = main.clientWidth;
