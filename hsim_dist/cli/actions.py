@@ -7,7 +7,7 @@ from typing import Any
 import hsim_dist as hs
 from hsim_dist.cli import display
 from hsim_dist.cli.options import InfoOptions, VerifyOptions
-from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.errors import DamagedError
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.location import locate
 from hsim_dist.store.root import refuse_unfinished
@@ -18,17 +18,9 @@ _FAULTS_SHOWN = 50
 
 
 def do_import(files: Sequence[str], out: str, options: Given) -> None:
-    from hsim_dist.formats.tree_files import iter_trees
-    from hsim_dist.store.ensemble_writer import add_trees
+    from hsim_dist.formats.tree_import import import_trees
 
-    chosen, location = ImportOptions.checked(options), locate(out)
-    inputs = [locate(file) for file in files]
-    if inside := [source for source in inputs if location.holds(source)]:
-        raise InputError(f"The output {location} overlaps the input {inside[0]}. Choose another.")
-    trees = iter_trees(files, chosen.leaves)
-    catalog = add_trees(
-        location, trees, append=chosen.append, overwrite=chosen.overwrite, repeatable=True
-    )
+    catalog = import_trees(files, out, ImportOptions.checked(options))
     display.show_ensemble(catalog, out)
 
 

@@ -1,118 +1,143 @@
-"""Reading trees from files: the choice of reader, and the names of trees and leaves."""
+"""Reading trees from files: which trees of each, and with which names, leaves and attributes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.files import FilePath, existing_file, open_text, reading, stem_of, suffix_of
+from hsim_dist.formats.files import FilePath, existing_file, reading, stem_of
+from hsim_dist.formats.readers.choice import FORMATS, NEWICK_FAMILY, count_in, format_of, found_in
 from hsim_dist.formats.readers.found import Found, named
+from hsim_dist.formats.tree_names import TreeNames, file_labels
+from hsim_dist.formats.tree_options import TreeFileOptions
 from hsim_dist.formats.tree_paths import tree_sources
 from hsim_dist.limits import MAX_TREES
-from hsim_dist.trees.tree import Tree
+from hsim_dist.store.ensemble import Ensemble, open_catalog
+from hsim_dist.trees.spellings import Speller
+from hsim_dist.trees.tree import (
+    FILE,
+    POSITIONAL_LEAVES,
+    PickedLeaves,
+    Tree,
+    checked_attributes,
+    is_marked,
+    leaf_name,
+    tree_with_polytomies,
+    trusted_tree,
+)
 
 Leaves = FilePath | Iterable[Any] | None
 
-_FORMATS = "Trees are read from .npy, .npz, zarr, .rds, .RData, .mat, Newick, NEXUS and text."
-_PICKLES = {".pkl", ".pickle", ".joblib", ".p"}
 
-
-def read_trees(path: FilePath | Iterable[FilePath], *, leaves: Leaves = None) -> list[Tree]:
+def read_trees(
+    path: FilePath | Iterable[FilePath],
+    *,
+    leaves: Leaves = None,
+    burn_in: float = 0,
+    thin: int = 1,
+    loose_names: bool = False,
+) -> list[Tree]:
     """Read the trees in a file, a folder, a store, or the files that match a pattern.
 
     Parameters
     ----------
     path
         Linkages as .npy, .npz, zarr, .mat or text; R's `hclust` objects as .rds or .RData;
-        Newick or NEXUS. A list of such paths is read in order.
+        Newick, NEXUS, or a trace of RevBayes. A list of such paths is read in order.
     leaves
         Leaf names, or a file of them, for the trees that come without.
+    burn_in
+        How many trees to leave out at the start of each file. Below 1 it is a share of the
+        file's trees, rounded down.
+    thin
+        Keep one tree in this many from each file, starting with the first after the burn-in.
+    loose_names
+        Match leaf names that differ only by underscore and space, or by case. Each takes its
+        spelling in `leaves`, or else its first in the files.
     """
-    return list(iter_trees([path] if isinstance(path, str | PathLike) else path, leaves))
+    options = TreeFileOptions.checked(
+        {"burn_in": burn_in, "thin": thin, "loose_names": loose_names}
+    )
+    paths = [path] if isinstance(path, str | PathLike) else path
+    return list(TreeFiles(paths, leaves, options).trees())
 
 
-def iter_trees(paths: Iterable[FilePath], leaves: Leaves = None) -> Iterator[Tree]:
-    """The trees, one at a time, each with a name of its own. The paths are checked at once."""
-    if isinstance(leaves, str | PathLike):
-        from hsim_dist.formats.leaf_files import read_leaves
+class TreeFiles:
+    """Files of trees, and how to read them. The paths are checked at once."""
 
-        file = existing_file(leaves)
-        return _trees(tree_sources(paths, file), read_leaves(file))
-    return _trees(tree_sources(paths, None), None if leaves is None else tuple(leaves))
+    def __init__(
+        self,
+        paths: Iterable[FilePath],
+        leaves: Leaves,
+        options: TreeFileOptions,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        leaves_file = existing_file(leaves) if isinstance(leaves, str | PathLike) else None
+        self._sources = tree_sources(paths, leaves_file)
+        if isinstance(leaves, str | PathLike):
+            from hsim_dist.formats.leaf_files import read_leaves
 
+            leaves = read_leaves(existing_file(leaves))
+        self._leaves = None if leaves is None else tuple(leaves)
+        self._options, self._attrs = options, checked_attributes(attrs or {}, "The import")
 
-def _trees(sources: list[Path], leaves: tuple[Any, ...] | None) -> Iterator[Tree]:
-    origins: dict[str, tuple[Path, int]] = {}
-    were_leaves_used = False
-    for path in sources:
-        for position, found in enumerate(_named_in(path)):
-            if found.name in origins:
-                first, first_position = origins[found.name]
-                raise InputError(
-                    f"Two trees are named {found.name!r}: tree {first_position + 1} of {first} and "
-                    f"tree {position + 1} of {path}. Rename one of them, or its file."
-                )
-            origins[found.name] = path, position
-            if len(origins) > MAX_TREES:
-                raise InputError(f"{path} brings the trees to over {MAX_TREES:,}, the limit.")
-            were_leaves_used |= found.leaves is None
-            try:
-                own = found.leaves
-                tree = Tree(found.merges, leaves if own is None else own, found.name, found.attrs)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            yield tree
-    if leaves is not None and not were_leaves_used:
-        warn("The given leaf names were not used: every tree came with its own.")
+    def trees(self, stored: Ensemble | None = None) -> Iterator[Tree]:
+        """One at a time, each with a name that no other has, here or among the `stored` trees."""
+        names, labels, speller = TreeNames(stored), file_labels(self._sources), None
+        if self._options.loose_names:
+            known = [] if stored is None else open_catalog(stored).leaf_names
+            speller = Speller([*known, *map(leaf_name, self._leaves or ())])
+        count, were_leaves_used = 0, speller is not None
+        for path in self._sources:
+            with reading(path, "trees", FORMATS):
+                format = format_of(path)
+            for position, found in self._kept(path, format):
+                if (count := count + 1) > MAX_TREES:
+                    raise InputError(f"{path} brings the trees to over {MAX_TREES:,}, the limit.")
+                were_leaves_used |= found.leaves is None
+                tree = self._tree(found, path)
+                if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
+                    tree = Tree(tree, speller.respelled(tree.leaves))
+                marks = self._attrs
+                if format in NEWICK_FAMILY and FILE in tree.attrs and FILE not in marks:
+                    marks = {**marks, FILE: labels[path]}
+                tree.attrs.update(marks)
+                tree.name = names.name(tree, path, position, marks)
+                yield tree
+        if self._leaves is not None and not were_leaves_used:
+            warn("The given leaf names were not used: every tree came with its own.")
 
+    def _kept(self, path: Path, format: str) -> Iterator[tuple[int, Found]]:
+        """The trees that burn-in and thinning leave, with their positions in the file."""
+        burn_in, count = self._options.burn_in, 0
+        stem = stem_of(path.resolve() if path.is_dir() else path)
+        with reading(path, "trees", FORMATS):
+            # As a float, 0.29 of 100 trees would be rounded down to 28.
+            first = int(
+                Fraction(str(burn_in)) * count_in(path, format) if 0 < burn_in < 1 else burn_in
+            )
+            for position, found in enumerate(named(found_in(path, format), stem)):
+                count += 1
+                if position >= first and (position - first) % self._options.thin == 0:
+                    yield position, found
+        if not count:
+            raise InputError(f"{path} holds no trees.")
+        if count <= first:
+            raise InputError(
+                f"A burn_in of {first:,} leaves none of the {count:,} trees in {path}."
+            )
 
-def _named_in(path: Path) -> Iterator[Found]:
-    is_empty = True
-    with reading(path, "trees", _FORMATS):
-        for found in named(_found_in(path), stem_of(path.resolve() if path.is_dir() else path)):
-            is_empty = False
-            yield found
-    if is_empty:
-        raise InputError(f"{path} holds no trees.")
-
-
-def _found_in(path: Path) -> Iterator[Found]:
-    """Each reader is imported here, since its library is slow to load."""
-    match _format_of(path):
-        case "zarr":
-            from hsim_dist.formats.readers.zarr_arrays import read_zarr as read
-        case ".npy":
-            from hsim_dist.formats.readers.numpy_files import read_npy as read
-        case ".npz":
-            from hsim_dist.formats.readers.numpy_files import read_npz as read
-        case ".mat":
-            from hsim_dist.formats.readers.matlab import read_mat as read
-        case ".rds" | ".rdata" | ".rda":
-            from hsim_dist.formats.readers.r_objects import read_r as read
-        case "nexus":
-            from hsim_dist.formats.readers.newick import read_nexus as read
-        case "newick":
-            from hsim_dist.formats.readers.newick import read_newick as read
-        case _:
-            from hsim_dist.formats.readers.text_linkage import read_text_linkage as read
-    return read(path)
-
-
-def _format_of(path: Path) -> str:
-    if path.is_dir():
-        return "zarr"
-    suffix = suffix_of(path)
-    if suffix in _PICKLES:
-        raise InputError(f"{path} is a pickle, and those are never read. Save it with np.save.")
-    if suffix in {".npy", ".npz", ".mat", ".rds", ".rdata", ".rda"}:
-        return suffix
-    if suffix in {".xlsx", ".xls", ".parquet", ".h5", ".hdf5", ".zip", ".json", ".xml"}:
-        raise InputError(f"{path}: {suffix} is not a format of trees. {_FORMATS}")
-    # The same suffixes, such as .tre and .txt, are in use for each of the text formats.
-    with open_text(path) as file:
-        start = file.read(4096).lstrip()
-    if start[:6].upper() == "#NEXUS":
-        return "nexus"
-    is_newick = start.startswith(("(", "[")) or suffix in {".nwk", ".newick", ".tre", ".tree"}
-    return "newick" if is_newick else "text"
+    def _tree(self, found: Found, path: Path) -> Tree:
+        if isinstance(found.leaves, PickedLeaves):
+            return trusted_tree(
+                found.merges, found.added, found.leaves, found.name, {**found.attrs}
+            )
+        described = self._leaves if found.leaves is None else found.leaves, found.name, found.attrs
+        try:
+            if found.added is None:
+                return Tree(found.merges, *described)
+            return tree_with_polytomies(found.merges, found.added, *described)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

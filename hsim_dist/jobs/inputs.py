@@ -17,6 +17,7 @@ from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.output import START_AFRESH
 from hsim_dist.store.records import read_record
+from hsim_dist.store.twins import FILE_ATTRIBUTES
 from hsim_dist.store.workspace import TREE_DIGESTS
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
@@ -25,7 +26,9 @@ from hsim_dist.trees.tree import Attribute, Tree
 def catalog_for(trees: Any) -> Catalog:
     """Trees in memory get a store in memory, so that jobs have one kind of input."""
     if isinstance(trees, Ensemble) or is_store_like(trees):
-        return open_catalog(trees)
+        catalog = open_catalog(trees)
+        catalog.warn_of_near_misses()
+        return catalog
     is_one = isinstance(trees, Tree) or hasattr(trees, "fit") or getattr(trees, "ndim", 0) == 2
     return add_trees(new_memory(), [trees] if is_one else trees)
 
@@ -45,6 +48,10 @@ def refuse_other_trees(
     """The trees must be those of the earlier run, with at most more after them."""
     known = earlier.inputs[role]
     if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
+        return
+    # Release 0.1 read the same trees from the same files without these attributes.
+    as_read_then = known["trees"], known["leaves"], FILE_ATTRIBUTES
+    if earlier.first_format == 1 and known["fingerprint"] == catalog.fingerprint(*as_read_then):
         return
     difference = "their attributes or leaf names differ"
     if len(catalog) < known["trees"]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 
 import numpy as np
@@ -16,11 +16,13 @@ from hsim_dist.store.manifest import EnsembleManifest
 from hsim_dist.store.root import DamagedRootError
 from hsim_dist.store.selection import Selection
 from hsim_dist.trees.leaves import LeafIndex
+from hsim_dist.trees.spellings import near_misses, warn_of_near_misses
 from hsim_dist.trees.tree import Attribute
 
 Attributes = dict[str, Attribute]
 
 _TREES_AT_A_TIME = 256
+_BLOCKS_SEARCHED = 8
 
 
 class Catalog:
@@ -75,6 +77,22 @@ class Catalog:
 
     def leaf_index(self) -> LeafIndex:
         return LeafIndex(self.leaf_names, 0 if self.leaf_names else self.universe)
+
+    def warn_of_near_misses(self) -> None:
+        """Of names that differ only in spelling, unless one of the first trees has both."""
+        if self.sizes.min() == self.universe or not (groups := near_misses(self.leaf_names)):
+            return
+        number = {name: at for at, group in enumerate(groups) for name in group}
+        group_of = np.array([number.get(name, -1) for name in self.leaf_names])
+        told_apart: set[int] = set()
+        for block in islice(self.select(0, len(self)).blocks(), _BLOCKS_SEARCHED):
+            rows = np.flatnonzero(group_of[block.leaves] >= 0)
+            trees = block.offsets.searchsorted(rows, "right")
+            met, times = np.unique(
+                trees * len(groups) + group_of[block.leaves[rows]], return_counts=True
+            )
+            told_apart.update((met[times > 1] % len(groups)).tolist())
+        warn_of_near_misses([group for at, group in enumerate(groups) if at not in told_apart])
 
     def select(self, start: int, stop: int) -> Selection:
         return self._selection(slice(start, stop), self.names[start:stop])

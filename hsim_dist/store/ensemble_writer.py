@@ -1,7 +1,7 @@
 """Adding trees to an ensemble, all or nothing: a new part is written, then the root names it."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ from hsim_dist.store.part_layout import PARTS, Entry, Part, finished_parts, keep
 from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
 from hsim_dist.store.records import WORK, receipts_in
 from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_unfinished, spare_manifest
+from hsim_dist.store.twins import is_twin
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.tree import Tree, added_merges, as_tree, checked_attributes, describe
 
@@ -47,16 +48,21 @@ def write_ensemble(
 
 def add_trees(
     location: Location,
-    trees: Iterable[Any],
+    trees: Iterable[Any] | Callable[[Ensemble], Iterable[Tree]],
     *,
     append: bool = False,
     overwrite: bool = False,
     repeatable: bool = False,
 ) -> Catalog:
-    """With `repeatable`, trees that are there already are passed over, so a job can run twice."""
+    """With `repeatable`, trees that are there already are passed over, so a job can run twice.
+
+    `trees` may then be a function, which is shown the trees that are there.
+    """
     if append and overwrite:
         raise InputError("append and overwrite exclude each other: give one of them.")
-    if isinstance(trees, Tree) or is_store_like(trees) or not isinstance(trees, Iterable):
+    if is_store_like(trees) or not (
+        isinstance(trees, Iterable) or (repeatable and callable(trees))
+    ):
         raise InputError("trees must be a collection of Trees or linkages; read_trees reads files.")
     inputs = [open_catalog(trees).location] if isinstance(trees, Ensemble) else []
     output = inspect_output(location, ENSEMBLE, overwrite, inputs)
@@ -67,6 +73,8 @@ def add_trees(
         refuse_unfinished(location, earlier)
     manifest = earlier or EnsembleManifest()
     catalog, existed = Catalog(location, manifest), bool(location.children(""))
+    if not isinstance(trees, Iterable):
+        trees = trees(Ensemble(catalog))
     try:
         with claimed(location) as claim:
             workspace = Workspace(claim)
@@ -83,7 +91,9 @@ def add_trees(
         if not existed:
             _leave_no_trace(location)
         raise
-    return open_catalog(location)
+    catalog = open_catalog(location)
+    catalog.warn_of_near_misses()
+    return catalog
 
 
 def remove_unlisted_parts(workspace: Workspace) -> None:
@@ -107,7 +117,7 @@ def _write(
     location, name = workspace.location, uuid.uuid4().hex[:12]
     part = Part(name, CHUNK_ROWS, records_polytomies=True, is_packed=bool(manifest.parts))
     leaves, writer = catalog.leaf_index(), RowWriter(workspace, part)
-    stored = catalog.positions
+    stored, ensemble = catalog.positions, Ensemble(catalog)
     entries: list[Entry] = []
     repeated, one_order = 0, catalog.has_one_leaf_order
     for tree in _named(trees, len(stored)):
@@ -115,17 +125,14 @@ def _write(
         known_leaves = len(leaves)
         columns = columns_of(tree.linkage, leaves.add_tree(tree), added_merges(tree))
         digest, twin = digest_of(columns), stored.get(name)
-        if (
-            repeatable
-            and twin is not None
-            and (catalog.digests[twin], catalog.attrs_of(twin)) == (digest, attrs)
-        ):
+        if repeatable and twin is not None and is_twin(ensemble, twin, tree, digest):
             repeated += 1
         elif not may_add:
             raise InputError(f"{location} holds other trees: {name!r} is new to it. {_HOW_TO_ADD}")
         elif twin is not None:
             raise InputError(
-                f"{location} already has a tree named {name!r}. Give the new one another name."
+                f"{location} already has a tree named {name!r}, with other merges or attributes. "
+                "Give the new one another name or other attributes, or rename its file."
             )
         elif len(stored) + len(entries) == MAX_TREES:
             raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")

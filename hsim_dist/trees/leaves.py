@@ -7,6 +7,7 @@ import numpy as np
 from hsim_dist.arrays import Indices
 from hsim_dist.errors import InputError
 from hsim_dist.limits import MAX_LEAVES
+from hsim_dist.trees.spellings import warn_of_unmatched
 from hsim_dist.trees.tree import (
     POSITIONAL_LEAVES,
     PickedLeaves,
@@ -62,6 +63,7 @@ class LeafIndex:
     def add_index(self, other: "LeafIndex", who: str) -> Indices:
         """The number here of each leaf of another index."""
         if other._numbers:
+            warn_of_unmatched(self._numbers, other._numbers)
             return self._add_names(other._numbers, who)
         return self._add_positions(len(other), who)
 
@@ -106,6 +108,8 @@ def leaf_numbers_of_pair(a: Tree, b: Tree) -> tuple[Indices, Indices] | None:
     """One numbering for two trees' leaves, or None where their own numberings already agree."""
     if a.leaves == b.leaves and leaf_count(a) == leaf_count(b):
         return None
+    if a.leaves and b.leaves:
+        warn_of_unmatched(a.leaves, b.leaves)
     index = LeafIndex()
     if b.leaves is None and is_marked(a.attrs, POSITIONAL_LEAVES):
         whole = index.add_tree(b)

@@ -12,6 +12,10 @@ from hsim_dist.limits import MAX_LEAVES
 
 # Distances come out a little below zero by rounding, in float32 too.
 _ROUNDING = 1e-6
+_NOT_LABELS = (
+    "Labels are flat clusterings, and a tree is the table of merges that they were cut from. "
+    "To hold labels against trees, use score"
+)
 _HDBSCAN_COLUMNS = ["parent", "left_child", "right_child", "distance", "size"]
 
 
@@ -32,6 +36,8 @@ def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
     fault, row, column = faults.first_fault(linkage, columns < 4)
     if fault != faults.SOUND:
         reason = _explain(fault, float(table[row, column]))
+        if fault != faults.NAN_HEIGHT and _looks_like_labels(table):
+            reason = f"the same few numbers recur, as in a table of cluster labels. {_NOT_LABELS}"
         raise InputError(f"{who}, row {row} (counting from 0): {reason}.")
     _refuse_negative_heights(linkage[:, 2], who)
     linkage.flags.writeable = False
@@ -39,13 +45,15 @@ def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
 
 
 def _unwrapped(source: Any, who: str) -> Any:
-    """The merge table inside a scikit-learn or hdbscan object."""
+    """The merge table inside a scikit-learn, genieclust or hdbscan object."""
     if isinstance(source, np.ndarray):
         return source
-    if hasattr(source, "children_"):
-        if len(source.children_) != source.n_leaves_ - 1:
+    if getattr(source, "children_", None) is not None:
+        # scikit-learn counts the leaves in n_leaves_, and genieclust in n_samples_.
+        leaves = getattr(source, "n_leaves_", None) or getattr(source, "n_samples_", None)
+        if leaves not in (None, len(source.children_) + 1):
             raise InputError(f"{who} stops short of one cluster: fit with compute_full_tree=True.")
-        if hasattr(source, "distances_"):
+        if getattr(source, "distances_", None) is not None:
             return np.column_stack([source.children_, source.distances_])
         return source.children_
     if hasattr(source, "fit"):
@@ -74,6 +82,11 @@ def _numeric_table(source: Any, who: str) -> np.ndarray[Any, Any]:
         raise InputError(f"{who} is not a table of numbers. {expected}.") from None
     if table.dtype.kind not in "iuf":
         raise InputError(f"{who} holds {table.dtype} values, not numbers. {expected}.")
+    is_flat = table.ndim == 1 or (table.ndim == 2 and table.shape[1] not in (2, 3, 4))
+    if is_flat and table.size and _looks_like_labels(table.reshape(len(table), -1)):
+        raise InputError(
+            f"{who} has the shape {table.shape}, and looks like cluster labels. {_NOT_LABELS}."
+        )
     if table.ndim != 2 or table.shape[1] not in (2, 3, 4) or len(table) == 0:
         raise InputError(f"{who} has the shape {table.shape}. {expected}, for n of 2 or more.")
     if len(table) + 1 > MAX_LEAVES:
@@ -91,6 +104,15 @@ def _numbered_from_zero(nodes: Floats) -> Floats:
     if np.count_nonzero(nodes < 0) > n // 2:
         return np.where(nodes < 0, -nodes - 1, np.where(nodes > 0, nodes - 1 + n, np.nan))
     return nodes if (nodes == 0).any() else nodes - 1
+
+
+def _looks_like_labels(table: np.ndarray[Any, Any]) -> bool:
+    """In a linkage, even a damaged one, nearly all the numbers in a column of nodes differ."""
+    nodes = table[:, :2]
+    if not (np.isfinite(nodes).all() and np.array_equal(nodes, np.floor(nodes))):
+        return False
+    repeats = max(len(column) - len(np.unique(column)) for column in nodes.T)
+    return bool(repeats >= 2 and 3 * repeats >= len(table))
 
 
 def _explain(fault: int, value: float) -> str:

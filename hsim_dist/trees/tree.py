@@ -37,7 +37,7 @@ class Tree:
     ----------
     linkage
         A SciPy or fastcluster linkage; MATLAB's three columns; scikit-learn's `children_`;
-        a fitted `AgglomerativeClustering`; or hdbscan's single-linkage tree.
+        a fitted `AgglomerativeClustering` or `Genie`; or hdbscan's single-linkage tree.
     leaves
         The name of each leaf, in the linkage's numbering. Names are kept as text.
     name

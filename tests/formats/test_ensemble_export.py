@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -43,3 +45,11 @@ def test_a_failed_export_loses_nothing(write):
     with pytest.raises(HsimError, match="infinite heights"):
         export_ensemble([TREES[0], Tree([[0, 1, np.inf]])], path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+
+
+def test_one_very_long_name_does_not_pad_the_others(tmp_path):
+    tree = Tree(chain(500), ["x" * 100_000, *map(str, range(499))])
+    export_ensemble([tree], tmp_path / "out.npz")
+    with zipfile.ZipFile(tmp_path / "out.npz") as archive:
+        assert sum(member.file_size for member in archive.infolist()) < 200_000
+    assert read_trees(tmp_path / "out.npz")[0].leaves == tree.leaves

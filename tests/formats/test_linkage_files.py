@@ -201,3 +201,9 @@ def test_a_file_cut_short_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes(data[:-10])
     with pytest.raises(HsimError, match=name):
         read_trees(tmp_path / name)
+
+
+@pytest.mark.parametrize("saved", ["version2", "version3", "marked"])
+def test_r_data_from_windows(saved):
+    (tree,) = read_trees(FIXTURES / f"cp1252_{saved}.rds")
+    assert (tree.name, tree.leaves) == ("Zürich", ("Zürich", "Škoda", "5 €", "d", "e"))

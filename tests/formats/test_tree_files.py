@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.formats.tree_files import iter_trees
+from hsim_dist.formats.tree_files import TreeFiles
+from hsim_dist.formats.tree_options import TreeFileOptions
 from tests.formats.samples import AVERAGE, FIXTURES
 
 
@@ -20,7 +21,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("pattern", ["", "*.npy", "**/run*"])
 def test_folders_and_patterns_go_in_natural_order(folder, pattern):
-    assert [tree.name for tree in iter_trees([folder / pattern])] == ["run1", "run2", "run10"]
+    assert [tree.name for tree in hs.read_trees(folder / pattern)] == ["run1", "run2", "run10"]
 
 
 def test_other_files_in_a_folder_get_a_notice_but_the_leaves_do_not(folder):
@@ -34,7 +35,7 @@ def test_other_files_in_a_folder_get_a_notice_but_the_leaves_do_not(folder):
 @pytest.mark.parametrize("name", ["absent.npy", "*.nwk"])
 def test_a_missing_file_is_refused_before_any_tree(folder, name):
     with pytest.raises(hs.HsimError, match="o file"):
-        iter_trees([folder, folder / name])
+        TreeFiles([folder, folder / name], None, TreeFileOptions())
 
 
 def test_a_clash_names_both_files(folder):

@@ -169,3 +169,12 @@ def test_the_hdbscan_of_scikit_learn():
 def test_an_unfitted_model_is_refused(model):
     with pytest.raises(HsimError, match=r"fit\(\) first"):
         Tree(model)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[0, 0, 1, 1, 2], [[at, at % 2] for at in range(6)], [[0, 0, 1]] * 3 + [[1, 1, 0]], np.eye(6)],
+)
+def test_cluster_labels_are_named_as_what_they_are(labels):
+    with pytest.raises(HsimError, match="cluster labels"):
+        Tree(labels)

@@ -1,89 +1,175 @@
-"""From nodes and branch lengths to merges in order of height."""
+"""From the tokens of trees to their merges and leaves, many trees at a time."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute
 
-from hsim_dist.arrays import Floats
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError
+from hsim_dist.formats.readers.nexus import Taxa
+from hsim_dist.formats.readers.statements import Tokens
+from hsim_dist.kernels.branches import TIE, fill_merges
+from hsim_dist.kernels.newick import NO_TOKEN, SEMICOLON, find_nodes
+from hsim_dist.trees.block import TreeBlock, blank_block
+from hsim_dist.trees.spellings import loosely
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"
+SOME_LENGTHS = f"have lengths on only some branches, {_RULE} number of branches to a leaf"
 NOT_ULTRAMETRIC = f"are not ultrametric, {_RULE} distance to a leaf"
 NEGATIVE_LENGTHS = f"have negative branch lengths, {_RULE} distance to a leaf"
 
-# As shares of the height: what files with few decimals show, and the most that counts as a tie.
+# As a share of the height: what files with few decimals show.
 _ULTRAMETRIC = 1e-4
-_TIE = 1e-9
+_QUOTES = "A label with spaces or any of ( ) [ ] : ; , needs single quotes."
 
 
-def merges_of(root: Any, who: str) -> tuple[Floats, list[str], str]:
-    """Three columns of merges, the leaves' labels, and any convention that the levels rest on."""
-    nodes = list(root.postorder_iter())
-    labels = [_label(node) for node in nodes if node.is_leaf()]
-    n = len(labels)
-    if n < 2:
-        raise InputError(f"{who} (counting from 1) has one leaf, {labels[0][:40]!r}; it needs two.")
-    lengths = _lengths(nodes, who)
-    # For each subtree that waits for its parent: its id, its greatest and least distance to a
-    # leaf, and the highest merge in it, which its parent must follow even where it is lower.
-    waiting: list[tuple[int, float, float, float]] = []
-    rows, leaf, spread = [], 0, 0.0
-    for at, node in enumerate(nodes):
-        count = node.num_child_nodes()
-        if count:
-            ids, farthest, nearest, highest = zip(*waiting[-count:], strict=True)
-            del waiting[-count:]
-            made, height, least = ids[0], max(farthest), min(nearest)
-            rank = max(height, *highest) if count > 1 else highest[0]
-            for other in ids[1:]:
-                rows.append((made, other, height, rank))
-                made = n + len(rows) - 1
-            spread = (height - least) / height if height > 0 else 0
+class Nodes(NamedTuple):
+    """Of several trees, children first. `labels` and `lengths` are tokens, or `NO_TOKEN`."""
+
+    offsets: Integers
+    children: Indices
+    labels: Integers
+    lengths: Integers
+
+    def count(self, flags: Flags) -> Integers:
+        """How many of each tree's nodes are flagged."""
+        return np.add.reduceat(flags, self.offsets[:-1], dtype=np.int64)
+
+    def spread(self, by_tree: Flags) -> Flags:
+        return np.repeat(by_tree, np.diff(self.offsets))
+
+    def tree_of(self, node: int) -> int:
+        return int(self.offsets.searchsorted(node, "right")) - 1
+
+
+class LeafNames:
+    """Numbers the leaves' labels by the order of their names, and so not by a file's order."""
+
+    def __init__(self, taxa: Taxa) -> None:
+        self.taxa = taxa
+        self.names: NDArray[np.object_] = np.empty(0, object)
+        self._labels, self._places = pa.array([], pa.large_string()), np.empty(0, np.uint32)
+
+    def places_of(self, tokens: Tokens, labels: Integers) -> Indices:
+        """Each leaf's place in `names`, which stays the same array until a new label comes."""
+        missing = labels == NO_TOKEN
+        if missing.any():
+            texts = tokens.words.take(pa.array(labels, mask=missing)).fill_null("")
         else:
-            made, height, least, rank = leaf, 0, 0, -math.inf
-            leaf += 1
-        length = lengths[at] if lengths else count != 1
-        waiting.append((made, height + length, least + length, rank))
-    merges = _in_order(np.array(rows, float))
-    _restore_ties(merges[:, 2], min(_TIE, 4 * spread + 4e-15))
-    if not lengths:
-        return merges, labels, NO_LENGTHS
-    if min(lengths) < -_TIE * merges[-1, 2]:
-        return merges, labels, NEGATIVE_LENGTHS
-    return merges, labels, NOT_ULTRAMETRIC if spread > _ULTRAMETRIC else ""
+            texts = tokens.words.take(labels)
+        known = compute.index_in(texts, self._labels)
+        if known.null_count:
+            encoded = texts.dictionary_encode()
+            self._labels, known = encoded.dictionary, encoded.indices
+            names = [self.taxa.name_of(label) for label in self._labels.to_pylist()]
+            if None in names:
+                token = labels[(known.to_numpy() == names.index(None)).argmax()]
+                reason = f"the leaf {tokens.spelling(token)} is not among the taxa that it lists."
+                raise tokens.fault(token, reason)
+            in_order = sorted(set(filter(None, names)), key=lambda name: (loosely(name), name))
+            self.names = np.array([*in_order, ""], object)
+            place = {name: place for place, name in enumerate(self.names.tolist())}
+            self._places = np.array([place[name] for name in names], np.uint32)
+        places: Indices = self._places[known.to_numpy()]
+        return places
 
 
-def _label(leaf: Any) -> str:
-    return (leaf.label if leaf.taxon is None else leaf.taxon.label) or ""
+def nodes_of(tokens: Tokens, firsts: Sequence[int]) -> Nodes:
+    """The nodes of the trees that start at these tokens. A cut tree may end anywhere."""
+    most = len(tokens.kinds)
+    offsets, children = np.zeros(len(firsts) + 1, np.int64), np.empty(most, np.uint32)
+    labels, lengths = np.empty((2, most), np.int64)
+    fault = find_nodes(tokens.kinds, np.array(firsts, np.int64), offsets, children, labels, lengths)
+    if fault != NO_TOKEN and tokens.kinds[fault] != SEMICOLON:
+        found = tokens.spelling(fault)[:40]
+        advice = "Each tree ends with a semicolon. " if found == "(" else ""
+        raise tokens.fault(fault, f"{found!r} is out of place. {advice}{_QUOTES}")
+    if fault != NO_TOKEN and not tokens.is_cut:
+        raise tokens.fault(fault, f"a tree ends with a ')' or a length still to come. {_QUOTES}")
+    count = offsets[-1]
+    return Nodes(offsets, children[:count], labels[:count], lengths[:count])
 
 
-def _lengths(nodes: list[Any], who: str) -> list[float]:
-    """The length above each node, or an empty list where there are none. The root's is not used."""
-    lengths = [node.edge.length for node in nodes[:-1]]
-    if all(length is None for length in lengths):
-        return []
-    for node, length in zip(nodes, lengths, strict=False):
-        if length is None or not math.isfinite(length):
-            leaf = _label(next(node.leaf_iter()))
-            above = f"{leaf!r}" if node.is_leaf() else f"the clade that starts with {leaf!r}"
-            raise InputError(
-                f"{who} (counting from 1): the branch to {above} has no finite length. "
-                "Give every branch a length, or none."
-            )
-    return [*lengths, 0]
+def trees_of(
+    tokens: Tokens, firsts: Sequence[int], names: LeafNames
+) -> tuple[TreeBlock, list[str]]:
+    """The trees, not yet checked, and any convention that the levels of each rest on."""
+    nodes = nodes_of(tokens, firsts)
+    is_leaf = nodes.children == 0
+    sizes = nodes.count(is_leaf)
+    if sizes.min() < 2:
+        raise tokens.fault(firsts[sizes.argmin()], "a tree has one leaf, and it needs two.")
+    block = blank_block(np.concatenate([[0], sizes.cumsum()]))
+    block.leaves[:] = names.places_of(tokens, nodes.labels[is_leaf])
+    lengths, conventions = _lengths(tokens, nodes, firsts)
+    spreads = fill_merges(
+        nodes.offsets,
+        nodes.children,
+        lengths,
+        block.offsets,
+        block.leaves,
+        block.merges,
+        block.heights,
+        block.added,
+    )
+    has_lengths = conventions == ""
+    shortest = np.minimum.reduceat(lengths, nodes.offsets[:-1])
+    conventions[has_lengths & (spreads > _ULTRAMETRIC)] = NOT_ULTRAMETRIC
+    conventions[shortest < np.minimum(-TIE * block.heights[block.offsets[1:] - 2], 0)] = (
+        NEGATIVE_LENGTHS
+    )
+    return block, conventions.tolist()
 
 
-def _in_order(rows: Floats) -> Floats:
-    """Sorted by the last column. Rows come children first, and equal ones stay so."""
-    n = len(rows) + 1
-    order = rows[:, 3].argsort(kind="stable")
-    new_id = np.concatenate([np.arange(n), n + order.argsort()])
-    return np.column_stack([new_id[rows[order, :2].astype(np.int64)], rows[order, 2]])
+def _lengths(
+    tokens: Tokens, nodes: Nodes, firsts: Sequence[int]
+) -> tuple[Floats, NDArray[np.object_]]:
+    """The length above each node; in a tree that lacks some, each branch counts 1."""
+    roots, is_leaf = nodes.offsets[1:] - 1, nodes.children == 0
+    is_given = nodes.lengths != NO_TOKEN
+    lengths = np.full(len(is_given), np.nan)
+    lengths[is_given] = _numbers(tokens, nodes.lengths[is_given])
+    lengths[roots], is_given[roots] = 0, False
+    conventions = np.full(len(roots), "", object)
+    if np.isfinite(lengths).all():
+        return lengths, conventions
+    given, on_leaves = nodes.count(is_given), nodes.count(is_given & is_leaf)
+    # Programs leave out the lengths of all the tips, or of inner branches; not of a few tips.
+    lacks_some = given < np.diff(nodes.offsets) - 1
+    is_topology = lacks_some & ((on_leaves == 0) | (on_leaves == nodes.count(is_leaf)))
+    conventions[is_topology] = SOME_LENGTHS
+    conventions[given == 0] = NO_LENGTHS
+    lengths = np.where(nodes.spread(is_topology), nodes.children != 1, lengths)
+    if not (is_finite := np.isfinite(lengths)).all():
+        raise _no_length(tokens, nodes, int(is_finite.argmin()), firsts)
+    return lengths, conventions
 
 
-def _restore_ties(heights: Floats, noise: float) -> None:
-    """Sums of rounded lengths part heights that were equal, which would hide a tied cut."""
-    starts = np.concatenate([[True], np.abs(np.diff(heights)) > noise * np.abs(heights[1:])])
-    heights[:] = heights[starts][np.cumsum(starts) - 1]
+def _numbers(tokens: Tokens, which: Integers) -> Floats:
+    words = tokens.words.take(which)
+    try:
+        numbers: Floats = words.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:  # which does not say where
+        numbers = np.empty(len(which))
+        for at, word in enumerate(words.to_pylist()):
+            try:
+                numbers[at] = float(word)
+            except ValueError:
+                reason = f"the branch length {word[:40]!r} is not a number. {_QUOTES}"
+                raise tokens.fault(which[at], reason) from None
+    return numbers
+
+
+def _no_length(tokens: Tokens, nodes: Nodes, node: int, firsts: Sequence[int]) -> InputError:
+    label, length = nodes.labels[node], nodes.lengths[node]
+    is_named_leaf = nodes.children[node] == 0 and label != NO_TOKEN
+    branch = f"the branch to {tokens.spelling(label)!r}" if is_named_leaf else "a branch"
+    return tokens.fault(
+        max(label, length, firsts[nodes.tree_of(node)]),
+        f"{branch} has no finite length. Give every tip a length, or none.",
+    )

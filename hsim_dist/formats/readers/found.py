@@ -1,9 +1,10 @@
 """A tree as a reader found it, and the name that it gets."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
+
+from hsim_dist.arrays import Flags
 
 # What people call a variable, or a tool a tree, when there is only one.
 _SAY_NOTHING = {
@@ -12,13 +13,15 @@ _SAY_NOTHING = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
+    """A reader gives `PickedLeaves` only for a tree that it has checked in full."""
+
     merges: Any
     name: str = ""
     leaves: Iterable[Any] | None = None
-    attrs: dict[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = {}
     is_name_chosen: bool = False  # given to the tree on purpose, so kept whatever it is
+    added: Flags | None = None
 
 
 def telling_name(variable: str) -> str:
@@ -32,7 +35,7 @@ def named(trees: Iterable[Found], stem: str) -> Iterator[Found]:
     first = list(islice(rest, 2))
     if len(first) == 1:
         name = first[0].name if first[0].is_name_chosen else telling_name(first[0].name)
-        yield replace(first[0], name=name or stem)
+        yield first[0]._replace(name=name or stem)
         return
     for position, tree in enumerate(chain(first, rest)):
-        yield replace(tree, name=tree.name or f"{stem}_{position}")
+        yield tree if tree.name else tree._replace(name=f"{stem}_{position}")

@@ -1,55 +1,166 @@
-"""Newick and NEXUS files, a tree at a time."""
+"""Newick files, NEXUS files and samplers' traces, streamed."""
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 import numpy as np
 
-from hsim_dist.errors import warn
-from hsim_dist.formats.files import open_text, reading
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.files import open_text, stem_of
 from hsim_dist.formats.newick_text import OWN_COMMENT, UNNAMED_LEAVES
-from hsim_dist.formats.readers.branches import NO_LENGTHS, merges_of
-from hsim_dist.formats.readers.dendropy_trees import parsed_trees
+from hsim_dist.formats.readers import statements
+from hsim_dist.formats.readers.branches import (
+    NO_LENGTHS,
+    SOME_LENGTHS,
+    LeafNames,
+    nodes_of,
+    trees_of,
+)
+from hsim_dist.formats.readers.choice import NEXUS, TRACE
 from hsim_dist.formats.readers.found import Found
-from hsim_dist.trees.tree import NO_HEIGHTS, is_marked
-
-_ADVICE = "Labels with spaces or any of ( ) [ ] { } : ; , = need single quotes."
-
-
-def read_newick(path: Path) -> Iterator[Found]:
-    return _read(path, "Newick")
-
-
-def read_nexus(path: Path) -> Iterator[Found]:
-    return _read(path, "NEXUS")
+from hsim_dist.formats.readers.nexus import Commands, Taxa
+from hsim_dist.formats.readers.statements import Origin, Tokens, tokens_in
+from hsim_dist.formats.readers.traces import trace_statements
+from hsim_dist.kernels.linkage import first_unsound_tree
+from hsim_dist.limits import MAX_LEAVES
+from hsim_dist.trees.block import TreeBlock
+from hsim_dist.trees.tree import FILE, NO_HEIGHTS, UNROOTED, PickedLeaves, is_marked
 
 
-def _read(path: Path, schema: str) -> Iterator[Found]:
+class _Heading(NamedTuple):
+    """What a file says of a tree, and the token at which the tree starts."""
+
+    first: int
+    name: str
+    comments: list[str]
+    taxa: Taxa
+
+
+def read_newick(path: Path, format: str) -> Iterator[Found]:
     conventions: Counter[str] = Counter()
-    with reading(path, schema, _ADVICE), open_text(path) as file:
-        count = 0
-        for count, parsed in enumerate(parsed_trees(file, schema), 1):
-            merges, leaves, convention = merges_of(parsed.seed_node, f"{path}, tree {count}")
-            conventions[convention] += 1
-            yield _found(parsed, merges, leaves, convention)
+    times_named: dict[str, int] = {}
+    names = LeafNames(Taxa())
+    for tokens, headings in _trees_in(path, format):
+        if headings[0].taxa is not names.taxa:
+            names = LeafNames(headings[0].taxa)
+        block, rests_on = trees_of(tokens, [heading.first for heading in headings], names)
+        conventions.update(rests_on)
+        is_checked = _is_sound(block, len(names.names) - 1)
+        has_polytomy = np.logical_or.reduceat(block.added, block.offsets[:-1]).tolist()
+        for tree, heading in enumerate(headings):
+            attrs, own_name = _attributes(heading, rests_on[tree], path)
+            found = Found(
+                block.linkage(tree),
+                own_name or _not_repeated(heading.name, times_named),
+                PickedLeaves(names.names, block.leaves_of(tree).copy()),
+                attrs,
+                is_name_chosen=bool(own_name),
+                added=block.added_of(tree).copy() if has_polytomy[tree] else None,
+            )
+            yield found if is_checked and UNNAMED_LEAVES[0] not in attrs else _to_be_checked(found)
     for convention, times in conventions.items():
         if convention:
-            warn(f"{path}: {times:,} of {count:,} trees {convention}.")
+            warn(f"{path}: {times:,} of {conventions.total():,} trees {convention}.")
 
 
-def _found(parsed: Any, merges: Any, leaves: list[str], convention: str) -> Found:
-    own = next((text for text in parsed.comments if text.startswith(OWN_COMMENT)), "")
-    attrs = dict(parse_qsl(own.removeprefix(OWN_COMMENT)))
-    name = attrs.pop("name", None)
-    if convention == NO_LENGTHS:
+def count_trees(path: Path, format: str) -> int:
+    """Of the whole trees, without parsing them."""
+    return sum(len(some) for tokens, some in _headings_in(path, format) if not tokens.is_cut)
+
+
+def _trees_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
+    count = 0
+    for tokens, headings in _headings_in(path, format):
+        if not tokens.is_cut:
+            count += len(headings)
+            yield tokens, headings
+            continue
+        nodes_of(tokens, [headings[0].first])  # any other fault is still one
+        if not count:
+            raise tokens.fault(
+                headings[0].first,
+                "its only tree starts, but the file is cut off before the tree's semicolon.",
+            )
+        warn(
+            f"{path} is cut off in the middle of its last tree, as a running sampler's file is. "
+            f"That tree, which has no semicolon, is left out; whole trees read: {count:,}."
+        )
+
+
+def _headings_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
+    """Runs of trees whose labels have the same meaning."""
+    commands = Commands()
+    with open_text(path) as file:
+        if format == TRACE:
+            pieces = trace_statements(file, path)
+        else:
+            pieces = iter(partial(file.read, statements.PIECE), "")
+        for tokens in tokens_in(pieces, Origin(path, format)):
+            for _, run in groupby(_headings(tokens, commands), lambda heading: heading.taxa):
+                yield tokens, list(run)
+
+
+def _headings(tokens: Tokens, commands: Commands) -> Iterator[_Heading]:
+    format, stem = tokens.origin.format, stem_of(tokens.origin.path)
+    for statement in tokens.statements():
+        first, name = statement.body, None
+        if format == NEXUS:
+            name = commands.tree_name(tokens, statement)
+        elif format == TRACE:
+            name = "_".join([stem, *statement.words])
+        elif statement.words or tokens.has_tree(statement):
+            first, name = statement.first, ""
+        if name is not None:
+            name = "" if name == "UNTITLED" else name  # ape's word for no name
+            yield _Heading(first, name, statement.comments, commands.taxa)
+
+
+def _attributes(heading: _Heading, convention: str, path: Path) -> tuple[dict[str, Any], str]:
+    """Also the name that the tree had when this product exported it, if it did."""
+    attrs = {FILE: path.name}
+    for comment in heading.comments:
+        if comment.startswith(OWN_COMMENT):
+            attrs = dict(parse_qsl(comment.removeprefix(OWN_COMMENT)))
+            break
+    if any(comment.strip() in ("&U", "&u") for comment in heading.comments):
+        attrs.update([UNROOTED])
+    if convention in (NO_LENGTHS, SOME_LENGTHS):
         attrs.update([NO_HEIGHTS])
+    return attrs, attrs.pop("name", "")
+
+
+def _not_repeated(name: str, times_named: dict[str, int]) -> str:
+    """A file's second `gen.0` is `gen.0#2`."""
+    new = name
+    while name and new in times_named:
+        times_named[name] += 1
+        new = f"{name}#{times_named[name]}"
+    times_named[new] = 1
+    return new
+
+
+def _is_sound(block: TreeBlock, named: int) -> bool:
+    """Whether each tree has distinct, named leaves and would pass every other check."""
+    columns = block.offsets, block.merges, block.heights, block.added, block.leaves
+    is_in_bounds = block.heights.min() >= 0 and block.sizes.max() <= MAX_LEAVES
+    return bool(is_in_bounds and first_unsound_tree(*columns, named, block.counts) < 0)
+
+
+def _to_be_checked(found: Found) -> Found:
+    """The tree in the plain form that any reader gives, so that `Tree` judges it."""
+    assert isinstance(found.leaves, PickedLeaves)
+    merges, leaves = found.merges[:, :3].copy(), found.leaves.names[found.leaves.places].tolist()
+    attrs = dict(found.attrs)
     if is_marked(attrs, UNNAMED_LEAVES):
         del attrs[UNNAMED_LEAVES[0]]
+        if set(leaves) != set(map(str, range(len(leaves)))):
+            raise InputError(f"Tree {found.name!r} should have numbers from 0 for its leaves.")
         node_ids = np.r_[list(map(int, leaves)), len(leaves) : 2 * len(leaves)]
         merges[:, :2] = node_ids[merges[:, :2].astype(int)]
         leaves = []
-    label = "" if parsed.label in (None, "UNTITLED") else parsed.label  # ape's word for no name
-    return Found(merges, name or label, leaves if any(leaves) else None, attrs, bool(name))
+    return found._replace(merges=merges, leaves=leaves if any(leaves) else None, attrs=attrs)

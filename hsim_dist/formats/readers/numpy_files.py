@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from hsim_dist.errors import InputError
-from hsim_dist.formats.arrays import NO_OBJECTS, mapped_array
+from hsim_dist.formats.arrays import NO_OBJECTS, Array, mapped_array
 from hsim_dist.formats.files import reading, refuse_past_memory
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.readers.variables import trees_in_array, trees_in_variables
 
 # In an export, this member lists each tree's name, attributes and members, as JSON.
 INDEX = "hsim_index"
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 
 
 def read_npy(path: Path) -> Iterator[Found]:
@@ -42,6 +42,13 @@ def _exported(archive: Any, path: Path) -> Iterator[Found]:
     for entry in index["trees"]:
         if entry["leaves"] != leaves_key:
             leaves_key = entry["leaves"]
-            leaves = leaves_key and tuple(archive[leaves_key].tolist())
+            leaves = leaves_key and _leaf_names(archive[leaves_key])
         merges = archive[entry["linkage"]]
-        yield Found(merges, entry["name"] or "", leaves, entry["attrs"], is_name_chosen=True)
+        added = archive[entry["added"]] if "added" in entry else None
+        name = entry["name"] or ""
+        yield Found(merges, name, leaves, entry["attrs"], is_name_chosen=True, added=added)
+
+
+def _leaf_names(member: Array) -> tuple[str, ...]:
+    """An array of names, or one JSON text where such an array would be mostly padding."""
+    return tuple(member.tolist() if member.ndim else json.loads(member.item()))

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import rdata
-from rdata.parser import RObject, RObjectType
+from rdata.parser import CharFlags, RObject, RObjectType
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, refuse_past_memory
 from hsim_dist.formats.readers.found import Found
 
 _ADVICE = "Convert other trees with as.hclust(), or write a phylo object with ape's write.tree()."
+_SAYS_NOTHING = (None, "", "unknown", "UTF-8", "ANSI_X3.4-1968", "ASCII", "US-ASCII")
 
 
 def read_r(path: Path) -> Iterator[Found]:
@@ -22,7 +23,9 @@ def read_r(path: Path) -> Iterator[Found]:
     refuse_past_memory(path.stat().st_size, path)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="rdata")  # about the suffix
-        root = rdata.parser.parse_file(path).object
+        parsed = rdata.parser.parse_file(path)
+    root = parsed.object
+    _recode_text(root, parsed.extra.encoding)
     is_workspace = root.info.type is RObjectType.LIST
     variables = list(_pairs(root)) if is_workspace else [("", root)]
     trees, others = [], []
@@ -39,6 +42,31 @@ def read_r(path: Path) -> Iterator[Found]:
     if others:
         warn(f"{path}: left out what is not an hclust object: {listed(others)}.")
     return iter(trees)
+
+
+def _recode_text(root: RObject, native: str | None) -> None:
+    """Put the text of a file from Windows into UTF-8.
+
+    R takes what it marks as Latin-1 to be CP1252. Unmarked text that is not UTF-8 is in the
+    encoding that the file names, and files from before R 3.6 name none.
+    """
+    waiting: list[Any] = [root]
+    seen = set()
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, list | tuple):
+            waiting += value
+        elif isinstance(value, RObject) and value.info.type is not RObjectType.CHAR:
+            waiting += value.value, value.attributes, value.tag, value.referenced_object
+        elif isinstance(value, RObject) and value.value and not value.value.isascii():
+            is_latin = bool(value.info.gp & CharFlags.LATIN1)
+            if is_latin or value.value.decode(errors="ignore").encode() != value.value:
+                encoding = "cp1252" if is_latin or native in _SAYS_NOTHING else str(native)
+                value.value = value.value.decode(encoding, "backslashreplace").encode()
+            value.info.gp = CharFlags.UTF8
 
 
 def _parts(name: str, value: RObject) -> Iterator[tuple[str, RObject]]:

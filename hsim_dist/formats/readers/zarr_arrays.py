@@ -10,6 +10,7 @@ from hsim_dist.formats.files import natural_order
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.readers.variables import has_linkage_shape, trees_in_variables
 from hsim_dist.store.foreign import kind_of, open_foreign
+from hsim_dist.trees.tree import added_merges
 
 
 def read_zarr(path: Path) -> Iterator[Found]:
@@ -23,7 +24,14 @@ def _own_trees(path: Path) -> Iterator[Found]:
     from hsim_dist.store.ensemble import open_ensemble
 
     for tree in open_ensemble(path):
-        yield Found(tree.linkage, tree.name or "", tree.leaves, tree.attrs, is_name_chosen=True)
+        yield Found(
+            tree.linkage,
+            tree.name or "",
+            tree.leaves,
+            tree.attrs,
+            is_name_chosen=True,
+            added=added_merges(tree),
+        )
 
 
 def _foreign_trees(path: Path) -> Iterator[Found]:

@@ -31,3 +31,14 @@ write.csv2(data.frame(hc$merge, hc$height), "merge_csv2.csv")
 write.table(data.frame(hc$merge, hc$height), "merge_table.txt")
 write.csv(hc$labels, "leaves.csv")
 write.nexus(list(average = as.phylo(hc), complete = as.phylo(complete)), file = "ape.nex")
+
+# As R on Windows saved text before 4.2: in CP1252, unmarked or marked as Latin-1.
+windows <- iconv(c("Z\u00fcrich", "\u0160koda", "5 \u20ac", "d", "e"), "UTF-8", "CP1252")
+Encoding(windows) <- "unknown"
+unmarked <- setNames(list(relabelled(windows)), windows[1])
+saveRDS(unmarked, "cp1252_version2.rds", version = 2)
+bytes <- serialize(unmarked, NULL)
+writeBin(c(bytes[1:17], as.raw(6), charToRaw("CP1252"), bytes[-seq_len(18 + as.integer(bytes[18]))]),
+         "cp1252_version3.rds")
+Encoding(windows) <- "latin1"
+saveRDS(setNames(list(relabelled(windows)), windows[1]), "cp1252_marked.rds")

@@ -1,0 +1,37 @@
+"""A sampler's trace, as RevBayes writes it: a table with tabs, in which one column has trees."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from hsim_dist.errors import InputError
+
+
+def is_trace(start: str) -> bool:
+    """Judged by a file's first characters: a line of headings, and a tree after a tab below."""
+    lines = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
+    return len(lines) > 1 and "\t" in lines[0] and "(" not in lines[0][:1] and "\t(" in lines[1]
+
+
+def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
+    """Each line with only its first cell, the iteration, and its tree left in their places."""
+    has_headings = False
+    for number, line in enumerate(file, 1):
+        cells = line.rstrip("\n").split("\t")
+        trees = [column for column, cell in enumerate(cells) if cell.startswith("(")]
+        is_row = bool(line.strip()) and not line.startswith("#")
+        if is_row and len(trees) > 1:
+            raise InputError(
+                f"{path}, line {number:,}, has {len(trees)} columns of trees. Write each column to "
+                "a file of its own."
+            )
+        if is_row and trees:
+            before = len("\t".join(cells[: trees[0]])) + 1
+            tree = cells[trees[0]].rstrip()
+            is_unended = line.endswith("\n") and not tree.endswith(";")
+            yield f"{cells[0] if trees[0] else '':<{before}}{tree}{';' if is_unended else ''}\n"
+        elif is_row and cells[0][:1].isdigit() and has_headings and line.endswith("\n"):
+            raise InputError(f"{path}, line {number:,}, has no tree.")
+        else:
+            has_headings |= is_row
+            yield "\n"
