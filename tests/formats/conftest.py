@@ -23,3 +23,9 @@ def write(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def ignoring(_notices_must_be_expected):
+    """Lets through the notices that match a pattern."""
+    return lambda pattern: warnings.filterwarnings("ignore", f".*({pattern})", HsimWarning)

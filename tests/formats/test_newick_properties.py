@@ -12,14 +12,17 @@ from hsim_dist.formats.readers import statements
 from hsim_dist.trees.tree import added_merges
 from tests.oracles.newick import leaves_and_clades, random_tree, spelled
 
-pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
-
 NAMES = [*"abcdefg", "007", "1", "x_y", "it's (a:b);", "Zürich"]
 LENGTHS = {
     "none": lambda rng: None,
     "tied and zero": lambda rng: rng.choice([0, 1, 1, 2]),
     "all digits": lambda rng: rng.random() * 10 ** rng.randint(-3, 3),
 }
+
+
+@pytest.fixture(autouse=True)
+def _any_convention(ignoring):
+    ignoring("rest on a convention|cut off")
 
 
 def forest(kind, count=60):

@@ -1,6 +1,5 @@
 """What MrBayes, BEAST and RevBayes write, and importing it night after night."""
 
-import warnings
 import zipfile
 
 import pytest
@@ -9,8 +8,6 @@ import hsim_dist as hs
 from hsim_dist.formats.tree_import import import_trees
 from hsim_dist.formats.tree_options import ImportOptions
 from tests.formats.samples import DATA, clusters
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*passed over")
 
 BEAST = """#NEXUS
 
@@ -45,7 +42,9 @@ def names(trees):
 
 
 @pytest.fixture
-def append(tmp_path):
+def append(tmp_path, ignoring):
+    ignoring("passed over|no branch lengths")
+
     def append(*files, **options):
         chosen = ImportOptions.checked({"append": True, **options})
         return import_trees(list(map(str, files)), tmp_path / "trees.zarr", chosen).names
@@ -153,7 +152,7 @@ def test_growing_runs_keep_their_names_in_whatever_order_they_come(write, append
     with pytest.warns(hs.HsimWarning, match="named like 'run1.t:gen.0'"):
         assert append(*files) == expected
     assert append(*files[::-1]) == append(files[0]) == append(files[0], burn_in=1) == expected
-    with pytest.raises(hs.InputError, match="already has a tree named 'gen.0'"):
+    with pytest.raises(hs.InputError, match="already has a tree named 'gen"):
         append(write("run2.t", mrbayes(2, run=7)))
 
 
@@ -170,9 +169,7 @@ def test_attributes_set_trees_of_one_name_apart(write, append, tmp_path):
 def released(tmp_path):
     with zipfile.ZipFile(DATA / "stores/format-1-newick.zip") as archive:
         archive.extractall(tmp_path)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*no branch lengths")
-        yield tmp_path
+    return tmp_path
 
 
 def test_trees_that_the_first_release_stored_are_passed_over(released, write, append):

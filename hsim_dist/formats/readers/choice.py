@@ -24,7 +24,12 @@ def format_of(path: Path) -> str:
         raise InputError(f"{path} is a pickle, and those are never read. Save it with np.save.")
     if suffix in {".npy", ".npz", ".mat", ".rds", ".rdata", ".rda"}:
         return suffix
-    if suffix in {".xlsx", ".xls", ".parquet", ".h5", ".h5ad", ".hdf5", ".zip", ".json", ".xml"}:
+    if suffix in {".xlsx", ".xls", ".parquet", ".h5ad", ".gct", ".pcl"}:
+        raise InputError(
+            f"{path}: {suffix} is not a format of trees. "
+            "To make trees from a table of data, use build."
+        )
+    if suffix in {".h5", ".hdf5", ".zip", ".json", ".xml"}:
         raise InputError(f"{path}: {suffix} is not a format of trees. {FORMATS}")
     # The same suffixes, such as .tre and .txt, are in use for each of the text formats.
     with open_text(path) as file:

@@ -15,6 +15,9 @@ from hsim_dist.formats.sheets.numerals import is_numeral, is_word
 from hsim_dist.formats.sheets.sheet import counts_up
 from hsim_dist.formats.table_options import TableOptions
 
+_NUMBERS_ONLY = (
+    "A linkage holds numbers only. For a table of data use build, and for cluster labels score."
+)
 _SIZE_HEADINGS = {"size", "sizes", "count", "counts", "n", "n_leaves", "leaves", "members"}
 
 
@@ -24,13 +27,14 @@ def read_text_linkage(path: Path) -> Iterator[Found]:
     if not 2 <= len(columns) <= 5:
         raise InputError(
             f"{path} has {len(columns)} column(s), but a linkage has 2 to 4 and perhaps an index. "
-            "To make trees from a table of data, use build."
+            "To make trees from a table of data, use build; to hold cluster labels against trees, "
+            "use score."
         )
     values = numbers_of(sheet, columns)
     start = int(_starts_with_index(values, sheet.is_unheaded(columns[0])))
     columns, values = columns[start:], values[:, start:]
     for row, column in np.argwhere(np.isnan(values))[:1]:
-        raise bad_cell(sheet, row, columns[column], "A linkage holds numbers only.")
+        raise bad_cell(sheet, row, columns[column], _NUMBERS_ONLY)
     # pandas heads unnamed columns 0, 1, 2, which can also be a first merge. Leaf 1 merges once.
     if np.array_equal(values[0], range(len(columns))) and (values[1:, :2] == 1).any():
         values = values[1:]
