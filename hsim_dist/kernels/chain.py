@@ -3,13 +3,14 @@
 The distances are only read, so all replicates of a table share one copy. A cluster gets a row of
 its own distances when the chain first reaches it. The row holds infinity for the cluster itself
 and for those that are gone, so every pass over it is a plain loop that the compiler vectorizes.
-Ties and rounding go as they do in fastcluster.
+Ties and rounding go as they do in fastcluster. Unsigned indices spare the test for negative ones.
 """
 
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.distances import distance_between
 from hsim_dist.kernels.merging import TIE
 
 WARD, AVERAGE, COMPLETE, WEIGHTED = range(4)
@@ -19,7 +20,7 @@ WARD, AVERAGE, COMPLETE, WEIGHTED = range(4)
 def chain_merges(
     distances: Floats, n: int, rows: Integers, sizes: Floats, rule: int
 ) -> tuple[Integers, Floats, bool]:
-    """Link `rows` of the n that have these condensed distances. `sizes` is overwritten.
+    """Link `rows` of the n that have these distances. `sizes` is overwritten.
 
     Gives a leaf from each side of every merge, the heights (unsorted, and squared for Ward), and
     whether a merge had a rival as near. The distances must be far from overflow.
@@ -40,7 +41,7 @@ def chain_merges(
             if slot_of[tip] < 0:
                 unread = _read_row(distances, n, rows, tip, unread, rule == WARD, held[slots])
                 for slot in range(slots):
-                    held[slots, owners[slot]] = held[slot, tip]
+                    held[slots, np.uint64(owners[slot])] = held[slot, tip]
                 slot_of[tip], owners[slots] = slots, tip
                 slots += 1
             before = chain[depth - 2] if depth > 1 else tip
@@ -56,7 +57,7 @@ def chain_merges(
         pairs[merge, 0], pairs[merge, 1], heights[merge] = gone, kept, lost[kept]
         met_tie |= _join(lost, joined, gone, kept, sizes, rule)
         for slot in range(slots):
-            held[slot, kept], held[slot, gone] = joined[owners[slot]], np.inf
+            held[slot, kept], held[slot, gone] = joined[np.uint64(owners[slot])], np.inf
         slots -= 1
         for cluster in range(m):
             lost[cluster] = held[slots, cluster]
@@ -71,22 +72,17 @@ def _read_row(
     rows: Integers,
     leaf: int,
     unread: Integers,
-    square: bool,
+    squared: bool,
     out: Floats,
 ) -> Integers:
     """Fill in the distances to the other leaves that have no row yet, and give those leaves."""
     out[:] = np.inf
     own, place = rows[leaf], 0
-    # Unsigned indices spare the test for negative ones.
-    while unread[place] != leaf:
-        row = rows[np.uint64(unread[place])]
-        distance = distances[np.uint64((row * (2 * n - row - 3) >> 1) - 1 + own)]
-        out[np.uint64(unread[place])] = distance * distance if square else distance
-        place += 1
-    start = own * (2 * n - own - 3) // 2 - 1
-    for other in unread[place + 1 :]:
-        distance = distances[np.uint64(start + rows[np.uint64(other)])]
-        out[np.uint64(other)] = distance * distance if square else distance
+    for other in unread:
+        place += other < leaf
+        if other != leaf:
+            distance = distance_between(distances, n, own, rows[np.uint64(other)])
+            out[np.uint64(other)] = distance * distance if squared else distance
     for later in range(place, 0, -1):
         unread[np.uint64(later)] = unread[np.uint64(later - 1)]
     return unread[1:]

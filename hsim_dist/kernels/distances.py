@@ -12,6 +12,7 @@ from hsim_dist.kernels.compiling import kernel
 
 # A panel of this many columns of this many rows stays in the first cache.
 _COLUMNS, _ROWS = 8, 256
+_TILE = 64
 
 
 @kernel
@@ -71,12 +72,30 @@ def products_to_cosine_distances(lengths: Floats, products: Floats) -> None:
 
 
 @kernel
+def distance_between(distances: Floats, n: int, a: int, b: int) -> float:
+    """The distances of the n rows are condensed, or else a flattened square matrix."""
+    low, high = min(a, b), max(a, b)
+    is_square = len(distances) == n * n
+    place = a * n + b if is_square else (low * (2 * n - low - 3) >> 1) - 1 + high
+    return float(distances[np.uint64(place)])
+
+
+@kernel
+def fill_square(condensed: Floats, n: int, square: Floats) -> None:
+    """SciPy's squareform, in tiles that stay in the cache."""
+    for top in range(0, n, _TILE):
+        for left in range(0, n, _TILE):
+            for a in range(top, min(top + _TILE, n)):
+                for b in range(left, min(left + _TILE, n)):
+                    square[a * n + b] = 0 if a == b else distance_between(condensed, n, a, b)
+
+
+@kernel
 def distances_among(distances: Floats, n: int, rows: Integers) -> Floats:
-    """From the condensed distances of n rows, those of some, in any order."""
+    """From the distances of n rows, the condensed ones of some, in any order."""
     among, pair = np.empty(len(rows) * (len(rows) - 1) // 2), 0
     for place, row in enumerate(rows):
         for other in rows[place + 1 :]:
-            low, high = min(row, other), max(row, other)
-            among[pair] = distances[(low * (2 * n - low - 3) >> 1) - 1 + high]
+            among[pair] = distance_between(distances, n, row, other)
             pair += 1
     return among

@@ -5,17 +5,18 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import kernel
-from hsim_dist.kernels.merging import TIE
 
 # This many bounds are ruled out together.
-_RUN = 32
+_RUN = 128
 
 
 @kernel
 def improve_nearest(
     bounds: NDArray[np.float32],
     scale: float,
+    hints: Integers,
     asking: Integers,
+    places: Integers,
     among: Integers,
     anchors: Floats,
     offsets: Floats,
@@ -24,34 +25,36 @@ def improve_nearest(
     costs: Floats,
     runners_up: Floats,
 ) -> None:
-    """Lower each asker's cost to that of its best partner `among`; size 0 marks one that is gone.
+    """Lower the costs of the askers at `places` to those of their best partners `among`.
 
-    `bounds[i, j]` is at most `scale` times the squared distance. It only says which costs are worth
-    computing, so its rounding never shows in the answer. A runner-up is sure only if it ties.
+    `bounds[i, j]` is safely below `scale` times the squared distance, and `hints`, unless empty,
+    has a likely j for each i. Both only say which costs are worth computing, so their rounding
+    never shows in the answer. A cluster of size 0 is gone. A runner-up is sure only if it ties.
     """
     inverses = np.empty(len(among), np.float32)
-    for place, other in enumerate(among):
-        inverses[place] = 1 / sizes[other] if sizes[other] else np.nan
-    for row, own in enumerate(asking):
-        inverse, reach = np.float32(1 / sizes[own]), np.float32(costs[row] * scale / 2)
+    for j, other in enumerate(among):
+        inverses[j] = 1 / sizes[other] if sizes[other] else np.nan
+    for i, place in enumerate(places):
+        own, limit, own_bounds = asking[place], costs[place], bounds[i]
+        hint = among[hints[i]] if len(hints) else own
+        if hint != own and sizes[hint]:
+            limit = min(limit, _cost(anchors, offsets, sizes, own, hint))
+        inverse, reach = np.float32(1 / sizes[own]), np.float32(limit * scale / 2)
         for start in range(0, len(among), _RUN):
-            run, hits = range(np.uint64(start), np.uint64(min(start + _RUN, len(among)))), 0
-            if start + _RUN <= len(among):
-                for lane in range(_RUN):
-                    place = np.uint64(start + lane)
-                    hits |= bounds[row, place] <= reach * (inverse + inverses[place])
-                if not hits:
+            # Without a branch or a signed index, the first loop vectorizes.
+            first, stop, has_hit = np.uint64(start), np.uint64(min(start + _RUN, len(among))), False
+            for at in range(first, stop):
+                has_hit |= own_bounds[at] <= reach * (inverse + inverses[at])
+            for at in range(first, stop if has_hit else first):
+                if not own_bounds[at] <= reach * (inverse + inverses[at]) or among[at] == own:
                     continue
-            for place in run:
-                other = among[place]
-                if not bounds[row, place] <= reach * (inverse + inverses[place]) or other == own:
-                    continue
+                other, best = among[at], costs[place]
                 cost = _cost(anchors, offsets, sizes, own, other)
-                runners_up[row] = min(runners_up[row], max(cost, costs[row]))
+                runners_up[place] = min(runners_up[place], max(cost, best))
                 # Breaking ties by XOR, which is symmetric, pairs many equals off in one round.
-                if cost < costs[row] or (cost == costs[row] and own ^ other < own ^ nearest[row]):
-                    nearest[row], costs[row] = other, cost
-                    reach = np.float32(cost * TIE * scale / 2)
+                if cost < best or (cost == best and own ^ other < own ^ nearest[place]):
+                    nearest[place], costs[place] = other, cost
+                    reach = min(reach, np.float32(cost * scale / 2))
 
 
 @kernel

@@ -4,12 +4,13 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.distances import distance_between
 from hsim_dist.kernels.merging import root_of
 
 
 @kernel
 def spanning_tree(distances: Floats, n: int, rows: Integers) -> tuple[Integers, Floats]:
-    """The edges among `rows` of the n that have these condensed distances, and their lengths.
+    """The edges among `rows` of the n that have these distances, and their lengths.
 
     An edge is (old, new), in the order in which the tree grows from leaf 0.
     """
@@ -20,8 +21,7 @@ def spanning_tree(distances: Floats, n: int, rows: Integers) -> tuple[Integers, 
     for step in range(m - 1):
         own, best, least = rows[newest], 0, np.inf
         for place, leaf in enumerate(outside):
-            low, high = min(own, rows[leaf]), max(own, rows[leaf])
-            distance = distances[(low * (2 * n - low - 3) >> 1) - 1 + high]
+            distance = distance_between(distances, n, own, rows[leaf])
             if distance < gap[leaf]:
                 gap[leaf], via[leaf] = distance, newest
             if gap[leaf] < least:

@@ -12,7 +12,9 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
+from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.correlation import correlation_distances
+from hsim_dist.kernels.distances import fill_square
 from hsim_dist.trees import ties
 from hsim_dist.trees.distances import PRECOMPUTED, as_points, distances_of, refuse_undefined_rows
 from hsim_dist.trees.linking import (
@@ -32,6 +34,8 @@ T = TypeVar("T")
 
 # Up to this many rows, a call for each draw of the columns costs more than its distances.
 _ROWS_FOR_MANY_DRAWS = 32
+# Fewer distances stay in the cache anyway, and more are not worth twice the memory.
+_ROWS_FOR_A_SQUARE = range(500, 4000)
 # Ward's formula squares distances and multiplies them by sizes.
 _LONGEST = {"ward": 1e140}
 
@@ -143,9 +147,13 @@ class Linker:
                 has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
                 if distance not in self._kept and (has_room or distance == PRECOMPUTED):
                     self._kept[distance] = self._measure(distance, Draw(np.arange(n), None, 0))
-            if distance in self._kept:
-                condensed, longest = self._kept[distance]
-                return Distances(condensed, n, drawn.rows), longest
+                if distance in self._kept:
+                    values, longest = self._kept[distance]
+                    if n in _ROWS_FOR_A_SQUARE and len(drawn.rows) < n and len(values) < n * n:
+                        condensed, values = read_only(values), np.empty(n * n)
+                        fill_square(condensed, n, values)
+                        self._kept[distance] = values, longest
+                    return Distances(values, n, drawn.rows), longest
         condensed, longest = self._once(
             drawn, distance, lambda: self._measure(distance, drawn, who)
         )

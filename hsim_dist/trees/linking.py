@@ -38,27 +38,31 @@ class Merged(NamedTuple):
 
 
 class Distances(NamedTuple):
-    """The distances among `rows`, which ascend, within the condensed distances of n rows."""
+    """The distances among `rows`, which ascend, within those of n rows.
 
-    condensed: Floats
+    `values` are condensed, or a flattened square matrix, in which a row is quicker to read.
+    """
+
+    values: Floats
     n: int
     rows: Integers
 
     def gathered(self) -> Floats:
-        if len(self.rows) == self.n:
-            return self.condensed
-        return distances_among(read_only(self.condensed), self.n, self.rows)
+        """Condensed, and not to be changed."""
+        if len(self.values) == len(self.rows) * (len(self.rows) - 1) // 2:
+            return self.values
+        return distances_among(read_only(self.values), self.n, self.rows)
 
     def reversed(self) -> "Distances":
         """Those of the same rows from last to first."""
         count = len(self.rows)
-        condensed = distances_among(read_only(self.condensed), self.n, self.rows[::-1].copy())
+        condensed = distances_among(read_only(self.values), self.n, self.rows[::-1].copy())
         return Distances(condensed, count, np.arange(count))
 
 
 def link_distances(distances: Distances, method: str, sizes: Integers | None = None) -> Merged:
     """`sizes` are the leaves' weights in average and Genie linkage."""
-    source = (read_only(distances.condensed), distances.n, distances.rows)
+    source = (read_only(distances.values), distances.n, distances.rows)
     sizes = np.ones(len(distances.rows), np.int64) if sizes is None else sizes
     if method in _CHAIN_RULES:
         pairs, heights, met_tie = chain.chain_merges(*source, sizes * 1.0, _CHAIN_RULES[method])

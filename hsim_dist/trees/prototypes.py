@@ -45,8 +45,7 @@ def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:
 def _around(points: Floats, centres: Floats) -> Prototypes:
     """Each point goes to the nearest centre."""
     count, total = len(centres), len(centres) + len(points)
-    space = Centroids(np.concatenate([centres, points]), np.ones(total, np.int64))
-    space.search_among(np.arange(count))
+    space = Centroids(np.concatenate([centres, points]), np.ones(total, np.int64), np.arange(count))
     nearest = space.nearest(np.arange(count, total)).nearest
     # Rows that coincide must share a centre, even where several centres coincide with them.
     twin = np.unique(centres, axis=0, return_inverse=True)[1].ravel()

@@ -76,7 +76,7 @@ class Recipe:
             return needed
         if self.is_users:  # unknown, but for the square matrix that precomputed distances become
             return needed + (0 if columns else 20 * rows * rows)
-        return needed + (8 if linked > MOST_ROWS_KEPT else 12) * linked * linked
+        return needed + 8 * linked * linked + 4 * min(linked, MOST_ROWS_KEPT) ** 2
 
     def seconds(self, rows: int, columns: int, drawn: int | None = None) -> float:
         """A rough figure for one tree: of the table, or of `drawn` of its rows."""

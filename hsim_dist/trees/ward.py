@@ -17,8 +17,8 @@ _FEWEST_ASKERS = 64
 def ward_merges(rows: Floats, sizes: Integers) -> tuple[Integers, Floats, bool]:
     """A leaf from each side of every merge, the squared heights, and whether one had a rival."""
     n = len(rows)
-    clusters, live = Centroids(rows, sizes), np.arange(n)
-    clusters.search_among(live)
+    live = np.arange(n)
+    clusters = Centroids(rows, sizes, live)
     nearest, costs, runners_up = np.zeros(n, np.int64), np.zeros(n), np.zeros(n)
     known, asking = np.zeros(n, bool), live
     pairs, heights, met_tie = [], [], False
@@ -57,5 +57,6 @@ def _next_askers(live: Integers, known: Flags, nearest: Integers, costs: Floats)
     count = max(_FEWEST_ASKERS, len(unknown) // 64)
     if len(unknown) <= count:
         return unknown
-    wanted[unknown[np.argsort(costs[unknown], kind="stable")[:count]]] = True
+    cheap = unknown[costs[unknown] <= np.partition(costs[unknown], count)[count]]
+    wanted[cheap[: 2 * count]] = True
     return unknown[wanted[unknown]]
