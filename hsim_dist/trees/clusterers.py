@@ -31,6 +31,7 @@ _FLAT_METHODS = {
     "gaussianmixture": "sklearn.mixture:GaussianMixture",
     "mclust": "sklearn.mixture:GaussianMixture",
 }
+_FLAT_WITHOUT_ESTIMATOR = ("pam", "kmedoids", "dbscan", "leiden", "louvain")
 # Where fitted estimators keep their trees, and the parameters that make them keep all of it.
 _TREE_ATTRIBUTES = ("children_", "single_linkage_tree_", "_single_linkage_tree_")
 _WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
@@ -61,6 +62,11 @@ class UserClusterer:
         """The leaves are the rows, in their order. `who` names the rows in errors."""
         with self._reporting_failure(who):
             made = self._fitted(rows, seed) if self.is_estimator else self.code(rows.copy())
+        if getattr(made, "shape", None) == (len(rows),):
+            raise InputError(
+                f"{who}: the clusterer {self.name} gave a label for each row, and not a tree such "
+                "as a linkage. For a flat method, give stability an estimator with n_clusters."
+            )
         try:
             tree = Tree(made)
         except InputError as error:
@@ -160,9 +166,13 @@ def _method_name(given: str) -> str:
     name = _OTHER_NAMES.get(given.lower(), given.lower())
     if estimator := _FLAT_METHODS.get("".join(filter(str.isalpha, name))):
         raise InputError(
-            f"{given} makes one flat partition and no tree, so it is not a linkage method. "
+            f"{given} makes a flat partition and no tree, so it is not a linkage method. "
             f"stability can fit it at each level: give an estimator as the method, as {estimator} "
             "or as an object."
+        )
+    if name in _FLAT_WITHOUT_ESTIMATOR:
+        raise InputError(
+            f"{given} makes a flat partition and no tree, so it is not a linkage method."
         )
     if name not in METHODS:
         raise InputError(f"{unknown('method', name, METHODS)} Or name your own, as module:name.")

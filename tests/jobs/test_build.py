@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,8 @@ from scipy.spatial.distance import pdist, squareform
 import hsim_dist as hs
 from hsim_dist.trees.clusterers import METHODS
 from hsim_dist.trees.distances import DISTANCES
+from tests import samples
+from tests.data.stores import make_tied
 from tests.oracles import levels as oracle
 from tests.running import contents, receipts
 from tests.store.test_ensemble import assert_same_trees
@@ -114,3 +118,20 @@ def test_a_replicate_with_undefined_distances_stops_the_job(tmp_path):
         )
     with pytest.raises(hs.HsimError, match="unfinished"):
         hs.open_ensemble(tmp_path)
+
+
+def test_ties_that_decide_a_merge_are_announced_and_marked(tmp_path):
+    with pytest.warns(hs.HsimWarning, match="Ties in the distances .* for ward-euclidean:"):
+        trees = hs.build(make_tied.tied_table(4), tmp_path, methods="ward,single")
+    assert [tree.attrs.get("ties") for tree in trees] == ["arbitrary", None]
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("columns", [4, 31])
+def test_a_format_1_store_of_tied_data_extends_with_the_trees_it_would_have_had(tmp_path, columns):
+    shutil.unpack_archive(samples.DATA / "stores/format-1-tied.zip", tmp_path)
+    data, store = make_tied.tied_table(columns), tmp_path / f"{columns}-columns-1"
+    grown = hs.build(data, store, replicates=2, **make_tied.OPTIONS)
+    for new, old in zip(grown, hs.open_ensemble(tmp_path / f"{columns}-columns-2"), strict=True):
+        assert (new.name, new.leaves, new.attrs) == (old.name, old.leaves, old.attrs)
+        assert_allclose(new.linkage, old.linkage, atol=1e-15, err_msg=new.name)
