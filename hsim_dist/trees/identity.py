@@ -28,6 +28,8 @@ _BOOKKEEPING = {
 
 
 def digest_of(clusterer: Any) -> str:
+    if hasattr(clusterer, "get_params"):  # it is cloned, so what it was fitted to does not count
+        clusterer = type(clusterer), clusterer.get_params(deep=False)
     return _Digester().digest(clusterer).hex()[:16]
 
 
@@ -76,8 +78,6 @@ class _Digester:
             yield from sorted(self.digest(key) + self.digest(item) for key, item in value.items())
         elif isinstance(value, property):
             yield value.fget
-        elif hasattr(value, "get_params"):
-            yield from (type(value), value.get_params(deep=False))
         elif isinstance(getattr(value, "__wrapped__", None), FunctionType):
             yield value.__wrapped__  # static and class methods, caches and compiled functions
         else:

@@ -180,7 +180,7 @@ def _works_from_rows(table: Table, method: str, distance: str) -> bool:
 
 def _is_flat(table: Table, clusterer: UserClusterer, is_allowed: bool) -> bool:
     """Only a fit shows whether an estimator gives a tree. A few rows are usually enough."""
-    if clusterer.level_parameter is None:
+    if not clusterer.is_estimator:
         return False
     table, rows = table.measured_by("euclidean"), np.arange(table.rows)
     try:
@@ -188,6 +188,11 @@ def _is_flat(table: Table, clusterer: UserClusterer, is_allowed: bool) -> bool:
         gives_tree = clusterer.gives_tree(few.values_of(table), "The table")
     except JobError:
         gives_tree = clusterer.gives_tree(Draw(rows, None, 0).values_of(table), "The table")
+    if not gives_tree and clusterer.level_parameter is None:
+        raise InputError(
+            f"{clusterer.name} holds no tree once it is fitted, and has neither n_clusters nor "
+            "n_components by which to ask it for each level."
+        )
     if not gives_tree and not is_allowed:
         raise InputError(
             f"{clusterer.name} makes a flat partition and no tree, and an ensemble holds trees. "

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
-from sklearn.cluster import HDBSCAN, AgglomerativeClustering, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -108,6 +108,7 @@ def test_a_failure_names_the_replicate_and_shows_the_users_traceback():
         ("K-Means", "flat partition"),
         ("dbscan", "flat partition"),
         (KMeans(), "KMeans makes a flat partition and no tree"),
+        (DBSCAN(), "DBSCAN holds no tree once it is fitted"),
         (7, "type int"),
         (lambda rows: rows[:, 0] > 0, "Replicate 7: .*lambda gave a label for each row"),
         (lambda rows: None, "gave no tree"),
@@ -179,6 +180,14 @@ def test_an_estimators_digest_is_that_of_its_parameters():
     assert digest_of(KMeans(3)) == digest_of(KMeans(3).fit(DATA)) != digest_of(KMeans(3, n_init=2))
     pipelines = [make_pipeline(StandardScaler(with_std=std), KMeans()) for std in (True, False)]
     assert digest_of(pipelines[0]) != digest_of(pipelines[1])
+
+
+def test_a_fitted_model_that_a_function_uses_counts_with_what_it_has_learnt():
+    def on_scale_of(rows):
+        scaler = StandardScaler().fit(rows)
+        return lambda rows: hierarchy.ward(scaler.transform(rows))
+
+    assert len({digest_of(on_scale_of(rows)) for rows in (DATA, DATA.copy(), 2 * DATA)}) == 2
 
 
 def test_a_build_takes_lambdas_to_processes_and_goes_on_only_with_the_same(tmp_path):
