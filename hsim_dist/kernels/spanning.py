@@ -115,7 +115,7 @@ def genie_heights(lengths: Floats) -> Floats:
 
 
 @kernel
-def _count_size(counts: Integers, occurring: list[int], size: int, change: np.int64) -> int:
+def _count_size(counts: Integers, occurring: list[int], size: int, change: int | np.int64) -> int:
     """Add or remove a cluster, and give the change in the sum of the differences of sizes."""
     if counts[size] == 0:
         occurring.append(size)

@@ -52,7 +52,7 @@ class Centroids:
         found = Partners(np.zeros(len(asking), np.int64), *np.full((2, len(asking)), np.inf))
         for first in range(0, len(asking), _ASKERS_AT_A_TIME):
             some = slice(first, first + _ASKERS_AT_A_TIME)
-            self._search(asking[some], Partners(*(column[some] for column in found)))
+            self._search(asking[some], Partners._make(column[some] for column in found))
         return found
 
     def merge(self, kept: Integers, gone: Integers) -> None:

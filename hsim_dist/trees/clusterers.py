@@ -3,7 +3,6 @@
 import copy
 import importlib
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ import numpy as np
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, JobError
 from hsim_dist.options import unknown
-from hsim_dist.trees.identity import digest_of, is_installed
+from hsim_dist.trees.identity import digest_of, is_installed, own_code_in
+from hsim_dist.trees.tracebacks import SourceLines, source_lines, users_traceback
 from hsim_dist.trees.tree import Tree, leaf_count
 
 METHODS = ("ward", "average", "complete", "single", "weighted", "centroid", "median", "genie")
@@ -38,13 +38,14 @@ _WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
 _LEVEL_PARAMETERS = ("n_clusters", "n_components")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class UserClusterer:
     """A function from rows to a tree, or an estimator, which is never fitted itself."""
 
     code: Any
     name: str
     digest: str
+    sources: SourceLines
 
     @property
     def is_estimator(self) -> bool:
@@ -130,7 +131,8 @@ class UserClusterer:
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            raise JobError(f"{who}: the clusterer {self.name} failed.\n{_trace(error)}") from None
+            trace = users_traceback(error, self.sources)
+            raise JobError(f"{who}: the clusterer {self.name} failed.\n{trace}") from None
 
 
 def clusterer_of(given: Any) -> str | UserClusterer:
@@ -159,7 +161,7 @@ def clusterer_of(given: Any) -> str | UserClusterer:
             f"The clusterer {name} cannot be sent to the workers: {error}. Open files and "
             "connections inside the function, not outside it."
         ) from None
-    return UserClusterer(code, name, digest_of(code))
+    return UserClusterer(code, name, digest_of(code), source_lines(own_code_in(code)))
 
 
 def _method_name(given: str) -> str:
@@ -196,7 +198,8 @@ def _imported(reference: str) -> Any:
                 f"{reference}: there is no module {missing!r}, installed or in the current "
                 "folder. Write its name without .py."
             ) from None
-        raise InputError(f"{reference}: importing the module failed.\n{_trace(error)}") from None
+        trace = users_traceback(error, {})
+        raise InputError(f"{reference}: importing the module failed.\n{trace}") from None
     for name in path.split("."):
         if not hasattr(found, name):
             raise InputError(f"{reference}: the module {module_name} has no {path!r}.")
@@ -204,16 +207,6 @@ def _imported(reference: str) -> Any:
     if not is_installed(module_name):  # so the workers need not find the file
         cloudpickle.register_pickle_by_value(module)
     return found
-
-
-def _trace(error: BaseException) -> str:
-    """The error's traceback from the first frame that is not this package's."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-        ("hsim_dist.", "contextlib", "importlib")
-    ):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
 def _steps(estimator: Any) -> list[Any]:

@@ -33,6 +33,13 @@ def digest_of(clusterer: Any) -> str:
     return _Digester().digest(clusterer).hex()[:16]
 
 
+def own_code_in(clusterer: Any) -> list[CodeType]:
+    """The code that it may run, other than that of libraries."""
+    digester = _Digester()
+    digester.digest(clusterer)
+    return [value for value, _ in digester.seen.values() if isinstance(value, CodeType)]
+
+
 def is_installed(module_name: str) -> bool:
     """Whether the module belongs to Python or to a library, and is not the user's own."""
     if module_name.partition(".")[0] == "hsim_dist":
@@ -47,17 +54,17 @@ def is_installed(module_name: str) -> bool:
 class _Digester:
     def __init__(self) -> None:
         # The objects are kept too, so that no other takes an address over.
-        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self.seen: dict[int, tuple[Any, bytes]] = {}
 
     def digest(self, value: Any) -> bytes:
         if type(value) in _PLAIN:
             return hashlib.sha256(repr(value).encode()).digest()
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, b"refers to itself"
+        if id(value) not in self.seen:
+            self.seen[id(value)] = value, b"refers to itself"
             parts = [self.digest(part) for part in self._parts(value)]
             whole = hashlib.sha256(b"".join([type(value).__name__.encode(), *parts]))
-            self._seen[id(value)] = value, whole.digest()
-        return self._seen[id(value)][1]
+            self.seen[id(value)] = value, whole.digest()
+        return self.seen[id(value)][1]
 
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, ModuleType | logging.Logger):

@@ -65,7 +65,8 @@ def link_distances(distances: Distances, method: str, sizes: Integers | None = N
     source = (read_only(distances.values), distances.n, distances.rows)
     sizes = np.ones(len(distances.rows), np.int64) if sizes is None else sizes
     if method in _CHAIN_RULES:
-        pairs, heights, met_tie = chain.chain_merges(*source, sizes * 1.0, _CHAIN_RULES[method])
+        weights = sizes.astype(np.float64)
+        pairs, heights, met_tie = chain.chain_merges(*source, weights, _CHAIN_RULES[method])
         return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
     if method in ("single", "genie"):
         return _along_edges(*spanning_tree(*source), method, sizes)

@@ -90,13 +90,14 @@ def test_flat_estimators_are_fitted_for_each_level_and_seeded(model, prototypes)
     assert_array_equal(first, again)
 
 
-def test_a_failure_names_the_replicate_and_shows_the_users_traceback():
+def test_a_failure_names_the_replicate_and_shows_the_users_traceback(tmp_path):
     def fragile(rows):
         return 1 / (len(rows) - 30)
 
     with pytest.raises(hs.HsimError) as caught:
-        linked(fragile)
-    assert re.match(r"Replicate 7: the clusterer fragile failed.\nTraceback", str(caught.value))
+        hs.build(DATA, tmp_path, methods=fragile, resample="features", replicates=1)
+    assert re.match(r"Replicate 0: the clusterer fragile failed.\nTraceback", str(caught.value))
+    assert f'File "{__file__}", line' in str(caught.value)
     assert "return 1 / (len(rows) - 30)" in str(caught.value)
     assert "clusterers.py" not in str(caught.value).replace(__file__, "")
 

@@ -79,7 +79,8 @@ def readable_catalog(location: Location, manifest: EnsembleManifest) -> Catalog:
     """Of an ensemble under repair, the parts before the first whose index is lost."""
     if manifest.complete:
         return Catalog(location, manifest)
-    parts, trees, names = [], 0, 0
+    parts: list[Part] = []
+    trees = names = 0
     with suppress(DamagedError):
         for part in manifest.parts:
             entries, new_names = part.read_index(location)
