@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import FilePath, existing_file, listed, natural_order, suffix_of
+from hsim_dist.store.root import SPARE_ROOT
 
 TREE_SUFFIXES = {
     ".npy", ".npz", ".mat", ".rds", ".rdata", ".rda", ".csv", ".tsv", ".txt", ".dat", ".nwk",
@@ -14,7 +15,7 @@ TREE_SUFFIXES = {
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup", SPARE_ROOT))
 
 
 def tree_sources(paths: Iterable[FilePath], leaves_file: Path | None) -> list[Path]:

@@ -79,14 +79,17 @@ def add_trees(
         with claimed(location) as claim:
             workspace = Workspace(claim)
             workspace.confirm_unchanged(output.root)
-            if output.root is None and not finished_parts(location):
+            # A damaged root may omit finished parts, so only a write that succeeds removes any.
+            kept = finished_parts(location)
+            if output.root is None and not kept:
                 # With a root from the start, a store without one is known to be damaged.
                 workspace.commit(EnsembleManifest(cleared=True))
             try:
                 _write(workspace, manifest, catalog, trees, append or not earlier, repeatable)
+                kept = []
             finally:
                 with suppress(HsimError):
-                    remove_unlisted_parts(workspace)
+                    remove_unlisted_parts(workspace, kept)
     except InputError:
         if not existed:
             _leave_no_trace(location)
@@ -96,11 +99,11 @@ def add_trees(
     return catalog
 
 
-def remove_unlisted_parts(workspace: Workspace) -> None:
+def remove_unlisted_parts(workspace: Workspace, kept: Iterable[str] = ()) -> None:
     """Those of a write that failed or was killed, and those that were overwritten."""
-    manifest, listed = find_manifest(workspace.location), set()
+    manifest, listed = find_manifest(workspace.location), set(kept)
     if isinstance(manifest, EnsembleManifest):
-        listed = {part.name for part in manifest.parts} | manifest.built_parts
+        listed |= {part.name for part in manifest.parts} | manifest.built_parts
     for name in workspace.location.children(PARTS):
         if name not in listed and "." not in name:
             workspace.claim.delete_tree(f"{PARTS}/{name}")

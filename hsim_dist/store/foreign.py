@@ -41,11 +41,3 @@ def open_foreign(path: Path) -> tuple[dict[str, Any], dict[str, ForeignArray]]:
     root = zarr.open(path, mode="r")
     arrays = {"": root} if isinstance(root, zarr.Array) else dict(root.arrays())
     return dict(root.attrs), {key: ForeignArray(array, path / key) for key, array in arrays.items()}
-
-
-def kind_of(path: Path) -> Any:
-    """The root attribute by which this product marks its own stores."""
-    root = path / "zarr.json"
-    return (
-        json.loads(root.read_bytes()).get("attributes", {}).get("kind") if root.exists() else None
-    )

@@ -9,20 +9,22 @@ from hsim_dist.errors import InputError
 from hsim_dist.formats.files import natural_order
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.readers.variables import has_linkage_shape, trees_in_variables
-from hsim_dist.store.foreign import kind_of, open_foreign
+from hsim_dist.store.ensemble import open_ensemble
+from hsim_dist.store.foreign import open_foreign
+from hsim_dist.store.location import locate
+from hsim_dist.store.manifest import ENSEMBLE
+from hsim_dist.store.root import find_manifest
 from hsim_dist.trees.tree import added_merges
 
 
 def read_zarr(path: Path) -> Iterator[Found]:
-    kind = kind_of(path)
-    if kind in ("comparison", "score", "stability"):
+    manifest = find_manifest(locate(path))
+    if manifest and manifest.kind != ENSEMBLE:
         raise InputError(f"{path} is the result of a job, and holds no trees.")
-    return _own_trees(path) if kind == "ensemble" else _foreign_trees(path)
+    return _own_trees(path) if manifest else _foreign_trees(path)
 
 
 def _own_trees(path: Path) -> Iterator[Found]:
-    from hsim_dist.store.ensemble import open_ensemble
-
     for tree in open_ensemble(path):
         yield Found(
             tree.linkage,
