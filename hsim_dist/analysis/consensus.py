@@ -17,7 +17,7 @@ LOPSIDED = 0.9
 # A main cluster has at least this share.
 MAIN = 0.05
 # A rogue moves this many times as often as the mean leaf, and at least this often in a tree.
-ROGUE_FACTOR, ROGUE_MOVES = 3, 0.2
+ROGUE_FACTOR, ROGUE_MOVES = 3, 0.5
 # The usual bound for bootstrap and transfer support (Lemoine and others 2018).
 WELL_SUPPORTED = 0.7
 CLADE_SUPPORTS = ("clade_transfer", "clade_frequency")

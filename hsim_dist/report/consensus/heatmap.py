@@ -17,7 +17,7 @@ from hsim_dist.report.wording import thinning
 
 MOST_LEAVES = 300
 
-_MOST_NAMED, _MOST_CLUSTERS_NAMED = 45, 12
+_MOST_NAMED, _LEAST_SHARE_NAMED = 45, 0.04
 _NO_MATRIX = (
     f"This result has no consensus matrix, which is kept for up to {MATRIX_LEAVES:,} leaves."
 )
@@ -70,7 +70,7 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
 def _frame(names: list[str], clusters: Integers, borders: Integers, are_named: bool) -> Spec:
     """`borders` has the place at which each cluster starts, and then the end."""
     axis = {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
-    largest = np.sort(np.argsort(-np.diff(borders), kind="stable")[:_MOST_CLUSTERS_NAMED])
+    largest = np.flatnonzero(np.diff(borders) >= _LEAST_SHARE_NAMED * len(names))
     by_cluster = {
         "tickvals": (borders[largest] + borders[largest + 1] - 1) / 2,
         "ticktext": [str(cluster) for cluster in clusters[borders[largest]]],

@@ -69,7 +69,7 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     names = {"tickvals": places, "ticktext": tip_names(30), "tickfont": {"size": 11}}
     layout: Spec = {
         "xaxis": titled("Nested clades", range=[1.02 * steps[-1], -0.03 * steps[-1]], **_BARE),
-        "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -0.8], side="right", **_BARE | names),
+        "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -1.1], side="right", **_BARE | names),
     }
     layout["yaxis"]["showticklabels"] = True
     if view.classes:

@@ -122,7 +122,7 @@ def test_trees_that_look_unrooted_get_a_warning():
         hs.consensus(trees, **QUIET)
 
 
-@pytest.mark.parametrize("reference", ["t3"])
+@pytest.mark.parametrize("reference", ["best.nwk", "t3"])
 def test_a_job_file_finds_its_reference_by_path_or_by_name(tmp_path, reference):
     trees = hs.write_ensemble(tmp_path / "trees", TREES)
     hs.export(hs.write_ensemble(tmp_path / "best", [trees["t3"]]), tmp_path / "best.nwk")
