@@ -128,7 +128,7 @@ class ClusteringView(View, ABC):
             starts.append(starts[left])
         first = np.array(starts[len(order) :])
         return {
-            "leaf_order": ("position", self.result["leaf"].values[order]),
+            "leaf_order": ("position", np.array(self.tree.leaves, object)[order]),
             "clade_start": ("clade", first),
             "clade_stop": ("clade", first + linkage[:, 3].astype(np.int64)),
         }

@@ -7,14 +7,13 @@ from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.view import Variables
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.formats.clustering_export import tree_in
+from hsim_dist.jobs.cut_facts import LOPSIDED
 from hsim_dist.lazy import lazy
 from hsim_dist.trees.tree import Tree
 
 # A leaf is unsure when its consensus with the rest of its cluster is below this.
 UNSURE = 0.5
-# A cut is lopsided when one cluster has more than this share of the leaves.
-LOPSIDED = 0.9
-# A main cluster has at least this share.
+# A main cluster has at least this share of the leaves.
 MAIN = 0.05
 # A rogue moves this many times as often as the mean leaf, and at least this often in a tree.
 ROGUE_FACTOR, ROGUE_MOVES = 3, 0.5
@@ -53,7 +52,7 @@ class ConsensusView(ClusteringView):
         A level that is no real cut, lopsided or tied is passed over while there is another.
         """
         clarity = self.result["clarity"].values
-        flaws = np.isnan(clarity), self.shares.max(axis=1) > LOPSIDED, self.result["tied"].values
+        flaws = np.isnan(clarity), self.shares.max(axis=1) >= LOPSIDED, self.result["tied"].values
         places = np.arange(len(self.levels))
         for has_flaw in flaws:
             places = places if has_flaw[places].all() else places[~has_flaw[places]]

@@ -18,6 +18,7 @@ from hsim_dist.jobs.consensus_matrix import MATRIX_LEAVES, matrix_array, write_m
 from hsim_dist.kernels.overlaps import NOT_DRAWN, Labels, cut_finest
 from hsim_dist.kernels.together import consensus_among, cuts_at
 from hsim_dist.kernels.transfers import CladeSupport
+from hsim_dist.metrics.caveats import quirks_of
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.records import Record
@@ -163,5 +164,4 @@ def _support_band(division: Division, trees: Selection, workspace: Workspace) ->
     for number in range(len(trees)):
         leaves = shared["numbers"][block.leaves_of(number)]
         support.add(block.linkage(number), leaves, ~block.added_of(number))
-    doubts = {"root_polytomies": block.root_polytomies(), "tied_merges": block.tied_merges()}
-    return support.tally._asdict() | doubts
+    return {**support.tally._asdict(), "quirks": quirks_of(block)}

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.consensus import LOPSIDED, MAIN, UNSURE, WELL_SUPPORTED, ConsensusView
+from hsim_dist.analysis.consensus import MAIN, UNSURE, WELL_SUPPORTED, ConsensusView
 from hsim_dist.analysis.reading import closest_first
+from hsim_dist.jobs.cut_facts import LOPSIDED
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 
@@ -132,7 +133,7 @@ def _rogues(summary: xr.Dataset) -> Iterator[str]:
 
 def _cautions(level: xr.Dataset) -> Iterator[str]:
     k, largest = int(level["k"]), float(level["largest_cluster"])
-    if k > 1 and largest > LOPSIDED:
+    if k > 1 and largest >= LOPSIDED:
         yield (
             f"At k = {k}, one cluster has {percent(largest)} of the leaves: the trees agree on "
             "outliers more than on groups."

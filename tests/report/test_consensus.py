@@ -1,0 +1,142 @@
+"""What is said and drawn of a consensus."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.cluster import hierarchy
+
+import hsim_dist as hs
+from hsim_dist.report.consensus.cladogram import Cladogram
+from hsim_dist.report.findings import findings
+from tests.jobs.consensus.samples import alike_trees, clades_in
+from tests.oracles.consensus import clades_by_row
+from tests.report.samples import Page, hostile_trees, quietly, trace
+from tests.samples import forest, linkage
+
+GROUPS = np.repeat([0, 1, 2], [12, 10, 8])
+NAMES = [*(f"s{leaf}" for leaf in range(30)), "drifter"]
+
+
+@cache
+def planted():
+    """Three groups under a little noise, and one leaf that visits each in turn."""
+    rng, centres = np.random.default_rng(0), 30 * np.eye(3)
+    points, trees = centres[GROUPS] + rng.normal(size=(30, 3)), []
+    for number in range(12):
+        rows = np.vstack([points, points[0]])
+        rows += (
+            rng.normal(0, [0.03, 0.03, 0.3], rows.shape) + rng.normal(0, 3, (3, 3))[[*GROUPS, 0]]
+        )
+        rows[-1] = rows[[0, 5, 12, 22, 13, 23, 1, 14, 24, 2, 15, 3][number]] + 0.01
+        trees.append(hs.Tree(hierarchy.linkage(rows, "average"), NAMES))
+    return quietly(hs.consensus, trees, levels="2-4")
+
+
+@cache
+def unusual(case):
+    whole, resampled = alike_trees(1, 60)[0], alike_trees(4, 60, share=0.5)
+    trees, options = {
+        "hostile names": (hostile_trees(), {"reference": hostile_trees()[0]}),
+        "a star": (forest(5, 12), {}),
+        "no tree": (resampled, {}),
+        "leaves in no tree": (resampled, {"reference": whole, "unrooted": True}),
+        "leaves not in the reference": (resampled, {"reference": "t0"}),
+        "two leaves": ([[[0, 1, 1, 2]]], {"levels": "1-2"}),
+    }[case]
+    return quietly(hs.consensus, trees, **{"levels": "2-3", **options})
+
+
+UNUSUAL = {
+    "hostile names": "The reference tree, </script><b>, has 4 clades",
+    "a star": "the majority-rule tree is a star",
+    "no tree": "need a reference tree",
+    "leaves in no tree": "The reference tree, t0, has",
+    "leaves not in the reference": "The reference tree, t0, has 28 clades",
+    "two leaves": "cannot differ",
+}
+
+
+def test_the_summary_finds_the_groups_the_unsure_leaf_and_the_rogue():
+    result, summary = planted(), hs.summarize(planted())
+    assert summary.detail_k == 3
+    assert summary.membership.values[:30].tolist() == GROUPS.tolist()
+    assert summary.leaf[summary.unsure].values.tolist() == ["drifter"]
+    assert "drifter" in summary.leaf[summary.rogue]
+    clades, order = clades_in(result), summary.leaf_order.values
+    for row in np.flatnonzero(summary.clade_transfer.notnull()):
+        assert (
+            set(order[summary.clade_start.values[row] : summary.clade_stop.values[row]])
+            == clades[row]
+        )
+    assert summary.clade_transfer.count() == result.clade_transfer.count() - 1
+    assert hs.summarize(result, k=2).sizes["cluster"] == 2
+    assert hs.summarize(result.sortby("leaf")).identical(summary)
+
+
+def test_the_sentences_state_the_results_numbers():
+    level, text = planted().sel(k=3), " ".join(findings(planted()))
+    assert f"at k = 3, where the clarity is {level.clarity:.2f}" in text
+    assert "cluster 2 (8 leaves, consensus 1.00)" in text
+    assert f"1 leaf is unsure, with a consensus below 0.5: drifter ({5 / 12:.2f})" in text
+    assert f"each tree: drifter ({level.leaf_transfers.sel(leaf='drifter'):.2f})" in text
+
+
+def test_the_heatmap_has_the_matrix_with_each_cluster_in_one_frame():
+    figure = hs.plot.consensus_heatmap(planted(), labels=pd.Series([*GROUPS, 0], NAMES))
+    cells, level = figure.data[0], planted().sel(k=3)
+    assert_allclose(cells.z, level.consensus_matrix.sel(leaf_a=list(cells.y), leaf_b=list(cells.x)))
+    clusters = level.membership.sel(leaf=list(cells.y)).values
+    framed = [set(clusters[int(f.x0 + 0.5) : int(f.x1 + 0.5)]) for f in figure.layout.shapes]
+    assert sorted(framed, key=min) == [{0}, {1}, {2}]
+    assert set(trace(figure, "2").y) == set(NAMES[22:30])
+
+
+@pytest.mark.parametrize("support", ["clade_transfer", "clade_frequency"])
+def test_the_tree_marks_every_clade_with_its_support(support):
+    result, figure = planted(), hs.plot.supported_tree(planted(), support=support)
+    marks = np.vstack(
+        [each.customdata for each in figure.select_traces({"legendgroup": "support"})]
+    )
+    expected = np.column_stack([result[support], result.linkage[:, 3]])[~result.clade_tied.values]
+    assert sorted(marks.tolist()) == sorted(expected[:-1].tolist())
+    assert sorted(figure.layout.yaxis.ticktext) == sorted(NAMES)
+
+
+@pytest.mark.parametrize(("shape", "most_tips"), [("random", 50), ("random", 8), ("chain", 8)])
+def test_each_drawn_clade_spans_just_its_own_tips(shape, most_tips):
+    merges, is_clade = linkage(40, 0, shape), np.arange(39) % 3 != 1
+    drawn, clades = Cladogram(merges, is_clade, most_tips), clades_by_row(merges, range(40))
+    under = [set(np.flatnonzero(drawn.tip_of_leaf == tip)) for tip in range(drawn.tips)]
+    under += [set() for _ in drawn.rows]
+    for node, parent in enumerate(drawn.parents):
+        under[parent] |= under[node]
+    assert under[drawn.tips :] == [clades[row] for row in drawn.rows]
+    assert is_clade[drawn.rows].all()
+    for clade in under:
+        places = drawn.places()[1][np.unique(drawn.tip_of_leaf[list(clade)])]
+        assert np.ptp(places) == len(places) - 1
+
+
+@pytest.mark.parametrize("case", UNUSUAL)
+def test_unusual_results_get_a_page(case, tmp_path):
+    result = unusual(case)
+    classes = pd.Series(np.arange(result.sizes["leaf"]) % 2, result.leaf.values)
+    hs.write_report(result, tmp_path / "page.html", labels=classes)
+    page = Page(tmp_path / "page.html")
+    assert UNUSUAL[case] in " ".join(page.text)
+    assert "nan" not in " ".join(findings(result))
+    assert not {"b", "img"} & {tag for tag, _ in page.elements}
+    assert hs.summarize(result).sizes["leaf"] == (result.membership[0] >= 0).sum()
+
+
+def test_figures_name_what_a_result_lacks():
+    for draw in (hs.plot.supported_tree, hs.plot.rogue_leaves):
+        with pytest.raises(hs.InputError, match="reference"):
+            draw(unusual("no tree"))
+    with pytest.raises(hs.InputError, match="5,000 leaves"):
+        hs.plot.consensus_heatmap(planted().drop_vars("consensus_matrix"))
+    with pytest.raises(hs.InputError, match="clade_transfer, clade_frequency"):
+        hs.plot.supported_tree(planted(), support="au")
