@@ -32,7 +32,7 @@ def planted():
         )
         rows[-1] = rows[[0, 5, 12, 22, 13, 23, 1, 14, 24, 2, 15, 3][number]] + 0.01
         trees.append(hs.Tree(hierarchy.linkage(rows, "average"), NAMES))
-    return quietly(hs.consensus, trees, levels="2-4")
+    return quietly(hs.consensus, trees, levels="2,3,9")
 
 
 @cache
