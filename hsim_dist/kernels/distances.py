@@ -12,7 +12,7 @@ from hsim_dist.kernels.compiling import kernel
 
 # A panel of this many columns of this many rows stays in the first cache.
 _COLUMNS, _ROWS = 8, 256
-_TILE = 64
+_TILE = 128
 
 
 @kernel
@@ -81,13 +81,18 @@ def distance_between(distances: Floats, n: int, a: int, b: int) -> float:
 
 
 @kernel
-def fill_square(condensed: Floats, n: int, square: Floats) -> None:
+def fill_square(condensed: Floats, square: Floats) -> None:
     """SciPy's squareform, in tiles that stay in the cache."""
+    n = len(square)
     for top in range(0, n, _TILE):
-        for left in range(0, n, _TILE):
+        for left in range(top, n, _TILE):
             for a in range(top, min(top + _TILE, n)):
-                for b in range(left, min(left + _TILE, n)):
-                    square[a * n + b] = 0 if a == b else distance_between(condensed, n, a, b)
+                start, square[a, a] = a * (2 * n - a - 3) // 2 - 1, 0
+                for b in range(max(left, a + 1), min(left + _TILE, n)):
+                    square[a, np.uint64(b)] = condensed[np.uint64(start + b)]
+            for b in range(left, min(left + _TILE, n)):
+                for a in range(top, min(top + _TILE, b)):
+                    square[b, np.uint64(a)] = square[np.uint64(a), b]
 
 
 @kernel

@@ -49,6 +49,11 @@ class Linked(NamedTuple):
     has_heights: bool = True
 
 
+class _Measured(NamedTuple):
+    values: Floats
+    longest: float
+
+
 class Linker:
     """Clusters the draws of one table, as `Table.measured_by` gives it. Threads may share it.
 
@@ -57,7 +62,7 @@ class Linker:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._kept: dict[str, tuple[Floats, float]] = {}
+        self._kept: dict[str, _Measured] = {}
         self._keeping, self._latest = threading.Lock(), threading.local()
 
     def link(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool = False) -> Linked:
@@ -141,30 +146,28 @@ class Linker:
 
     def _distances(self, distance: str, drawn: Draw, who: str) -> tuple[Distances, float]:
         """The draw's distances, and a bound on them that is NaN if one is undefined."""
-        n = self.table.rows
-        if drawn.columns is None:
-            with self._keeping:
-                has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
-                if distance not in self._kept and (has_room or distance == PRECOMPUTED):
-                    self._kept[distance] = self._measure(distance, Draw(np.arange(n), None, 0))
-                if distance in self._kept:
-                    values, longest = self._kept[distance]
-                    if n in _ROWS_FOR_A_SQUARE and len(drawn.rows) < n and len(values) < n * n:
-                        condensed, values = read_only(values), np.empty(n * n)
-                        fill_square(condensed, n, values)
-                        self._kept[distance] = values, longest
-                    return Distances(values, n, drawn.rows), longest
-        condensed, longest = self._once(
-            drawn, distance, lambda: self._measure(distance, drawn, who)
-        )
-        return Distances(condensed, len(drawn.rows), np.arange(len(drawn.rows))), longest
+        if drawn.columns is None and (kept := self._of_whole_table(distance)):
+            return Distances(kept.values, self.table.rows, drawn.rows), kept.longest
+        own = self._once(drawn, distance, lambda: self._measure(distance, drawn, who))
+        return Distances(own.values, len(drawn.rows), np.arange(len(drawn.rows))), own.longest
 
-    def _measure(self, distance: str, drawn: Draw, who: str = "The table") -> tuple[Floats, float]:
+    def _of_whole_table(self, distance: str) -> _Measured | None:
+        """None where there is no room to keep them."""
+        n = self.table.rows
+        with self._keeping:
+            has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
+            if distance not in self._kept and (has_room or distance == PRECOMPUTED):
+                measured = self._measure(distance, Draw(np.arange(n), None, 0), "The table")
+                if n in _ROWS_FOR_A_SQUARE:
+                    fill_square(read_only(measured.values), square := np.empty((n, n)))
+                    measured = measured._replace(values=square.ravel())
+                self._kept[distance] = measured
+            return self._kept.get(distance)
+
+    def _measure(self, distance: str, drawn: Draw, who: str) -> _Measured:
         is_given = distance == PRECOMPUTED
-        condensed = (
-            self.table.values if is_given else distances_of(self.table, drawn, distance, who)
-        )
-        return condensed, float(condensed.max())
+        values = self.table.values if is_given else distances_of(self.table, drawn, distance, who)
+        return _Measured(values, float(values.max()))
 
     def _prototypes(self, recipe: Recipe, drawn: Draw, who: str) -> Prototypes | None:
         count, distance = recipe.prototypes, recipe.distance or "euclidean"

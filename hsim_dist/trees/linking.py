@@ -70,7 +70,8 @@ def link_distances(distances: Distances, method: str, sizes: Integers | None = N
         return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
     if method in ("single", "genie"):
         return _along_edges(*spanning_tree(*source), method, sizes)
-    linkage = fastcluster.linkage(distances.gathered(), method, preserve_input=False)
+    condensed = distances.gathered()
+    linkage = fastcluster.linkage(condensed, method, preserve_input=condensed is distances.values)
     return Merged(linkage, _tie_doubt(linkage[:, 2]))
 
 

@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 import hsim_dist as hs
-from hsim_dist.trees import recipes
+from hsim_dist.trees import linker, recipes
 from hsim_dist.trees.clusterers import METHODS
 from hsim_dist.trees.distances import DISTANCES, distances_of
 from hsim_dist.trees.levels import tied_cuts
@@ -62,6 +62,15 @@ def test_tied_data_give_fastclusters_tree_to_the_last_bit(method, how):
     values = TIED[drawn.rows] if drawn.columns is None else TIED[:, drawn.columns]
     distances = distances_of(Table(values, len(values)), draw_all(values), "euclidean", "")
     assert_array_equal(tree.linkage, fastcluster.linkage(distances, method))
+
+
+@pytest.mark.parametrize("method", ["average", "single", "median"])
+@pytest.mark.parametrize("kept_rows", [0, 1000])
+def test_a_replicates_tree_is_the_same_from_kept_distances(monkeypatch, method, kept_rows):
+    monkeypatch.setattr(linker, "MOST_ROWS_KEPT", kept_rows)
+    values = np.random.default_rng(5).integers(9, size=(650, 3)) * 1.0
+    tree, drawn = linked(values, method, how="bootstrap")
+    assert_array_equal(tree.linkage, fastcluster.linkage(pdist(values[drawn.rows]), method))
 
 
 def draw_all(values):

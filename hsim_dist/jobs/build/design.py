@@ -15,6 +15,7 @@ from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.linker import Linked
 from hsim_dist.trees.recipes import Recipe
 from hsim_dist.trees.resampling import Draw, draw, stream
+from hsim_dist.trees.table import Table
 from hsim_dist.trees.ties import ARBITRARY
 from hsim_dist.trees.tree import NO_HEIGHTS, Attribute
 
@@ -44,6 +45,12 @@ class Design:
         if self.resample:
             attrs["replicate"] = replicate
         return attrs | self.attrs
+
+    def seconds_for_a_tree(self, table: Table) -> float:
+        share = {"bootstrap": 0.632, "subsample": self.fraction}.get(self.resample or "")
+        drawn = round(table.rows * share) if share else None
+        each = [recipe.seconds(table.rows, table.columns, drawn) for recipe in self.recipes]
+        return sum(each) / max(len(each), 1)
 
     def tasks(self, lot: Lot) -> Iterator[Task]:
         for chunk, (name, trees) in enumerate(tasks_of(lot)):

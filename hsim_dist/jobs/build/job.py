@@ -11,7 +11,7 @@ from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.build import placing
 from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.build.options import BuildKeywords, BuildOptions
-from hsim_dist.jobs.build.plan import BuildPlan, LeafNumbers, builds_with, seconds_for_a_tree
+from hsim_dist.jobs.build.plan import BuildPlan, LeafNumbers
 from hsim_dist.jobs.input_table import (
     named_as_before,
     recorded_table_options,
@@ -20,13 +20,12 @@ from hsim_dist.jobs.input_table import (
 )
 from hsim_dist.jobs.running import run_job
 from hsim_dist.options import takes
-from hsim_dist.store.builds import Build, Lot
+from hsim_dist.store.builds import Build
 from hsim_dist.store.catalog import Catalog
 from hsim_dist.store.ensemble import Ensemble
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest
-from hsim_dist.store.output import refuse_other_options
-from hsim_dist.store.root import read_manifest, refuse_unfinished
+from hsim_dist.store.root import read_manifest
 from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.recipes import Recipe, recipes_for
 from hsim_dist.trees.table import Table
@@ -86,33 +85,24 @@ def _plan(
     attrs = _own_attributes(chosen, table, recipes)
     replicates = chosen.replicates if chosen.resample else 1
 
-    found = Build(
-        _recorded_options(chosen, recipes, attrs), table_inputs(table, location, None), {}, []
-    )
+    options = _recorded_options(chosen, recipes, attrs)
+    found = Build(options, table_inputs(table, location, None), layout={}, lots=[])
     if earlier and chosen.append:
         found = placing.appended_build(location, earlier, found, replicates)
-        if not found.lots:
-            refuse_unfinished(location, earlier, ", before adding to it")
     elif earlier:
-        found = placing.repeated_build(location, earlier, found, table)
+        found = placing.repeated_build(location, earlier, found, table, replicates)
 
-    catalog = placing.readable_catalog(location, manifest)
-    design, layout, lots = _design(chosen, table, recipes, attrs, found), found.layout, found.lots
-    trees = len(design.recipes) * replicates
-    is_overtaken = manifest.complete and not placing.finished_lots(manifest, found)
-    if not lots or (is_overtaken and layout["known_leaves"] != manifest.leaves):
-        label = placing.free_label(design, attrs, trees, catalog)
-        design, lots = replace(design, label=label), []
-        layout = {"label": label, "known_leaves": manifest.leaves}
-    build = replace(found, layout=layout, lots=_lots(table, design, lots, trees, manifest))
-    if build.lots and build.lots[-1].stop > trees and not chosen.append:
-        there = {"replicates": build.lots[-1].stop // len(design.recipes)}
-        refuse_other_options(location, there, {"replicates": replicates})
-    for lot in build.lots[len(placing.finished_lots(manifest, build)) :]:
-        if taken := placing.taken_name(design, range(lot.first, lot.stop), catalog):
-            raise InputError(f"{location} already has another tree named {taken!r}.")
-    leaves = _leaf_numbers(table, layout.get("known_leaves", 0), catalog)
-    builds = builds_with(manifest, found, build)
+    design = _design(chosen, table, recipes, attrs, found)
+    catalog, trees = placing.readable_catalog(location, manifest), len(design.recipes) * replicates
+    is_new = placing.starts_afresh(manifest, found)
+    build = replace(found, lots=[]) if is_new else found
+    build = placing.lengthened(build, table, design, trees, manifest)
+    if is_new:
+        design = replace(design, label=placing.free_label(design, attrs, trees, catalog))
+        build = replace(build, layout={"label": design.label, "known_leaves": manifest.leaves})
+    placing.refuse_taken_names(build, design, manifest, catalog)
+    leaves = _leaf_numbers(table, build.layout.get("known_leaves", 0), catalog)
+    builds = placing.builds_with(manifest, found, build)
     return BuildPlan(table, design, build, leaves, builds, chosen.append or len(builds) > 1)
 
 
@@ -160,20 +150,6 @@ def _design(
     return Design(
         recipes, chosen.resample, chosen.fraction, build.options["seed"] or 0, attrs, label
     )
-
-
-def _lots(
-    table: Table,
-    design: Design,
-    lots: list[Lot],
-    trees: int,
-    manifest: EnsembleManifest,
-) -> list[Lot]:
-    lacking = range(lots[-1].stop if lots else 0, trees)
-    if not lacking:
-        return lots
-    seconds = seconds_for_a_tree(table, design)
-    return [*lots, placing.new_lot(table, lacking, seconds, max(manifest.trees, lacking.start))]
 
 
 def _leaf_numbers(table: Table, known: int, catalog: Catalog) -> LeafNumbers:

@@ -21,6 +21,7 @@ from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import EnsembleManifest
 from hsim_dist.store.output import START_AFRESH, refuse_other_options
 from hsim_dist.store.part_layout import Part
+from hsim_dist.store.root import refuse_unfinished
 from hsim_dist.trees.recipes import Recipe
 from hsim_dist.trees.table import Table
 from hsim_dist.trees.tree import Attribute
@@ -34,13 +35,16 @@ def recorded_name(recipe: Recipe) -> str:
 
 
 def repeated_build(
-    location: Location, earlier: EnsembleManifest, asked: Build, table: Table
+    location: Location, earlier: EnsembleManifest, asked: Build, table: Table, replicates: int
 ) -> Build:
     """Without append, a call must repeat one of the ensemble's builds."""
     if not earlier.builds:
         raise InputError(f"{location} holds imported trees. {START_AFRESH} {_OR_APPEND}")
     for build in _siblings(earlier, asked):
         if build.options["trees"] == asked.options["trees"]:
+            there = build.lots[-1].stop // len(build.options["trees"])
+            if replicates < there:
+                refuse_other_options(location, {"replicates": there}, {"replicates": replicates})
             return build
     first = earlier.builds[0]
     try:
@@ -67,12 +71,20 @@ def appended_build(
                 f"or distances ({', '.join(build.options['trees'])}). Ask that one for more first."
             )
         lacking = [name for name in lacking if name not in held]
+    refuse_unfinished(location, earlier, ", before you add to it")
     return replace(asked, options={**asked.options, "trees": lacking})
 
 
 def finished_lots(manifest: EnsembleManifest, build: Build) -> list[Lot]:
     listed = {part.name for part in manifest.parts}
     return [lot for lot in build.lots if lot.part.name in listed]
+
+
+def starts_afresh(manifest: EnsembleManifest, build: Build) -> bool:
+    """An unfinished append does too, if trees that came since have taken its leaves' numbers."""
+    if finished_lots(manifest, build):
+        return False
+    return not build.lots or (manifest.complete and build.layout["known_leaves"] != manifest.leaves)
 
 
 def readable_catalog(location: Location, manifest: EnsembleManifest) -> Catalog:
@@ -94,33 +106,56 @@ def free_label(design: Design, attrs: dict[str, Attribute], trees: int, catalog:
     words = [value if isinstance(value, str) else f"{key}={value}" for key, value in attrs.items()]
     numbered = ("-".join([*words, f"build{number}"]) for number in count(2))
     labelled = plain = replace(design, label="-".join(words))
-    while taken_name(labelled, range(trees), catalog):
+    while _taken_name(labelled, range(trees), catalog):
         labelled = replace(design, label=next(numbered))
     if labelled is not plain:
         warn(
-            f"{catalog.location} has a tree named {taken_name(plain, range(trees), catalog)!r} "
+            f"{catalog.location} has a tree named {_taken_name(plain, range(trees), catalog)!r} "
             f"from another table, clusterer or options, so the new ones are named like "
             f"{labelled.name_of(0)!r}. Give each preparation its own attrs to tell them apart."
         )
     return labelled.label
 
 
-def taken_name(design: Design, trees: range, catalog: Catalog) -> str | None:
-    names = map(design.name_of, trees if len(catalog) else ())
-    return next((name for name in names if name in catalog.positions), None)
+def refuse_taken_names(
+    build: Build, design: Design, manifest: EnsembleManifest, catalog: Catalog
+) -> None:
+    for lot in build.lots[len(finished_lots(manifest, build)) :]:
+        if taken := _taken_name(design, range(lot.first, lot.stop), catalog):
+            raise InputError(f"{catalog.location} already has another tree named {taken!r}.")
 
 
-def new_lot(table: Table, trees: range, seconds: float, others: int) -> Lot:
-    """`seconds` is for one tree, and the ensemble has `others` already."""
-    if others + len(trees) > MAX_TREES:
-        raise InputError(
-            f"That makes {others + len(trees):,} trees; an ensemble holds up to {MAX_TREES:,}."
-        )
+def lengthened(
+    build: Build, table: Table, design: Design, trees: int, manifest: EnsembleManifest
+) -> Build:
+    """With a new lot, if it has fewer trees."""
+    lacking = range(build.lots[-1].stop if build.lots else 0, trees)
+    if not lacking:
+        return build
+    total = max(manifest.trees, lacking.start) + len(lacking)
+    if total > MAX_TREES:
+        raise InputError(f"That makes {total:,} trees; an ensemble holds up to {MAX_TREES:,}.")
     # About a second a task, but few enough files for very many trees.
-    wanted = max(min(1 / seconds, len(trees) / 8), len(trees) / 2000)
+    wanted = max(min(1 / design.seconds_for_a_tree(table), len(lacking) / 8), len(lacking) / 2000)
     per_task = max(int(min(wanted, 8 * CHUNK_ROWS / table.rows)), 1)
     part = Part(uuid.uuid4().hex[:12], per_task * table.rows)
-    return Lot(part, trees.start, trees.stop, per_task)
+    return replace(build, lots=[*build.lots, Lot(part, lacking.start, lacking.stop, per_task)])
+
+
+def builds_with(manifest: EnsembleManifest, old: Build, new: Build) -> list[Build]:
+    """What another append left unfinished is dropped: its names and leaves may be taken now."""
+    builds = [
+        new if build is old else replace(build, lots=finished_lots(manifest, build))
+        for build in manifest.builds
+    ]
+    if not any(build is new for build in builds):
+        builds.append(new)
+    return [build for build in builds if build.lots]
+
+
+def _taken_name(design: Design, trees: range, catalog: Catalog) -> str | None:
+    names = map(design.name_of, trees if len(catalog) else ())
+    return next((name for name in names if name in catalog.positions), None)
 
 
 def _siblings(earlier: EnsembleManifest, asked: Build) -> Sequence[Build]:

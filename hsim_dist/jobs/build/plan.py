@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from hsim_dist.arrays import Indices
@@ -122,27 +122,9 @@ class BuildPlan:
             "trees",
             trees,
             sum(1 for lot in lots for _ in tasks_of(lot)),
-            trees * seconds_for_a_tree(table, self.design),
+            trees * self.design.seconds_for_a_tree(table),
             PROCESS_BYTES + table.values.nbytes + max(needs, default=0) + writing,
             table.values.nbytes + 14 * trees * table.rows,
             less_memory=NO_MATRIX_NEEDED,
             less_disk="Ask for fewer replicates.",
         )
-
-
-def builds_with(manifest: EnsembleManifest, old: Build, new: Build) -> list[Build]:
-    """What another append left unfinished is dropped: its names and leaves may be taken now."""
-    builds = [
-        new if build is old else replace(build, lots=finished_lots(manifest, build))
-        for build in manifest.builds
-    ]
-    if not any(build is new for build in builds):
-        builds.append(new)
-    return [build for build in builds if build.lots]
-
-
-def seconds_for_a_tree(table: Table, design: Design) -> float:
-    shares = {"bootstrap": 0.632, "subsample": design.fraction}
-    drawn = round(table.rows * shares[design.resample]) if design.resample in shares else None
-    each = [recipe.seconds(table.rows, table.columns, drawn) for recipe in design.recipes]
-    return sum(each) / max(len(each), 1)
