@@ -93,6 +93,7 @@ class TreeFiles:
         for path in self._sources:
             with reading(path, "trees", FORMATS):
                 format = format_of(path)
+            with_file = {**self._attrs, FILE: self._attrs.get(FILE, labels[path])}
             for position, found in self._kept(path, format):
                 if (count := count + 1) > MAX_TREES:
                     raise InputError(f"{path} brings the trees to over {MAX_TREES:,}, the limit.")
@@ -100,9 +101,7 @@ class TreeFiles:
                 tree = self._tree(found, path)
                 if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
                     tree = Tree(tree, speller.respelled(tree.leaves))
-                marks = self._attrs
-                if format in NEWICK_FAMILY and FILE in tree.attrs and FILE not in marks:
-                    marks = {**marks, FILE: labels[path]}
+                marks = with_file if format in NEWICK_FAMILY and FILE in tree.attrs else self._attrs
                 tree.attrs.update(marks)
                 tree.name = names.name(tree, path, position, marks)
                 yield tree

@@ -35,7 +35,8 @@ class TreeNames:
         self._stored = stored
         self._positions = {} if stored is None else open_catalog(stored).positions
         self._origins: dict[str, tuple[Path, int]] = {}
-        self._renamed_files: set[Path] = set()
+        # Once a tree is renamed, so are the rest of its file's.
+        self._renamed_file: Path | None = None
         # The stored trees that were renamed, by their file's name and their own.
         self._renamed: dict[tuple[str, str], list[str]] = {}
         for name, position in self._positions.items():
@@ -59,7 +60,7 @@ class TreeNames:
 
     def _stored_name(self, tree: Tree, path: Path, marks: Mapping[str, Attribute]) -> str | None:
         """The name that an earlier import of the same file gave to the tree."""
-        if self._stored is None:
+        if self._stored is None or not self._positions:
             return None
         own = str(tree.name)
         for name in (*self._renamed.get((_base(tree.attrs.get(FILE)), own), ()), own):
@@ -78,14 +79,14 @@ class TreeNames:
     def _new_name(self, own: str, path: Path, marks: Mapping[str, Attribute]) -> str:
         if own in self._origins and (FILE not in marks or self._origins[own][0].samefile(path)):
             return own  # which is refused
-        if not (own in self._origins or own in self._positions or path in self._renamed_files):
+        if not (own in self._origins or own in self._positions or path is self._renamed_file):
             return own
         name = "-".join(str(value).replace(":", "_") for value in marks.values()) + f":{own}"
-        if path not in self._renamed_files and own not in self._origins:
+        if path is not self._renamed_file and own not in self._origins:
             warn(
                 f"The ensemble has another {own!r}, so the trees of {path} are named like {name!r}."
             )
-        self._renamed_files.add(path)
+        self._renamed_file = path
         return name
 
     def _attrs_of(self, position: int) -> dict[str, Attribute]:

@@ -36,6 +36,10 @@ class TreeBlock(NamedTuple):
         linkage.flags.writeable = False
         return linkage
 
+    def linkages(self) -> Floats:
+        """Every row in SciPy's form, the unused ones too."""
+        return np.column_stack([self.merges, self.heights, self.counts])
+
     def leaves_of(self, tree: int) -> Indices:
         return self.leaves[self.offsets[tree] : self.offsets[tree + 1]]
 
@@ -48,13 +52,6 @@ class TreeBlock(NamedTuple):
         rows = self.offsets[:-1, None] + np.maximum(children - sizes, 0)
         found: Flags = ((children >= sizes) & self.added[rows]).any(axis=1)
         return found
-
-    def tied_merges(self) -> Flags:
-        """Whether each tree has a merge as high as its parent, as those of a polytomy are."""
-        sizes, firsts = (np.repeat(x, self.sizes)[:, None] for x in (self.sizes, self.offsets[:-1]))
-        below = self.heights[firsts + np.maximum(self.merges - sizes, 0)]
-        tied = ((self.merges >= sizes) & (below == self.heights[:, None])).any(axis=1)
-        return np.logical_or.reduceat(tied, self.offsets[:-1])
 
 
 def block_of(trees: Iterable[tuple[Floats, Indices, Flags | None]]) -> TreeBlock:

@@ -21,7 +21,6 @@ def test_a_block_gives_back_its_trees_and_finds_their_polytomies():
         assert_array_equal(block.leaves_of(position), leaves)
         assert block.added_of(position).tolist() == (added or [False])
     assert block.root_polytomies().tolist() == [False, False, True]
-    assert block.tied_merges().tolist() == [True, False, True]
 
 
 def test_a_copy_keeps_the_polytomies_and_a_linkage_has_none():

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError
+from hsim_dist.formats.readers.leaf_numbering import LeafNumbering
 from hsim_dist.formats.readers.nexus import Taxa
 from hsim_dist.formats.readers.statements import Tokens
 from hsim_dist.kernels.branches import TIE, fill_merges
 from hsim_dist.kernels.newick import NO_TOKEN, SEMICOLON, find_nodes
 from hsim_dist.trees.block import TreeBlock, blank_block
-from hsim_dist.trees.spellings import loosely
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"
@@ -47,36 +46,13 @@ class Nodes(NamedTuple):
         return int(self.offsets.searchsorted(node, "right")) - 1
 
 
-class LeafNames:
-    """Numbers the leaves' labels by the order of their names, and so not by a file's order."""
+class ParsedTrees(NamedTuple):
+    """Not yet checked. A leaf's number is its place in `names`, of which the last is empty."""
 
-    def __init__(self, taxa: Taxa) -> None:
-        self.taxa = taxa
-        self.names: NDArray[np.object_] = np.empty(0, object)
-        self._labels, self._places = pa.array([], pa.large_string()), np.empty(0, np.uint32)
-
-    def places_of(self, tokens: Tokens, labels: Integers) -> Indices:
-        """Each leaf's place in `names`, which stays the same array until a new label comes."""
-        missing = labels == NO_TOKEN
-        if missing.any():
-            texts = tokens.words.take(pa.array(labels, mask=missing)).fill_null("")
-        else:
-            texts = tokens.words.take(labels)
-        known = compute.index_in(texts, self._labels)
-        if known.null_count:
-            encoded = texts.dictionary_encode()
-            self._labels, known = encoded.dictionary, encoded.indices
-            names = [self.taxa.name_of(label) for label in self._labels.to_pylist()]
-            if None in names:
-                token = labels[(known.to_numpy() == names.index(None)).argmax()]
-                reason = f"the leaf {tokens.spelling(token)} is not among the taxa that it lists."
-                raise tokens.fault(token, reason)
-            in_order = sorted(set(filter(None, names)), key=lambda name: (loosely(name), name))
-            self.names = np.array([*in_order, ""], object)
-            place = {name: place for place, name in enumerate(self.names.tolist())}
-            self._places = np.array([place[name] for name in names], np.uint32)
-        places: Indices = self._places[known.to_numpy()]
-        return places
+    block: TreeBlock
+    names: NDArray[np.object_]
+    # For each tree, any convention that its levels rest on.
+    conventions: list[str]
 
 
 def nodes_of(tokens: Tokens, firsts: Sequence[int]) -> Nodes:
@@ -96,16 +72,15 @@ def nodes_of(tokens: Tokens, firsts: Sequence[int]) -> Nodes:
 
 
 def trees_of(
-    tokens: Tokens, firsts: Sequence[int], names: LeafNames
-) -> tuple[TreeBlock, list[str]]:
-    """The trees, not yet checked, and any convention that the levels of each rest on."""
+    tokens: Tokens, firsts: Sequence[int], taxa: Taxa, numbering: LeafNumbering
+) -> ParsedTrees:
     nodes = nodes_of(tokens, firsts)
     is_leaf = nodes.children == 0
     sizes = nodes.count(is_leaf)
     if sizes.min() < 2:
         raise tokens.fault(firsts[sizes.argmin()], "a tree has one leaf, and it needs two.")
     block = blank_block(np.concatenate([[0], sizes.cumsum()]))
-    block.leaves[:] = names.places_of(tokens, nodes.labels[is_leaf])
+    names, block.leaves[:] = numbering.numbered(tokens, nodes.labels.compress(is_leaf), taxa)
     lengths, conventions = _lengths(tokens, nodes, firsts)
     spreads = fill_merges(
         nodes.offsets,
@@ -123,7 +98,7 @@ def trees_of(
     conventions[shortest < np.minimum(-TIE * block.heights[block.offsets[1:] - 2], 0)] = (
         NEGATIVE_LENGTHS
     )
-    return block, conventions.tolist()
+    return ParsedTrees(block, names, conventions.tolist())
 
 
 def _lengths(

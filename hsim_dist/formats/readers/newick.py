@@ -1,7 +1,8 @@
 """Newick files, NEXUS files and samplers' traces, streamed."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -17,19 +18,21 @@ from hsim_dist.formats.readers import statements
 from hsim_dist.formats.readers.branches import (
     NO_LENGTHS,
     SOME_LENGTHS,
-    LeafNames,
+    ParsedTrees,
     nodes_of,
     trees_of,
 )
 from hsim_dist.formats.readers.choice import NEXUS, TRACE
 from hsim_dist.formats.readers.found import Found
+from hsim_dist.formats.readers.leaf_numbering import LeafNumbering
 from hsim_dist.formats.readers.nexus import Commands, Taxa
 from hsim_dist.formats.readers.statements import Origin, Tokens, tokens_in
 from hsim_dist.formats.readers.traces import trace_statements
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.limits import MAX_LEAVES
-from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import FILE, NO_HEIGHTS, UNROOTED, PickedLeaves, is_marked
+
+_THREADS = 2
 
 
 class _Heading(NamedTuple):
@@ -41,31 +44,58 @@ class _Heading(NamedTuple):
     taxa: Taxa
 
 
+class _Batch(NamedTuple):
+    """With `is_sound`, each tree has distinct, named leaves and passes every other check."""
+
+    headings: list[_Heading]
+    trees: ParsedTrees
+    is_sound: bool
+
+
 def read_newick(path: Path, format: str) -> Iterator[Found]:
     conventions: Counter[str] = Counter()
     times_named: dict[str, int] = {}
-    names = LeafNames(Taxa())
-    for tokens, headings in _trees_in(path, format):
-        if headings[0].taxa is not names.taxa:
-            names = LeafNames(headings[0].taxa)
-        block, rests_on = trees_of(tokens, [heading.first for heading in headings], names)
+    for headings, (block, names, rests_on), is_sound in _batches(path, format):
         conventions.update(rests_on)
-        is_checked = _is_sound(block, len(names.names) - 1)
+        linkages, offsets = block.linkages(), block.offsets.tolist()
         has_polytomy = np.logical_or.reduceat(block.added, block.offsets[:-1]).tolist()
         for tree, heading in enumerate(headings):
+            first, stop = offsets[tree], offsets[tree + 1]
             attrs, own_name = _attributes(heading, rests_on[tree], path)
+            # Copies, so that the few trees which thinning keeps do not hold on to the others.
             found = Found(
-                block.linkage(tree),
+                linkages[first : stop - 1].copy(),
                 own_name or _not_repeated(heading.name, times_named),
-                PickedLeaves(names.names, block.leaves_of(tree).copy()),
+                PickedLeaves(names, block.leaves[first:stop].copy()),
                 attrs,
-                is_name_chosen=bool(own_name),
-                added=block.added_of(tree).copy() if has_polytomy[tree] else None,
+                bool(own_name),
+                block.added[first : stop - 1].copy() if has_polytomy[tree] else None,
             )
-            yield found if is_checked and UNNAMED_LEAVES[0] not in attrs else _to_be_checked(found)
+            yield found if is_sound and UNNAMED_LEAVES[0] not in attrs else _to_be_checked(found)
     for convention, times in conventions.items():
         if convention:
             warn(f"{path}: {times:,} of {conventions.total():,} trees {convention}.")
+
+
+def _batches(path: Path, format: str) -> Iterator[_Batch]:
+    """Threads parse a few batches ahead, since the kernels and Arrow release the GIL."""
+    numbering = LeafNumbering()
+    ahead: deque[Future[_Batch]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for tokens, headings in _trees_in(path, format):
+            ahead.append(pool.submit(_batch, tokens, headings, numbering))
+            if len(ahead) > _THREADS:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+
+
+def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -> _Batch:
+    trees = trees_of(tokens, [heading.first for heading in headings], headings[0].taxa, numbering)
+    block, named = trees.block, len(trees.names) - 1
+    columns = block.offsets, block.merges, block.heights, block.added, block.leaves
+    is_in_bounds = bool(block.heights.min() >= 0 and block.sizes.max() <= MAX_LEAVES)
+    is_sound = is_in_bounds and first_unsound_tree(*columns, named, block.counts) < 0
+    return _Batch(headings, trees, is_sound)
 
 
 def count_trees(path: Path, format: str) -> int:
@@ -124,11 +154,10 @@ def _attributes(heading: _Heading, convention: str, path: Path) -> tuple[dict[st
     """Also the name that the tree had when this product exported it, if it did."""
     attrs = {FILE: path.name}
     for comment in heading.comments:
-        if comment.startswith(OWN_COMMENT):
-            attrs = dict(parse_qsl(comment.removeprefix(OWN_COMMENT)))
-            break
-    if any(comment.strip() in ("&U", "&u") for comment in heading.comments):
-        attrs.update([UNROOTED])
+        if comment.startswith(OWN_COMMENT) and attrs.pop(FILE, None):
+            attrs.update(parse_qsl(comment.removeprefix(OWN_COMMENT)))
+        elif comment.strip() in ("&U", "&u"):
+            attrs.update([UNROOTED])
     if convention in (NO_LENGTHS, SOME_LENGTHS):
         attrs.update([NO_HEIGHTS])
     return attrs, attrs.pop("name", "")
@@ -142,13 +171,6 @@ def _not_repeated(name: str, times_named: dict[str, int]) -> str:
         new = f"{name}#{times_named[name]}"
     times_named[new] = 1
     return new
-
-
-def _is_sound(block: TreeBlock, named: int) -> bool:
-    """Whether each tree has distinct, named leaves and would pass every other check."""
-    columns = block.offsets, block.merges, block.heights, block.added, block.leaves
-    is_in_bounds = block.heights.min() >= 0 and block.sizes.max() <= MAX_LEAVES
-    return bool(is_in_bounds and first_unsound_tree(*columns, named, block.counts) < 0)
 
 
 def _to_be_checked(found: Found) -> Found:
