@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 import hsim_dist as hs
-from hsim_dist.trees import linker, recipes
+from hsim_dist.trees import centroids, linker, recipes
 from hsim_dist.trees.clusterers import METHODS
 from hsim_dist.trees.distances import DISTANCES, distances_of
 from hsim_dist.trees.levels import tied_cuts
@@ -205,3 +205,16 @@ def test_prototypes_find_clear_groups(method, distance):
     tree, drawn = linked(values, method, distance, "bootstrap", prototypes=40)
     assert np.count_nonzero(tree.linkage[:, 2]) <= 39
     assert len(set(zip(hs.Tree(tree.linkage).cut(3), groups[drawn.rows], strict=True))) == 3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_way_of_searching_never_shows_in_wards_tree(monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    shape = random.integers(2, 200), random.integers(1, 6)
+    values = np.round(random.standard_t(1 + seed % 4, shape), seed % 3) * 10.0 ** (seed - 6)
+    in_one_slab = link_rows(values, "ward", "euclidean")
+    monkeypatch.setattr(centroids, "_SLAB", 7)
+    monkeypatch.setattr(centroids, "_ASKERS_AT_A_TIME", 50)
+    in_many = link_rows(values, "ward", "euclidean")
+    assert_array_equal(in_many.linkage, in_one_slab.linkage)
+    assert in_many.met_tie == in_one_slab.met_tie
