@@ -17,6 +17,7 @@ from hsim_dist.kernels.spanning import (
     spanning_tree,
 )
 from hsim_dist.trees.distances import LIKE_EUCLIDEAN, as_points
+from hsim_dist.trees.prototypes import distinct_rows
 from hsim_dist.trees.ties import has_equal_values
 from hsim_dist.trees.ward import ward_merges
 
@@ -77,6 +78,9 @@ def link_distances(distances: Distances, method: str, sizes: Integers | None = N
 
 def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None = None) -> Merged:
     """In memory that grows only with the table. `sizes` are weights in Ward and Genie linkage."""
+    if method == "ward" and sizes is None and (distinct := distinct_rows(values)):
+        linkage, met_tie = link_rows(distinct.centres, method, distance, distinct.sizes)
+        return Merged(distinct.expanded(linkage), met_tie)
     sizes = np.ones(len(values), np.int64) if sizes is None else sizes
     if method == "ward":
         pairs, squares, met_tie = ward_merges(values, sizes)

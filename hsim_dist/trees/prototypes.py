@@ -42,6 +42,16 @@ def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:
     return _around(points, centres)
 
 
+def distinct_rows(points: Floats) -> Prototypes | None:
+    """Prototypes that lose nothing, where many rows repeat. Else each repeat would be measured
+    against all its twins."""
+    most = len(points) // 2
+    if len(np.unique(points[:, 0])) > most:
+        return None
+    centres, of_row, sizes = np.unique(points, axis=0, return_inverse=True, return_counts=True)
+    return Prototypes(centres, sizes, of_row.ravel()) if 1 < len(centres) <= most else None
+
+
 def _around(points: Floats, centres: Floats) -> Prototypes:
     """Each point goes to the nearest centre."""
     count, total = len(centres), len(centres) + len(points)
