@@ -6,13 +6,15 @@ distinct clades, the chance that any two are confused is below 1e-14.
 """
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Flags, Integers
+from hsim_dist.arrays import Flags, Indices, Integers
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.forest import Forest
+from hsim_dist.kernels.vectors import prefetch
 
 # The last axis has the two halves of a key. The key 0 stands for no clade.
 Keys = NDArray[np.uint64]
@@ -37,7 +39,6 @@ def leaf_set_keys(forest: Forest, of_leaves: Keys) -> Keys:
     return keys
 
 
-@kernel
 def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) -> Keys:
     """For each tree and step, the key of the cluster that the step parts.
 
@@ -45,8 +46,14 @@ def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) ->
     With `unrooted`, a cluster and its complement among the tree's own leaves have one key, and
     each needs two leaves or more. No tree has a key twice.
     """
+    keys = np.zeros((*forest.low.shape, 2), np.uint64)
+    _fill_keys(forest, added, of_leaves, unrooted, keys)
+    return keys
+
+
+@kernel
+def _fill_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool, keys: Keys) -> None:
     trees, steps = forest.low.shape
-    keys = np.zeros((trees, steps, 2), np.uint64)
     before = np.zeros((forest.order.shape[1] + 1, 2), np.uint64)
     for tree in range(trees):
         n, order = forest.sizes[tree], forest.order[tree]
@@ -68,7 +75,13 @@ def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) ->
                 if (first ^ before[n, 0], second ^ before[n, 1]) < (first, second):
                     first, second = first ^ before[n, 0], second ^ before[n, 1]
             keys[tree, step, 0], keys[tree, step, 1] = first, second
-    return keys
+
+
+class KeyTable(NamedTuple):
+    """Distinct keys, and a hash table of their numbers counted from 1. Keys are random already."""
+
+    keys: Keys
+    slots: Indices
 
 
 def number_keys(keys: Keys) -> tuple[Integers, Integers]:
@@ -77,30 +90,42 @@ def number_keys(keys: Keys) -> tuple[Integers, Integers]:
     Returns each key's number, in the shape of `keys` without its last axis, and for each number
     the flat position at which it first appears.
     """
+    return tabulate_keys(keys)[:2]
+
+
+def tabulate_keys(keys: Keys) -> tuple[Integers, Integers, KeyTable]:
+    """As `number_keys`, with the table in which `find_keys` looks."""
     flat = np.require(keys.reshape(-1, 2), requirements=["C", "W"])
-    slots = np.zeros(1 << (2 * len(flat)).bit_length(), np.uint32)
-    numbers, firsts = np.empty((2, len(flat)), np.int64)
-    distinct = _number(flat, slots, numbers, firsts)
-    return numbers.reshape(keys.shape[:-1]), firsts[:distinct].copy()
+    slots = np.zeros(1 << (3 * len(flat) // 2).bit_length(), np.uint32)
+    table = KeyTable(np.empty_like(flat), slots)
+    numbers, firsts = np.empty(len(flat), np.int64), np.empty(len(flat), np.int64)
+    distinct = _look_up(table, flat, numbers, firsts, True)
+    table = table._replace(keys=table.keys[:distinct])
+    return numbers.reshape(keys.shape[:-1]), firsts[:distinct], table
+
+
+def find_keys(table: KeyTable, keys: Keys) -> Integers:
+    """Each key's number in the table, or `NO_CLADE`."""
+    numbers = np.empty(len(keys), np.int64)
+    _look_up(table, keys, numbers, numbers[:0], False)
+    return numbers
 
 
 @kernel
-def _number(keys: Keys, slots: NDArray[np.uint32], numbers: Integers, firsts: Integers) -> int:
-    """`slots` is a hash table of positions, counted from 1. The keys are random already."""
-    mask, distinct = len(slots) - 1, 0
+def _look_up(table: KeyTable, keys: Keys, numbers: Integers, firsts: Integers, add: bool) -> int:
+    """Returns how many keys were added."""
+    known, slots = table
+    mask, added = np.uint64(len(slots) - 1), 0
     for position in range(len(keys)):
-        first, second = keys[position, 0], keys[position, 1]
-        if first == 0 and second == 0:
-            numbers[position] = NO_CLADE
-            continue
-        slot = np.int64(second) & mask
-        while slots[slot] and (
-            keys[slots[slot] - 1, 0] != first or keys[slots[slot] - 1, 1] != second
-        ):
-            slot = (slot + 1) & mask
-        if slots[slot]:
-            numbers[position] = numbers[slots[slot] - 1]
-        else:
-            slots[slot], numbers[position], firsts[distinct] = position + 1, distinct, position
-            distinct += 1
-    return distinct
+        prefetch(slots, keys[min(position + 24, len(keys) - 1), 1] & mask)
+        key = keys[position, 0], keys[position, 1]
+        slot = key[1] & mask
+        while slots[slot] and (known[slots[slot] - 1, 0], known[slots[slot] - 1, 1]) != key:
+            slot = (slot + np.uint64(1)) & mask
+        if add and not slots[slot] and (key[0] or key[1]):
+            known[added, 0], known[added, 1] = key
+            firsts[added] = position
+            added += 1
+            slots[slot] = added
+        numbers[position] = np.int64(slots[slot]) - 1
+    return added

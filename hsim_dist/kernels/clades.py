@@ -9,47 +9,55 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.kernels.clade_keys import NO_CLADE, Keys, number_keys
+from hsim_dist.kernels.clade_keys import NO_CLADE, Keys, KeyTable, find_keys, tabulate_keys
 from hsim_dist.kernels.compiling import kernel
 from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels.vectors import operation, prefetch
 
 # A clade gets a bit once more than this share of the pairs have it in both trees.
 _COMMON = 1 / 256
 
 
-class CladeIndex(NamedTuple):
-    """The distinct clades of some trees. Clade c is in `holders[starts[c] : starts[c + 1]]`."""
+class Incidence(NamedTuple):
+    """Which trees have which clades, both ways round.
 
-    keys: Keys
+    `numbers` has the clade of each tree and step. Clade c is in the trees
+    `holders[starts[c] : starts[c + 1]]`.
+    """
+
+    numbers: Integers
+    clades_of_tree: Integers
     starts: Integers
     holders: Indices
-    clades_of_tree: Integers
+
+
+class CladeIndex(NamedTuple):
+    table: KeyTable
+    incidence: Incidence
 
 
 def index_of(keys: Keys) -> CladeIndex:
     """From what `clade_keys` returns."""
-    numbers, firsts = number_keys(keys)
-    starts, holders = _holders(numbers, len(firsts))
-    distinct = keys.reshape(-1, 2).take(firsts, axis=0)
-    return CladeIndex(distinct, starts, holders, np.count_nonzero(numbers != NO_CLADE, axis=1))
+    numbers, _, table = tabulate_keys(keys)
+    counts = np.count_nonzero(numbers != NO_CLADE, axis=1)
+    return CladeIndex(table, Incidence(numbers, counts, *_holders(numbers, len(table.keys))))
 
 
-def unshared_of_all_pairs(a: CladeIndex, b: CladeIndex) -> Floats:
-    """For each tree of `a` and each of `b`. It is right where the two have the same leaves."""
-    if a is b:
-        of_a = of_b = np.arange(len(a.keys))
-    else:
-        twins = number_keys(np.concatenate([a.keys, b.keys]))[0][len(a.keys) :]
-        of_b = np.flatnonzero(twins < len(a.keys))
-        of_a = twins[of_b]
-    pairs = (a.starts[of_a + 1] - a.starts[of_a]) * (b.starts[of_b + 1] - b.starts[of_b])
-    common = pairs > _COMMON * len(a.clades_of_tree) * len(b.clades_of_tree)
-    bits_a, bits_b = _bit_sets(a, of_a[common]), _bit_sets(b, of_b[common])
-    unshared = _without_common(a.clades_of_tree, b.clades_of_tree, bits_a, bits_b)
-    _take_away_rare(a, b, of_a[~common], of_b[~common], unshared)
+def unshared_of_all_pairs(first: CladeIndex, second: CladeIndex) -> Floats:
+    """For each tree of the first and each of the second; right where they have the same leaves."""
+    a, b = first.incidence, second.incidence
+    twins = find_keys(second.table, first.table.keys)
+    of_a = np.flatnonzero(twins != NO_CLADE)
+    of_b = twins[of_a]
+    spans = np.zeros((len(twins) + 1, 2), np.uint32)  # the last is that of NO_CLADE
+    spans[of_a, 0], spans[of_a, 1] = starts, stops = b.starts[of_b], b.starts[of_b + 1]
+    pairs = (a.starts[of_a + 1] - a.starts[of_a]) * (stops - starts)
+    common = pairs > _COMMON * len(a.numbers) * len(b.numbers)
+    spans[of_a[common]] = 0
+    unshared = np.empty((len(a.numbers), len(b.numbers)))
+    _multiply(a, b, spans, (_bit_sets(a, of_a[common]), _bit_sets(b, of_b[common])), unshared)
     return unshared
 
 
@@ -71,46 +79,45 @@ def _holders(numbers: Integers, clades: int) -> tuple[Integers, Indices]:
 
 
 @kernel
-def _bit_sets(index: CladeIndex, clades: Integers) -> Keys:
+def _bit_sets(index: Incidence, clades: Integers) -> Keys:
     """For every 64 of these clades, a word for each tree."""
-    words = np.zeros(((len(clades) + 63) // 64, len(index.clades_of_tree)), np.uint64)
+    words = np.zeros(((len(clades) + 63) // 64, len(index.numbers)), np.uint64)
     for bit, clade in enumerate(clades):
         for tree in index.holders[index.starts[clade] : index.starts[clade + 1]]:
             words[bit // 64, tree] |= np.uint64(1) << np.uint64(bit % 64)
     return words
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _bits_set(_: Any, word: Any) -> Any:
-    """The processor's own count of the bits in a word."""
-    return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+@operation(types.int64)
+def _bits_set(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
 
 
 @kernel
-def _without_common(clades_a: Integers, clades_b: Integers, bits_a: Keys, bits_b: Keys) -> Floats:
-    unshared, shared = np.empty((len(clades_a), len(clades_b))), np.zeros(len(clades_b), np.int64)
-    for row in range(len(clades_a)):
-        for word in range(len(bits_a)):
-            own, others = bits_a[word, row], bits_b[word]
+def _multiply(
+    a: Incidence, b: Incidence, spans: Indices, bits: tuple[Keys, Keys], unshared: Floats
+) -> None:
+    """`spans` says where `b.holders` lists each clade of `a` that has no bit."""
+    rare = np.empty((a.numbers.shape[1], 2), np.uint32)
+    shared = np.zeros(unshared.shape[1], np.int64)
+    for row in range(len(unshared)):
+        for word in range(len(bits[0])):
+            own, others = bits[0][word, row], bits[1][word]
             if own:
                 for column in range(len(others)):
                     shared[column] += _bits_set(own & others[column])
-        target, clades = unshared[row], clades_a[row]
+        count = 0
+        for clade in a.numbers[row]:  # without a branch, so that its reads overlap
+            rare[count, 0], rare[count, 1] = start, stop = spans[clade, 0], spans[clade, 1]
+            prefetch(b.holders, np.uint64(start))
+            count += start < stop
+        for clade in range(count):
+            for at in range(rare[clade, 0], rare[clade, 1]):
+                shared[b.holders[np.uint64(at)]] += 1
+        target, clades = unshared[row], a.clades_of_tree[row]
         for column in range(len(target)):
-            target[column] = np.int32(clades + clades_b[column] - 2 * shared[column])
+            target[column] = np.int32(clades + b.clades_of_tree[column] - 2 * shared[column])
             shared[column] = 0
-    return unshared
-
-
-@kernel
-def _take_away_rare(
-    a: CladeIndex, b: CladeIndex, of_a: Integers, of_b: Integers, unshared: Floats
-) -> None:
-    for match in range(len(of_a)):
-        columns = b.holders[b.starts[of_b[match]] : b.starts[of_b[match] + 1]]
-        for row in a.holders[a.starts[of_a[match]] : a.starts[of_a[match] + 1]]:
-            for column in columns:
-                unshared[row, column] -= 2
 
 
 @kernel

@@ -60,7 +60,10 @@ def add_by_tree(
 
 
 def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
-    """The sums and the counts of the rows and of the columns, and the moments, without NaN."""
+    """The sums and the counts of the rows and of the columns, and the moments, without NaN.
+
+    It overwrites the values.
+    """
     lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     if np.isnan(lowest):
         zeros = [np.zeros(length, np.int64) for length in values.shape]
@@ -69,10 +72,10 @@ def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
     counts = [np.full(values.shape[side], values.shape[1 - side]) for side in (0, 1)]
     if has_gaps := missing.any():
         counts = [counts[side] - np.count_nonzero(missing, axis=1 - side) for side in (0, 1)]
-        values = np.where(missing, 0, values)
+        values[missing] = 0
     totals = [values.sum(axis=1), values.sum(axis=0)]
     origin = min(max(totals[0].sum() / counts[0].sum(), lowest), highest)
-    offsets = values - origin
+    offsets = np.subtract(values, origin, out=values)
     if has_gaps:
         offsets[missing] = 0
     return (
@@ -88,10 +91,14 @@ def place(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArr
 
     It is compiled for each type that scores are stored in.
     """
-    depth = chunks.shape[3]
-    for pair in range(len(curves)):
+    levels, depth = curves.shape[1], chunks.shape[3]
+    source, target = curves.reshape(-1), chunks.reshape(-1)
+    # A few pairs at a time, so that neighbours in one chunk are written together.
+    for first in range(0, len(curves), 32):
         for chunk in range(len(chunks)):
-            source = curves[pair, chunk * depth : (chunk + 1) * depth]
-            target = chunks[chunk, rows[pair], columns[pair]]
-            for level in range(len(source)):
-                target[level] = source[level]
+            length = np.uint64(min(depth, levels - chunk * depth))
+            for pair in range(first, min(first + 32, len(curves))):
+                cell = (chunk * chunks.shape[1] + rows[pair]) * chunks.shape[2] + columns[pair]
+                start, to = np.uint64(pair * levels + chunk * depth), np.uint64(cell * depth)
+                for level in range(length):
+                    target[to + level] = source[start + level]

@@ -77,4 +77,7 @@ class TileMatrix:
 def _transposed(chunk: NDArray[Any]) -> NDArray[Any]:
     """Moves each pair's run of levels as one item, which is quicker than value by value."""
     runs = chunk.view(f"V{chunk[0, 0].nbytes}")[:, :, 0]
-    return np.ascontiguousarray(runs.T).view(chunk.dtype)
+    turned = np.empty(runs.shape[::-1], runs.dtype)
+    for first in range(0, len(runs), 16):  # in strips that stay in the cache
+        turned[:, first : first + 16] = runs[first : first + 16].T
+    return turned.view(chunk.dtype)

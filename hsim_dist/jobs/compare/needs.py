@@ -30,7 +30,7 @@ def tree_bytes(tiling: Tiling) -> int:
     size = 4 * tiling.leaves + 12 * tiling.steps + 100
     if tiling.level_metrics:
         size += 6 * tiling.leaves + 24 * tiling.deepest_level + 16 * tiling.level_count
-    return size + 30 * tiling.leaves * len(tiling.tree_metrics)
+    return size + 40 * tiling.leaves * len(tiling.tree_metrics)
 
 
 def bands_kept(tiling: Tiling) -> int:
