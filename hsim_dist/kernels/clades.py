@@ -166,8 +166,8 @@ def unshared_of_pairs(
                 table[slot, 0], table[slot, 1] = key
                 found_in[slot] |= 1 << side
         in_one = 0
-        for slot in range(slots):
-            in_one += (found_in[slot] == 1) | (found_in[slot] == 2)
-            found_in[slot] = 0
+        for at in range(slots):
+            in_one += (found_in[at] == 1) | (found_in[at] == 2)
+            found_in[at] = 0
         unshared[pair] = in_one if rank[n] >= 2 else np.nan
     return unshared

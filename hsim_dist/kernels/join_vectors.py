@@ -78,8 +78,8 @@ def _vectors(table: JoinTable, first: int, stop: int, room: Floats) -> Floats:
                 step = after[at] = min(step, gaps[at])
             step = np.uint32(n)
             for back in range(own):
-                at = np.uint64(own - 1 - back)
-                step = joins_at[at] = min(step, gap_step[at + np.uint64(1)])
+                gap = np.uint64(own - back)
+                step = joins_at[gap - np.uint64(1)] = min(step, gap_step[gap])
             for other in range(leaf):
                 rest[other] = scores[joins_at[place[other]]]
             rest = rest[leaf:]

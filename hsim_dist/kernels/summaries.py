@@ -1,5 +1,7 @@
 """Folding a batch of curves (a row for each pair) into a tile's matrix and its running sums."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,20 +87,27 @@ def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
     )
 
 
-@kernel
 def place(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
-    """Copy each curve to its row and column of `chunks`, whose first and last axes are levels.
+    """Copy each curve to its row and column of `chunks`, whose first and last axes are levels."""
+    _placer(chunks.dtype.name)(curves, rows, columns, chunks)
 
-    It is compiled for each type that scores are stored in.
-    """
-    levels, depth = curves.shape[1], chunks.shape[3]
-    source, target = curves.reshape(-1), chunks.reshape(-1)
-    # A few pairs at a time, so that neighbours in one chunk are written together.
-    for first in range(0, len(curves), 32):
-        for chunk in range(len(chunks)):
-            length = np.uint64(min(depth, levels - chunk * depth))
-            for pair in range(first, min(first + 32, len(curves))):
-                cell = (chunk * chunks.shape[1] + rows[pair]) * chunks.shape[2] + columns[pair]
-                start, to = np.uint64(pair * levels + chunk * depth), np.uint64(cell * depth)
-                for level in range(length):
-                    target[to + level] = source[start + level]
+
+@functools.cache
+def _placer(dtype: str) -> Callable[..., None]:
+    """A kernel of its own for each type that scores are stored in."""
+
+    def copy(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
+        levels, depth = curves.shape[1], chunks.shape[3]
+        source, target = curves.reshape(-1), chunks.reshape(-1)
+        # A few pairs at a time, so that neighbours in one chunk are written together.
+        for first in range(0, len(curves), 32):
+            for chunk in range(len(chunks)):
+                length = np.uint64(min(depth, levels - chunk * depth))
+                for pair in range(first, min(first + 32, len(curves))):
+                    cell = (chunk * chunks.shape[1] + rows[pair]) * chunks.shape[2] + columns[pair]
+                    start, to = np.uint64(pair * levels + chunk * depth), np.uint64(cell * depth)
+                    for level in range(length):
+                        target[to + level] = source[start + level]
+
+    copy.__qualname__ = f"place_{dtype}"
+    return kernel(copy)

@@ -1,6 +1,6 @@
 """What about a tree makes a whole-tree metric impossible, arbitrary or undefined."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntFlag
 
 import numpy as np
@@ -11,6 +11,7 @@ from hsim_dist.kernels.own_cuts import has_tied_clade
 from hsim_dist.kernels.unfolding import by_step
 from hsim_dist.metrics.metric import TreeMetric
 from hsim_dist.trees.block import TreeBlock
+from hsim_dist.trees.tree import FILE, UNROOTED, Attribute
 
 
 class Quirk(IntFlag):
@@ -44,11 +45,19 @@ def quirks_of(trees: TreeBlock) -> Integers:
     return quirks
 
 
-def with_origins(quirks: Integers, marked_unrooted: Flags, lacks_polytomies: Flags) -> Integers:
-    """Add what is known of where the trees came from."""
-    lost = lacks_polytomies & (quirks & Quirk.TIED_CLADE != 0)
-    quirks = np.where(lost, quirks & ~Quirk.TIED_CLADE | Quirk.LOST_POLYTOMIES, quirks)
-    return np.where(marked_unrooted, quirks | Quirk.LOOKS_UNROOTED, quirks)
+def with_origins(
+    quirks: Integers, attrs: Mapping[str, Sequence[Attribute | None]], lacks_polytomies: Flags
+) -> Integers:
+    """Add what is known of where the trees came from. `attrs` has a value for each tree."""
+    quirks = quirks.copy()
+    quirks[lacks_polytomies & (quirks & Quirk.TIED_CLADE != 0)] ^= (
+        Quirk.TIED_CLADE | Quirk.LOST_POLYTOMIES
+    )
+    if FILE in attrs:  # a Newick file spells its clades out, whatever their heights
+        quirks[[file is not None for file in attrs[FILE]]] &= ~Quirk.TIED_CLADE
+    if UNROOTED[0] in attrs:
+        quirks[[value == UNROOTED[1] for value in attrs[UNROOTED[0]]]] |= Quirk.LOOKS_UNROOTED
+    return quirks
 
 
 def refuse_missing_heights(
@@ -84,8 +93,8 @@ def warn_of_caveats(
         )
     if metric.counts_clades and (trees := having(Quirk.TIED_CLADE)):
         warn(
-            f"{name} counts the clades as they are written, though tied heights or branches of "
-            f"length 0 may make some of them arbitrary in {trees}."
+            f"{name} counts every merge as a clade, though tied heights make some of them "
+            f"arbitrary in {trees}."
         )
     if metric.needs_merge_order and (trees := having(Quirk.TIES)):
         warn(

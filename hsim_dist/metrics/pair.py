@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
@@ -27,7 +27,6 @@ from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.levels import resolve_levels
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
-    UNROOTED,
     Tree,
     added_merges,
     as_tree,
@@ -207,12 +206,15 @@ class SimilarityMetrics:
 
     def _whole_tree(self, name: str) -> float:
         metric, names = TREE_METRICS[name], [str(tree.name) for tree in self._trees]
-        refuse_missing_heights([(name, metric)], names, self._marked(NO_HEIGHTS))
+        lack_heights = np.array([is_marked(tree.attrs, NO_HEIGHTS) for tree in self._trees])
+        refuse_missing_heights([(name, metric)], names, lack_heights)
         block = block_of(
             (tree.linkage, numbers, added_merges(tree))
             for tree, numbers in zip(self._trees, self._numbers, strict=True)
         )
-        quirks = with_origins(quirks_of(block), self._marked(UNROOTED), np.zeros(2, bool))
+        keys = {key for tree in self._trees for key in tree.attrs}
+        attrs = {key: [tree.attrs.get(key) for tree in self._trees] for key in keys}
+        quirks = with_origins(quirks_of(block), attrs, lacks_polytomies=np.zeros(2, bool))
         *forests, universe = self._forests(max(map(leaf_count, self._trees)) - 1)
         a, b = (
             WholeTrees(forest, _by_step(tree.linkage[:, 2]), _by_step(added_merges(tree)), universe)
@@ -221,9 +223,6 @@ class SimilarityMetrics:
         value = float(metric.formula.of_pairs(a, b, _the_pair())[0])
         warn_of_caveats(name, metric, names, quirks, np.isnan(value))
         return value
-
-    def _marked(self, mark: tuple[str, str]) -> Flags:
-        return np.array([is_marked(tree.attrs, mark) for tree in self._trees])
 
 
 def _the_pair() -> Pairs:

@@ -18,7 +18,8 @@ quiet = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 def read(tmp_path):
     def read_texts(*texts):
         (tmp_path / "trees.nwk").write_text("\n".join(texts))
-        return list(hs.read_trees(tmp_path / "trees.nwk"))
+        with warnings.catch_warnings(action="ignore", category=hs.HsimWarning):
+            return list(hs.read_trees(tmp_path / "trees.nwk"))
 
     return read_texts
 
@@ -49,9 +50,13 @@ def test_every_form_equals_dendropy(read, seed):
 
 @pytest.mark.parametrize(
     ("second", "distance"),
-    [("((c:1,b:1,a:1):1,(d:1,e:1):1);", 0), ("(((a:1,b:1):1,c:2):1,(d:1,e:1):2);", 1)],
+    [
+        ("((c:1,b:1,a:1):1,(d:1,e:1):1);", 0),
+        ("(((a:1,b:1):1,c:2):1,(d:1,e:1):2);", 1),
+        ("(((a:1,b:1):0,c:1):1,(d:1,e:1):1);", 1),
+    ],
 )
-def test_a_polytomy_has_no_clades_of_its_own_and_draws_no_warning(read, second, distance):
+def test_the_clades_are_those_in_the_file_and_draw_no_warning(read, second, distance):
     trees = read("((a:1,b:1,c:1):1,(d:1,e:1):1);", second)
     with warnings.catch_warnings(action="error", category=hs.HsimWarning):
         assert hs.similarity_metrics(*trees).robinson_foulds() == distance

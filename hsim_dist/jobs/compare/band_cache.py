@@ -25,7 +25,7 @@ class BandCache(Generic[T]):
         with self._lock:
             if run != self._run:
                 self._run, self._slots = run, {}
-            slot = self._slots[name] = self._slots.pop(name, None) or _Slot()
+            slot = self._slots[name] = self._slots.pop(name, _Slot())
             while len(self._slots) > capacity:
                 del self._slots[next(iter(self._slots))]
         with slot.loading:

@@ -42,7 +42,7 @@ class Band:
         return WholeTrees(self.forest, self._heights, self._added, self.universe)
 
     def some(self, trees: Integers) -> "Band":
-        forest = Forest(*(rows[trees] for rows in self.forest))
+        forest = Forest._make(rows[trees] for rows in self.forest)
         return Band(forest, self._heights[trees], self._added[trees], self.levels, self.universe)
 
 

@@ -10,7 +10,6 @@ from hsim_dist.metrics.definitions import tree_metrics_among
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location
 from hsim_dist.store.receipts import read_receipt
-from hsim_dist.trees.tree import UNROOTED
 
 
 def warn_of_quirks(
@@ -23,14 +22,18 @@ def warn_of_quirks(
     """The `tasks` read the trees at these positions of these ensembles, in this order."""
     if not (tree_metrics := tree_metrics_among(metrics)):
         return
-    quirks = with_origins(
-        np.concatenate([_found_by(location, task) for task in tasks]),
-        np.concatenate([catalog.marked(UNROOTED)[positions] for catalog, positions in trees]),
-        np.concatenate([catalog.lacks_polytomies[positions] for catalog, positions in trees]),
-    )
-    names = [catalog.names[at] for catalog, positions in trees for at in positions.tolist()]
+    found = np.concatenate([_found_by(location, task) for task in tasks])
+    names: list[str] = []
+    for catalog, positions in trees:
+        own, of_all = (
+            slice(len(names), len(names) + len(positions)),
+            np.zeros(len(catalog), np.int64),
+        )
+        of_all[positions] = found[own]
+        found[own] = with_origins(of_all, catalog.attrs, catalog.lacks_polytomies)[positions]
+        names += [catalog.names[position] for position in positions.tolist()]
     for name, metric in tree_metrics:
-        warn_of_caveats(name, metric, names, quirks, name in undefined)
+        warn_of_caveats(name, metric, names, found, name in undefined)
 
 
 def _found_by(location: Location, task: str) -> Integers:

@@ -73,9 +73,7 @@ class TileSummary:
 
     def record(self, earlier: Record | None) -> Record:
         """With that of the tile's older pairs, if it has any."""
-        count = sum(
-            edge.curves.sum() - edge.missing.sum(axis=0, dtype=np.int64) for edge in self._edges
-        )
+        count = np.add(*(edge.defined().sum(axis=0) for edge in self._edges))
         spread = spread_of_moments(self._moments, count, self._copies)
         if earlier:
             spread = joined(earlier["spread"], spread)
