@@ -38,9 +38,13 @@ print(json.dumps({"CPU s": time.process_time(), "peak MB": peak / 1e6}))
 """
 
 
-def trees(count: int, leaves: int) -> list[hs.Tree]:
+def choices(number: int) -> dict[str, int]:
+    return {"batch": number % 4, "replicate": number // 4}
+
+
+def trees(count: int, leaves: int, attributes: Callable[[int], dict] = choices) -> list[hs.Tree]:
     return [
-        hs.Tree(linkage, name=f"tree-{number}", attrs={"batch": number % 4})
+        hs.Tree(linkage, name=f"tree-{number}", attrs=attributes(number))
         for number, linkage in enumerate(ward_like_ensemble(leaves, count))
     ]
 
@@ -64,6 +68,23 @@ def cases(small: bool) -> Iterator[tuple[str, Callable[[Path], object]]]:
     yield (
         f"summary_only, {most:,} trees, k = 2-10",
         lambda out: hs.compare(trees(most, 100), out, levels="2-10", summary_only=True, **quiet),
+    )
+    yield (
+        f"two runs, {most:,} trees, Robinson-Foulds",
+        lambda out: hs.compare(
+            trees(most, 100, lambda number: {"file": f"run{2 * number // most}.t"}),
+            out,
+            metrics="robinson_foulds",
+            **quiet,
+        ),
+    )
+    yield (
+        f"{10 * most:,} pairs of {most:,} trees, k = 2-10",
+        lambda out: hs.compare(trees(most, 100), out, levels="2-10", pairs=10 * most, **quiet),
+    )
+    yield (
+        f"consensus, {deep // 20:,} leaves",
+        lambda out: hs.consensus(trees(10, deep // 20), out, levels="2-5", **quiet),
     )
     yield (
         f"score, {many:,} trees, all levels",
@@ -109,7 +130,8 @@ def main() -> int:
             figures = measure(store, Path(arguments.keep or folder, f"report{number}.html"))
         over = [column for column, limit in LIMITS.items() if figures[column] > limit]
         row = "".join(f"{figures[column]:10.1f}" for column in columns)
-        print(f"{name:44}{row}" + f"  over the limit: {', '.join(over)}" * bool(over), flush=True)
+        remark = f"  over the limit: {', '.join(over)}" if over else ""
+        print(f"{name:44}{row}{remark}", flush=True)
         broken |= bool(over)
     return int(broken)
 

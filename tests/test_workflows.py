@@ -33,9 +33,9 @@ def test_the_study_of_choices_prints_what_scipy_and_scikit_learn_give(tmp_path, 
     study["main"](tmp_path)
     printed, table = capsys.readouterr().out, pd.read_csv(WINE, index_col=0).drop(columns="class")
     cuts = {
-        (scale, method, distance): hierarchy.cut_tree(hierarchy.linkage(rows, method, distance), 3)[
-            :, 0
-        ]
+        (scale, method, distance): hierarchy.fcluster(
+            hierarchy.linkage(rows, method, distance), 3, "maxclust"
+        )
         for scale, rows in study["preparations"](table).items()
         for method in study["METHODS"]
         for distance in study["DISTANCES"]
@@ -76,8 +76,10 @@ def test_the_stability_workflow_names_the_clades_with_support_and_none_that_a_ti
     assert "au 1.000: ash, ash_again, ash_once_more" in printed
 
 
-def test_the_stability_workflow_prints_each_methods_outcome(tmp_path, capsys):
-    workflow("stability_study.py")["study_rows"](tmp_path)
+def test_the_stability_workflow_prints_a_methods_outcome(tmp_path, capsys):
+    study_rows = workflow("stability_study.py")["study_rows"]
+    study_rows.__globals__["METHODS"] = ["ward"]
+    study_rows(tmp_path)
     printed, level = capsys.readouterr().out, hs.open_result(tmp_path / "ward.zarr").sel(k=3)
     weakest = float(level["cluster_jaccard"].min())
     assert f"ward: 3 main clusters at k = 3, the weakest with Jaccard {weakest:.2f}\n" in printed

@@ -7,9 +7,7 @@ import xarray as xr
 
 from hsim_dist.analysis.reading import tree_blocks
 from hsim_dist.arrays import Floats
-
-# A cut is lopsided when its largest cluster holds at least this share of the leaves.
-LOPSIDED = 0.9
+from hsim_dist.jobs.cut_facts import LOPSIDED
 
 
 class CutShares(NamedTuple):

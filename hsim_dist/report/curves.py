@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.analysis.cut_shares import LOPSIDED, CutShares
+from hsim_dist.analysis.cut_shares import CutShares
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.jobs.cut_facts import LOPSIDED
 from hsim_dist.metrics.metric import Scale
 from hsim_dist.report.style import INK, MUTED, ORANGE, Spec, faded, titled
 

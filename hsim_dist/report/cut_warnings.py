@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from hsim_dist.analysis.cut_shares import LOPSIDED
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.jobs.cut_facts import LOPSIDED
 from hsim_dist.report.wording import level_list
 
 

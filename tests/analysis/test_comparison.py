@@ -77,6 +77,16 @@ def test_choices_that_only_change_together_are_nan_and_the_report_says_so():
     assert "cannot be told apart" in " ".join(findings(result))
 
 
+def test_files_that_only_hold_the_choices_are_no_choice_themselves():
+    trees = [
+        hs.Tree(tree.linkage, attrs={"file": f"{at}.nwk", "scale": at % 2, "method": at // 2})
+        for at, tree in enumerate(forest(4, 12))
+    ]
+    across = hs.summarize(quietly(hs.compare, trees, levels="2-4"))["agreement_across"]
+    assert sorted(across["choice"].values) == ["method", "scale"]
+    assert across.notnull().all()
+
+
 def test_replicates_alone_agree_across_as_all_pairs_do_and_marks_are_no_choice():
     trees = [
         hs.Tree(tree.linkage, attrs={"replicate": at, "ties": "arbitrary" if at else None})

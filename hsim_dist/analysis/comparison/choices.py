@@ -5,6 +5,7 @@ import numpy as np
 from hsim_dist.analysis.attributes import Groups, checked_attribute, groups_of, own_attributes
 from hsim_dist.analysis.comparison.excerpt import affordable_levels
 from hsim_dist.analysis.comparison.pair_means import means_by_sort
+from hsim_dist.analysis.comparison.runs import RUN
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.reading import names_in
 from hsim_dist.arrays import Floats, Integers
@@ -20,7 +21,8 @@ def choices_of(view: ComparisonView, by: NameList | None = None) -> list[Groups]
         if view.metric not in view.with_matrices:
             return []
         held = [name for name in own_attributes(view.result, "tree_a") if _is_shared(view, name)]
-        return [groups for name in held if len((groups := _choice(view, name)).labels) > 1]
+        varying = [groups for name in held if len((groups := _choice(view, name)).labels) > 1]
+        return [choice for choice in varying if not _is_only_a_container(choice, varying)]
     if view.metric not in view.with_matrices:
         raise InputError("by needs the matrices, which summary_only and pairs leave out.")
     return [_choice(view, name) for name in names_in(by)]
@@ -52,6 +54,14 @@ def drawn_levels(view: ComparisonView) -> Integers:
     if view.metric in view.whole_tree or view.asked is not None:
         return np.array([view.asked or 0])
     return affordable_levels(view, view.metric, _MOST_LEVELS)
+
+
+def _is_only_a_container(choice: Groups, varying: list[Groups]) -> bool:
+    """Where each file was imported with its own attributes, the file changes with every one."""
+    if choice.attribute != RUN or len(varying) == 1:
+        return False
+    combinations = np.unique([groups.numbers for groups in varying], axis=1)
+    return bool(combinations.shape[1] == len(choice.labels))
 
 
 def _is_shared(view: ComparisonView, name: str) -> bool:

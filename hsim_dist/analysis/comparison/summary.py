@@ -28,7 +28,8 @@ def comparison_summary(
     """`brief` leaves out what no sentence states, and so reads the matrices at one level only."""
     choices, runs = choices_of(view, by), runs_summary(view)
     variables = _agreement(view) | _whole_trees(view) | _extreme_pairs(view) | _typical_trees(view)
-    if brief and "runs_agree" in runs and [choice.attribute for choice in choices] == [RUN]:
+    # That files differ is said as a verdict on runs, if at all.
+    if brief and [choice.attribute for choice in choices] == [RUN]:
         choices = []
     if view.metric in view.with_matrices:
         variables |= _choices(view, choices, brief)

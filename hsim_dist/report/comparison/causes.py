@@ -77,7 +77,7 @@ def run_sentences(summary: xr.Dataset) -> Iterator[str]:
             f"up to {allowed:.2f} counts as agreement."
         )
         if not summary["runs_agree"]:
-            text += " Run the sampler for longer, or leave out a longer burn-in."
+            text += " If one sampler made these files, run it for longer, or raise burn_in."
         elif allowed > 1 + TOLERANCE:
             text += " With so few trees, only a large difference could have shown."
         else:
