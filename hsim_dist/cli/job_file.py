@@ -1,6 +1,7 @@
 """TOML job files: a table for each verb, checked as a whole before any step runs."""
 
 import os
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
@@ -32,6 +33,7 @@ class Job(NamedTuple):
 def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
     job = read_job_file(Path(path), overrides)
     dry_run = RunOptions.checked(overrides).dry_run
+    sys.path.append(str(Path(path).absolute().parent))  # for a clusterer given as module:name
     cluster = None
     if job.batch and not dry_run:
         from hsim_dist.engine.batch import BatchCluster
@@ -76,6 +78,9 @@ def read_job_file(path: Path, overrides: Mapping[str, Any]) -> Job:
                     options = {key: options[key] for key in options if key not in _PLACEMENT}
                 options = {**cluster, **options}
             options |= {key: overrides[key] for key in overrides if key in model.model_fields}
+            outputs = [step.paths.get("out") for step in steps]
+            if table.get("append") and paths.get("out") in outputs:
+                options["overwrite"] = False  # --overwrite starts a store afresh once
             _check(model.checked(options, where), where)
             steps.append(Step(verb, paths, options))
     if not steps:

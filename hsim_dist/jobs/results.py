@@ -1,5 +1,6 @@
 """The plan of a job that writes a result, and the way from it to a Dataset."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -62,7 +63,7 @@ def run_result_job(
     def plan_of(location: Location, earlier: ResultManifest | None) -> _PlanOfKind:
         plan = planner(location, earlier)
         if out is None and not options.dry_run:
-            _refuse_too_large_for_memory(plan.arrays)
+            _refuse_too_large_for_memory(plan)
         return _PlanOfKind(kind, plan)
 
     with _output(out) as location:
@@ -113,12 +114,15 @@ def _output(out: StoreLike | None) -> Iterator[Location]:
             yield Folder(folder, temporary=True)
 
 
-def _refuse_too_large_for_memory(arrays: Sequence[Array]) -> None:
-    size = sum(
-        np.prod(array.shape, dtype=float) * np.dtype(array.dtype).itemsize for array in arrays
-    )
+def _refuse_too_large_for_memory(plan: ResultPlan) -> None:
+    size = sum(math.prod(array.shape) * _bytes_when_loaded(array) for array in plan.arrays)
     if size > MAX_RESULT_IN_MEMORY:
         raise InputError(
             f"The result would take {format_bytes(size)}, and out=None holds up to "
-            f"{format_bytes(MAX_RESULT_IN_MEMORY)}. Give a store as out, or ask for less."
+            f"{format_bytes(MAX_RESULT_IN_MEMORY)}. Give a store as out. "
+            f"{plan.work.estimate.less_disk}"
         )
+
+
+def _bytes_when_loaded(array: Array) -> int:
+    return 8 if array.digits is not None else np.dtype(array.dtype).itemsize

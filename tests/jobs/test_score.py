@@ -77,3 +77,12 @@ def test_one_cluster_against_one_remaining_class_is_no_perfect_score():
 def test_labels_that_would_give_wrong_numbers_are_refused(labels, options, message):
     with pytest.raises(hs.HsimError, match=message):
         hs.score(samples.forest(2, 20), labels, **options)
+
+
+def test_scores_carry_their_range_and_near_misses_are_named():
+    tree = hs.Tree([[0, 1], [2, 3], [4, 5]], ["a", "b", "c", "Homo_sapiens"])
+    with pytest.warns(hs.HsimWarning) as caught:
+        scores = hs.score(tree, {"a": "x", "b": "x", "c": "y", "homo sapiens": "y"})
+    assert "'Homo_sapiens' and 'homo sapiens'" in str(caught[0].message)
+    assert scores.purity.attrs["long_name"]
+    assert list(scores.purity.attrs["valid_range"]) == [0, 1]
