@@ -18,17 +18,36 @@ import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 # After this long, the process that is compiling is taken to be frozen.
 _PATIENCE_SECONDS = 60
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_IN_PLACE_OPTIONS = {**_OPTIONS, "_nrt": False}  # numba's documented switch for reference counting
 
 
 def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Compile a function of arrays. It checks no bounds: callers pass validated indices only."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return _cached(function, _OPTIONS)
+
+
+def in_place_kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """A kernel that makes no array and returns none. It compiles faster, and its views are free."""
+    return _cached(function, _IN_PLACE_OPTIONS)
+
+
+def inner_kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """As `in_place_kernel`, for a function that only kernels call. It is cached as part of them."""
+    return cast(Callable[Arguments, Returned], register_jitable(**_IN_PLACE_OPTIONS)(function))
+
+
+def _cached(
+    function: Callable[Arguments, Returned], options: dict[str, Any]
+) -> Callable[Arguments, Returned]:
+    compiled = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # no folder to cache in: compile in each process
         compiled._cache = cache = _KernelCache(function)
         compiled.compile = functools.partial(_compile_in_turn, compiled.compile, cache.lock_file)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.lanes import WIDTH, Shorts
@@ -73,7 +73,7 @@ def cluster_splits(totals: Indices, parents: Indices, trees: Integers) -> Indice
     return parts
 
 
-@kernel
+@in_place_kernel
 def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indices) -> None:
     for pair in range(len(size)):
         for newest in range(size.shape[1] - 1, 0, -1):
@@ -83,7 +83,7 @@ def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indic
             size[pair, into] += size[pair, newest]
 
 
-@kernel
+@in_place_kernel
 def _log_merges(
     job: Counting, tallies: Tallies, table: Indices, lines: Lines, events: Events, crossing: Indices
 ) -> None:
@@ -121,7 +121,7 @@ def _log_merges(
         leaves[pair], table[0, 0] = table[0, 0], 0
 
 
-@kernel
+@inner_kernel
 def _fill_table(
     tallies: Tallies, runs: int, lane: int, table: Indices, lines: Lines, pair: int
 ) -> None:
@@ -143,7 +143,7 @@ def _fill_table(
         lines.totals[0, pair, row], lines.largest[0, pair, row] = total, best
 
 
-@kernel
+@in_place_kernel
 def _sum_merges(
     job: Counting,
     tallies: Tallies,
@@ -169,7 +169,7 @@ def _sum_merges(
                 parted[1, pair, index], parted[2, pair, index] = by_a, by_b
 
 
-@kernel
+@inner_kernel
 def _cross_steps(
     tallies: Tallies, runs: int, parent_a: Indices, parents_b: Bytes, parts: Shorts, sums: Indices
 ) -> None:

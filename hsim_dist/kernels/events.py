@@ -1,10 +1,11 @@
-"""The log that both counting kernels write, and the counts that are read off it.
+"""The log that the counting kernels write, and the counts that are read off it.
 
 Going from one cluster to many, the matching matrix only ever splits a cell in two. A log of those
 events holds all that the incremental metrics need, so each count is a short pass over it and a job
 makes only the passes that its metrics ask for.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -12,11 +13,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from hsim_dist.arrays import Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 
 # Sums of x log x are integers in units of 1 / XLOGX_SCALE. Integer sums do not depend on their
 # order, so every kernel gives the same bits and equal cuts have a distance of exactly 0.
 XLOGX_SCALE = 2.0**34
+
+# What a cell or a cluster adds to a sum, by its size.
+Term = Callable[[Integers], Integers]
 
 
 class Events(NamedTuple):
@@ -49,70 +53,50 @@ def blank_log(leaves: Integers, steps: int, capacity: int) -> tuple[Events, Indi
     return Events(went, stayed, np.arange(len(leaves)) * capacity, ends, 2, leaves), more
 
 
-def pairs_together(events: Events, levels: Integers) -> Integers:
-    """The sum of x (x - 1) / 2 over the parts at each level."""
+def pairs_among(sizes: Integers) -> Integers:
+    return sizes * (sizes - 1) // 2
+
+
+def xlogx(sizes: Integers) -> Integers:
+    """In fixed point."""
+    terms: Integers = np.rint(xlogy(sizes, sizes) * XLOGX_SCALE).astype(np.int64)
+    return terms
+
+
+def cubed(sizes: Integers) -> Integers:
+    return sizes**3
+
+
+def summed(term: Term, events: Events, levels: Integers) -> Integers:
+    """For each log and level, the sum of a term over the parts."""
     sums = np.empty((len(events.leaves), len(levels)), np.int64)
-    _sum_pairs(events, levels, sums)
+    running = np.empty(int(events.ends[:, -1].max()) + 1, np.int64)
+    terms = _terms_below(term, 1 << int(events.leaves.max()).bit_length())
+    _sum_terms(events, levels, terms, running, sums)
     return sums
-
-
-def xlogx_sums(events: Events, levels: Integers) -> Integers:
-    """The sum of x log x over the parts at each level, in fixed point."""
-    sums = np.empty((len(events.leaves), len(levels)), np.int64)
-    _sum_table(events, levels, xlogx_table(int(events.leaves.max())), sums)
-    return sums
-
-
-def cube_sums(events: Events, levels: Integers) -> Integers:
-    """The sum of x cubed over the parts at each level."""
-    sums = np.empty((len(events.leaves), len(levels)), np.int64)
-    _sum_table(events, levels, np.arange(events.leaves.max() + 1) ** 3, sums)
-    return sums
-
-
-def xlogx_table(largest: int) -> Integers:
-    return _xlogx_table(1 << largest.bit_length())
 
 
 @cache
-def _xlogx_table(size: int) -> Integers:
-    counts = np.arange(size)
-    table: Integers = np.rint(xlogy(counts, counts) * XLOGX_SCALE).astype(np.int64)
-    return table
+def _terms_below(term: Term, size: int) -> Integers:
+    return term(np.arange(size))
 
 
-@kernel
-def _sum_pairs(events: Events, levels: Integers, sums: Integers) -> None:
+@in_place_kernel
+def _sum_terms(
+    events: Events, levels: Integers, terms: Integers, running: Integers, sums: Integers
+) -> None:
     all_went, all_stayed, starts, all_ends, stride, leaves = events
-    running = np.empty(all_ends[:, -1].max() + 1, np.int64)
     for row in range(len(sums)):
-        went, stayed = all_went[starts[row] :], all_stayed[starts[row] :]
-        ends = all_ends[min(row, len(all_ends) - 1)]
-        total = running[0] = leaves[row] * (leaves[row] - 1) // 2
-        for event in range(ends[-1]):
-            total -= np.int64(went[event]) * np.int64(stayed[event])
-            running[event + 1] = total
+        start, ends = np.uint64(starts[row]), all_ends[row % len(all_ends)]
+        total = running[0] = terms[leaves[row]]
+        for event in range(np.uint64(ends[-1])):
+            went, stayed = all_went[start + event], all_stayed[start + event]
+            total += terms[went] + terms[stayed] - terms[went + stayed]
+            running[event + np.uint64(1)] = total
         for index in range(len(levels)):
             sums[row, index] = running[ends[np.uint64((levels[index] - 1) * stride)]]
 
 
-@kernel
-def _sum_table(events: Events, levels: Integers, table: Integers, sums: Integers) -> None:
-    all_went, all_stayed, starts, all_ends, stride, leaves = events
-    running = np.empty(all_ends[:, -1].max() + 1, np.int64)
-    for row in range(len(sums)):
-        went, stayed = all_went[starts[row] :], all_stayed[starts[row] :]
-        ends = all_ends[min(row, len(all_ends) - 1)]
-        total = running[0] = table[leaves[row]]
-        for event in range(ends[-1]):
-            first, second = went[event], stayed[event]
-            total += table[first] + table[second] - table[first + second]
-            running[event + 1] = total
-        for index in range(len(levels)):
-            sums[row, index] = running[ends[np.uint64((levels[index] - 1) * stride)]]
-
-
-@kernel
 def largest_cell_sums(
     events: Events,
     crossing: Indices,
@@ -128,32 +112,42 @@ def largest_cell_sums(
     step. For the other side's steps, `crossing` names this side's cluster that the event lies in,
     or any cluster that later comes out of it.
     """
-    steps = largest.shape[1] - 1
-    sums = np.empty((len(trees), len(levels)), np.int64)
-    by_level = np.empty(steps + 2, np.int64)
+    sums = np.empty(largest.shape, np.int64)
+    sums[:, -1] = largest.sum(axis=1)
+    _merge_largest(events, crossing, side, parents, trees, largest.copy(), sums)
+    return sums.take(levels - 1, axis=1)
+
+
+@in_place_kernel
+def _merge_largest(
+    events: Events,
+    crossing: Indices,
+    side: int,
+    parents: Indices,
+    trees: Integers,
+    largest: Indices,
+    sums: Integers,
+) -> None:
+    went, stayed = events.went, events.stayed
     for pair in range(len(trees)):
-        start, ends = events.starts[pair], events.ends[pair]
-        went, stayed, across = events.went[start:], events.stayed[start:], crossing[start:]
-        parent, best = parents[trees[pair]], largest[pair].copy()
-        total = by_level[steps + 1] = np.int64(best.sum())
-        for half in range(2 * steps - 1, -1, -1):
-            newest = half // 2 + 1
+        start, ends = np.uint64(events.starts[pair]), events.ends[pair]
+        parent, best, total = parents[trees[pair]], largest[pair], sums[pair, -1]
+        for half in range(len(ends) - 2, -1, -1):
+            newest, first, end = half // 2 + 1, start + ends[half], start + ends[half + 1]
             if half % 2 == side:
                 into = parent[newest]
-                merged = max(best[into], best[newest])
-                for event in range(ends[half], ends[half + 1]):
-                    merged = max(merged, np.uint32(went[event] + stayed[event]))
+                merged = best[into] if best[into] > best[newest] else best[newest]
+                for event in range(first, end):
+                    cell = np.uint32(went[event] + stayed[event])
+                    merged = cell if cell > merged else merged
                 total += np.int64(merged) - np.int64(best[into]) - np.int64(best[newest])
                 best[into] = merged
             else:
-                for event in range(ends[half], ends[half + 1]):
-                    cluster = across[event]
+                for event in range(first, end):
+                    cluster, cell = crossing[event], np.uint32(went[event] + stayed[event])
                     while cluster > newest - side:
                         cluster = parent[cluster]
-                    merged = max(best[cluster], np.uint32(went[event] + stayed[event]))
+                    merged = cell if cell > best[cluster] else best[cluster]
                     total += np.int64(merged) - np.int64(best[cluster])
                     best[cluster] = merged
-            by_level[newest] = total
-        for index in range(len(levels)):
-            sums[pair, index] = by_level[levels[index]]
-    return sums
+            sums[pair, newest - 1] = total

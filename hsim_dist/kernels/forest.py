@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsim_dist.arrays import Flags, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 from hsim_dist.kernels.splits import Splits
 
 ABSENT = np.iinfo(np.uint32).max
@@ -100,8 +100,9 @@ def renumbered(a: Forest, b: Forest) -> tuple[Forest, Forest, int]:
     tree neighbours in memory.
     """
     new_number = np.full(int(max(a.order.max(), b.order.max())) + 1, ABSENT, np.uint32)
-    order_a, used = _renumber(a.order, a.sizes, new_number, 0)
-    order_b, used = _renumber(b.order, b.sizes, new_number, used)
+    order_a, order_b = np.zeros_like(a.order), np.zeros_like(b.order)
+    used = _renumber(a.order, a.sizes, new_number, 0, order_a)
+    used = _renumber(b.order, b.sizes, new_number, used, order_b)
     return a._replace(order=order_a), b._replace(order=order_b), used
 
 
@@ -116,14 +117,14 @@ def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
     trees = len(forest.sizes)
     parent, start, stop = np.zeros((3, trees, steps + 1), np.uint32)
     clusters = Clusters(np.full((trees, universe), ABSENT, np.uint32), parent, start, stop)
-    _trace_clusters(forest, clusters)
+    _trace_clusters(forest, clusters, _by_border(forest))
     return clusters
 
 
 def restricted_to(forest: Forest, rows: Integers, present: Flags, others: Integers) -> Forest:
     """For each p, tree `rows[p]` on the leaves that are in `present[others[p]]`."""
     result = blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
-    _restrict(forest, rows, present, others, result)
+    _restrict(forest, rows, present, others, result, _by_border(forest))
     return result
 
 
@@ -132,14 +133,28 @@ def parts_within(
 ) -> tuple[Indices, Indices, Integers]:
     """As `restricted_to`, but only the two sizes that each step parts, and the leaves kept."""
     went, stayed = np.empty((2, len(rows), forest.steps), np.uint32)
-    return went, stayed, _parts_within(forest, rows, present, others, went, stayed)
+    parts = went, stayed, np.empty(len(rows), np.int64)
+    _parts_within(forest, rows, present, others, parts, _by_border(forest))
+    return parts
 
 
-@kernel
+def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
+    """For each pair, the largest cell in each of the first tree's last clusters."""
+    largest = np.zeros((len(pairs.a), own.start.shape[1]), np.uint32)
+    shared = np.zeros(other.parent.shape[1] + 1, np.uint32)
+    _find_largest(order, own.start, own.stop, other.label, pairs, shared, largest)
+    return largest
+
+
+def _by_border(forest: Forest) -> Indices:
+    """Room for a number at each border of a leaf order, the two ends included."""
+    return np.zeros(forest.order.shape[1] + 1, np.uint32)
+
+
+@in_place_kernel
 def _renumber(
-    order: Indices, sizes: Integers, new_number: Indices, used: int
-) -> tuple[Indices, int]:
-    result = np.zeros_like(order)
+    order: Indices, sizes: Integers, new_number: Indices, used: int, result: Indices
+) -> int:
     for tree in range(len(order)):
         for place in range(sizes[tree]):
             leaf = order[tree, place]
@@ -147,12 +162,11 @@ def _renumber(
                 new_number[leaf] = used
                 used += 1
             result[tree, place] = new_number[leaf]
-    return result, used
+    return used
 
 
-@kernel
-def _trace_clusters(forest: Forest, clusters: Clusters) -> None:
-    ending_at = np.empty(forest.order.shape[1] + 1, np.uint32)
+@in_place_kernel
+def _trace_clusters(forest: Forest, clusters: Clusters, ending_at: Indices) -> None:
     for tree in range(len(forest.sizes)):
         size, order, label = forest.sizes[tree], forest.order[tree], clusters.label[tree]
         parent, start, stop = clusters.parent[tree], clusters.start[tree], clusters.stop[tree]
@@ -168,11 +182,10 @@ def _trace_clusters(forest: Forest, clusters: Clusters) -> None:
                 label[order[place]] = cluster
 
 
-@kernel
+@in_place_kernel
 def _restrict(
-    forest: Forest, rows: Integers, present: Flags, others: Integers, result: Forest
+    forest: Forest, rows: Integers, present: Flags, others: Integers, result: Forest, rank: Indices
 ) -> None:
-    rank = np.empty(forest.order.shape[1] + 1, np.uint32)
     for pair in range(len(rows)):
         tree, is_kept, kept_order = rows[pair], present[others[pair]], result.order[pair]
         order, kept = forest.order[tree], np.uint64(0)
@@ -186,11 +199,16 @@ def _restrict(
             result.high[pair, step] = rank[forest.high[tree, step]]
 
 
-@kernel
+@in_place_kernel
 def _parts_within(
-    forest: Forest, rows: Integers, present: Flags, others: Integers, went: Indices, stayed: Indices
-) -> Integers:
-    rank, leaves = np.zeros(forest.order.shape[1] + 1, np.uint32), np.empty(len(rows), np.int64)
+    forest: Forest,
+    rows: Integers,
+    present: Flags,
+    others: Integers,
+    parts: tuple[Indices, Indices, Integers],
+    rank: Indices,
+) -> None:
+    went, stayed, leaves = parts
     for pair in range(len(rows)):
         tree, is_kept, kept = rows[pair], present[others[pair]], np.uint32(0)
         order, after = forest.order[tree, : forest.sizes[tree]], rank[1:]
@@ -202,24 +220,29 @@ def _parts_within(
         for step in range(len(low)):
             border = rank[middle[step]]
             go[step], stay[step] = border - rank[low[step]], rank[high[step]] - border
-    return leaves
 
 
-@kernel
-def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
-    """For each pair, the largest cell in each of the first tree's last clusters."""
-    (_, _, start, stop), clusters = own, other.parent.shape[1]
-    largest = np.zeros((len(pairs.a), start.shape[1]), np.uint32)
-    shared = np.zeros(clusters + 1, np.uint32)
+@in_place_kernel
+def _find_largest(
+    order: Indices,
+    start: Indices,
+    stop: Indices,
+    labels: Indices,
+    pairs: Pairs,
+    shared: Indices,
+    largest: Indices,
+) -> None:
+    spare = np.uint32(len(shared) - 1)  # for absent leaves; it stays 0
     for pair in range(len(largest)):
-        i, leaves, label = pairs.a[pair], order[pairs.a[pair]], other.label[pairs.b[pair]]
+        i, leaves, label = pairs.a[pair], order[pairs.a[pair]], labels[pairs.b[pair]]
         for cluster in range(start.shape[1]):
             best = np.uint32(0)
             for place in range(start[i, cluster], stop[i, cluster]):
-                found = min(label[leaves[place]], np.uint32(clusters))
-                shared[found] += np.uint32(found != clusters)
-                best = max(best, shared[found])
+                found = label[leaves[place]]
+                found = found if found < spare else spare
+                shared[found] += np.uint32(found != spare)
+                best = shared[found] if shared[found] > best else best
             for place in range(start[i, cluster], stop[i, cluster]):
-                shared[min(label[leaves[place]], np.uint32(clusters))] = 0
+                found = label[leaves[place]]
+                shared[found if found < spare else spare] = 0
             largest[pair, cluster] = best
-    return largest

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import lanes
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.events import Events, blank_log
 from hsim_dist.kernels.forest import Forest, Pairs, shared_leaves
 from hsim_dist.kernels.lanes import WIDTH, Shorts
@@ -99,7 +99,7 @@ def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
     return labels, _Cells(np.empty(room, np.uint32), *lanes.aligned((3, room, WIDTH), np.uint16))
 
 
-@kernel
+@inner_kernel
 def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) -> int:
     """Take a step in each tree of one side. How many entries of `cells` that fills."""
     order, lows, middles, highs, _ = forest
@@ -136,7 +136,7 @@ def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) 
     return filled
 
 
-@kernel
+@in_place_kernel
 def _sum_steps(
     forests: tuple[Forest, Forest],
     labels: Shorts,
@@ -167,7 +167,7 @@ def _sum_steps(
                     parted[pair, np.uint64(index) - last + row] = held[row, pair]
 
 
-@kernel
+@in_place_kernel
 def _log_steps(
     forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, log: BlockLog
 ) -> None:
@@ -191,7 +191,7 @@ def _log_steps(
                 counts[i, j] += 1
 
 
-@kernel
+@in_place_kernel
 def _unpack(log: BlockLog, pairs: Pairs, events: Events, crossing: Indices) -> None:
     for pair in range(len(events.leaves)):
         i, j, start, ends = pairs.a[pair], pairs.b[pair], events.starts[pair], events.ends[pair]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Indices
 from hsim_dist.kernels import lanes
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import inner_kernel
 from hsim_dist.kernels.lanes import WIDTH
 
 Bytes = NDArray[np.uint8]
@@ -50,7 +50,7 @@ def in_lanes(clusters: Indices) -> Bytes:
     return groups
 
 
-@kernel
+@inner_kernel
 def tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, tallies: Tallies) -> int:
     """Count the clusters `order[start:stop]` against a group's labels. How many runs that took."""
     rows, borders, columns, counts, run_labels = tallies

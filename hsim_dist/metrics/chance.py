@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.kernels.events import XLOGX_SCALE, cube_sums
+from hsim_dist.kernels.events import XLOGX_SCALE, cubed, pairs_among
 from hsim_dist.metrics.counts import Batch
 
 # The sum of cubed cluster sizes has to fit int64.
@@ -17,9 +17,9 @@ def fowlkes_mallows_z(batch: Batch) -> Floats:
     its digits for large n.
     """
     sums = batch.leaf_pairs
-    cubes_a, cubes_b, rows = batch.cluster_sums(cube_sums)
+    cubes_a, cubes_b, rows = batch.cluster_sums(cubed)
     n, t, p, q = sums.leaves[:, None], sums.cells, sums.a[rows.a], sums.b[rows.b]
-    whole = n * (n - 1) // 2
+    whole = pairs_among(n)
     with np.errstate(divide="ignore", invalid="ignore"):
         main_a, rest_a = _sums_of_squares(n, p, cubes_a[rows.a])
         main_b, rest_b = _sums_of_squares(n, q, cubes_b[rows.b])
@@ -30,7 +30,7 @@ def fowlkes_mallows_z(batch: Batch) -> Floats:
 
 def _sums_of_squares(n: Integers, together: Integers, cubes: Integers) -> tuple[Floats, Floats]:
     """The spread of "these two leaves are together": that due to single leaves, and the rest."""
-    whole, partners = n * (n - 1) // 2, 2 * together
+    whole, partners = pairs_among(n), 2 * together
     mean_partners, remainder = np.divmod(partners, n)
     squared_partners = cubes - 2 * partners - n
     main = (squared_partners - partners * mean_partners - partners * (remainder / n)) / (n - 2)

@@ -1,13 +1,12 @@
 """The counts of many pairs of trees, each made when a metric first asks for it."""
 
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Indices, Integers
 from hsim_dist.kernels import dense, events, lockstep, sweep
-from hsim_dist.kernels.events import Events
+from hsim_dist.kernels.events import Events, Term, pairs_among
 from hsim_dist.kernels.forest import (
     Clusters,
     Forest,
@@ -17,11 +16,8 @@ from hsim_dist.kernels.forest import (
     parts_within,
     restricted_to,
 )
-from hsim_dist.kernels.splits import Splits, on_shared_leaves
 from hsim_dist.kernels.tallies import Bytes, in_lanes
 from hsim_dist.lazy import lazy
-
-Statistic = Callable[[Events, Integers], Integers]
 
 
 class Sums(NamedTuple):
@@ -42,7 +38,7 @@ class Side:
 
     def __init__(self, forest: Forest, levels: Integers, universe: int) -> None:
         self.forest, self.levels, self.universe = forest, levels, universe
-        self._sums: dict[Statistic, Integers] = {}
+        self._sums: dict[Term, Integers] = {}
 
     @lazy
     def clusters(self) -> Clusters:
@@ -72,10 +68,23 @@ class Side:
         read: Integers = ((high - low) * labels).sum(axis=1)
         return read
 
-    def sums(self, statistic: Statistic) -> Integers:
-        if statistic not in self._sums:
-            self._sums[statistic] = statistic(_own_events(self.forest), self.levels)
-        return self._sums[statistic]
+    @lazy
+    def log(self) -> Events:
+        """Of the trees' own clusters."""
+        return _own_log(self.forest)
+
+    @lazy
+    def leaf_pairs(self) -> Integers:
+        """As `sums(pairs_among)`, which the commonest jobs would otherwise wait to compile."""
+        _, low, middle, high, sizes = self.forest
+        parted = np.zeros((len(sizes), self.forest.steps + 1), np.int64)
+        np.multiply(middle - low, high - middle, out=parted[:, 1:], dtype=np.int64)
+        return pairs_among(sizes)[:, None] - parted.cumsum(axis=1).take(self.levels - 1, axis=1)
+
+    def sums(self, term: Term) -> Integers:
+        if term not in self._sums:
+            self._sums[term] = events.summed(term, self.log, self.levels)
+        return self._sums[term]
 
 
 class Batch:
@@ -86,77 +95,69 @@ class Batch:
         self.same_leaves = have_same_leaves(a, b)
 
     @property
-    def events(self) -> Events:
-        return self._log[0]
+    def leaves(self) -> Integers:
+        """How many leaves each pair shares."""
+        return self._log.leaves
 
     @lazy
-    def _log(self) -> tuple[Events, Indices]:
-        """The events, and what `_crossing` needs of each."""
+    def leaf_pairs(self) -> Sums:
+        """T, P and Q."""
+        return Sums(self.leaves, self._together(), *self._together_in_each())
+
+    @lazy
+    def xlogx(self) -> Sums:
+        cells = events.summed(events.xlogx, self._log, self.levels)
+        return Sums(self.leaves, cells, *self.cluster_sums(events.xlogx))
+
+    @lazy
+    def cluster_logs(self) -> tuple[Events, Events, Pairs]:
+        """The logs of the trees' own clusters on the shared leaves, and each pair's two."""
+        if self.same_leaves:
+            return self.sides[0].log, self.sides[1].log, self.pairs
+        return self._log_on_shared_leaves(0), self._log_on_shared_leaves(1), self._own_rows
+
+    def cluster_sums(self, term: Term) -> tuple[Integers, Integers, Pairs]:
+        if self.same_leaves:
+            return self.sides[0].sums(term), self.sides[1].sums(term), self.pairs
+        a, b, rows = self.cluster_logs
+        return events.summed(term, a, self.levels), events.summed(term, b, self.levels), rows
+
+    def largest_cells(self, side: int) -> Integers:
+        crossing, largest = self._crossing(side), self._largest_last_cells(side)
+        parents, trees = self.sides[side].clusters.parent, self.pairs[side]
+        return events.largest_cell_sums(
+            self._log, crossing, side, parents, trees, largest, self.levels
+        )
+
+    @property
+    def _log(self) -> Events:
         raise NotImplementedError
 
-    def _shared_cluster_events(self, side: int) -> Events:
-        """For each pair, the log of one tree's own clusters on the shared leaves."""
-        return self._both_shared_cluster_events[side]
+    def _crossing(self, side: int) -> Indices:
+        """As `largest_cell_sums` wants it."""
+        raise NotImplementedError
 
-    @lazy
-    def _both_shared_cluster_events(self) -> tuple[Events, Events]:
-        (a, b), (i, j) = self.sides, self.pairs
-        return (
-            events.cluster_events(*parts_within(a.forest, i, b.presence, j)),
-            events.cluster_events(*parts_within(b.forest, j, a.presence, i)),
-        )
+    def _together(self) -> Integers:
+        return events.summed(pairs_among, self._log, self.levels)
+
+    def _together_in_each(self) -> tuple[Integers, Integers, Pairs]:
+        if self.same_leaves:
+            return self.sides[0].leaf_pairs, self.sides[1].leaf_pairs, self.pairs
+        return self.cluster_sums(pairs_among)
+
+    def _log_on_shared_leaves(self, side: int) -> Events:
+        own, other = self.sides[side], self.sides[1 - side]
+        parts = parts_within(own.forest, self.pairs[side], other.presence, self.pairs[1 - side])
+        return events.cluster_events(*parts)
 
     def _largest_last_cells(self, side: int) -> Indices:
         own, other = self.sides[side], self.sides[1 - side]
         pairs = Pairs(self.pairs[side], self.pairs[1 - side])
         return largest_last_cells(own.forest.order, own.clusters, other.clusters, pairs)
 
-    def _crossing(self, side: int) -> Indices:
-        """As `largest_cell_sums` wants it."""
-        return self._log[1]
-
-    @property
-    def leaves(self) -> Integers:
-        """How many leaves each pair shares."""
-        if self.same_leaves:
-            return np.full(len(self.pairs.a), self.sides[0].universe)
-        return self._shared_cluster_events(0).leaves
-
-    @lazy
-    def leaf_pairs(self) -> Sums:
-        """T, P and Q."""
-        return self._sums(events.pairs_together)
-
-    @lazy
-    def xlogx(self) -> Sums:
-        return self._sums(events.xlogx_sums)
-
-    def cluster_sums(self, statistic: Statistic) -> tuple[Integers, Integers, Pairs]:
-        if self.same_leaves:
-            return self.sides[0].sums(statistic), self.sides[1].sums(statistic), self.pairs
-        a, b = (statistic(self._shared_cluster_events(side), self.levels) for side in (0, 1))
-        return a, b, self._own_rows
-
-    def largest_cells(self, side: int) -> Integers:
-        crossing, largest = self._crossing(side), self._largest_last_cells(side)
-        parents, trees = self.sides[side].clusters.parent, self.pairs[side]
-        return events.largest_cell_sums(
-            self.events, crossing, side, parents, trees, largest, self.levels
-        )
-
-    def each_pair(self) -> Iterator[tuple[int, Splits, Splits]]:
-        """The pairs that share two leaves or more, on those leaves."""
-        for pair, (i, j) in enumerate(zip(*self.pairs, strict=True)):
-            a, b = on_shared_leaves(self.sides[0].forest.tree(i), self.sides[1].forest.tree(j))
-            if len(a.order) >= 2:
-                yield pair, a, b
-
     @lazy
     def _own_rows(self) -> Pairs:
         return Pairs(*[np.arange(len(self.pairs.a))] * 2)
-
-    def _sums(self, statistic: Statistic) -> Sums:
-        return Sums(self.leaves, statistic(self.events, self.levels), *self.cluster_sums(statistic))
 
 
 class SweptBatch(Batch):
@@ -168,18 +169,29 @@ class SweptBatch(Batch):
         shared_a = restricted_to(a.forest, i, b.presence, j)
         return (shared_a, restricted_to(b.forest, j, a.presence, i)), self._own_rows
 
-    def _shared_cluster_events(self, side: int) -> Events:
-        return _own_events(self._on_shared_leaves[0][side])
-
     @lazy
-    def _log(self) -> tuple[Events, Indices]:
+    def _swept(self) -> sweep.Swept:
         forests, rows = self._on_shared_leaves
         return sweep.sweep(*forests, rows, self.sides[0].universe)
 
+    @property
+    def leaves(self) -> Integers:
+        forests, rows = self._on_shared_leaves
+        return forests[0].sizes[rows.a]
+
+    @property
+    def _log(self) -> Events:
+        return self._swept.events
+
     def _crossing(self, side: int) -> Indices:
-        return sweep.clusters_of_events(
-            *self._log, self.sides[side].clusters.label, self.pairs[side]
-        )
+        label = self.sides[side].clusters.label
+        return sweep.clusters_of_events(self._swept, label, self.pairs[side])
+
+    def _together(self) -> Integers:
+        return self._swept.together.take(self.levels - 1, axis=1)
+
+    def _log_on_shared_leaves(self, side: int) -> Events:
+        return _own_log(self._on_shared_leaves[0][side])
 
 
 class LockstepBatch(Batch):
@@ -192,8 +204,17 @@ class LockstepBatch(Batch):
         self._block, self._places = block, places
 
     @lazy
-    def _log(self) -> tuple[Events, Indices]:
-        return lockstep.unpacked(self._block, self._places, self.sides[0].forest.steps, self.leaves)
+    def _unpacked(self) -> tuple[Events, Indices]:
+        own, _, rows = self.cluster_logs
+        steps = self.sides[0].forest.steps
+        return lockstep.unpacked(self._block, self._places, steps, own.leaves[rows.a])
+
+    @property
+    def _log(self) -> Events:
+        return self._unpacked[0]
+
+    def _crossing(self, side: int) -> Indices:
+        return self._unpacked[1]
 
 
 class DenseBatch(Batch):
@@ -201,15 +222,14 @@ class DenseBatch(Batch):
     def _merged(self) -> tuple[Events, Indices, dense.Lines]:
         return dense.log_merges(dense_counting(*self.sides, self.pairs))
 
-    @lazy
-    def _log(self) -> tuple[Events, Indices]:
-        return self._merged[:2]
-
     @property
-    def leaves(self) -> Integers:
-        return self.events.leaves
+    def _log(self) -> Events:
+        return self._merged[0]
 
-    def _shared_cluster_events(self, side: int) -> Events:
+    def _crossing(self, side: int) -> Indices:
+        return self._merged[1]
+
+    def _log_on_shared_leaves(self, side: int) -> Events:
         totals, parents = self._merged[2].totals[side], self.sides[side].clusters.parent
         went, stayed = dense.cluster_splits(totals, parents, self.pairs[side])
         return events.cluster_events(went, stayed, self.leaves)
@@ -237,9 +257,9 @@ class SummedBatch(Batch):
     @lazy
     def leaf_pairs(self) -> Sums:
         together = self._parted.astype(np.int64)
-        np.subtract((self.leaves * (self.leaves - 1) // 2)[:, None], together, out=together)
+        np.subtract(pairs_among(self.leaves)[:, None], together, out=together)
         if self.same_leaves:
-            return Sums(self.leaves, together[0], *self.cluster_sums(events.pairs_together))
+            return Sums(self.leaves, together[0], *self._together_in_each())
         return Sums(self.leaves, together[0], together[1], together[2], self._own_rows)
 
 
@@ -252,6 +272,6 @@ def have_same_leaves(a: Side, b: Side) -> bool:
     return bool(min(a.forest.sizes.min(), b.forest.sizes.min()) == a.universe)
 
 
-def _own_events(forest: Forest) -> Events:
+def _own_log(forest: Forest) -> Events:
     went, stayed = forest.middle - forest.low, forest.high - forest.middle
     return events.cluster_events(went, stayed, forest.sizes)

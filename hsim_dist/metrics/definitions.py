@@ -33,7 +33,10 @@ LEVEL_METRICS = {
     ),
     "nmi_max": LevelMetric("NMI (larger entropy)", compute=partial(from_xlogx, formulas.nmi_max)),
     "accuracy": LevelMetric(
-        "matching accuracy", compute=level_scores.accuracy, seconds=cuts.best_matching_seconds
+        "matching accuracy",
+        compute=level_scores.accuracy,
+        seconds=cuts.best_matching_seconds,
+        only_leaf_pairs=True,
     ),
     "fowlkes_mallows": LevelMetric(
         "Fowlkes-Mallows index",

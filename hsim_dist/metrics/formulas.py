@@ -10,25 +10,23 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numba.extending import register_jitable
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.events import XLOGX_SCALE
 from hsim_dist.kernels.vectors import exact_float
 from hsim_dist.metrics.counts import Sums
 
 Formula = Callable[[int, int, int, int, int], float]
-_scalar: Callable[[Formula], Formula] = register_jitable(error_model="numpy")
 
 
-@_scalar
+@inner_kernel
 def rand(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Rand (1971)."""
     return (whole - p - q + 2 * t) / whole
 
 
-@_scalar
+@inner_kernel
 def adjusted_rand(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Hubert and Arabie (1985), arranged so that nothing large cancels or overflows."""
     excess = t * (whole - p - q + t) - (p - t) * (q - t)
@@ -36,53 +34,53 @@ def adjusted_rand(n: int, whole: float, t: float, p: float, q: float) -> float:
     return 2 * excess / scale if p + q != 2 * t else 1.0
 
 
-@_scalar
+@inner_kernel
 def fowlkes_mallows(n: int, whole: float, t: float, p: float, q: float) -> float:
     """Fowlkes and Mallows (1983)."""
     return t / math.sqrt(p * q) if t else 0.0
 
 
-@_scalar
+@inner_kernel
 def jaccard(n: int, whole: float, t: float, p: float, q: float) -> float:
     return t / (p + q - t)
 
 
-@_scalar
+@inner_kernel
 def mutual_info(n: int, whole: int, cells: int, a: int, b: int) -> float:
     return max((whole - a) - (b - cells), 0) / (n * XLOGX_SCALE)
 
 
-@_scalar
+@inner_kernel
 def variation_of_information(n: int, whole: int, cells: int, a: int, b: int) -> float:
     """Meila (2007)."""
     return ((a - cells) + (b - cells)) / (n * XLOGX_SCALE)
 
 
-@register_jitable(error_model="numpy")  # type: ignore[untyped-decorator]
+@inner_kernel
 def _information_over(mean_entropy: float, whole: int, cells: int, a: int, b: int) -> float:
     shared = (whole - a) - (b - cells)
     return 1.0 if cells == whole else shared / mean_entropy if shared > 0 else 0.0
 
 
-@_scalar
+@inner_kernel
 def nmi(n: int, whole: int, cells: int, a: int, b: int) -> float:
-    return float(_information_over((float(whole - a) + float(whole - b)) / 2, whole, cells, a, b))
+    return _information_over((float(whole - a) + float(whole - b)) / 2, whole, cells, a, b)
 
 
-@_scalar
+@inner_kernel
 def nmi_geometric(n: int, whole: int, cells: int, a: int, b: int) -> float:
     mean = math.sqrt(float(whole - a) * float(whole - b))
-    return float(_information_over(mean, whole, cells, a, b))
+    return _information_over(mean, whole, cells, a, b)
 
 
-@_scalar
+@inner_kernel
 def nmi_min(n: int, whole: int, cells: int, a: int, b: int) -> float:
-    return float(_information_over(float(whole - max(a, b)), whole, cells, a, b))
+    return _information_over(float(whole - max(a, b)), whole, cells, a, b)
 
 
-@_scalar
+@inner_kernel
 def nmi_max(n: int, whole: int, cells: int, a: int, b: int) -> float:
-    return float(_information_over(float(whole - min(a, b)), whole, cells, a, b))
+    return _information_over(float(whole - min(a, b)), whole, cells, a, b)
 
 
 def applied(formula: Formula, sums: Sums, wholes: Integers, *, of_leaf_pairs: bool) -> Floats:
@@ -107,4 +105,4 @@ def _over_batch(formula: Formula, of_leaf_pairs: bool) -> Callable[[Sums, Intege
                 )
 
     over_batch.__qualname__ = f"{formula.__name__}_over_batch"  # a cache file of its own
-    return kernel(over_batch)
+    return in_place_kernel(over_batch)

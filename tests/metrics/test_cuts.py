@@ -9,11 +9,39 @@ from hypothesis import given
 from scipy.special import xlogy
 from sklearn.metrics import adjusted_mutual_info_score
 
-from hsim_dist.kernels.splits import Splits
+import hsim_dist as hs
+from hsim_dist.kernels.assignment import best_matchings
+from hsim_dist.kernels.expected_information import expected_xlogx
+from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
+from hsim_dist.kernels.splits import Splits, splits_of
 from hsim_dist.metrics import cuts
-from tests.metrics.test_whole_tree import aligned, seeded
+from hsim_dist.metrics.counts import Side, SweptBatch
+from tests.metrics.test_whole_tree import seeded
 from tests.oracles import whole_tree as oracle
 from tests.oracles.whole_tree import Named, make_linkage, pairs_of_trees
+
+
+def aligned(*trees):
+    """The trees' splits, with their leaves' names for numbers."""
+    for tree in trees:
+        splits = splits_of(hs.Tree(tree.linkage).linkage)
+        yield splits._replace(order=tree.leaves[splits.order].astype(np.uint32))
+
+
+def batch_of(a, b, levels):
+    steps = levels.max(initial=1) - 1
+    *forests, universe = renumbered(forest_of([a], steps), forest_of([b], steps))
+    sides = (Side(forest, levels, universe) for forest in forests)
+    return SweptBatch(*sides, Pairs(*np.zeros((2, 1), np.int64)))
+
+
+def expected_joint_xlogx(a, b, levels):
+    return expected_xlogx(*batch_of(a, b, levels).cluster_logs, levels.copy())[0]
+
+
+def best_matching(a, b, levels):
+    batch = batch_of(a, b, levels)
+    return best_matchings(*(side.clusters for side in batch.sides), batch.pairs, levels.copy())[0]
 
 
 def every_level(a, b):
@@ -35,7 +63,7 @@ def expected_for_sizes(sizes_a, sizes_b):
         high = np.full(len(sizes) - 1, ends[-1])
         return Splits(np.arange(ends[-1], dtype=np.uint32), ends[:-2], ends[1:-1], high)
 
-    return cuts.expected_joint_xlogx(peeled(sizes_a), peeled(sizes_b), np.array([len(sizes_a)]))[0]
+    return expected_joint_xlogx(peeled(sizes_a), peeled(sizes_b), np.array([len(sizes_a)]))[0]
 
 
 @seeded
@@ -46,7 +74,7 @@ def test_expectation_equals_the_exact_one(pair):
         oracle.expected_joint_xlogx(np.bincount(x).tolist(), np.bincount(y).tolist())
         for x, y in labels(*pair, levels)
     ]
-    found = cuts.expected_joint_xlogx(*aligned(*pair), levels)
+    found = expected_joint_xlogx(*aligned(*pair), levels)
     np.testing.assert_allclose(found, exact, rtol=1e-14)
 
 
@@ -55,14 +83,14 @@ def test_expectation_equals_the_exact_one(pair):
 def test_best_matching_equals_scipy_on_the_whole_table(pair):
     levels = every_level(*pair)
     expected = [oracle.best_matching(x, y) for x, y in labels(*pair, levels)]
-    assert cuts.best_matching(*aligned(*pair), levels).tolist() == expected
+    assert best_matching(*aligned(*pair), levels).tolist() == expected
 
 
-@pytest.mark.parametrize("measure", [cuts.expected_joint_xlogx, cuts.best_matching])
+@pytest.mark.parametrize("measure", [expected_joint_xlogx, best_matching])
 @seeded
 @given(pairs_of_trees())
 def test_a_level_does_not_depend_on_the_others_or_on_deeper_steps(measure, pair):
-    whole, levels = aligned(*pair), every_level(*pair)
+    whole, levels = list(aligned(*pair)), every_level(*pair)
     at_every_level = measure(*whole, levels)
     for some in (levels[:0], levels[:1], levels[-1:], levels[1::3], levels[2:-2:2]):
         steps = some.max(initial=1) - 1
@@ -73,7 +101,7 @@ def test_a_level_does_not_depend_on_the_others_or_on_deeper_steps(measure, pair)
 @pytest.mark.parametrize("shape", oracle.SHAPES)
 def test_expectation_gives_the_ami_of_scikit_learn(shape):
     pair, levels = unrelated(2000, shape), np.array([2, 3, 10, 11, 50, 300])
-    by_chance = cuts.expected_joint_xlogx(*aligned(*pair), levels)
+    by_chance = expected_joint_xlogx(*aligned(*pair), levels)
     for (x, y), chance in zip(labels(*pair, levels), by_chance, strict=True):
         cells = oracle.table(x, y)
         joint, rows, columns = (xlogy(m, m).sum() for m in (cells, cells.sum(1), cells.sum(0)))
@@ -109,10 +137,11 @@ def test_a_rare_overlap_is_not_dropped_as_a_tail():
 
 
 @pytest.mark.parametrize("shape", ["random", "balanced"])
-def test_best_matching_of_tables_too_large_for_the_dense_solver(shape):
-    pair, levels = unrelated(4000, shape), np.array([20, 100, 300, 400, 500, 1000])
+@pytest.mark.parametrize(("leaves", "levels"), [(4000, [20, 300, 301, 1000]), (300, range(1, 301))])
+def test_best_matching_of_larger_trees(shape, leaves, levels):
+    pair, levels = unrelated(leaves, shape), np.array(levels)
     expected = [oracle.best_matching(x, y) for x, y in labels(*pair, levels)]
-    assert cuts.best_matching(*aligned(*pair), levels).tolist() == expected
+    assert best_matching(*aligned(*pair), levels).tolist() == expected
 
 
 @pytest.mark.parametrize("seconds", [cuts.expected_joint_seconds, cuts.best_matching_seconds])
