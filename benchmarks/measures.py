@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The costly measures against SciPy and scikit-learn, and how they scale.
 
-    python benchmarks/measures.py [--small]
+    python benchmarks/measures.py [SECTION ...] [--small]
 
 Times are one core's CPU time through the public interface, validation included, once compiled.
 """
@@ -30,6 +30,11 @@ def balanced(leaves: int) -> Pair:
     return a, b
 
 
+def unrelated(leaves: int) -> Pair:
+    a, b = timing.unrelated(leaves, 2)
+    return a, b
+
+
 def chains(leaves: int) -> Pair:
     """Two trees that take in one leaf at a time, in unrelated orders."""
     a, b = timing.chains(leaves, 2)
@@ -50,12 +55,12 @@ def measure(metric: str, pair: Pair, levels: Any = "all") -> Any:
     return getattr(hs.similarity_metrics(*pair, levels=levels), metric)()
 
 
-def race(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], target: str = "") -> None:
+def race(title: str, ours: Callable[[], Any], theirs: Callable[[], Any]) -> None:
     (our_time, our_answer), (their_time, their_answer) = timed(ours, 9), timed(theirs, 2)
     difference = np.abs(our_answer - np.asarray(their_answer)).max()
     print(
         f"{title}: {our_time * 1e3:.2f} ms against {their_time * 1e3:,.0f} ms, "
-        f"{their_time / our_time:,.0f} times{target}; they differ by {difference:.0e}"
+        f"{their_time / our_time:,.0f} times; they differ by {difference:.0e}"
     )
     if not difference <= 1e-9:
         sys.exit("The answers disagree.")
@@ -80,26 +85,31 @@ def against_others(leaves: int) -> None:
         "  cophenetic, against SciPy",
         partial(measure, "cophenetic", pair),
         lambda: np.corrcoef(cophenet(pair[0]), cophenet(pair[1]))[0, 1],
-        " (target: 100)",
     )
     race(
         "  ami at levels 2-50, against scikit-learn",
         partial(measure, "ami", pair, TOP_LEVELS),
         lambda: [adjusted_mutual_info_score(*both) for both in labels],
-        " (target: 50)",
     )
     race(
         "  accuracy at levels 2-50, against SciPy",
         partial(measure, "accuracy", pair, TOP_LEVELS),
         lambda: [accuracy(*both) for both in labels],
     )
-    for metric, repeats in (("ami", 3), ("accuracy", 1)):
-        seconds, _ = timed(partial(measure, metric, pair), repeats)
-        print(f"  {metric} at every level: {seconds * 1e3:,.1f} ms")
+
+
+def every_level(leaves: int) -> None:
+    for shape in (balanced, unrelated, chains):
+        pair = shape(leaves)
+        for metric in ("ami", "accuracy"):
+            seconds, _ = timed(partial(measure, metric, pair), 2)
+            print(
+                f"{metric}, {leaves:,} leaves, {shape.__name__}, every level: {seconds * 1e3:,.1f} ms"
+            )
 
 
 def scaling(leaves: int) -> None:
-    print(f"{leaves:,} leaves, then {10 * leaves:,} (target: at most 25 times as long)")
+    print(f"{leaves:,} leaves, then {10 * leaves:,}")
     for shape in (balanced, chains):
         pairs = shape(leaves), shape(10 * leaves)
         for metric in WHOLE_TREE:
@@ -118,16 +128,19 @@ def seconds_and_peak_bytes(pair: Pair) -> tuple[float, int]:
 
 
 def memory(leaves: int) -> None:
-    print(f"{leaves:,} leaves, all three whole-tree measures (target: under 1,000 MB)")
+    leaves *= 100
+    print(f"{leaves:,} leaves, all three whole-tree measures")
     for shape in (balanced, chains):
         seconds, peak = timing.in_new_process(seconds_and_peak_bytes, shape(leaves))
         print(f"  {shape.__name__}: {seconds:.2f} s, {peak / 1e6:,.0f} MB for the process")
 
 
+SECTIONS = {f.__name__: f for f in (against_others, every_level, scaling, memory)}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--small", action="store_true", help="a quick run; targets do not apply")
-    size = 200 if parser.parse_args().small else 10_000
-    against_others(size)
-    scaling(size)
-    memory(100 * size)
+    parser.add_argument("--small", action="store_true", help="tiny sizes")
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    given = parser.parse_args()
+    for section in given.sections or SECTIONS:
+        SECTIONS[section](200 if given.small else 10_000)

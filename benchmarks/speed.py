@@ -1,18 +1,16 @@
 """The speed of `compare`, as ratios to the yardstick in the same run.
 
-    python benchmarks/speed.py [SECTION ...] [--small]
+    python benchmarks/speed.py [SECTION ...] [--once] [--small]
 
-Run it on an idle machine. It needs about 6 GB in the temporary folder and about 40 minutes.
+Run it on an idle machine. It needs about 6 GB in the temporary folder. With --once, each figure is
+from one run, not the median of three.
 """
 
 import argparse
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -22,7 +20,7 @@ import timing
 import yardstick
 
 import hsim_dist as hs
-from hsim_dist.kernels import events, sweep
+from hsim_dist.kernels import sweep
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
 
@@ -31,9 +29,9 @@ THREE_METRICS = ["adjusted_rand", "nmi", "purity"]
 
 
 class Bench:
-    def __init__(self, folder, small):
+    def __init__(self, folder, small, once):
         self.folder, self.out, self.small = folder, folder / "result", small
-        self.leaves, self.repeats = (400, 1) if small else (10_000, 3)
+        self.leaves, self.repeats = 400 if small else 10_000, 1 if small or once else 3
         self.linkages = cache(
             lambda trees: yardstick.ward_like_ensemble(self.leaves, self.count(trees))
         )
@@ -52,20 +50,23 @@ class Bench:
     def seconds(self, store, max_k, **options):
         return timing.timed_job(store, self.out, levels=levels(max_k), **options)[0]
 
-    def against_yardstick(self, name, linkages, max_k, repeats, **options):
+    def against_yardstick(self, name, linkages, max_k, **options):
         """The median ratio, each run set against a yardstick taken just before it."""
         store, runs = self.store(name, linkages), []
-        for _ in range(repeats):
+        for _ in range(self.repeats):
             base = yardstick.seconds_for_all_pairs(linkages, max_k)
             seconds, peak = timing.timed_job(store, self.out, levels=levels(max_k), **options)
             runs.append((seconds / base, seconds, base, peak))
         ratio, seconds, base, peak = sorted(runs)[len(runs) // 2]
-        size = timing.folder_bytes(self.out) / (len(linkages) * (len(linkages) - 1) / 2)
+        pairs = len(linkages) * (len(linkages) - 1) / 2
+        size, matrices = (
+            timing.folder_bytes(self.out / part) / pairs for part in ("", "adjusted_rand")
+        )
         print(
             f"{name}, levels {levels(max_k)} {options or ''}: {seconds:.2f} s, "
             f"yardstick {base:.2f} s, "
             f"ratio {ratio:.2f} ({min(runs)[0]:.2f} to {max(runs)[0]:.2f}); "
-            f"peak {peak / 1e6:.0f} MB; {size:,.0f} bytes a pair"
+            f"peak {peak / 1e6:.0f} MB; {size:,.0f} bytes a pair, {matrices:,.0f} in the matrices"
         )
 
     def ratio(self, title, first, second):
@@ -83,7 +84,7 @@ def levels(max_k):
 
 def jobs(bench):
     for trees, max_k in [(256, None), (2000, TOP)]:
-        bench.against_yardstick(f"similar-{trees}", bench.linkages(trees), max_k, bench.repeats)
+        bench.against_yardstick(f"similar-{trees}", bench.linkages(trees), max_k)
         result, last = hs.open_result(bench.out).adjusted_rand, bench.count(trees) - 1
         level = timing.median_seconds(lambda r=result: r.sel(k=10).values, 3)
         curve = timing.median_seconds(lambda r=result, last=last: r[:, 1, last].values, 3)
@@ -91,7 +92,22 @@ def jobs(bench):
 
 
 def scale(bench):
-    bench.against_yardstick("similar-10000", bench.linkages(10_000), TOP, 1, summary_only=True)
+    bench.against_yardstick("similar-10000", bench.linkages(10_000), TOP, summary_only=True)
+
+
+def small_trees(bench):
+    for trees, leaves in [(2000, 100), (1000, 1000)]:
+        linkages = yardstick.ward_like_ensemble(leaves, bench.count(trees))
+        for max_k in (None, TOP):
+            bench.against_yardstick(f"{trees} trees of {leaves} leaves", linkages, max_k)
+
+
+def digits(bench):
+    """Real trees are few, since clustering is slow and repeated trees would compress too well."""
+    ward = timing.clustered("ward", bench.leaves, bench.count(32))
+    for name, linkages in [("similar-256", bench.linkages(256)), ("ward-32", ward)]:
+        bench.against_yardstick(name, linkages, None)
+        bench.against_yardstick(name, linkages, None, digits=4)
 
 
 def metrics(bench):
@@ -157,22 +173,22 @@ def append(bench):
     bench.ratio("extending 1000 trees by 10 against the full run", full, extension)
 
 
-def shapes(bench):
+def shapes(bench, kinds=("unrelated", "chains", "ward", "average", "single"), top=True):
     """Clustering is slow, so the 1,024 real trees are 128 repeated."""
-    kinds = {
-        "unrelated": partial(timing.unrelated, bench.leaves, bench.count(1024)),
-        "chains": partial(timing.chains, bench.leaves, bench.count(1024)),
-        **{
-            method: partial(timing.clustered, method, bench.leaves, bench.count(128))
-            for method in ("ward", "average", "single")
-        },
-    }
-    for name, make in kinds.items():
-        linkages = make()
-        for trees, max_k in [(128, None), (1024, TOP)]:
+    for kind in kinds:
+        if kind in ("unrelated", "chains"):
+            linkages = getattr(timing, kind)(bench.leaves, bench.count(1024 if top else 128))
+        else:
+            linkages = timing.clustered(kind, bench.leaves, bench.count(128))
+        for trees, max_k in [(128, None), (1024, TOP)] if top else [(128, None)]:
             chosen = linkages[np.arange(bench.count(trees)) % len(linkages)]
-            bench.against_yardstick(f"{name}-{trees}", chosen, max_k, bench.repeats)
-            shutil.rmtree(bench.folder / f"{name}-{trees}")
+            bench.against_yardstick(f"{kind}-{trees}", chosen, max_k)
+            shutil.rmtree(bench.folder / f"{kind}-{trees}")
+
+
+def lopsided(bench):
+    """Of the shapes, those that are slowest beside the yardstick."""
+    shapes(bench, ("single", "chains"), top=False)
 
 
 def pairs(bench):
@@ -187,8 +203,7 @@ def pairs(bench):
 
     def kernel():
         a, b, universe = renumbered(*forests)
-        log, _ = sweep.sweep(a, b, Pairs(*np.zeros((2, 1), np.int64)), universe)
-        events.pairs_together(log, np.arange(1, large + 1))
+        sweep.sweep(a, b, Pairs(*np.zeros((2, 1), np.int64)), universe)
 
     bench.ratio(
         f"the kernel on one pair of {large:,} leaves against the yardstick's",
@@ -200,59 +215,32 @@ def pairs(bench):
         print(f"one pair of {large:,} leaves, {shape}: peak {peak / 1e6:.0f} MB")
 
 
-def commands(bench):
-    configs = shutil.copytree(Path(__file__).parent.parent / "configs", bench.folder / "configs")
-    environment = {**os.environ, "NUMBA_CACHE_DIR": str(bench.folder / "numba")}
-
-    def seconds(*arguments):
-        shutil.rmtree(bench.folder / "output", ignore_errors=True)
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "hsim_dist", *arguments],
-            env=environment,
-            capture_output=True,
-            check=True,
-        )
-        return time.perf_counter() - started
-
-    print(f"quickstart with nothing compiled: {seconds('run', configs / 'quickstart.toml'):.1f} s")
-    for arguments in (["run", configs / "quickstart.toml"], ["--help"], ["compare", "--help"]):
-        taken = statistics.median(seconds(*arguments) for _ in range(3))
-        print(f"hsim {' '.join(Path(word).name for word in arguments)}: {taken:.2f} s")
-    many = bench.store("many", [timing.chains(100, 1)[0]] * bench.count(100_000))
-    planning = seconds("compare", many, "-o", bench.out, "--dry-run", "--overwrite")
-    print(f"dry run of {bench.count(100_000):,} trees: {planning:.1f} s")
-
-
-def tasks(bench):
-    """What one task costs the store, and the process that holds the driver and the scheduler."""
-    for trees, max_k in [(32, None), (256, TOP)]:
-        band = [hs.Tree(linkage) for linkage in bench.linkages(256)[:trees]]
-        hs.compare(band, bench.out, levels=levels(max_k), overwrite=True, progress=False)
-        size = sum(file.stat().st_size for file in bench.out.rglob("band-*")) / len(band)
-        print(f"levels {levels(max_k)}: a task reads {size:,.0f} bytes for each of its trees")
-    store = bench.store("tiny", timing.chains(10, bench.count(120)))
-    with timing.worker_processes(1) as client:
-        hs.compare(store, client=client, progress=False)
-        count, started = int(hs.compare(store, tile=2, dry_run=True).tasks), time.process_time()
-        hs.compare(store, bench.out, client=client, tile=2, overwrite=True, progress=False)
-        each = (time.process_time() - started) / count
-        print(f"driver and scheduler: {each * 1e3:.1f} ms of CPU a task")
-
-
 SECTIONS = {
     f.__name__: f
-    for f in (jobs, append, pairs, metrics, subsamples, workers, shapes, commands, tasks, scale)
+    for f in (
+        jobs,
+        small_trees,
+        digits,
+        lopsided,
+        append,
+        pairs,
+        metrics,
+        subsamples,
+        workers,
+        shapes,
+        scale,
+    )
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--once", action="store_true", help="one run of each")
     parser.add_argument("--small", action="store_true", help="tiny sizes under the same titles")
     given = parser.parse_args()
     timing.describe_machine()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), given.small)
+        bench = Bench(Path(scratch), given.small, given.once)
         for section in given.sections or SECTIONS:
             SECTIONS[section](bench)
             sys.stdout.flush()

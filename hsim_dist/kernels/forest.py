@@ -48,15 +48,6 @@ class Forest(NamedTuple):
             has_leaf[row, self.order[row, :size]] = True
         return has_leaf
 
-    def tree(self, row: int) -> Splits:
-        size, steps = self.sizes[row], slice(np.count_nonzero(self.high[row]))
-        return Splits(
-            self.order[row, :size],
-            self.low[row, steps],
-            self.middle[row, steps],
-            self.high[row, steps],
-        )
-
 
 class Pairs(NamedTuple):
     """Pair p is tree `a[p]` of one forest and tree `b[p]` of another."""
