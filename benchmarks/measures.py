@@ -103,9 +103,7 @@ def every_level(leaves: int) -> None:
         pair = shape(leaves)
         for metric in ("ami", "accuracy"):
             seconds, _ = timed(partial(measure, metric, pair), 2)
-            print(
-                f"{metric}, {leaves:,} leaves, {shape.__name__}, every level: {seconds * 1e3:,.1f} ms"
-            )
+            print(f"{metric}, {leaves:,} leaves, {shape.__name__}, all levels: {seconds:.3f} s")
 
 
 def scaling(leaves: int) -> None:

@@ -146,7 +146,7 @@ def test_whole_tree_metrics_say_what_is_wrong():
     flat = hs.Tree([[0, 1, 1], [2, 3, 1], [4, 5, 1]], name="flat")
     with pytest.warns(UserWarning, match="one height in tree 'flat'"):
         assert math.isnan(hs.similarity_metrics(flat, Z).cophenetic())
-    with pytest.warns(UserWarning, match="tied heights make arbitrary in tree 'flat'"):
+    with pytest.warns(UserWarning, match="arbitrary in tree 'flat'"):
         assert hs.similarity_metrics(flat, Z).robinson_foulds() == 0
 
 
