@@ -5,6 +5,7 @@ sampled pairs of two bands.
 """
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -47,20 +48,21 @@ class SampledPairs:
     ) -> None:
         drawn = draw_pairs(whole.trees, whole.against, count, seed)
         self._catalogs, self._count, self._population = catalogs, len(drawn.a), whole.pairs
-        # Receipts of another sample, such as that before an append, must not pass for this one's.
-        self._digest = hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]
         ends = drawn if whole.against else [np.concatenate(drawn)] * 2
         self._positions = [np.flatnonzero(np.bincount(trees)) for trees in ends]
         trees = len(self._positions[0]), len(self._positions[1])
         band = max(min(needs.BAND_LEAVES // whole.leaves, max(-(-max(trees) // 4), 128)), 1)
         self._tiling = replace(whole, trees=trees, shape=(band, band))
+        # Receipts of another sample, such as that before an append, must not pass for this one's.
+        self._label = f"{band}-{hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]}"
         self._pair_seconds = pair_seconds(whole.metrics, whole.leaves, levels)
         self._portion = int(np.clip(1 / self._pair_seconds, 1, _MOST_IN_TASK))
 
+        # Tile by tile, in the squares that suit the workers' caches.
         a, b = map(np.searchsorted, self._positions, drawn)
-        tiles = a // band * self._tiling.bands(1) + b // band
-        order = np.lexsort((b, a, tiles))
-        self._tiles, self._pairs = tiles[order], Pairs(a[order] % band, b[order] % band)
+        self._square = band * self._tiling.group_side(needs.bands_kept(self._tiling))
+        order = np.lexsort((b, a, b // band, a // self._square))
+        self._pairs = Pairs(a[order], b[order])
 
     def stages(self) -> list[Stage]:
         preparing = [
@@ -117,7 +119,7 @@ class SampledPairs:
         return variables, {"sampled_pairs": self._count, "sampled_trees": trees}
 
     def _band_task(self, side: int, band: int) -> str:
-        return f"{self._tiling.band_task(side, band)}-{self._tiling.shape[side]}-{self._digest}"
+        return f"{self._tiling.band_task(side, band)}-{self._label}"
 
     def _band_tasks(self, side: int, _: set[str]) -> Iterator[Task]:
         for band in range(self._tiling.bands(side)):
@@ -126,17 +128,18 @@ class SampledPairs:
             yield Task(self._band_task(side, band), len(positions), run)
 
     def _pair_tasks(self, _: set[str]) -> Iterator[Task]:
-        tiling = self._tiling
-        for group, tiles in enumerate(tiling.tile_groups(needs.bands_kept(tiling))):
-            for row, column in tiles:
-                tile = row * tiling.bands(1) + column
-                first, last = np.searchsorted(self._tiles, [tile, tile + 1]).tolist()
-                bands = self._band_task(0, row), self._band_task(1, column)
-                for start in range(first, last, self._portion):
-                    stop = min(start + self._portion, last)
-                    pairs = Pairs(self._pairs.a[start:stop], self._pairs.b[start:stop])
-                    name = f"pairs-{start}-{stop}-{tiling.shape[0]}-{self._digest}"
-                    yield Task(name, stop - start, partial(_score, tiling, bands, pairs), group)
+        band, (a, b) = self._tiling.shape[0], self._pairs
+        tiles = a // band * self._tiling.bands(1) + b // band
+        borders = np.flatnonzero(np.diff(tiles, prepend=-1, append=-1)).tolist()
+        for first, last in itertools.pairwise(borders):
+            row, column = int(a[first] // band), int(b[first] // band)
+            bands = self._band_task(0, row), self._band_task(1, column)
+            group = int(a[first] // self._square), int(b[first] // self._square)
+            for start in range(first, last, self._portion):
+                some = slice(start, min(start + self._portion, last))
+                name = f"pairs-{row}-{column}-{start - first}-{some.stop - first}-{self._label}"
+                run = partial(_score, self._tiling, bands, Pairs(a[some] % band, b[some] % band))
+                yield Task(name, some.stop - start, run, group)
 
 
 def _prepare(tiling: Tiling, trees: Selection, workspace: Workspace) -> Record:

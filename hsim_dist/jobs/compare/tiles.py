@@ -55,7 +55,9 @@ def tile_tasks(tiling: Tiling, receipts: set[str]) -> Iterator[Task]:
 
 def score_tile(tiling: Tiling, row: int, column: int, old: Earlier, workspace: Workspace) -> Record:
     a = kept_band(tiling.band_task(0, row), tiling, 0, workspace)
-    b = kept_band(tiling.band_task(1, column), tiling, 1, workspace)
+    b = a
+    if not tiling.is_diagonal(row, column):
+        b = kept_band(tiling.band_task(1, column), tiling, 1, workspace)
     return _score(tiling, (row, column), a, b, old, workspace)
 
 

@@ -90,14 +90,20 @@ class Tiling:
         rows, columns = self.bands(0), self.bands(1)
         return rows * columns if self.against else rows * (rows + 1) // 2
 
-    def tile_groups(self, bands_kept: int) -> Iterator[list[tuple[int, int]]]:
-        """Squares of tiles, each for one worker that can keep this many bands in memory.
+    def group_side(self, bands_kept: int) -> int:
+        """Tiles along a side of a square that suits a worker which can keep this many bands.
 
-        It goes through its square column by column, and so reads each of those bands once. The
-        half-size squares and tiles of the diagonal come last, where they keep workers from idling.
+        It goes through the square column by column, and so reads each of those bands once.
         """
-        rows, columns = self.bands(0), self.bands(1)
-        side = max(min(bands_kept - 2, -(-max(rows, columns) // 4), _LARGEST_GROUP_SIDE), 1)
+        quarter = -(-max(self.bands(0), self.bands(1)) // 4)  # leaves enough squares to share out
+        return max(min(bands_kept - 2, quarter, _LARGEST_GROUP_SIDE), 1)
+
+    def tile_groups(self, bands_kept: int) -> Iterator[list[tuple[int, int]]]:
+        """The tiles in such squares.
+
+        The half-size squares and tiles of the diagonal come last, to keep workers from idling.
+        """
+        rows, columns, side = self.bands(0), self.bands(1), self.group_side(bands_kept)
         for top in range(0, rows, side):
             for left in range(0 if self.against else top + side, columns, side):
                 yield [
