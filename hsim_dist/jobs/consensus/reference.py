@@ -13,6 +13,7 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.tree_files import read_trees
 from hsim_dist.store.ensemble import Catalog, Ensemble
+from hsim_dist.trees.spellings import warn_of_unmatched
 from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, added_merges, as_tree, leaf_count
 
 
@@ -49,11 +50,8 @@ def reference_of(given: Any, catalog: Catalog) -> Tree | None:
 def numbering_of(catalog: Catalog, reference: Tree | None) -> Numbering:
     index, own = catalog.leaf_index(), np.empty(0, np.uint32)
     if reference is not None:
-        if reference.leaves is None and catalog.marked(POSITIONAL_LEAVES).all():
-            # Resampled trees may all have missed the last rows of their table.
-            rows = range(leaf_count(reference))
-            reference = Tree(reference, rows, attrs=dict([POSITIONAL_LEAVES]))
-        own = index.add_tree(reference)
+        own = index.add_tree(_with_row_numbers(reference, catalog))
+        warn_of_unmatched(catalog.leaf_names, reference.leaves or ())
         _check_overlap(own, catalog.universe)
     order = np.concatenate([own, np.setdiff1d(np.arange(len(index)), own)])
     names = index.names or [str(number) for number in range(len(index))]
@@ -67,6 +65,14 @@ def identify_reference(reference: Tree | None) -> dict[str, Any] | None:
     digest = hashlib.sha256(repr(reference.leaves).encode())
     digest.update(reference.linkage.astype("<f8").tobytes() + added_merges(reference).tobytes())
     return {"leaves": leaf_count(reference), "fingerprint": digest.hexdigest()[:32]}
+
+
+def _with_row_numbers(reference: Tree, catalog: Catalog) -> Tree:
+    """Resampled trees may all have missed the last rows of the table that the reference is of."""
+    rows = leaf_count(reference)
+    if reference.leaves or rows <= catalog.universe or not catalog.marked(POSITIONAL_LEAVES).all():
+        return reference
+    return Tree(reference, range(rows), attrs=dict([POSITIONAL_LEAVES]))
 
 
 def _check_overlap(own: Indices, universe: int) -> None:

@@ -45,6 +45,22 @@ def test_an_extended_result_keeps_its_work_and_equals_a_fresh_one(tmp_path, refe
     hs.verify(out)
 
 
+def test_a_result_that_outgrows_the_matrix_loses_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "MATRIX_LEAVES", 17)
+    assert "consensus_matrix" in hs.consensus(TREES, tmp_path, **OPTIONS)
+    trees = [*TREES, hs.Tree(alike_trees(1, 19)[0], name="larger")]
+    assert_same(hs.consensus(trees, tmp_path, **OPTIONS), hs.consensus(trees, **OPTIONS))
+    assert not (tmp_path / "consensus_matrix").exists()
+    hs.verify(tmp_path)
+
+
+def test_a_reference_that_spells_a_leaf_otherwise_is_told_so():
+    reference = hs.Tree(TREES[0], [name.replace("s7", "S7") for name in TREES[0].leaves])
+    with pytest.warns(hs.HsimWarning) as notices:
+        hs.consensus(TREES, reference=reference, dry_run=True)
+    assert "'s7' and 'S7'" in str(notices[0].message)
+
+
 def test_a_stopped_job_and_a_damaged_one_are_finished_by_running_again(tmp_path, monkeypatch):
     out, expected = tmp_path / "out", hs.consensus(TREES, **OPTIONS)
 
