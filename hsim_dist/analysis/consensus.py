@@ -43,7 +43,8 @@ class ConsensusView(ClusteringView):
     @lazy
     def shares(self) -> Floats:
         """Each cluster's share of the leaves, by level."""
-        return np.nan_to_num(self.result["cluster_size"].values) / self.result.sizes["leaf"]
+        sizes: Floats = np.nan_to_num(self.result["cluster_size"].values)
+        return sizes / self.result.sizes["leaf"]
 
     @property
     def default_focus(self) -> int:
@@ -63,7 +64,8 @@ class ConsensusView(ClusteringView):
     @lazy
     def is_rogue(self) -> Flags:
         moves = self.result["leaf_transfers"].values
-        return (moves >= ROGUE_MOVES) & (moves > ROGUE_FACTOR * np.nanmean(moves))
+        is_rogue: Flags = (moves >= ROGUE_MOVES) & (moves > ROGUE_FACTOR * np.nanmean(moves))
+        return is_rogue
 
     def summary(self, brief: bool = False) -> xr.Dataset:
         result, options = self.result, self.result.attrs["options"]

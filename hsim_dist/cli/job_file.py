@@ -178,8 +178,9 @@ def _check(options: Options, where: str) -> None:
     try:
         if isinstance(options, CompareOptions | ScoreOptions):
             checked_metrics(options.metrics, 0, per_level=isinstance(options, ScoreOptions))
-        has_levels = isinstance(options, CompareOptions | ConsensusOptions | ScoreOptions)
-        if has_levels and options.levels != "all":
+        if isinstance(options, CompareOptions | ConsensusOptions | ScoreOptions) and (
+            options.levels != "all"
+        ):
             resolve_levels(options.levels, MAX_LEAVES)
     except InputError as error:
         raise InputError(f"{where}{error}") from None

@@ -6,6 +6,8 @@ from one to the next (Truszkowski and others 2020). A change would cost the dept
 the tree is first balanced: each path that follows the larger child is regrouped as a shallow tree.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Integers
@@ -80,9 +82,10 @@ def nearest_nodes(
     """
     n, inside = len(leaves), 1 if complement else -1
     kept, best = np.empty((len(tree), 4), np.int64), np.empty(len(low), np.int64)
-    for node in range(len(tree)):
-        kept[node, _WAITING], kept[node, _OPEN] = 0, _NEVER
-    _weigh(tree, kept, leaves, np.int64(0), n, -inside, np.int64(_NEVER))
+    for row in range(len(tree)):
+        kept[row, _WAITING], kept[row, _OPEN] = 0, _NEVER
+    # A literal would make numba compile another copy.
+    _weigh(tree, kept, leaves, np.int64(0), n, -inside, n + 1)
     blank, last = kept.copy(), -1
     while last + 1 < len(low):
         first = last = last + 1
@@ -97,7 +100,7 @@ def nearest_nodes(
         lightest, weighed = _NEVER, high[last]
         for number in range(first, last + 1):
             if low[number] < weighed and not is_hopeless:
-                reach = _NEVER if complement else limit
+                reach = n + 1 if complement else limit
                 found = _weigh(tree, kept, leaves, low[number], weighed, inside, reach)
                 lightest, weighed = found if complement else min(lightest, found), low[number]
             size = high[number] - low[number]
@@ -113,7 +116,7 @@ def nearest_nodes(
 
 @kernel
 def _weigh(
-    tree: Integers, kept: Integers, leaves: Integers, first: int, stop: int, weight: int, reach: int
+    tree: Integers, kept: Integers, leaves: Integers, first: Any, stop: int, weight: int, reach: int
 ) -> int:
     """Set some leaves' weight, and work out once each node above them, short of those with `reach`
     leaves. Returns the best candidate in the stretches that changed."""

@@ -8,13 +8,12 @@ from hsim_dist.jobs.consensus.tasks import Division
 from hsim_dist.metrics.caveats import Quirk, with_origins
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.tree import UNROOTED
 
 
 def warn_of_doubtful_clades(division: Division, catalog: Catalog, workspace: Workspace) -> None:
     receipts = (workspace.result_of(division.support_name(band)) for band in division.bands())
     quirks = np.concatenate([receipt["quirks"] for receipt in receipts])
-    quirks = with_origins(quirks, catalog.marked(UNROOTED), catalog.lacks_polytomies)
+    quirks = with_origins(quirks, catalog.attrs, catalog.lacks_polytomies)
 
     def having(quirk: Quirk) -> list[str]:
         return [catalog.names[position] for position in np.flatnonzero(quirks & quirk)]

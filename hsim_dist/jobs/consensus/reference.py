@@ -34,7 +34,7 @@ def reference_of(given: Any, catalog: Catalog) -> Tree | None:
     if not isinstance(given, str | os.PathLike):
         return as_tree(given, "reference")
     ensemble = Ensemble(catalog)
-    if isinstance(given, str) and given in ensemble:
+    if isinstance(given, str) and given in catalog.positions:
         return ensemble[given]
     if not Path(given).expanduser().exists():
         raise InputError(

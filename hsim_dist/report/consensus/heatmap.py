@@ -42,7 +42,7 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
     names, matrix = labels(view.names(leaves), 22), consensus_of(view, leaves)
     clusters, are_named = view.membership(view.focus)[leaves], len(leaves) <= _MOST_NAMED
     borders = np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
-    cells = {"type": "heatmap", "z": matrix, "x": names, "y": names, "coloraxis": "coloraxis"}
+    cells: Spec = {"type": "heatmap", "z": matrix, "x": names, "y": names, "coloraxis": "coloraxis"}
     cells |= {"hoverongaps": False, "hovertemplate": "%{y}<br>and %{x}<br>%{z:.2f}<extra></extra>"}
     traces, layout = [cells], _frame(names, clusters, borders, are_named)
     notes = ["Darker is more often together. Frames mark the clusters."]

@@ -7,8 +7,7 @@ import xarray as xr
 import hsim_dist as hs
 from hsim_dist.cli.job_file import run_job_file
 from hsim_dist.jobs.consensus import job, tasks
-from hsim_dist.trees.tree import tree_with_polytomies
-from tests.jobs.consensus.samples import QUIET, alike_trees
+from tests.jobs.consensus.samples import QUIET, alike_trees, read_newick
 from tests.running import receipts
 
 TREES = alike_trees(11, 16, polytomies=0.05)
@@ -132,10 +131,16 @@ def test_a_linkage_of_the_whole_table_is_a_reference_for_its_resamples(tmp_path)
     assert result.clade_frequency.values[whole.linkage[:, 3] == 6].tolist() == [1, 1]
 
 
-def test_trees_that_look_unrooted_get_a_warning():
-    trees = [tree_with_polytomies([[0, 1], [4, 2], [5, 3]], [False, True, False], "abcd")]
+@pytest.mark.parametrize("text", ["((a,b),c,(d,e));", "[&U] ((a,b),(c,(d,e)));"])
+def test_trees_that_look_unrooted_get_a_warning(tmp_path, text):
+    trees = read_newick(tmp_path, text)
     with pytest.warns(hs.HsimWarning, match="look unrooted"):
-        hs.consensus(trees, **QUIET)
+        hs.consensus(trees, levels=2, **QUIET)
+
+
+def test_clades_that_a_tie_may_have_made_get_a_warning():
+    with pytest.warns(hs.HsimWarning, match="tied heights"):
+        hs.consensus([[[0, 1, 1, 2], [2, 3, 1, 3]]], **QUIET)
 
 
 @pytest.mark.parametrize("reference", ["best.nwk", "t3"])
