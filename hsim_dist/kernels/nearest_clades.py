@@ -72,6 +72,34 @@ def balanced(linkage: Floats, is_clade: Flags) -> Integers:
 
 
 @kernel
+def are_clades(
+    tree: Integers, is_clade: Flags, leaves: Integers, low: Integers, high: Integers
+) -> Flags:
+    """Whether each set is exactly a clade (Day 1985). The sets are as for `nearest_nodes`."""
+    n = len(leaves)
+    # Every node is the largest of those that share its start, or of those that share its stop.
+    starting, stopping = np.zeros(n + 1, np.int64), np.zeros(n + 1, np.int64)
+    for node in range(n, len(tree)):
+        starting[tree[node, START]] = stopping[tree[node, STOP]] = node
+    found, seen, start, stop = np.zeros(len(low), np.bool_), 0, n, 0
+    for number in range(len(low)):
+        if number == 0 or high[number] != high[number - 1] or low[number] > seen:
+            seen, start, stop = high[number], n, 0
+        for place in range(low[number], seen):
+            start, stop = (
+                min(start, tree[leaves[place], START]),
+                max(stop, tree[leaves[place], STOP]),
+            )
+        seen = low[number]
+        if stop - start != high[number] - seen:
+            continue
+        for node in (starting[start], stopping[stop]):
+            if node >= n and tree[node, START] == start and tree[node, STOP] == stop:
+                found[number] = is_clade[node - n]
+    return found
+
+
+@kernel
 def nearest_nodes(
     tree: Integers, leaves: Integers, low: Integers, high: Integers, complement: bool
 ) -> Integers:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.compiling import kernel
-from hsim_dist.kernels.nearest_clades import START, STOP, UNIT, balanced, nearest_nodes
+from hsim_dist.kernels.nearest_clades import START, STOP, UNIT, are_clades, balanced, nearest_nodes
 from hsim_dist.kernels.splits import splits_of
 
 # Sums of shares are whole numbers of these units, so the order of adding cannot change them.
@@ -77,22 +77,25 @@ class CladeSupport:
         rank = np.concatenate([[0], is_held.cumsum()])
         low, high, in_order = rank[self._low], rank[self._high], in_order[is_held]
         smaller = np.minimum(high - low, n - high + low) if self._unrooted else high - low
-        tested = np.flatnonzero(smaller > 1)
-        low, high, rows = low[tested], high[tested], self._rows[tested]
-
+        is_tested = smaller > 1
         tree = balanced(linkage, is_clade)
+        self.tally.tested[self._rows] += is_tested
+        # Most clades of like trees are there exactly, and only the rest need a search.
+        is_there = is_tested & are_clades(tree, is_clade, in_order, low, high)
+        sought = np.flatnonzero(is_tested & ~is_there)
+        low, high = low[sought], high[sought]
         own = best = nearest_nodes(tree, in_order, low, high, False)
         if self._unrooted:
             best = np.minimum(own, nearest_nodes(tree, in_order, low, high, True))
         distance, node = best // UNIT, UNIT - 1 - best % UNIT
-        support = np.rint(TRANSFER_SCALE * (1 - distance / (smaller[tested] - 1)))
-        self.tally.tested[rows] += 1
-        self.tally.exactly[rows] += distance == 0
-        self.tally.transfer[rows] += support.astype(np.int64)
+        support = is_there.astype(float)
+        support[sought] = 1 - distance / (smaller[sought] - 1)
+        self.tally.exactly[self._rows] += support == 1
+        self.tally.transfer[self._rows] += np.rint(TRANSFER_SCALE * support).astype(np.int64)
         if moves:
             sign, held = np.where(best == own, 1, -1), self._order[is_held]
             matches = np.column_stack([low, high, tree[node, START], tree[node, STOP], sign])
-            matches = matches[(distance > 0) & self._counts_moves[tested]]
+            matches = matches[(distance > 0) & self._counts_moves[sought]]
             self.tally.held[held] += 1
             self.tally.moves[held] += _count_moves(matches, tree[in_order, START], self._unrooted)
 
