@@ -1,24 +1,118 @@
-"""The control: tables with the data's means and covariance, and no clusters."""
+"""Noise: tables like the data that are one connected, unimodal cloud. There are two kinds, since
+each is unfair to some noise that the other is fair to."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.spatial.distance import squareform
+from scipy.special import ndtr, ndtri
 
-from hsim_dist.kernels.algebra import product, triangular_factor
+from hsim_dist.arrays import Flags, Floats
 from hsim_dist.trees.table import Table
 
-_BLOCK_VALUES = 2**20
+# Fewer axes than the table has make noise easier to cut, which errs on the side of no clusters.
+_MOST_AXES = 256
+_UNDEFINED_IF_CONSTANT, _UNDEFINED_IF_ZERO = ("correlation", "spearman"), ("cosine", "braycurtis")
 
 
-def noise_like(table: Table, random: np.random.Generator) -> Table:
-    """Rows from the Gaussian that has the table's means and sample covariance."""
-    means = table.values.mean(axis=0)
-    factor = (table.values - means) / math.sqrt(table.rows - 1)
-    # Any F whose FᵀF is the covariance will do, so take whichever has fewer rows.
-    if table.rows > table.columns:
-        factor = triangular_factor(factor)
-    values, step = np.empty(table.values.shape), max(_BLOCK_VALUES // len(factor), 1)
-    for first in range(0, table.rows, step):
-        block = values[first : first + step]
-        block[:] = means + product(random.standard_normal((len(block), len(factor))), factor)
-    return Table(values, table.rows)
+class AxisNoise:
+    """Rows spread evenly through a box, as widely along each principal axis as the table's rows.
+
+    Of all unimodal clouds, an even one is the easiest to cut. It needs only the distances.
+    """
+
+    def __init__(self, distances: Floats, rows: int) -> None:
+        """`rows` is the size of the noise, which may exceed that of the sample that was measured."""
+        unit = distances.max() or 1.0
+        products = -0.5 * squareform((distances / unit) ** 2)
+        products -= products.mean(axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+        squares = np.linalg.eigvalsh(products)[::-1]
+        # Where distances are not Euclidean, an axis no longer than a negative one is an artefact.
+        axes = np.count_nonzero(squares > max(-squares[-1], 1e-9 * squares[0]))
+        squares = squares[: np.clip(axes, 1, _MOST_AXES)]
+        self._rows, self._spreads = rows, unit * np.sqrt(squares * rows / len(products))
+
+    def draw(self, random: np.random.Generator) -> Table:
+        even = random.random((self._rows, len(self._spreads)))
+        return Table(_orthonormal(even) * self._spreads, self._rows)
+
+
+class ColumnNoise:
+    """A Gaussian copula (as in Helgeson and others 2021): each column keeps its skew, tails and
+    steps but is made unimodal, and the columns keep the correlations of their normal scores."""
+
+    def __init__(self, table: Table, distance: str) -> None:
+        self._table, self._distance = table, distance
+        scores = np.zeros((table.columns, table.rows))
+        self._quantiles, self._slopes = np.zeros((2, table.columns, table.rows))
+        self._present = np.ones(table.columns, np.int64)
+        kinds = table.kinds or ("number",) * table.columns
+        for at, column in enumerate(table.values.T):
+            if (is_present := ~np.isnan(column)).any():
+                is_measured = kinds[at] == "number" and distance not in ("hamming", "jaccard")
+                scores[at, is_present] = self._fit_column(at, column[is_present], is_measured)
+        _, lengths, axes = np.linalg.svd(scores.T, full_matrices=False)
+        # The signs are LAPACK's choice, and must not be the machine's.
+        signs = np.sign(axes @ np.sqrt(np.arange(1, table.columns + 1)))
+        self._factor = ((signs * lengths)[:, None] * axes)[: table.rows - 1]
+
+    def draw(self, random: np.random.Generator) -> Table:
+        table, column = self._table, np.arange(self._table.columns)
+        gaussian = random.standard_normal((table.rows, len(self._factor)))
+        position = ndtr(_orthonormal(gaussian) @ self._factor) * self._present
+        rank = np.minimum(position.astype(np.int64), self._present - 1)
+        values = self._quantiles[column, rank] + self._slopes[column, rank] * (position - rank)
+        if (is_undefined := self._without_distances(values)) is None:
+            values[np.isnan(table.values)] = np.nan
+        else:
+            values[is_undefined] = table.values[is_undefined]
+        return replace(table, values=np.ascontiguousarray(values))
+
+    def _fit_column(self, at: int, column: Floats, is_measured: bool) -> Floats:
+        """Keep the column's quantiles, and return its normal scores with a variance of 1."""
+        values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        size, slopes = len(column), np.zeros(len(values))
+        if is_measured and len(values) > 2:
+            values = _unimodal(values, counts * 1.0)
+            slopes[:-1] = np.diff(values) * ((counts[:-1] == 1) & (counts[1:] == 1))
+        self._present[at] = size
+        self._quantiles[at, :size] = values.repeat(counts)
+        self._slopes[at, :size] = slopes.repeat(counts)
+        scores: Floats = ndtri((counts.cumsum() - (counts - 1) / 2) / (size + 1))[which]
+        scores -= scores.mean()
+        return scores * np.sqrt(self._table.rows / (scores @ scores or 1))
+
+    def _without_distances(self, values: Floats) -> Flags | None:
+        """The rows that the distance is undefined for; None if it is defined for any row."""
+        is_all_logical = set(self._table.kinds) == {"logical"}
+        undefined: Flags | None = None
+        if self._distance in _UNDEFINED_IF_CONSTANT:
+            undefined = (values == values[:, :1]).all(axis=1)
+        elif self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
+            undefined = ~values.any(axis=1)
+        return undefined
+
+
+def _orthonormal(values: Floats) -> Floats:
+    """Centred columns of length 1 at right angles, so that noise has exactly the spread it is given.
+
+    Drawing it afresh would stretch the noise of a wide table by chance, and hide real clusters.
+    """
+    columns: Floats = np.linalg.qr(values - values.mean(axis=0)).Q
+    return columns
+
+
+def _unimodal(values: Floats, counts: Floats) -> Floats:
+    """Distinct values, moved so that their density rises to the densest quarter and then falls."""
+    masses, reached = (counts[:-1] + counts[1:]) / 2, counts.cumsum()
+    every = values.repeat(counts.astype(np.int64))
+    quarter = max(len(every) // 4, 2)
+    middle = np.argmin(every[quarter:] - every[:-quarter]) + quarter // 2
+    mode = np.clip(np.searchsorted(reached, middle, side="right"), 1, len(masses) - 1)
+    spacings = np.diff(values) / masses
+    before = isotonic_regression(spacings[:mode], weights=masses[:mode], increasing=False).x
+    after = isotonic_regression(spacings[mode:], weights=masses[mode:]).x
+    moved: Floats = values[0] + np.cumsum([0, *np.concatenate([before, after]) * masses])
+    return moved

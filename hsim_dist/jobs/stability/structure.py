@@ -1,0 +1,121 @@
+"""Whether a table has any structure, and whether a split is real: do cuts leak less than in noise?
+
+The table must beat each kind of noise, so a p-value is the larger of the two.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from hsim_dist.arrays import Flags, Floats, Integers, read_only
+from hsim_dist.jobs.stability.leaks import BALANCES, Links
+from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
+from hsim_dist.kernels.distances import distances_among
+from hsim_dist.kernels.overlaps import Labels
+from hsim_dist.trees.distances import distances_of
+from hsim_dist.trees.resampling import Draw
+from hsim_dist.trees.table import Table
+
+# The rows that a test looks at, and the clouds of each kind that it draws.
+TABLE_ROWS, TABLE_CLOUDS = 1000, 30
+SPLIT_ROWS, SPLIT_CLOUDS = 300, 12
+# A few dozen clouds say nothing about rarer events.
+SMALLEST_P = 0.001
+# Leaks are compared as logarithms, and one below this is as good as none.
+_NO_LEAK = 0.002
+# No noise is quite like the data. This allows for 10% in the leak, or 20% with one kind alone.
+_MISFIT_OF_TWO, _MISFIT_OF_ONE = 0.1, 0.2
+
+
+class Structure(NamedTuple):
+    p: float
+    # For each cut: 1 less its leak over that of noise.
+    separation: Floats
+
+
+class Excerpt:
+    """Some rows of a table, in random order, so that a sorted table breaks ties as noise does."""
+
+    def __init__(
+        self, table: Table, rows: Integers, most: int, distance: str, random: np.random.Generator
+    ) -> None:
+        self.rows, self.distance = random.permutation(rows)[:most], distance
+        if table.precomputed:
+            distances = distances_among(read_only(table.values), table.rows, self.rows)
+            self.table = Table(distances, len(self.rows))
+        else:
+            values = table.values[self.rows]
+            self.table = replace(table, values=values, rows=len(values), leaves=None)
+
+    def links(self, smallest_cluster: int) -> Links:
+        return Links(all_distances(self.table, self.distance), self.table.rows, smallest_cluster)
+
+    def leaks_of_noise(
+        self, links: Links, smallest_cluster: int, clouds: int, random: np.random.Generator
+    ) -> Floats:
+        """The least leaks, by kind of noise, cloud and balance."""
+        kinds: list[tuple[AxisNoise | ColumnNoise, str]]
+        kinds = [(AxisNoise(links.distances, len(links.rows)), "euclidean")]
+        if 0 < self.table.columns < self.table.rows:
+            kinds.append((ColumnNoise(self.table, self.distance), self.distance))
+        leaks = np.empty((len(kinds), clouds, len(BALANCES)))
+        for of_kind, (noise, distance) in zip(leaks, kinds, strict=True):
+            for cloud in range(clouds):
+                table = noise.draw(random)
+                distances = all_distances(table, distance, "A cloud of noise")
+                of_kind[cloud] = Links(distances, table.rows, smallest_cluster).least_leaks()
+        return leaks
+
+
+def structure_of(
+    table: Table, distance: str, cuts: Labels, smallest_cluster: int, random: np.random.Generator
+) -> Structure:
+    """The p-value does not depend on `cuts`, so it holds however many of them are tried."""
+    excerpt = Excerpt(table, np.arange(table.rows), TABLE_ROWS, distance, random)
+    links = excerpt.links(smallest_cluster)
+    if not links.has_room_for_two_clusters:
+        return Structure(1.0, np.zeros(len(cuts)))
+    noise = excerpt.leaks_of_noise(links, smallest_cluster, TABLE_CLOUDS, random)
+    by_kind = len(BALANCES) * _chances(links.least_leaks(), noise).min(axis=1)
+    leaks, balances = links.leaks(cuts[:, excerpt.rows])
+    usual = np.interp(balances, BALANCES, noise.mean(axis=1).min(axis=0))
+    separation = np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
+    return Structure(float(np.clip(by_kind.max(), SMALLEST_P, 1)), separation)
+
+
+def split_p(
+    table: Table,
+    distance: str,
+    sides: tuple[Integers, Integers],
+    smallest_cluster: int,
+    random: np.random.Generator,
+) -> float:
+    """For the split of one cluster into two sides, against noise made from that cluster alone."""
+    if min(map(len, sides)) < smallest_cluster:
+        return 1.0
+    excerpt = Excerpt(table, np.concatenate(sides), SPLIT_ROWS, distance, random)
+    links = excerpt.links(smallest_cluster)
+    if not links.has_room_for_two_clusters:
+        return 1.0
+    is_first: Flags = np.isin(excerpt.rows, sides[0])
+    leak, (balance,) = links.leaks(is_first[None].astype(np.uint16))
+    noise = excerpt.leaks_of_noise(links, smallest_cluster, SPLIT_CLOUDS, random)
+    as_balanced = max(np.count_nonzero(balance >= BALANCES) - 1, 0)
+    return float(max(_chances(leak, noise[:, :, [as_balanced]]).max(), SMALLEST_P))
+
+
+def all_distances(table: Table, distance: str, who: str = "The table") -> Floats:
+    if table.precomputed:
+        return table.values
+    return distances_of(table, Draw(np.arange(table.rows), None, 0), distance, who)
+
+
+def _chances(leaks: Floats, noise: Floats) -> Floats:
+    """By kind and balance, the chance that one more cloud leaks as little, from Student's t."""
+    kinds, clouds, _ = noise.shape
+    logs, misfit = np.log(noise + _NO_LEAK), _MISFIT_OF_TWO if kinds == 2 else _MISFIT_OF_ONE
+    spread = np.sqrt(logs.var(axis=1, ddof=1) * (1 + 1 / clouds) + misfit**2)
+    chances: Floats = stdtr(clouds - 1, (np.log(leaks + _NO_LEAK) - logs.mean(axis=1)) / spread)
+    return chances
