@@ -1,25 +1,42 @@
-"""How often `suggested_k` is right: on Wine, on blobs, and on noise that has no clusters.
+"""How often `suggested_k` is right: on labelled sets, on noise with no clusters, and on blobs.
 
-python benchmarks/stability_validation.py [--small] [--seeds N] [--first-seed S]
+python benchmarks/stability_validation.py [FOLDER] [--parts labelled,noise,other,blobs] [--small]
+
+FOLDER holds sets in the layout of Gagolewski's clustering-data-v1: NAME.data.gz and
+NAME.labels0.gz, NAME.labels1.gz, ... in any subfolder. HDBSCAN and the silhouette run beside them.
 """
 
 import argparse
-from functools import partial
+import warnings
+from collections import Counter, defaultdict
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import stability_tables as tables
+from hdbscan import HDBSCAN
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 
+import hsim_dist as hs
 from hsim_dist.formats.tables.reading import read_table
-from hsim_dist.jobs.stability.gather import gather
+from hsim_dist.jobs.stability import evidence, reference, rule
 from hsim_dist.jobs.stability.job import shared_record
 from hsim_dist.jobs.stability.options import StabilityOptions
 from hsim_dist.jobs.stability.schedule import schedule_of
 from hsim_dist.jobs.stability.study import study_of
 
 WINE = Path(__file__).parent.parent / "configs" / "data" / "wine.csv"
-METHODS, COLUMNS, ROWS = ("ward", "average", "single"), (2, 5, 20), 150
+LEVELS, COLUMNS, HDBSCAN_SIZES = "2-24", (2, 5, 20), (5, 10, 15)
+
+
+class Answer(NamedTuple):
+    k: int = 0
+    main_clusters: int = 0
+    membership: np.ndarray | None = None
 
 
 class Receipts(dict):
@@ -27,105 +44,154 @@ class Receipts(dict):
 
     result_of = dict.__getitem__
 
+    def run(self, task):
+        self[task.name] = task.run(self)
 
-def run_study(data, **options):
-    """The variables and attributes of hs.stability, from the same tasks."""
-    chosen = StabilityOptions(**options)
-    table, receipts = read_table(data, chosen), Receipts()
-    schedule = schedule_of(study_of(table, chosen), table, chosen.replicates, None)
+
+def answers(data, method="auto", **options):
+    """What hs.stability suggests with `method` and with each of its candidates.
+
+    It runs the study's own tasks, but only those that the suggestion depends on.
+    """
+    chosen = StabilityOptions(method=method, **options)
+    table, receipts = read_table(data, chosen, [chosen.distance]), Receipts()
+    study = study_of(table, chosen)
+    schedule = schedule_of(study, table, chosen.replicates, None)
     receipts.shared = shared_record(table, schedule)
-    for stage in schedule.stages():
-        for task in stage.tasks(set()):
-            receipts[task.name] = task.run(receipts)
-    variables, attributes = gather(schedule, receipts)
-    return {name: values for name, (_, values) in variables.items()} | attributes
+    receipts.run(reference.reference_task(study))
+    receipts.run(evidence.structure_task(study))
+    found, p = defaultdict(Answer), evidence.read_structure(receipts).p
+    if p > rule.SIGNIFICANT:
+        return found
+    for batch in schedule.batches():
+        receipts.run(batch.task)
+    tallies = evidence.read_tallies(study, table.rows, schedule.batches(), receipts)
+    candidates = evidence.read_evidence(study, tallies, receipts)
+    references = reference.read_references(study, receipts)
+    for recipe, facts, whole in zip(study.candidates, candidates, references, strict=True):
+        if k := rule.suggest(study.levels, facts, p, is_tree=True).suggested_k:
+            place = facts.best_place
+            found[recipe.method] = Answer(k, facts.main_clusters[place], whole.membership[place])
+    found["auto"] = found[study.candidates[rule.best_candidate(candidates)].method]
+    return found
 
 
-def blobs(separation, outliers, random, columns):
-    """2 to 6 unit Gaussians of unequal sizes, whose closest centres are `separation` apart."""
-    count = int(random.integers(2, 7))
-    while True:
-        centres = random.normal(size=(count, columns))
-        apart = np.linalg.norm(centres[:, None] - centres, axis=2)[np.triu_indices(count, 1)]
-        if apart.max() < 3 * apart.min():
-            break
-    centres *= separation / apart.min()
-    weights = random.uniform(1, 2, count)
-    data = centres[random.choice(count, ROWS, p=weights / weights.sum())]
-    data += random.normal(size=data.shape)
-    reach = np.linalg.norm(data - data.mean(axis=0), axis=1).max()
-    directions = random.normal(size=(outliers, columns))
-    far = data.mean(axis=0) + 4 * reach * directions / np.linalg.norm(directions, axis=1)[:, None]
-    return np.vstack([data, far]), count
+def hdbscan_labels(data):
+    return {
+        f"HDBSCAN {size}": HDBSCAN(min_cluster_size=size, core_dist_n_jobs=1).fit_predict(data)
+        for size in HDBSCAN_SIZES
+    }
 
 
-def blobs_in_line(random, columns):
-    """Noise with their covariance is long and thin, which makes it stable itself."""
-    count = int(random.integers(2, 5))
-    data = random.normal(size=(ROWS, columns))
-    data[:, 0] += 20 * (np.arange(ROWS) % count)
-    return data, count
+def silhouette_labels(data):
+    square = squareform(pdist(data))
+    cuts = hierarchy.cut_tree(hierarchy.ward(data), range(2, 25)).T
+    return max(cuts, key=lambda cut: silhouette_score(square, cut, metric="precomputed"))
 
 
-def noise(draw, random, columns):
-    return getattr(random, draw)(size=(ROWS, columns)), 0
+def score(labels, references):
+    """The best adjusted Rand index with any reference, in which 0 marks noise."""
+    if labels is None:
+        return 0.0
+    return max(adjusted_rand_score(each[each > 0], labels[each > 0]) for each in references)
 
 
-def correlated_noise(random, columns):
-    return random.normal(size=(ROWS, columns)) @ random.normal(size=(columns, columns)), 0
+def show(title, rows):
+    names = list(rows[0])
+    print(f"\n{title}\n\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
+    for row in rows:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row.values())
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
-CASES = {
-    "blobs 10 apart": partial(blobs, 10, 0),
-    "blobs 6 apart": partial(blobs, 6, 0),
-    "blobs 4 apart": partial(blobs, 4, 0),
-    "blobs 20 apart, in a line": blobs_in_line,
-    "blobs 10 apart, 1 far outlier": partial(blobs, 10, 1),
-    "blobs 10 apart, 3 far outliers": partial(blobs, 10, 3),
-    "Gaussian noise": partial(noise, "normal"),
-    "correlated Gaussian noise": correlated_noise,
-    "uniform noise": partial(noise, "uniform"),
-    "lognormal noise": partial(noise, "lognormal"),
-}
+def labelled(folder, seeds, options):
+    rows = []
+    for name, data, references in tables.labelled_sets(folder):
+        first, second = (
+            answers(data, levels=LEVELS, seed=seeds.start + s, **options) for s in (0, 1)
+        )
+        partitions = {method: first[method].membership for method in ("auto", "ward")}
+        partitions |= {"silhouette": silhouette_labels(data), **hdbscan_labels(data)}
+        row = {way: score(labels, references) for way, labels in partitions.items()}
+        for method in ("auto", "ward"):
+            row[f"{method}: some k"] = int(first[method].k > 0)
+            row[f"{method}: same k again"] = int(first[method].k == second[method].k)
+        rows.append({"set": name, **row})
+    means = pd.DataFrame(rows).drop(columns="set").mean()
+    show("Adjusted Rand index, and the next seed's k.", [*rows, {"set": "mean", **means}])
 
 
-def studies(seeds, dimensions):
-    """The case, columns, method, true number of clusters and result of each study."""
+def noise(seeds, columns, options):
+    rows = []
+    for number, (kind, make) in enumerate(tables.NOISE.items()):
+        alarms = Counter()
+        for width, seed in product(columns, seeds):
+            data = make(np.random.default_rng([seed, number, width]), (200, width))
+            found = answers(data, levels=LEVELS, seed=seed, **options)
+            alarms.update({method: int(found[method].k > 0) for method in ("auto", "ward")})
+            labels = HDBSCAN(min_cluster_size=10, core_dist_n_jobs=1).fit_predict(data)
+            alarms.update({"HDBSCAN 10": int(labels.max() > 0), "tables": 1})
+        rows.append({"noise": kind, **alarms})
+    totals = pd.DataFrame(rows).drop(columns="noise").sum()
+    show("False alarms. The silhouette always gives a k.", [*rows, {"noise": "all", **totals}])
+
+
+def other(seeds, options):
+    rows = []
+    for number, (case, (make, given)) in enumerate(tables.OTHER_TABLES.items()):
+        counts = Counter()
+        for seed, groups in product(seeds, (1, 3)):
+            data = make(np.random.default_rng([seed, number, groups]), groups)
+            found = answers(data, "average", seed=seed, **given, **options)["average"]
+            if groups == 1:
+                counts.update({"tables": 1, "false alarms": int(found.k > 0)})
+            else:
+                counts.update({"three groups found": int(found.main_clusters == groups)})
+        rows.append({"data": case, **counts})
+    show("Other distances and shapes, with average linkage.", rows)
+
+
+def blobs(seeds, columns, options):
+    def outcome(case, width, studies, methods):
+        row = {"data": case, "columns": width, "studies": len(studies)}
+        for method in ("ward", "average", "single", "auto"):
+            right = sum(found[method].main_clusters == truth for found, truth in studies)
+            wrong = sum(found[method].k > 0 for found, _ in studies) - right
+            row[method] = f"{right} / {wrong}" if method in methods else ""
+        return row
+
     wine = pd.read_csv(WINE, index_col="sample").drop(columns="class")
-    for seed in range(seeds.start, seeds.start + 3 * len(seeds)):
-        yield "Wine, standardized", 13, "ward", 3, run_study(wine, standardize=True, seed=seed)
-    for (number, case), columns, seed in product(enumerate(CASES), dimensions, seeds):
-        data, truth = CASES[case](np.random.default_rng([seed, number, columns]), columns)
-        for method in METHODS:
-            yield case, columns, method, truth, run_study(data, method=method, seed=seed)
-
-
-def clusters_found(result):
-    """Outliers apart. The default levels start at 2."""
-    return result["suggested_k"] and int(result["main_clusters"][result["suggested_k"] - 2])
-
-
-def show(outcomes):
-    frame = pd.DataFrame(outcomes, columns=["data", "columns", "method", "truth", "found"])
-    frame["right"] = frame.found == frame.truth
-    frame["wrong"] = ~frame.right & (frame.found > 0)
-    print("Right / a wrong k; the rest gave 0 where there are clusters.\n")
-    print("| data | columns | studies | " + " | ".join(METHODS) + " |\n" + "|---" * 6 + "|")
-    for (case, columns), some in frame.groupby(["data", "columns"], sort=False):
-        by_method = [some[some.method == method] for method in METHODS]
-        cells = [f"{m.right.sum()} / {m.wrong.sum()}" if len(m) else "" for m in by_method]
-        print(f"| {case} | {columns} | {len(by_method[0])} | " + " | ".join(cells) + " |")
+    studies = [(answers(wine, standardize=True, seed=seed, **options), 3) for seed in seeds]
+    rows = [outcome("Wine, standardized", 13, studies, ("ward", "auto"))]
+    for (number, (case, make)), width in product(enumerate(tables.BLOBS.items()), columns):
+        studies = []
+        for seed in seeds:
+            data, truth = make(np.random.default_rng([seed, number, width]), width)
+            studies.append((answers(data, seed=seed, **options), truth))
+        rows.append(outcome(case, width, studies, ("ward", "average", "single", "auto")))
+    show("Right / a wrong number of main clusters; the rest gave 0.", rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, help="of labelled sets")
+    parser.add_argument("--parts", default="labelled,noise,other,blobs")
     parser.add_argument("--small", action="store_true", help="a smoke run")
-    parser.add_argument("--seeds", type=int, default=20, help="for each case; Wine gets thrice")
+    parser.add_argument("--seeds", type=int, default=20, help="for each kind and number of columns")
     parser.add_argument("--first-seed", type=int, default=0)
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + (1 if given.small else given.seeds))
-    found = studies(seeds, COLUMNS[:1] if given.small else COLUMNS)
-    show([(*facts, clusters_found(result)) for *facts, result in found])
+    columns, options = (COLUMNS[:1], {"replicates": 4}) if given.small else (COLUMNS, {})
+    parts = given.parts.split(",")
+    with warnings.catch_warnings(action="ignore", category=hs.HsimWarning):
+        if "labelled" in parts and given.folder:
+            labelled(given.folder, seeds, options)
+        if "noise" in parts:
+            noise(seeds, columns, options)
+        if "other" in parts:
+            other(seeds, options)
+        if "blobs" in parts:
+            blobs(seeds, columns, options)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,26 @@ class Tally(NamedTuple):
     kept: Indices
     drawn: Indices
 
+    def of_levels(self, some: slice) -> "Tally":
+        """A view that adds to this tally."""
+        return Tally(
+            self.jaccard[some],
+            self.counted[some],
+            self.dissolved[some],
+            self.recovered[some],
+            self.kept[some],
+            self.drawn,
+        )
+
+    def mean_jaccard(self) -> Floats:
+        """By level and cluster; NaN where no replicate drew any of its leaves."""
+        with np.errstate(invalid="ignore"):
+            return self.jaccard / JACCARD_SCALE / self.counted
+
+    def leaf_stability(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return self.kept / self.drawn
+
 
 def blank_tally(levels: Integers, leaves: int) -> Tally:
     jaccard, counted, dissolved, recovered = np.zeros((4, len(levels), levels[-1]), np.int64)
@@ -60,7 +80,7 @@ def add_overlaps(
     tally: Tally,
     pairs: Integers,
 ) -> None:
-    """Add one replicate to the tally, and put T, P and Q of each level in `pairs`.
+    """Add one replicate to all of the tally but `drawn`, and put each level's T, P, Q in `pairs`.
 
     Every reference cluster is a run in `order`. Of equally good matches, the one with the first
     leaf is the best.
@@ -68,7 +88,6 @@ def add_overlaps(
     leaves, finest = order[label[order] != NOT_DRAWN], len(parent)
     fine_size, fine_first = np.zeros(finest, np.int64), np.full(finest, len(order), np.int64)
     for leaf in leaves:
-        tally.drawn[leaf] += 1
         fine_size[label[leaf]] += 1
         fine_first[label[leaf]] = min(fine_first[label[leaf]], leaf)
     coarse, cell = np.empty(finest, np.uint16), np.zeros(finest, np.int64)

@@ -81,3 +81,18 @@ def multiscale_fit(frequency, scales, replicates):
     terms = np.column_stack([np.sqrt(r), 1 / np.sqrt(r)])
     v, c = np.linalg.lstsq(terms * root_weight[:, None], z * root_weight)[0]
     return [norm.cdf(c - v), norm.cdf(-v - c), np.clip(1 - norm.cdf(v - c) / norm.cdf(-c), 0, 1)]
+
+
+def leak(square, labels, smallest):
+    """A cut's leak and balance, for distances without ties."""
+    n, count = len(square), min(10, len(square) - 1)
+    broken = total = 0
+    for row in range(n):
+        nearest = sorted((other for other in range(n) if other != row), key=square[row].__getitem__)
+        reach = square[row, nearest[min(max(smallest - 1, 2), count) - 1]]
+        for rank, other in enumerate(nearest[:count]):
+            weight = count - rank if square[row, other] <= 3 * reach else 0
+            total += weight
+            broken += weight * (labels[row] != labels[other])
+    balance = np.mean([labels[a] != labels[b] for a in range(n) for b in range(a)])
+    return broken / total / balance, balance

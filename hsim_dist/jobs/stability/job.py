@@ -8,12 +8,18 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.engine.tasks import Work
+from hsim_dist.errors import warn
 from hsim_dist.formats.tables.reading import read_table
-from hsim_dist.jobs.input_table import table_inputs, table_record
+from hsim_dist.jobs.input_table import (
+    named_as_before,
+    recorded_table_options,
+    table_inputs,
+    table_record,
+)
 from hsim_dist.jobs.results import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.estimate import estimate_of
 from hsim_dist.jobs.stability.gather import gather
-from hsim_dist.jobs.stability.options import StabilityKeywords, StabilityOptions
+from hsim_dist.jobs.stability.options import AUTO, StabilityKeywords, StabilityOptions
 from hsim_dist.jobs.stability.schedule import Schedule, schedule_of
 from hsim_dist.jobs.stability.study import Study, study_of
 from hsim_dist.options import takes
@@ -22,8 +28,12 @@ from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.output import refuse_other_options
 from hsim_dist.store.records import Record
+from hsim_dist.trees.distances import PRECOMPUTED
 from hsim_dist.trees.levels import format_levels
 from hsim_dist.trees.table import Table
+
+_HOUR = 3600
+_NO_CONTROL_IN_FORMAT_1 = (PRECOMPUTED, "hamming", "jaccard")
 
 
 @takes(StabilityOptions)
@@ -36,19 +46,24 @@ def stability(
 ) -> xr.Dataset:
     """Find how many clusters of a table are real, and which, by clustering resampled copies.
 
-    The result's attribute `suggested_k` is the level to cut at, or 0 if none is stable.
+    The result's attribute `structure_p` is a p-value against one cloud with no clusters, and
+    `suggested_k` is the level to cut at, or 0 if none is proven.
 
     Parameters
     ----------
     data
-        A table's path, a DataFrame or an array, with a row for each leaf.
+        A table with a row for each leaf: a path, a DataFrame, an array or an AnnData object.
     out
         The result's store. With None, the result is returned in memory.
     """
     chosen = StabilityOptions.checked({**options, "dry_run": dry_run})
-    table = read_table(data, chosen)
+    table = read_table(data, chosen, [chosen.distance])
     planner = partial(_plan, table, study_of(table, chosen), chosen)
     return run_result_job("stability", planner, out, chosen)
+
+
+def shared_record(table: Table, schedule: Schedule) -> Record:
+    return {**table_record(table), "paired_leaves": schedule.pairs.paired_leaves()}
 
 
 def _plan(
@@ -58,62 +73,100 @@ def _plan(
     location: Location,
     earlier: ResultManifest | None,
 ) -> ResultPlan:
-    options = _recorded_options(study, chosen)
+    table = named_as_before(table, earlier)
+    is_done = bool(
+        earlier and earlier.complete and earlier.options["replicates"] == chosen.replicates
+    )
     if earlier:
-        stored = earlier.options
-        replicates = min(chosen.replicates, stored["replicates"])  # more may be asked for
-        refuse_other_options(
-            location, stored, {**options, "replicates": replicates}, StabilityOptions
-        )
-        # The two routes can round differently, so a machine with other memory keeps the first one.
-        recipe = study.recipe._replace(from_rows=earlier.layout["from_rows"])
-        study = replace(study, recipe=recipe)
+        study = _continued(study, chosen, location, earlier, is_done)
     inputs = table_inputs(table, location, earlier)
     schedule = schedule_of(study, table, chosen.replicates, earlier.layout if earlier else None)
+    estimate, arrays = estimate_of(schedule, table), schedule.pairs.arrays
+    if not is_done:
+        _warn_of_hours(estimate.seconds, study, table)
+        if earlier and earlier.format_version == 1 and study.null_sets:
+            warn(
+                f"{location} was begun by release 0.1. Its replicates are clustered again, and it "
+                "gets the new rule and noise control, so suggested_k may change."
+            )
     return ResultPlan(
-        options,
+        _recorded_options(study, chosen),
         inputs,
         schedule.layout,
-        Work(
-            schedule.stages(), estimate_of(schedule, table), shared=shared_record(table, schedule)
-        ),
-        [],
-        _coordinates(table, study),
+        Work(schedule.stages(), estimate, shared=shared_record(table, schedule)),
+        arrays,
+        _coordinates(table, schedule),
         partial(gather, schedule),
+        summaries=[array.name for array in arrays],
     )
 
 
-def shared_record(table: Table, schedule: Schedule) -> Record:
-    paired = schedule.consensus.paired_leaves(schedule.study.seed)
-    return {**table_record(table), "paired_leaves": paired}
+def _continued(
+    study: Study,
+    chosen: StabilityOptions,
+    location: Location,
+    earlier: ResultManifest,
+    is_done: bool,
+) -> Study:
+    """The study as it goes on in an earlier run's store, which must be of the same study."""
+    stored, asked = earlier.options, _recorded_options(study, chosen)
+    asked["replicates"] = min(chosen.replicates, stored["replicates"])  # more may be asked for
+    if earlier.format_version == 1 and stored["distance"] in _NO_CONTROL_IN_FORMAT_1:
+        # It recorded no null sets, however many were asked for.
+        asked |= {"null_sets": 0, "null_replicates": None}
+        study = replace(study, null_sets=0) if is_done else study
+    refuse_other_options(location, stored, asked, StabilityOptions)
+    if earlier.first_format > 1:
+        return study
+    recipe = study.candidates[0].as_in_format_1(earlier.layout["from_rows"])
+    return replace(study, candidates=(recipe,), began_in_format_1=True)
+
+
+def _warn_of_hours(seconds: float, study: Study, table: Table) -> None:
+    if seconds < _HOUR:
+        return
+    advice = "With prototypes=1000 it clusters that many centres in place of the rows."
+    if study.candidates[0].prototypes:
+        advice = "Fewer prototypes, replicates or null_sets would shorten it."
+    elif table.precomputed or not table.is_plain or table.rows <= 1000:
+        advice = (
+            "Fewer replicates or null_sets would shorten it; prototypes do not suit this table."
+        )
+    warn(f"This study will take about {seconds / _HOUR:,.1f} hours of CPU time. {advice}")
 
 
 def _recorded_options(study: Study, chosen: StabilityOptions) -> dict[str, Any]:
+    recipe = study.candidates[0]
     return {
-        "method": study.recipe.method,
-        "distance": study.recipe.distance,
+        "method": AUTO if study.is_auto else recipe.identity,
+        "distance": recipe.distance,
+        "prototypes": recipe.prototypes,
         "resample": study.resample,
         "fraction": study.fraction if study.resample == "subsample" else None,
         "replicates": chosen.replicates,
         "levels": format_levels(study.levels),
+        "smallest_cluster": study.smallest_cluster,
         "null_sets": study.null_sets,
         "null_replicates": study.null_replicates if study.null_sets else None,
-        **chosen.model_dump(
-            include={"multiscale", "seed", "standardize", "transpose", "precomputed"}
-        ),
+        "multiscale": study.multiscale,
+        "seed": study.seed,
+        **recorded_table_options(chosen),
     }
 
 
-def _coordinates(table: Table, study: Study) -> dict[str, Variable]:
-    values = {
-        "k": study.levels,
-        "cluster": np.arange(study.levels[-1]),
-        "leaf": np.array(table.leaves or list(map(str, range(table.rows))), object),
-        "clade": np.arange(table.rows - 1),
-        "column": np.array(["left", "right", "height", "size"]),
-    }
+def _coordinates(table: Table, schedule: Schedule) -> dict[str, Variable]:
+    study = schedule.study
+    leaves = np.array(table.leaves or list(map(str, range(table.rows))), object)
+    values = {"k": study.levels, "cluster": np.arange(study.levels[-1]), "leaf": leaves}
+    if not study.is_flat:
+        values["clade"] = np.arange(table.rows - 1)
+        values["column"] = np.array(["left", "right", "height", "size"])
+    if schedule.pairs.has_matrix:
+        values["leaf_a"] = values["leaf_b"] = leaves
     if study.null_sets:
         values["null_set"] = np.arange(study.null_sets)
         values["null_replicate"] = np.arange(study.null_replicates)
+    if study.is_auto:
+        values["candidate"] = np.array([recipe.method for recipe in study.candidates], object)
     coordinates: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
     return {**coordinates, "leaf_number": (("leaf",), np.arange(table.rows))}

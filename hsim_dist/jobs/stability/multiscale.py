@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Floats
 from hsim_dist.engine.tasks import Task
-from hsim_dist.jobs.input_table import shared_table
-from hsim_dist.jobs.stability.replicates import read_reference
-from hsim_dist.jobs.stability.study import SCALE, Study
+from hsim_dist.jobs.shared_linker import shared_linker
+from hsim_dist.jobs.stability.evidence import Choice
+from hsim_dist.jobs.stability.reference import read_references
+from hsim_dist.jobs.stability.study import SCALE
+from hsim_dist.kernels.splits import splits_of
 from hsim_dist.kernels.support import count_clades
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.clustering import cluster, cluster_at_once
-from hsim_dist.trees.resampling import Sample, stream
-from hsim_dist.trees.table import Table
+from hsim_dist.trees.resampling import draw, stream
 
 _EDGE, _FEWEST_SCALES = 0.001, 3
 # Starting a stream costs as much as clustering a small table, so this many replicates share one.
@@ -28,36 +28,23 @@ GROUP = 32
 class ScaleBatch:
     """The replicates of one task, which each draw `size` columns."""
 
+    choice: Choice
     size: int
     replicates: range
 
     @property
     def name(self) -> str:
-        return f"scale-{self.size}-{self.replicates.start}-{self.replicates.stop}"
+        name = f"scale-{self.size}-{self.replicates.start}-{self.replicates.stop}"
+        return self.choice.task_name(name)
 
-    def task(self, study: Study) -> Task:
-        return Task(self.name, len(self.replicates), partial(_count_batch, study, self))
+    @property
+    def task(self) -> Task:
+        return Task(self.name, len(self.replicates), partial(_count_batch, self))
 
 
 def sample_sizes(columns: int) -> list[int]:
     """0.5, 0.6, ..., 1.4 times the columns, rounded down; each size once."""
     return sorted({columns * tenths // 10 for tenths in range(5, 15)})
-
-
-def column_draws(study: Study, columns: int, batch: ScaleBatch) -> Iterator[tuple[int, Integers]]:
-    """A few replicates at a time: the first one's number, and the columns that each draws.
-
-    At full size, these are the draws of resample="features".
-    """
-    start, stop = batch.replicates.start, batch.replicates.stop
-    for group in range(start - start % GROUP, stop, GROUP):
-        first, last = max(group, start), min(group + GROUP, stop)
-        if batch.size == columns:
-            streams = (study.replicate_stream(None, number) for number in range(first, last))
-            yield first, np.array([random.integers(columns, size=columns) for random in streams])
-        else:
-            random = stream(study.seed, SCALE, batch.size, group)
-            yield first, random.integers(columns, size=(last - group, batch.size))[first - group :]
 
 
 def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
@@ -79,25 +66,31 @@ def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
     return support
 
 
-def _count_batch(study: Study, batch: ScaleBatch, workspace: Workspace) -> Record:
-    table, reference = shared_table(workspace), read_reference(workspace).splits
+def _count_batch(batch: ScaleBatch, workspace: Workspace) -> Record:
+    study, candidate = batch.choice.study, batch.choice.candidate(workspace)
+    linker, recipe = shared_linker(workspace, study.distance), study.candidates[candidate]
+    reference = splits_of(read_references(study, workspace)[candidate].tree.linkage)
+    table = linker.table
     clades = np.zeros(table.rows - 1, np.int64)
-    for first, draws in column_draws(study, table.columns, batch):
-        clades += count_clades(reference, np.array(_linkages(table, study, first, draws)))
+    for some, random in _groups(batch):
+        whos = [f"Replicate {replicate} of {batch.size} columns" for replicate in some]
+        if batch.size == table.columns:  # these must be the very trees of resample="features"
+            draws = [draw(table, "features", 1, study.replicate_stream(None, r)) for r in some]
+            linkages = [
+                linker.link(recipe, *each).linkage for each in zip(draws, whos, strict=True)
+            ]
+        else:
+            wanted = slice(some.start % GROUP, some.start % GROUP + len(some))
+            columns = random.integers(table.columns, size=(GROUP, batch.size))[wanted]
+            seeds = random.integers(2**31, size=GROUP)[wanted].tolist()
+            linkages = linker.link_columns(recipe, columns, seeds, whos)
+        clades += count_clades(reference, np.array(linkages))
     return {"clades": clades}
 
 
-def _linkages(table: Table, study: Study, first: int, draws: Integers) -> list[Floats]:
-    size, rows = draws.shape[1], np.arange(table.rows)
-    # The batch rounds differently, and at full size the trees must be those that build makes.
-    if size != table.columns and (linkages := cluster_at_once(table, draws, study.recipe)):
-        return linkages
-    return [
-        cluster(
-            table,
-            Sample(rows, table.values.take(columns, axis=1)),
-            study.recipe,
-            f"Replicate {replicate} of {size} columns",
-        )
-        for replicate, columns in enumerate(draws, first)
-    ]
+def _groups(batch: ScaleBatch) -> Iterator[tuple[range, np.random.Generator]]:
+    """A few of the batch's replicates at a time, with the stream that they share."""
+    start, stop = batch.replicates.start, batch.replicates.stop
+    for group in range(start - start % GROUP, stop, GROUP):
+        random = stream(batch.choice.study.seed, SCALE, batch.size, group)
+        yield range(max(group, start), min(group + GROUP, stop)), random

@@ -23,7 +23,7 @@ class AxisNoise:
     """
 
     def __init__(self, distances: Floats, rows: int) -> None:
-        """`rows` is the size of the noise, which may exceed that of the sample that was measured."""
+        """The noise has `rows` rows, which may be more than the distances are of."""
         unit = distances.max() or 1.0
         products = -0.5 * squareform((distances / unit) ** 2)
         products -= products.mean(axis=0)
@@ -96,7 +96,7 @@ class ColumnNoise:
 
 
 def _orthonormal(values: Floats) -> Floats:
-    """Centred columns of length 1 at right angles, so that noise has exactly the spread it is given.
+    """Centred unit columns at right angles, so that noise has exactly the spread it is given.
 
     Drawing it afresh would stretch the noise of a wide table by chance, and hide real clusters.
     """

@@ -1,6 +1,5 @@
-"""The tasks that cluster a table, or a null set, and hold its replicates against that tree."""
+"""Clustering replicates, and holding them against the reference."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,97 +8,123 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import Task
-from hsim_dist.jobs.input_table import shared_table
-from hsim_dist.jobs.stability.noise import noise_like
-from hsim_dist.jobs.stability.study import NOISE, Study, replicate_name
-from hsim_dist.kernels.overlaps import Labels, add_overlaps, blank_tally, cut_finest
-from hsim_dist.kernels.splits import Splits, splits_of
-from hsim_dist.kernels.support import count_clades
+from hsim_dist.jobs.shared_linker import shared_linker
+from hsim_dist.jobs.stability.reference import Reference, read_references
+from hsim_dist.jobs.stability.study import Study, replicate_name
+from hsim_dist.kernels.overlaps import NOT_DRAWN, Labels, add_overlaps, blank_tally, cut_finest
+from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.transfers import CladeSupport
 from hsim_dist.metrics.formulas import adjusted_rand
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.clustering import cluster
-from hsim_dist.trees.resampling import Sample, resampled, stream
-from hsim_dist.trees.table import Table
-from hsim_dist.trees.tree import Tree
+from hsim_dist.trees.linker import Linker
+from hsim_dist.trees.recipes import Recipe
+from hsim_dist.trees.resampling import Draw, draw
 
 
-class Reference(NamedTuple):
-    tree: Tree
-    splits: Splits
+class Replicate(NamedTuple):
+    """`labels` has a row for each of the study's `nested_levels`, as `cut_finest` fills one."""
 
-    def membership(self, levels: Integers) -> Labels:
-        return np.array([self.tree.cut(k).astype(np.uint16) for k in levels.tolist()])
+    labels: Labels
+    parents: Labels
+    linkage: Floats | None
+    adjusted_rand: Floats
+
+
+class Comparer:
+    """Clusters draws by one recipe, and adds their overlaps with the reference to a `tally`."""
+
+    def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
+        self._study, self._linker, self._recipe = study, linker, recipe
+        self._membership = reference.membership
+        self.tally = blank_tally(study.levels, linker.table.rows)
+        if reference.linkage is None:
+            self._orders = np.argsort(reference.membership, axis=1, kind="stable").astype(np.uint32)
+        else:
+            self._orders = splits_of(reference.tree.linkage).order[None]
+
+    def add(self, drawn: Draw, who: str) -> Replicate:
+        levels, tally = self._study.levels, self.tally
+        labels = np.full(self._orders.shape, NOT_DRAWN, np.uint16)
+        parents, linkage = np.zeros(levels[-1], np.uint16), None
+        if self._recipe.is_flat:
+            labels[:, drawn.rows] = self._linker.partitions(self._recipe, drawn, levels, who)
+        else:
+            linkage = self._linker.link(self._recipe, drawn, who).linkage
+            cut_finest(linkage, drawn.rows, labels[0], parents)
+        pairs = np.empty((len(levels), 3), np.int64)
+        for some, order, label in zip(self._study.nested_levels, self._orders, labels, strict=True):
+            membership, part = self._membership[some], tally.of_levels(some)
+            add_overlaps(order, membership, levels[some], label, parents, part, pairs[some])
+        tally.drawn[drawn.rows] += 1
+        return Replicate(labels, parents, linkage, _adjusted_rand(len(drawn.rows), pairs))
 
 
 @dataclass(frozen=True)
-class Batch:
-    """The replicates of one task."""
+class ReplicateBatch:
+    """The replicates of the table that one task clusters, by every candidate."""
 
-    null_set: int | None
+    study: Study
     replicates: range
 
     @property
     def name(self) -> str:
-        source = "replicates" if self.null_set is None else f"null-{self.null_set}"
-        return f"{source}-{self.replicates.start}-{self.replicates.stop}"
+        return self.study.task_name(f"replicates-{self.replicates.start}-{self.replicates.stop}")
 
-    def task(self, study: Study) -> Task:
-        return Task(self.name, len(self.replicates), partial(_tally_batch, study, self))
+    @property
+    def task(self) -> Task:
+        trees = len(self.replicates) * len(self.study.candidates)
+        return Task(self.name, trees, partial(_run_batch, self))
 
-
-def reference_tasks(study: Study) -> Iterator[Task]:
-    for null_set in (None, *range(study.null_sets)):
-        yield Task(_reference_name(null_set), 1, partial(_cluster_reference, study, null_set))
-
-
-def read_reference(workspace: Workspace, null_set: int | None = None) -> Reference:
-    tree = Tree(workspace.result_of(_reference_name(null_set))["linkage"])
-    return Reference(tree, splits_of(tree.linkage))
+    def result(self, workspace: Workspace, candidate: int) -> Record:
+        found: Record = workspace.result_of(self.name)["candidates"][candidate]
+        return found
 
 
-def _reference_name(null_set: int | None) -> str:
-    return "reference" if null_set is None else f"reference-null-{null_set}"
+class _Findings:
+    """What a batch's receipt holds for one candidate."""
+
+    def __init__(self, comparer: Comparer, reference: Reference, paired: Integers) -> None:
+        self._comparer, self._paired = comparer, paired
+        self._kept: dict[str, list[Floats | Labels]] = {
+            name: [] for name in ("adjusted_rand", "labels", "parents")
+        }
+        self._support = None
+        if reference.linkage is not None:
+            every_row = np.ones(len(reference.linkage), bool)
+            self._support = CladeSupport(reference.tree.linkage, every_row)
+
+    def add(self, drawn: Draw, who: str) -> None:
+        labels, parents, linkage, scores = self._comparer.add(drawn, who)
+        self._kept["adjusted_rand"].append(scores)
+        self._kept["labels"].append(labels[:, self._paired])
+        self._kept["parents"].append(parents)
+        if self._support and linkage is not None:
+            self._support.add(linkage, drawn.rows, np.ones(len(linkage), bool), moves=False)
+
+    def record(self) -> Record:
+        return {
+            **{name: np.array(rows) for name, rows in self._kept.items()},
+            "tally": self._comparer.tally._asdict(),
+            "support": self._support and self._support.tally._asdict(),
+        }
 
 
-def _table(study: Study, null_set: int | None, workspace: Workspace) -> Table:
-    table = shared_table(workspace)
-    return table if null_set is None else noise_like(table, stream(study.seed, NOISE, null_set))
-
-
-def _cluster_reference(study: Study, null_set: int | None, workspace: Workspace) -> Record:
-    table = _table(study, null_set, workspace)
-    who = "The table" if null_set is None else f"Null set {null_set}"
-    whole = Sample(np.arange(table.rows), table.values)
-    return {"linkage": cluster(table, whole, study.recipe, who)}
-
-
-def _tally_batch(study: Study, batch: Batch, workspace: Workspace) -> Record:
-    table, levels = _table(study, batch.null_set, workspace), study.levels
-    reference, count = read_reference(workspace, batch.null_set), len(batch.replicates)
-    order, membership = reference.splits.order, reference.membership(levels)
-    tally, clades = blank_tally(levels, table.rows), np.zeros(table.rows - 1, np.int64)
-    labels = np.empty((count, table.rows), np.uint16)
-    parents = np.empty((count, levels[-1]), np.uint16)
-    scores, pairs = np.empty((count, len(levels))), np.empty((len(levels), 3), np.int64)
-    for place, replicate in enumerate(batch.replicates):
-        random = study.replicate_stream(batch.null_set, replicate)
-        sample = resampled(table, study.resample, study.fraction, random)
-        linkage = cluster(table, sample, study.recipe, replicate_name(batch.null_set, replicate))
-        cut_finest(linkage, sample.rows, labels[place], parents[place])
-        add_overlaps(order, membership, levels, labels[place], parents[place], tally, pairs)
-        scores[place] = _adjusted_rand(len(sample.rows), pairs)
-        if study.resample == "features" and batch.null_set is None:
-            clades += count_clades(reference.splits, np.array([linkage]))
-    if batch.null_set is not None:
-        return {"adjusted_rand": scores}
-    return {
-        "adjusted_rand": scores,
-        "tally": tally._asdict(),
-        "clades": clades,
-        "labels": labels[:, workspace.shared["paired_leaves"]],
-        "parents": parents,
-    }
+def _run_batch(batch: ReplicateBatch, workspace: Workspace) -> Record:
+    study, paired = batch.study, workspace.shared["paired_leaves"]
+    linker = shared_linker(workspace, study.distance)
+    findings = [
+        _Findings(Comparer(study, linker, recipe, reference), reference, paired)
+        for recipe, reference in zip(
+            study.candidates, read_references(study, workspace), strict=True
+        )
+    ]
+    for replicate in batch.replicates:
+        random = study.replicate_stream(None, replicate)
+        drawn = draw(linker.table, study.resample, study.fraction, random)
+        for of_candidate in findings:
+            of_candidate.add(drawn, replicate_name(None, replicate))
+    return {"candidates": [of_candidate.record() for of_candidate in findings]}
 
 
 def _adjusted_rand(leaves: int, pairs: Integers) -> Floats:

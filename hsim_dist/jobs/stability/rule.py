@@ -1,40 +1,112 @@
-"""The rule behind `suggested_k`. docs/stability.md states it, with its measured rates."""
+"""The rule behind `suggested_k`. docs/choosing-k.md states it, with its measured rates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from hsim_dist.arrays import Flags, Floats, Integers
 
-SMALLEST_CLUSTER = 5
-_STABLE_JACCARD, _ABOUT_AS_STABLE = 0.8, 0.1
+SIGNIFICANT = 0.05
+_FIRM_JACCARD, _CLEAR_SEPARATION = 0.8, 0.5
+# As shares of the best score. Within the first, the difference may be the seed's.
+_AS_GOOD, _CLOSE = 0.98, 0.9
+_MOST_RUNNERS_UP = 3
 # Not the best null set: elongated noise now and then has a gap, and scores 1 as real clusters do.
 _NOISE_QUANTILE = 0.9
 
 
-class Verdict(NamedTuple):
-    """All but the last are by level, and become variables of the result."""
+class Evidence(NamedTuple):
+    """By level, for one clusterer. Each field is a variable of the result."""
 
     main_clusters: Integers
+    mean_jaccard: Floats
     weakest_jaccard: Floats
-    adjusted_rand_needed: Floats
-    stable: Flags
+    separation: Floats
+    cut_score: Floats
+
+    @property
+    def best_place(self) -> int | None:
+        """Of the levels that differ from the best by outliers alone, the first."""
+        best = self.cut_score.argmax()
+        if not self.cut_score[best] > 0:
+            return None
+        as_good = self.cut_score >= _AS_GOOD * self.cut_score[best]
+        return int(np.argmax(as_good & (self.main_clusters == self.main_clusters[best])))
+
+
+class Suggestion(NamedTuple):
+    """Each field is an attribute of the result."""
+
     suggested_k: int
+    best_k: int
+    runners_up: list[int]
+    nested_k: list[int]
 
 
-def judge(
-    levels: Integers, sizes: Floats, jaccard: Floats, tied: Flags, scores: Floats, null: Floats
-) -> Verdict:
-    """`scores` and `null` are the adjusted Rand indices of the table and of the null sets."""
-    is_main = sizes >= SMALLEST_CLUSTER
-    main = is_main.sum(axis=1)
-    weakest = np.where(main > 0, np.where(is_main, jaccard, 1).min(axis=1), np.nan)
+def evidence_of(
+    sizes: Floats, jaccard: Floats, separation: Floats, tied: Flags, smallest_cluster: int
+) -> Evidence:
+    """`sizes` and `jaccard` are by level and cluster."""
+    is_main = sizes >= smallest_cluster
+    main, of_main = is_main.sum(axis=1), np.where(is_main, np.nan_to_num(jaccard), 0)
+    mean = of_main.sum(axis=1) / np.where(main > 0, main, np.nan)
+    weakest = np.where(main > 0, np.where(is_main, of_main, 1).min(axis=1), np.nan)
+    # Merging two good clusters leaves a cut that is as stable and as separate, but says less.
+    main_sizes = np.where(is_main, sizes, 0)
+    entropy = entr(main_sizes / main_sizes.sum(axis=1, keepdims=True).clip(1)).sum(axis=1)
+    score = mean * np.exp(separation - 1) * np.sqrt(entropy)
+    return Evidence(main, mean, weakest, separation, np.where((main >= 2) & ~tied, score, 0))
+
+
+def best_candidate(candidates: Sequence[Evidence]) -> int:
+    """The first that is as good as any, so that methods which agree do not take turns by seed."""
+    scores = np.array([evidence.cut_score.max() for evidence in candidates])
+    return int(np.argmax(scores >= _AS_GOOD * scores.max()))
+
+
+def suggest(levels: Integers, evidence: Evidence, structure_p: float, is_tree: bool) -> Suggestion:
+    if (best := evidence.best_place) is None:
+        return Suggestion(0, 0, [], [])
+    is_proven = structure_p <= SIGNIFICANT and evidence.separation[best] > 0
+    nested = _nested(evidence, best) if is_proven and is_tree else []
+    return Suggestion(
+        int(levels[best]) if is_proven else 0,
+        int(levels[best]),
+        levels[_runners_up(evidence, best, nested)].tolist(),
+        levels[sorted([best, *nested])].tolist() if nested else [],
+    )
+
+
+def stable_levels(
+    evidence: Evidence, tied: Flags, scores: Floats, null: Floats
+) -> tuple[Flags, Floats]:
+    """Whether each level comes back firmly and far better than in noise, and the mean adjusted
+    Rand index that this takes. `scores` and `null` are those of the table and of the null sets."""
     needed = (1 + np.quantile(null.mean(axis=2), _NOISE_QUANTILE, axis=1)) / 2
-    stable = (main >= 2) & ~tied & (weakest > _STABLE_JACCARD) & (scores.mean(axis=1) > needed)
-    if not stable.any():
-        return Verdict(main, weakest, needed, stable, 0)
-    # A replicate that misses a far outlier must split a real cluster, which lowers the mean alone.
-    mostly_exact = (scores == 1).mean(axis=1) > 0.5
-    among_best = stable & (mostly_exact | (weakest >= weakest[stable].max() - _ABOUT_AS_STABLE))
-    # The first of those with the most main clusters has the fewest outliers.
-    return Verdict(main, weakest, needed, stable, int(levels[np.argmax(main * among_best)]))
+    is_firm = (evidence.main_clusters >= 2) & (evidence.weakest_jaccard > _FIRM_JACCARD)
+    return is_firm & ~tied & (scores.mean(axis=1) > needed), needed
+
+
+def _nested(evidence: Evidence, best: int) -> list[int]:
+    """The clearest coarser level and the clearest finer one, of those that are firm and apart."""
+    is_clear = (evidence.weakest_jaccard > _FIRM_JACCARD) & (evidence.cut_score > 0)
+    is_clear &= evidence.separation > _CLEAR_SEPARATION
+    clarity = np.where(is_clear, evidence.weakest_jaccard * evidence.separation, 0)
+    more_clusters = evidence.main_clusters - evidence.main_clusters[best]
+    place = np.arange(len(clarity))
+    coarser, finer = (more_clusters < 0) & (place < best), (more_clusters > 0) & (place > best)
+    sides = [clarity * side for side in (coarser, finer)]
+    return [int(np.argmax(side >= _AS_GOOD * side.max())) for side in sides if side.any()]
+
+
+def _runners_up(evidence: Evidence, best: int, nested: list[int]) -> list[int]:
+    """Close levels, best first, each with a number of main clusters that is not yet named."""
+    named, places = set(evidence.main_clusters[[best, *nested]].tolist()), []
+    for place in np.argsort(-evidence.cut_score, kind="stable").tolist():
+        is_close = evidence.cut_score[place] >= _CLOSE * evidence.cut_score.max()
+        if is_close and evidence.main_clusters[place] not in named:
+            named.add(evidence.main_clusters[place])
+            places.append(place)
+    return places[:_MOST_RUNNERS_UP]

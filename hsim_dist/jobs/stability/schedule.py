@@ -6,15 +6,22 @@ from itertools import chain, pairwise
 from typing import Any
 
 from hsim_dist.engine.tasks import Stage, Task
-from hsim_dist.jobs.stability.consensus import Consensus
+from hsim_dist.jobs.stability.control import NullBatch, SplitBatch
+from hsim_dist.jobs.stability.evidence import Choice, structure_task
 from hsim_dist.jobs.stability.multiscale import ScaleBatch, sample_sizes
-from hsim_dist.jobs.stability.replicates import Batch, reference_tasks
+from hsim_dist.jobs.stability.pairs import LeafPairs
+from hsim_dist.jobs.stability.reference import reference_task
+from hsim_dist.jobs.stability.replicates import ReplicateBatch
 from hsim_dist.jobs.stability.study import Study
+from hsim_dist.trees.recipes import Recipe
 from hsim_dist.trees.table import Table
 
 _WANTED_TASK_SECONDS, _TASK_LEAVES = 0.3, 2**20
-# A task also prepares its table and its reference tree, which can cost as much as a replicate.
+# A task also reads its reference and writes a tally, which can cost as much as a replicate.
 _FEWEST_REPLICATES = 4
+# A null set's task first draws its table and clusters that, so it takes more replicates.
+_NULL_TASK_FACTOR = 5
+_SPLITS_A_TASK = 8
 
 
 @dataclass(frozen=True)
@@ -34,12 +41,18 @@ class Schedule:
 
     @property
     def layout(self) -> dict[str, Any]:
-        from_rows = self.study.recipe.from_rows
-        return {"stops": self.stops, "per_task": self.per_task, "from_rows": from_rows}
+        layout: dict[str, Any] = {"stops": self.stops, "per_task": self.per_task}
+        if self.study.began_in_format_1:
+            layout["from_rows"] = self.study.candidates[0].from_rows
+        return layout
 
     @property
-    def consensus(self) -> Consensus:
-        return Consensus(self.rows, self.study.levels, list(self.batches()))
+    def choice(self) -> Choice:
+        return Choice(self.study, self.replicates)
+
+    @property
+    def pairs(self) -> LeafPairs:
+        return LeafPairs(self.rows, self.choice, self.batches())
 
     @property
     def extra_sizes(self) -> list[int]:
@@ -47,46 +60,73 @@ class Schedule:
         sizes = sample_sizes(self.columns) if self.study.multiscale else []
         return [s for s in sizes if s != self.columns or self.study.resample != "features"]
 
-    def batches(self) -> Iterator[Batch]:
-        return (Batch(None, some) for some in self._ranges(self.stops))
+    def batches(self) -> list[ReplicateBatch]:
+        return [ReplicateBatch(self.study, some) for some in _ranges(self.stops, self.per_task)]
 
-    def null_batches(self) -> Iterator[Batch]:
+    def null_batches(self) -> Iterator[NullBatch]:
         for null_set in range(self.study.null_sets):
-            for some in self._ranges([self.study.null_replicates]):
-                yield Batch(null_set, some)
+            for some in _ranges([self.study.null_replicates], _NULL_TASK_FACTOR * self.per_task):
+                yield NullBatch(self.choice, null_set, some)
+
+    def split_batches(self) -> Iterator[SplitBatch]:
+        if self.study.null_sets and not self.study.is_flat:
+            for some in _ranges([len(self.study.levels)], _SPLITS_A_TASK):
+                yield SplitBatch(self.choice, self.study.levels[some])
 
     def scale_batches(self) -> Iterator[ScaleBatch]:
         for size in self.extra_sizes:
-            for some in self._ranges(self.stops):
-                yield ScaleBatch(size, some)
+            for some in _ranges(self.stops, self.per_task):
+                yield ScaleBatch(self.choice, size, some)
 
     def stages(self) -> list[Stage]:
+        clustering = Stage("Clustering", "trees", lambda _: iter([reference_task(self.study)]))
+        consensus = Stage("Consensus", "leaves", lambda _: self.pairs.tasks())
+        if not self.study.is_auto:
+            both = Stage("Resampling", "trees", lambda _: chain(self._of_all(), self._of_chosen()))
+            return [clustering, both, consensus]
         return [
-            Stage("Clustering", "trees", lambda _: reference_tasks(self.study)),
-            Stage("Resampling", "trees", lambda _: self._replicate_tasks()),
-            Stage("Consensus", "leaves", lambda _: self.consensus.tasks()),
+            clustering,
+            Stage("Resampling", "trees", lambda _: self._of_all()),
+            Stage("Choosing", "methods", lambda _: iter([self.choice.task(self.batches())])),
+            Stage("Noise control", "trees", lambda _: self._of_chosen()),
+            consensus,
         ]
 
-    def _replicate_tasks(self) -> Iterator[Task]:
-        for batch in chain(self.batches(), self.null_batches()):
-            yield batch.task(self.study)
-        for scale_batch in self.scale_batches():
-            yield scale_batch.task(self.study)
+    def _of_all(self) -> Iterator[Task]:
+        """The tasks that concern every candidate."""
+        if self.study.null_sets:
+            yield structure_task(self.study)
+        yield from (batch.task for batch in self.batches())
 
-    def _ranges(self, stops: list[int]) -> Iterator[range]:
-        for start, stop in pairwise([0, *stops]):
-            for first in range(start, stop, self.per_task):
-                yield range(first, min(first + self.per_task, stop))
+    def _of_chosen(self) -> Iterator[Task]:
+        yield from (batch.task for batch in self.split_batches())
+        yield from (batch.task for batch in self.null_batches())
+        yield from (batch.task for batch in self.scale_batches())
 
 
 def schedule_of(
     study: Study, table: Table, replicates: int, layout: dict[str, Any] | None
 ) -> Schedule:
     """`layout` is that of an earlier run, which had no more replicates than this."""
+    table = table.measured_by(study.distance)
     if layout:
         stops, per_task = sorted({*layout["stops"], replicates}), layout["per_task"]
     else:
-        seconds = study.recipe.seconds(study.rows_drawn(table.rows), table.columns)
+        seconds = sum(
+            replicate_seconds(study, recipe, table.rows, table.columns)
+            for recipe in study.candidates
+        )
         fitting = int(min(_WANTED_TASK_SECONDS / seconds, _TASK_LEAVES / table.rows))
         stops, per_task = [replicates], max(fitting, _FEWEST_REPLICATES if seconds < 10 else 1)
     return Schedule(study, table.rows, table.columns, stops, per_task)
+
+
+def replicate_seconds(study: Study, recipe: Recipe, rows: int, columns: int) -> float:
+    drawn = None if study.resample == "features" else study.rows_drawn(rows)
+    return recipe.seconds(rows, columns, drawn) * len(study.nested_levels)
+
+
+def _ranges(stops: list[int], size: int) -> Iterator[range]:
+    for start, stop in pairwise([0, *stops]):
+        for first in range(start, stop, size):
+            yield range(first, min(first + size, stop))

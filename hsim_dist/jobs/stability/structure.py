@@ -3,15 +3,16 @@
 The table must beat each kind of noise, so a p-value is the larger of the two.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
-from hsim_dist.arrays import Flags, Floats, Integers, read_only
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.jobs.stability.leaks import BALANCES, Links
 from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
+from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.distances import distances_among
 from hsim_dist.kernels.overlaps import Labels
 from hsim_dist.trees.distances import distances_of
@@ -46,8 +47,9 @@ class Excerpt:
             distances = distances_among(read_only(table.values), table.rows, self.rows)
             self.table = Table(distances, len(self.rows))
         else:
-            values = table.values[self.rows]
-            self.table = replace(table, values=values, rows=len(values), leaves=None)
+            self.table = Table(table.values[self.rows], len(self.rows))
+            if distance == "gower":
+                _spread_categories(self.table.values, table.kinds, random)
 
     def links(self, smallest_cluster: int) -> Links:
         return Links(all_distances(self.table, self.distance), self.table.rows, smallest_cluster)
@@ -110,6 +112,18 @@ def all_distances(table: Table, distance: str, who: str = "The table") -> Floats
     if table.precomputed:
         return table.values
     return distances_of(table, Draw(np.arange(table.rows), None, 0), distance, who)
+
+
+def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.Generator) -> None:
+    """Overwrite each column of categories with its rows' ranks, breaking ties at random.
+
+    Under Gower's distance any one such column parts even noise without a leak, which would leave
+    nothing for real clusters to beat. Spread out, categories touch unless other columns part them.
+    """
+    for column, kind in zip(values.T, kinds or ["number"] * values.shape[1], strict=True):
+        present = np.flatnonzero(~np.isnan(column))
+        if kind != "number" or len(np.unique(column[present])) == 2:
+            column[present[column[present].argsort(kind="stable")]] = np.sort(random.random(len(present)))
 
 
 def _chances(leaks: Floats, noise: Floats) -> Floats:

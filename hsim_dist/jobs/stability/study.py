@@ -2,39 +2,72 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.jobs.input_table import refuse_impossible_resampling
-from hsim_dist.jobs.stability.options import StabilityOptions
-from hsim_dist.trees.clustering import Recipe, recipes_for
+from hsim_dist.jobs.stability.options import AUTO, StabilityOptions
+from hsim_dist.trees.distances import PRECOMPUTED, distance_name
 from hsim_dist.trees.levels import resolve_levels
+from hsim_dist.trees.recipes import Recipe, recipes_for
 from hsim_dist.trees.resampling import drawn_rows, stream, subsample_size
 from hsim_dist.trees.table import Table
 
 MAX_LEVEL = 10_000
 # Levels times leaves: the driver holds a few variables of that size.
 MAX_CELLS = 50_000_000
+AUTO_METHODS = ("ward", "average", "single", "genie")
+_LAST_DEFAULT_LEVEL = 10
 
 # The first part of a stream's key. The table's own replicates have a key of one part, as in build.
-NOISE, NOISE_REPLICATE, SCALE, PAIRS = range(4)
+NOISE, NOISE_REPLICATE, SCALE, PAIRS, STRUCTURE, SPLIT, NOISE_REFERENCE = range(7)
 
 
 @dataclass(frozen=True)
 class Study:
-    """Where a function takes `null_set`, None stands for the table itself."""
+    """Where a function takes `null_set`, None stands for the table itself.
 
-    recipe: Recipe
+    There are several `candidates` only under `auto`. They share their distance and prototypes.
+    """
+
+    candidates: tuple[Recipe, ...]
     resample: str
     fraction: float
     seed: int
     levels: Integers
+    smallest_cluster: int
     null_sets: int
     null_replicates: int
+    noise: Literal["columns", "axes"]
     multiscale: bool
     mostly_repeats: bool
+    # Format 1 kept less of each replicate, and its null sets were Gaussian. Its tasks run again.
+    began_in_format_1: bool = False
+
+    @property
+    def is_auto(self) -> bool:
+        return len(self.candidates) > 1
+
+    @property
+    def is_flat(self) -> bool:
+        return self.candidates[0].is_flat
+
+    @property
+    def distance(self) -> str:
+        """A user's clusterer has none, and is held against Euclidean neighbours."""
+        return self.candidates[0].distance or "euclidean"
+
+    @property
+    def nested_levels(self) -> list[slice]:
+        """Runs of the levels that are cuts of one tree: all of them, or if flat each by itself."""
+        places = range(len(self.levels))
+        return [slice(at, at + 1) for at in places] if self.is_flat else [slice(len(places))]
+
+    def task_name(self, name: str) -> str:
+        return f"again-{name}" if self.began_in_format_1 else name
 
     def replicate_stream(self, null_set: int | None, replicate: int) -> np.random.Generator:
         if null_set is None:
@@ -48,25 +81,30 @@ class Study:
 
 
 def study_of(table: Table, chosen: StabilityOptions) -> Study:
+    candidates = _candidates(table, chosen)
+    table = table.measured_by(candidates[0].distance or "euclidean")
     refuse_impossible_resampling(table, chosen.resample, chosen.fraction)
-    _refuse_pointless_resampling(table, chosen)
-    (recipe,) = recipes_for(table, [chosen.method], [chosen.distance])
-    null_sets = 0 if table.precomputed else chosen.null_sets
-    if null_sets and recipe.distance in ("hamming", "jaccard"):
-        warn(f"Gaussian noise is no control for {recipe.distance} distances: no k is suggested.")
-        null_sets = 0
+    _refuse_pointless_resampling(table, chosen, candidates[0])
     study = Study(
-        recipe,
+        candidates,
         chosen.resample,
         chosen.fraction,
         chosen.seed,
-        _levels(table, chosen.levels),
-        null_sets,
+        _levels(table, chosen, candidates[0]),
+        chosen.smallest_cluster,
+        chosen.null_sets,
         chosen.null_replicates,
+        _noise(table, chosen, candidates[0]),
         chosen.multiscale,
-        bool(null_sets) and _is_mostly_repeats(table),
+        bool(chosen.null_sets) and _is_mostly_repeats(table),
     )
-    _refuse_too_few_rows(table, study, chosen.replicates)
+    if chosen.levels is not None or study.is_flat:
+        _refuse_too_few_rows(table, study, chosen.replicates)
+    if study.null_sets and table.rows < 2 * study.smallest_cluster:
+        warn(
+            f"{table.rows:,} rows cannot make two clusters of {study.smallest_cluster:,}, so no k "
+            "can be suggested. Lower smallest_cluster."
+        )
     return study
 
 
@@ -74,17 +112,36 @@ def replicate_name(null_set: int | None, replicate: int) -> str:
     return f"Replicate {replicate}" + ("" if null_set is None else f" of null set {null_set}")
 
 
+def _candidates(table: Table, chosen: StabilityOptions) -> tuple[Recipe, ...]:
+    methods = [chosen.method]
+    if isinstance(chosen.method, str) and chosen.method.lower() == AUTO:
+        if not chosen.null_sets:
+            raise InputError("auto picks a method by the noise control, so null_sets cannot be 0.")
+        suits_ward = chosen.distance == PRECOMPUTED or distance_name(chosen.distance) == "euclidean"
+        methods = [method for method in AUTO_METHODS if method != "ward" or suits_ward]
+    return tuple(recipes_for(table, methods, [chosen.distance], chosen.prototypes, flat=True))
+
+
+def _noise(table: Table, chosen: StabilityOptions, recipe: Recipe) -> Literal["columns", "axes"]:
+    """A wide table's rows span fewer axes than it has columns, which only some studies can use."""
+    needs_columns = recipe.distance != "euclidean" or chosen.resample == "features"
+    is_wide = table.columns >= table.rows
+    return "axes" if table.precomputed or (is_wide and not needs_columns) else "columns"
+
+
 def _is_mostly_repeats(table: Table) -> bool:
+    if table.precomputed:
+        return False
     repeats = table.rows - len({row.tobytes() for row in table.values})
     if is_mostly := 2 * repeats > table.rows:
         warn(
-            f"{repeats:,} of {table.rows:,} rows repeat another. Such groups are stable even in "
-            "noise, and the Gaussian control has none, so suggested_k may be a false alarm."
+            f"{repeats:,} of {table.rows:,} rows repeat another. Repeats stay together even in "
+            "noise, so the test for structure counts them once, and may miss real clusters."
         )
     return is_mostly
 
 
-def _refuse_pointless_resampling(table: Table, chosen: StabilityOptions) -> None:
+def _refuse_pointless_resampling(table: Table, chosen: StabilityOptions, recipe: Recipe) -> None:
     """Replicates that are all the table itself would make every level look stable."""
     if chosen.resample == "subsample" and subsample_size(table.rows, chosen.fraction) == table.rows:
         raise InputError(
@@ -96,10 +153,12 @@ def _refuse_pointless_resampling(table: Table, chosen: StabilityOptions) -> None
     if chosen.multiscale and table.columns < 3:
         has = "precomputed distances have none" if table.precomputed else "the table has fewer"
         raise InputError(f"multiscale resamples columns and needs at least three: {has}.")
+    if chosen.multiscale and recipe.is_flat:
+        raise InputError(f"multiscale supports the clades of a tree, and {recipe.method} has none.")
 
 
-def _levels(table: Table, text: str) -> Integers:
-    levels = resolve_levels(text, table.rows)
+def _levels(table: Table, chosen: StabilityOptions, recipe: Recipe) -> Integers:
+    levels = resolve_levels(chosen.levels or _default_levels(table, chosen, recipe), table.rows)
     if not len(levels):
         raise InputError("A table of 2 rows has too few for a stability study.")
     if levels[-1] > MAX_LEVEL or len(levels) * table.rows > MAX_CELLS:
@@ -107,7 +166,28 @@ def _levels(table: Table, text: str) -> Integers:
             f"A study takes levels up to k = {MAX_LEVEL:,}, and with {table.rows:,} rows at most "
             f"{MAX_CELLS // table.rows:,} of them. Ask for fewer levels."
         )
+    if recipe.prototypes and levels[-1] > recipe.prototypes:
+        raise InputError(
+            f"{recipe.prototypes:,} prototypes cannot make {levels[-1]:,} clusters. Ask for more "
+            "prototypes, or for fewer levels."
+        )
     return levels
+
+
+def _default_levels(table: Table, chosen: StabilityOptions, recipe: Recipe) -> str:
+    """They depend on no draw, so that a longer study has the same."""
+    last = {
+        # An estimator fails on fewer rows than clusters, where a tree is just cut to its leaves.
+        "bootstrap": table.rows // (4 if recipe.is_flat else 2),
+        "subsample": subsample_size(table.rows, chosen.fraction) - 1,
+        "features": table.rows,
+    }[chosen.resample]
+    if last < 2:
+        raise InputError(
+            f"A table of {table.rows:,} rows has too few for a stability study. Add rows, or "
+            "resample features."
+        )
+    return f"2-{min(last, _LAST_DEFAULT_LEVEL, recipe.prototypes or last)}"
 
 
 def _refuse_too_few_rows(table: Table, study: Study, replicates: int) -> None:

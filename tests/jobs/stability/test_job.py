@@ -90,6 +90,8 @@ def test_a_complete_study_is_left_alone_and_opens_in_plain_xarray(store):
         {"null_replicates": 4},
         {"multiscale": True},
         {"seed": 1},
+        {"smallest_cluster": 4},
+        {"prototypes": 20},
         {"standardize": True},
     ],
 )
@@ -106,14 +108,21 @@ def test_another_table_is_refused(store):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((8, 3), {}, "k can be 1 to 8"),
-        ((20, 3), {}, r"Too few rows for levels up to k = 10.*Ask for levels up to \d,"),
-        ((12, 3), {"resample": "subsample"}, "as few as 10 distinct rows of 12"),
+        ((8, 3), {"levels": "2-10"}, "k can be 1 to 8"),
+        ((3, 3), {}, "3 rows has too few"),
+        (
+            (20, 3),
+            {"levels": "2-10"},
+            r"Too few rows for levels up to k = 10.*Ask for levels up to \d,",
+        ),
+        ((12, 3), {"resample": "subsample", "levels": 10}, "as few as 10 distinct rows of 12"),
         ((40, 3), {"resample": "subsample", "fraction": 1}, "draws all 40 rows"),
         ((40, 1), {"resample": "features"}, "one column"),
         ((40, 2), {"multiscale": True}, "at least three"),
         ((9000, 1), {"levels": "all"}, "fewer levels"),
         ((40, 3), {"distance": "cosine"}, "needs Euclidean"),
+        ((40, 3), {"method": "auto", "null_sets": 0}, "null_sets cannot be 0"),
+        ((40, 3), {"prototypes": 5, "levels": "2-6"}, "5 prototypes cannot make 6"),
     ],
 )
 def test_an_impossible_study_is_refused_before_anything_is_written(
@@ -136,8 +145,9 @@ def test_undefined_distances_in_a_replicate_end_the_study(tmp_path, options):
         hs.open_result(tmp_path / "out")
 
 
-def test_a_dry_run_counts_the_trees_and_writes_nothing(tmp_path):
-    plan = hs.stability(points(200_000, 2), tmp_path / "out", dry_run=True)
+def test_a_dry_run_counts_the_trees_names_prototypes_and_writes_nothing(tmp_path):
+    with pytest.warns(hs.HsimWarning, match="hours of CPU time. With prototypes"):
+        plan = hs.stability(points(200_000, 2), tmp_path / "out", dry_run=True)
     assert plan.trees == 1 + 200 + 19 * 21
     assert plan.worker_bytes < 10**9
     assert not (tmp_path / "out").exists()

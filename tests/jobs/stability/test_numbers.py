@@ -5,16 +5,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.errors import HsimWarning
-from hsim_dist.jobs.stability import consensus
+from hsim_dist.jobs.stability import pairs
 from hsim_dist.jobs.stability.multiscale import GROUP, fitted_support
-from hsim_dist.jobs.stability.noise import noise_like
+from hsim_dist.jobs.stability.noise import ColumnNoise
 from hsim_dist.jobs.stability.study import NOISE, NOISE_REPLICATE, SCALE
 from hsim_dist.trees.resampling import stream
 from hsim_dist.trees.table import Table
+from tests.oracles import consensus as consensus_oracle
 from tests.oracles import stability as oracle
 from tests.samples import DATA, WINE
 
@@ -62,6 +61,13 @@ def test_every_variable_is_the_oracles_on_builds_replicates(
             assert_allclose(values, expected, rtol=0, atol=1e-12, err_msg=f"{name} at {k}")
         made, to_come = reference[: 30 - k, 2], reference[30 - k :, 2]
         assert level.tied == (made.max(initial=-1) >= to_come.min(initial=np.inf))
+        cuts = [consensus_oracle.cut(linkage, rows, k) for rows, linkage in trees]
+        expected = consensus_oracle.consensus_matrix(cuts, range(30))
+        assert_allclose(level.consensus_matrix, expected, atol=1e-7)
+    as_sets = [consensus_oracle.as_sets(linkage, rows) for rows, linkage in trees]
+    clades = consensus_oracle.clades_by_row(reference, range(30))
+    expected = [consensus_oracle.support(clade, clades[-1], as_sets, False)[1] for clade in clades]
+    assert_allclose(result.clade_transfer, expected, atol=1e-12)
     if resample == "features":
         expected = oracle.clade_frequency(reference, [linkage for _, linkage in trees])
         assert_array_equal(result.clade_frequency, expected)
@@ -75,46 +81,20 @@ def test_null_sets_get_the_same_study():
     data = points(25, 3)
     result = hs.stability(data, levels=3, replicates=1, null_sets=2, null_replicates=4, **QUIET)
     for null_set in range(2):
-        noise = noise_like(Table(data, 25), stream(0, NOISE, null_set)).values
+        noise = ColumnNoise(Table(data, 25), "euclidean").draw(stream(0, NOISE, null_set)).values
         draws = [stream(0, NOISE_REPLICATE, null_set, r).integers(25, size=25) for r in range(4)]
         trees = [(rows, hierarchy.linkage(noise[rows], "ward")) for rows in map(np.unique, draws)]
         expected = oracle.at_level(hierarchy.linkage(noise, "ward"), trees, 3)["adjusted_rand"]
         assert_allclose(result.null_adjusted_rand[0, null_set], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(50, 6), (6, 6), (5, 12)])
-def test_noise_has_the_tables_means_and_covariance(shape):
-    data = points(*shape) * np.arange(1, shape[1] + 1)
-    data[:, 1], data[:, 3] = 4, data[:, 0] - data[:, 2]
-    random, table = np.random.default_rng(0), Table(data, len(data))
-    noise = np.vstack([noise_like(table, random).values for _ in range(20_000 // len(data))])
-    scale = np.maximum(data.std(axis=0, ddof=1), 1e-9)
-    assert_allclose(noise.mean(axis=0) / scale, data.mean(axis=0) / scale, atol=0.03)
-    assert_allclose(np.cov((noise / scale).T), np.cov((data / scale).T), atol=0.04)
-
-
-def test_precomputed_distances_give_the_same_study_without_a_control():
-    data, options = points(40, 3), {"method": "average", "replicates": 15, **QUIET}
-    result = hs.stability(squareform(pdist(data)), precomputed=True, **options)
-    assert result.equals(hs.stability(data, null_sets=0, **options))
-    assert "suggested_k" not in result.attrs
-
-
-def test_gaussian_noise_is_no_control_for_yes_or_no_data():
-    with pytest.warns(HsimWarning, match="no control for hamming"):
-        result = hs.stability(
-            points(40, 9) > 2, method="average", distance="hamming", replicates=3, **QUIET
-        )
-    assert "suggested_k" not in result.attrs
-
-
 def test_pac_is_the_same_in_blocks_and_close_from_a_sample(monkeypatch):
     data, options = points(600, 2), {"replicates": 30, "null_sets": 0, **QUIET}
     exact = hs.stability(data, **options)
-    monkeypatch.setattr(consensus, "_PAIRS_A_TASK", 50_000)
+    monkeypatch.setattr(pairs, "_PAIRS_A_TASK", 50_000)
     assert_array_equal(hs.stability(data, **options).pac, exact.pac)
-    monkeypatch.setattr(consensus, "EXACT_LEAVES", 599)
-    monkeypatch.setattr(consensus, "_SAMPLED_PAIRS", 60_000)
+    monkeypatch.setattr(pairs, "EXACT_LEAVES", 599)
+    monkeypatch.setattr(pairs, "_SAMPLED_PAIRS", 60_000)
     sampled = hs.stability(data, **options)
     assert (exact.pac_exact, sampled.pac_exact) == (True, False)
     assert 0 < abs(sampled.pac - exact.pac).max() < 0.01

@@ -1,0 +1,104 @@
+"""Leaks, noise, and the tests that are made of them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.spatial.distance import pdist, squareform
+
+from hsim_dist.jobs.stability.leaks import Links
+from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
+from hsim_dist.jobs.stability.structure import split_p, structure_of
+from hsim_dist.trees.table import Table
+from tests.oracles import stability as oracle
+
+
+def structure_p(values, distance="euclidean", smallest=5):
+    cuts, random = np.zeros((1, len(values)), np.uint16), np.random.default_rng(0)
+    return structure_of(Table(values, len(values)), distance, cuts, smallest, random).p
+
+
+@pytest.mark.parametrize(("rows", "smallest"), [(7, 2), (40, 5), (40, 20)])
+def test_leaks_are_the_oracles_and_repeats_count_once(rows, smallest):
+    random = np.random.default_rng(rows)
+    values, cuts = random.lognormal(0, 2, (rows, 2)), random.integers(3, size=(4, rows))
+    expected = [oracle.leak(squareform(pdist(values)), cut, smallest) for cut in cuts]
+    repeated = np.r_[np.arange(rows), 0, 0, 3]
+    links = Links(pdist(values[repeated]), rows + 3, smallest)
+    assert_allclose(np.transpose(links.leaks(cuts[:, repeated].astype(np.uint16))), expected)
+
+
+def test_column_noise_keeps_skew_steps_gaps_and_correlation_but_fills_valleys():
+    random = np.random.default_rng(0)
+    a, b, c = random.normal(size=(3, 2000))
+    codes, twin_peaks = random.choice([0.0, 1, 2], 2000, p=[0.45, 0.1, 0.45]), c + 10 * (b > 0)
+    values = np.column_stack([np.exp(a), np.exp(a + b), codes, twin_peaks, np.ones(2000)])
+    values[::9, 1] = np.nan
+    kinds = ("number", "number", "category", "number", "number")
+    noise = ColumnNoise(Table(values, 2000, kinds=kinds), "gower").draw(random)
+    drawn = noise.values
+    assert noise.kinds == kinds
+    assert_array_equal(np.isnan(drawn), np.isnan(values))
+    assert stats.ks_2samp(drawn[:, 0], values[:, 0]).statistic < 0.04
+    assert_allclose(np.bincount(drawn[:, 2].astype(int)) / 2000, [0.45, 0.1, 0.45], atol=0.04)
+    assert set(drawn[:, 2]) == {0, 1, 2}
+    assert set(drawn[:, 4]) == {1}
+    ranks = [stats.spearmanr(*each[:, :2].T, nan_policy="omit")[0] for each in (drawn, values)]
+    assert ranks[0] == pytest.approx(ranks[1], abs=0.06)
+    assert np.mean(abs(twin_peaks - 5) < 1) < 0.001
+    assert np.mean(abs(drawn[:, 3] - 5) < 1) > 0.08
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (12, 40)])
+def test_axis_noise_has_exactly_the_tables_spreads(shape):
+    random = np.random.default_rng(0)
+    values = random.lognormal(size=shape) * np.arange(1, shape[1] + 1)
+    noise = AxisNoise(pdist(values), shape[0]).draw(random).values
+    spreads = np.linalg.svd(values - values.mean(axis=0), compute_uv=False)[: shape[0] - 1]
+    assert_allclose(np.linalg.svd(noise, compute_uv=False), spreads)
+
+
+@pytest.mark.parametrize("distance", ["cosine", "correlation", "braycurtis", "jaccard"])
+def test_sparse_counts_give_noise_whose_distances_are_defined(distance):
+    values = np.random.default_rng(0).poisson(0.4, (200, 4)) * 1.0
+    assert structure_p(values[np.ptp(values, axis=1) > 0], distance) > 0.05
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda random: random.lognormal(size=(150, 5)),
+        lambda random: random.standard_t(3, (150, 2)),
+        lambda random: random.random((150, 2)) @ random.normal(size=(2, 2)),
+        lambda random: np.unique(random.integers(5, size=(150, 4)), axis=0).repeat(2, axis=0) * 1.0,
+        lambda random: random.normal(size=(30, 200)),
+        lambda random: np.ones((30, 2)),
+    ],
+)
+def test_one_cloud_is_no_structure(noise):
+    assert structure_p(noise(np.random.default_rng(0))) > 0.05
+
+
+def test_rings_and_small_far_groups_are_structure():
+    random = np.random.default_rng(0)
+    angle, radius = random.uniform(0, 2 * np.pi, 200), 1 + np.arange(200) % 2 * 2
+    assert structure_p(np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])) <= 0.05
+    groups = random.normal(size=(12, 3)) + 30 * np.eye(3)[np.arange(12) % 3]
+    assert structure_p(groups, smallest=3) <= 0.05
+    assert structure_p(groups, smallest=7) == 1
+
+
+def test_a_split_is_tested_on_its_own_rows():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(180, 2))
+    values[60:, 0] += 8
+    values[120:, 0] += 1000
+    table, rows = Table(values, 180), np.arange(180)
+    halves = rows[:60][values[:60, 0] < 0], rows[:60][values[:60, 0] >= 0]
+    real, forced, stray = (
+        split_p(table, "euclidean", sides, 5, random)
+        for sides in ((rows[:60], rows[60:120]), halves, (rows[:60], rows[120:124]))
+    )
+    assert real < 0.01
+    assert forced > 0.1
+    assert stray == 1
