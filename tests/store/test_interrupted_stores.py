@@ -69,7 +69,10 @@ def test_a_study_resumes_and_extends(stores):
     options = {"levels": "2-3", "null_sets": 2, "null_replicates": 2}
     for replicates in (6, 8):
         resumed = hs.stability(TABLE, stores / "stability", replicates=replicates, **options)
-        assert_same_result(resumed, hs.stability(TABLE, replicates=replicates, **options))
+        fresh = hs.stability(TABLE, replicates=replicates, **options)
+        # Format 1 made its trees from the rows, which rounds their heights differently.
+        assert_allclose(resumed.linkage, fresh.linkage, rtol=1e-14)
+        assert_same_result(resumed.drop_vars("linkage"), fresh.drop_vars("linkage"))
 
 
 def test_a_killed_append_is_done_again(stores):
