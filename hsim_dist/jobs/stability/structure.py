@@ -123,7 +123,9 @@ def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.G
     for column, kind in zip(values.T, kinds or ["number"] * values.shape[1], strict=True):
         present = np.flatnonzero(~np.isnan(column))
         if kind != "number" or len(np.unique(column[present])) == 2:
-            column[present[column[present].argsort(kind="stable")]] = np.sort(random.random(len(present)))
+            column[present[column[present].argsort(kind="stable")]] = np.sort(
+                random.random(len(present))
+            )
 
 
 def _chances(leaks: Floats, noise: Floats) -> Floats:
