@@ -203,7 +203,7 @@ def pairs(bench):
 
     def kernel():
         a, b, universe = renumbered(*forests)
-        sweep.sweep(a, b, Pairs(*np.zeros((2, 1), np.int64)), universe)
+        sweep.sweep(a, b, Pairs(*np.zeros((2, 1), np.int64)), universe, np.arange(1, large + 1))
 
     bench.ratio(
         f"the kernel on one pair of {large:,} leaves against the yardstick's",

@@ -10,7 +10,7 @@ import numpy as np
 
 from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
-from hsim_dist.kernels.events import Events, blank_log
+from hsim_dist.kernels.events import Events, blank_log, pairs_among
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.vectors import prefetch
 
@@ -21,19 +21,25 @@ _FAR_LEAVES = 30_000
 
 
 class Swept(NamedTuple):
-    """Each pair's log, a leaf of each event, and each pair's T at every level from 1."""
+    """Each pair's log, a leaf of each event, and each pair's T at the levels asked for."""
 
     events: Events
     witnesses: Indices
     together: Integers
 
 
-def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int) -> Swept:
-    """The trees of a pair must have the same leaves, numbered below `universe`."""
+def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int, levels: Integers) -> Swept:
+    """The trees of a pair must have the same leaves, numbered below `universe`.
+
+    The forests have just the steps that lead to the last of the ascending `levels`.
+    """
     events, witnesses = blank_log(a.sizes[pairs.a], a.steps, a.order.shape[1] + 1)
-    together = np.empty((len(pairs.a), a.steps + 1), np.int64)
+    together = np.empty((len(pairs.a), len(levels)), np.int64)
+    together[:, :1] = pairs_among(events.leaves)[:, None]
+    # A level that is not asked for is written where the next one that is will overwrite it.
+    slots = np.searchsorted(levels, np.arange(2, a.steps + 2)).astype(np.uint32)
     scratch = np.zeros((2, 2 * max(universe, a.order.shape[1]) + 4), np.uint32)
-    _sweep(a[:3], b[:3], pairs, events, witnesses, together, scratch)
+    _sweep(a[:3], b[:3], pairs, events, witnesses, slots, together, scratch)
     return Swept(events, witnesses, together)
 
 
@@ -44,10 +50,11 @@ def _sweep(
     pairs: Pairs,
     events: Events,
     witnesses: Indices,
+    slots: Indices,
     together: Integers,
     scratch: Indices,
 ) -> None:
-    one, two, steps = np.uint64(1), np.uint64(2), together.shape[1] - 1
+    one, two, steps = np.uint64(1), np.uint64(2), len(slots)
     # Cell c has its size at 2c, and at 2c + 1 how many of its leaves the present split moves.
     cells, cell, touched = scratch[0], scratch[1], scratch[1, scratch.shape[1] // 2 :]
     for pair in range(len(together)):
@@ -56,7 +63,7 @@ def _sweep(
             cell[place] = 0
         cells[0], ends[0] = n, 0
         start = done = np.uint64(events.starts[pair])  # event `start + e` makes cell e + 1
-        total = together[pair, 0] = n * (n - 1) // 2
+        total = n * (n - 1) // 2
         for step in range(np.uint64(steps)):
             for side in range(2):
                 order, low = b[0][j] if side else a[0][i], b[1][j] if side else a[1][i]
@@ -95,7 +102,7 @@ def _sweep(
                     for index in range(found):
                         cells[touched[index] + one] = 0
                 ends[two * step + np.uint64(side + 1)] = done - start
-            together[pair, step + one] = total
+            together[pair, slots[step]] = total
 
 
 @inner_kernel

@@ -31,10 +31,10 @@ def prefers_dense(clusters: int, leaves: int) -> bool:
     return clusters <= tallies.MAX_CLUSTERS and clusters**2 <= 8 * leaves
 
 
-def block_bytes(trees: int, clusters: int, leaves: int) -> int:
+def block_bytes(trees: int, clusters: int, leaves: int, only_leaf_pairs: bool = False) -> int:
     """The most that a lockstep block takes, in a tile with this many trees along a side."""
     side = 0 if prefers_dense(clusters, leaves) else min(trees, _block_side(leaves))
-    return 8 * leaves * side**2
+    return (4 * clusters if only_leaf_pairs else 8 * leaves) * side**2
 
 
 def _block_side(leaves: int) -> int:

@@ -172,7 +172,7 @@ class SweptBatch(Batch):
     @lazy
     def _swept(self) -> sweep.Swept:
         forests, rows = self._on_shared_leaves
-        return sweep.sweep(*forests, rows, self.sides[0].universe)
+        return sweep.sweep(*forests, rows, self.sides[0].universe, self.levels)
 
     @property
     def leaves(self) -> Integers:
@@ -188,7 +188,7 @@ class SweptBatch(Batch):
         return sweep.clusters_of_events(self._swept, label, self.pairs[side])
 
     def _together(self) -> Integers:
-        return self._swept.together.take(self.levels - 1, axis=1)
+        return self._swept.together
 
     def _log_on_shared_leaves(self, side: int) -> Events:
         return _own_log(self._on_shared_leaves[0][side])
