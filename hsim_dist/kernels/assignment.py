@@ -72,10 +72,10 @@ def _match(
                 left -= 1
                 side = left % 2
                 into = 2 * parents[side][pairs[side][pair], left // 2] + side
-                for number in (into, np.int64(clusters[into].mate), np.int64(clusters[left].mate)):
-                    if number != _NONE and not clusters[number].is_upset:
-                        clusters[number].mate, clusters[number].is_upset = _NONE, True
-                        upset[upsets] = number
+                for touched in (into, np.int64(clusters[into].mate), np.int64(clusters[left].mate)):
+                    if touched != _NONE and not clusters[touched].is_upset:
+                        clusters[touched].mate, clusters[touched].is_upset = _NONE, True
+                        upset[upsets] = touched
                         upsets += 1
                 prices -= clusters[left].price
                 clusters[left].merged_into = into
@@ -113,7 +113,7 @@ def _list_cells(label_a: Indices, label_b: Indices, clusters: Records, cells: Re
 @inner_kernel
 def _tidy(number: int, clusters: Records, cells: Records) -> int:
     """Join those of a cluster's cells that merges have made one. The least price it could have."""
-    previous, place, price = number, np.int64(cells[number].next), 0
+    previous, place, price = number, cells[number].next, 0
     while place != _NONE:
         cell = cells[place]
         while clusters[cell.other].merged_into != cell.other:
@@ -189,8 +189,9 @@ def _push(heap: Integers, length: int, key: int) -> None:
 
 
 @inner_kernel
-def _pop(heap: Integers, length: int) -> np.int64:
-    least, last, place, child = np.int64(heap[0]), heap[length - 1], 0, 1
+def _pop(heap: Integers, length: int) -> int:
+    least: int = heap[0]
+    last, place, child = heap[length - 1], 0, 1
     while child < length - 1:
         child += heap[child + 1] < heap[child]
         if heap[child] >= last:

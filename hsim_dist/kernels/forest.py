@@ -35,7 +35,8 @@ class Forest(NamedTuple):
         return Forest(self.order, low, middle, high, self.sizes)
 
     def some(self, trees: slice) -> "Forest":
-        return Forest(*(rows[trees] for rows in self))
+        order, low, middle, high, sizes = self
+        return Forest(order[trees], low[trees], middle[trees], high[trees], sizes[trees])
 
     def unsplit(self) -> "Forest":
         """The same leaves, with every step empty."""
@@ -47,6 +48,15 @@ class Forest(NamedTuple):
         for row, size in enumerate(self.sizes):
             has_leaf[row, self.order[row, :size]] = True
         return has_leaf
+
+    def tree(self, row: int) -> Splits:
+        size, steps = self.sizes[row], slice(np.count_nonzero(self.high[row]))
+        return Splits(
+            self.order[row, :size],
+            self.low[row, steps],
+            self.middle[row, steps],
+            self.high[row, steps],
+        )
 
 
 class Pairs(NamedTuple):
@@ -104,6 +114,13 @@ def shared_leaves(a: Forest, b: Forest, universe: int) -> Integers:
     return np.array([np.bitwise_count(words & columns).sum(axis=1) for words in rows], np.int64)
 
 
+def leaf_pairs_together(forest: Forest, levels: Integers) -> Integers:
+    """For each tree and ascending level, the pairs of leaves that share a cluster."""
+    together = np.empty((len(forest.sizes), len(levels)), np.int64)
+    _count_together(forest, levels, together)
+    return together
+
+
 def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
     trees = len(forest.sizes)
     parent, start, stop = np.zeros((3, trees, steps + 1), np.uint32)
@@ -154,6 +171,21 @@ def _renumber(
                 used += 1
             result[tree, place] = new_number[leaf]
     return used
+
+
+@in_place_kernel
+def _count_together(forest: Forest, levels: Integers, together: Integers) -> None:
+    _, low, middle, high, sizes = forest
+    for tree in range(len(sizes)):
+        total, step = sizes[tree] * (sizes[tree] - 1) // 2, 0
+        for index in range(len(levels)):
+            while step < levels[index] - 1:
+                border = np.int64(middle[tree, step])
+                total, step = (
+                    total - (border - low[tree, step]) * (high[tree, step] - border),
+                    step + 1,
+                )
+            together[tree, index] = total
 
 
 @in_place_kernel

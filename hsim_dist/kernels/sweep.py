@@ -36,10 +36,9 @@ def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int, levels: Integers) -
     events, witnesses = blank_log(a.sizes[pairs.a], a.steps, a.order.shape[1] + 1)
     together = np.empty((len(pairs.a), len(levels)), np.int64)
     together[:, :1] = pairs_among(events.leaves)[:, None]
-    # A level that is not asked for is written where the next one that is will overwrite it.
-    slots = np.searchsorted(levels, np.arange(2, a.steps + 2)).astype(np.uint32)
-    scratch = np.zeros((2, 2 * max(universe, a.order.shape[1]) + 4), np.uint32)
-    _sweep(a[:3], b[:3], pairs, events, witnesses, slots, together, scratch)
+    scratch = np.empty((2, 2 * max(universe, a.order.shape[1]) + 4), np.uint32)
+    scratch[0] = 0
+    _sweep(a[:3], b[:3], pairs, events, witnesses, levels, together, scratch)
     return Swept(events, witnesses, together)
 
 
@@ -50,11 +49,11 @@ def _sweep(
     pairs: Pairs,
     events: Events,
     witnesses: Indices,
-    slots: Indices,
+    levels: Integers,
     together: Integers,
     scratch: Indices,
 ) -> None:
-    one, two, steps = np.uint64(1), np.uint64(2), len(slots)
+    one, two, steps = np.uint64(1), np.uint64(2), a[1].shape[1]
     # Cell c has its size at 2c, and at 2c + 1 how many of its leaves the present split moves.
     cells, cell, touched = scratch[0], scratch[1], scratch[1, scratch.shape[1] // 2 :]
     for pair in range(len(together)):
@@ -63,7 +62,7 @@ def _sweep(
             cell[place] = 0
         cells[0], ends[0] = n, 0
         start = done = np.uint64(events.starts[pair])  # event `start + e` makes cell e + 1
-        total = n * (n - 1) // 2
+        total, column = n * (n - 1) // 2, np.uint64(steps > 0 and levels[0] == 1)
         for step in range(np.uint64(steps)):
             for side in range(2):
                 order, low = b[0][j] if side else a[0][i], b[1][j] if side else a[1][i]
@@ -102,7 +101,8 @@ def _sweep(
                     for index in range(found):
                         cells[touched[index] + one] = 0
                 ends[two * step + np.uint64(side + 1)] = done - start
-            together[pair, slots[step]] = total
+            together[pair, column] = total  # overwritten, unless this level is asked for
+            column += np.uint64(levels[column] == step + two)
 
 
 @inner_kernel

@@ -27,8 +27,8 @@ _FEWEST_IN_BLOCK, _FEWEST_IN_LANES = 64, 2
 
 
 def prefers_dense(clusters: int, leaves: int) -> bool:
-    """A table costs about k squared; sweeping to k costs a few passes over the leaves."""
-    return clusters <= tallies.MAX_CLUSTERS and clusters**2 <= 8 * leaves
+    """A table costs about k squared; stepping to k costs a few passes over the leaves."""
+    return clusters <= tallies.MAX_CLUSTERS and clusters**2 <= 4 * leaves
 
 
 def block_bytes(trees: int, clusters: int, leaves: int, only_leaf_pairs: bool = False) -> int:
@@ -97,7 +97,7 @@ def _prefers_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> 
     swept = 4 * moved + (10 * steps + a.universe) * len(pairs.a)
     read = np.concatenate([a.rows_read[rows], b.rows_read[columns]])
     events = 0 if only_leaf_pairs else 6 * min(a.universe, steps**2) * len(pairs.a)
-    return bool(0.6 * read.sum() + 30 * steps * len(read) + events < swept)
+    return bool(0.8 * read.sum() + 30 * steps * len(read) + events < swept)
 
 
 def _in_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> Iterator[Batch]:

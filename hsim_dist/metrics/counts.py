@@ -13,6 +13,7 @@ from hsim_dist.kernels.forest import (
     Pairs,
     clusters_after,
     largest_last_cells,
+    leaf_pairs_together,
     parts_within,
     restricted_to,
 )
@@ -75,11 +76,7 @@ class Side:
 
     @lazy
     def leaf_pairs(self) -> Integers:
-        """As `sums(pairs_among)`, which the commonest jobs would otherwise wait to compile."""
-        _, low, middle, high, sizes = self.forest
-        parted = np.zeros((len(sizes), self.forest.steps + 1), np.int64)
-        np.multiply(middle - low, high - middle, out=parted[:, 1:], dtype=np.int64)
-        return pairs_among(sizes)[:, None] - parted.cumsum(axis=1).take(self.levels - 1, axis=1)
+        return leaf_pairs_together(self.forest, self.levels)
 
     def sums(self, term: Term) -> Integers:
         if term not in self._sums:
@@ -97,6 +94,8 @@ class Batch:
     @property
     def leaves(self) -> Integers:
         """How many leaves each pair shares."""
+        if self.same_leaves:
+            return np.full(len(self.pairs.a), self.sides[0].universe)
         return self._log.leaves
 
     @lazy
@@ -173,11 +172,6 @@ class SweptBatch(Batch):
     def _swept(self) -> sweep.Swept:
         forests, rows = self._on_shared_leaves
         return sweep.sweep(*forests, rows, self.sides[0].universe, self.levels)
-
-    @property
-    def leaves(self) -> Integers:
-        forests, rows = self._on_shared_leaves
-        return forests[0].sizes[rows.a]
 
     @property
     def _log(self) -> Events:

@@ -19,4 +19,4 @@ def best_matching_seconds(leaves: int, levels: Integers) -> float:
     """Rough time for one pair of Ward-like trees on one core, at all these levels together."""
     k = np.asarray(levels, np.float64)
     searches = np.minimum(4 * np.diff(k, prepend=0), k)
-    return float(4e-8 * leaves + 2e-6 * searches.sum())
+    return float(5e-8 * leaves + 1e-6 * searches.sum())

@@ -36,7 +36,6 @@ LEVEL_METRICS = {
         "matching accuracy",
         compute=level_scores.accuracy,
         seconds=cuts.best_matching_seconds,
-        only_leaf_pairs=True,
     ),
     "fowlkes_mallows": LevelMetric(
         "Fowlkes-Mallows index",

@@ -67,7 +67,7 @@ class Array:
         """Values as blocks hold them."""
         if self.digits is None:
             return values.astype(self.dtype, copy=False)
-        units = np.multiply(values, 10.0**self.digits, dtype=np.float64)
+        units: NDArray[np.float64] = np.multiply(values, 10.0**self.digits, dtype=np.float64)
         np.rint(units, out=units)
         np.fmax(units, float(self.fill), out=units)  # NaN becomes the fill value
         return units.astype(self.dtype)

@@ -82,7 +82,7 @@ class Draft:
         blosc = BloscCodec(
             cname=compressor.cname,
             clevel=compressor.clevel,
-            shuffle="shuffle",  # type: ignore[arg-type]
+            shuffle="shuffle",
             blocksize=compressor.blocksize,
         )
         return zarr.create_array(

@@ -55,7 +55,7 @@ class SampledPairs:
         self._tiling = replace(whole, trees=trees, shape=(band, band))
         # Receipts of another sample, such as that before an append, must not pass for this one's.
         self._label = f"{band}-{hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]}"
-        self._pair_seconds = pair_seconds(whole.metrics, whole.leaves, levels)
+        self._pair_seconds = pair_seconds(whole.metrics, whole.leaves, levels, in_blocks=False)
         self._portion = int(np.clip(1 / self._pair_seconds, 1, _MOST_IN_TASK))
 
         # Tile by tile, in the squares that suit the workers' caches.

@@ -98,7 +98,9 @@ def _plan(
         ):
             raise InputError(f"{location} was made with other labels. {START_AFRESH}")
     warn_if_out_of_proportion(metrics, leaves, levels, trees)
-    seconds = pair_seconds(metrics, leaves, levels) + TREE_SECONDS_PER_LEAF * leaves
+    seconds = (
+        pair_seconds(metrics, leaves, levels, in_blocks=False) + TREE_SECONDS_PER_LEAF * leaves
+    )
     band = int(np.clip(min(1 / seconds, _BAND_LEAVES / leaves), 1, 256))
     layout = earlier.layout if earlier else {"band": band, "smallest_tree": min(sizes)}
     band, shape = layout["band"], (len(levels), trees, layout["band"], chosen.dtype)
