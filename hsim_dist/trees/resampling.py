@@ -11,13 +11,6 @@ from hsim_dist.kernels.distances import distances_among
 from hsim_dist.trees.table import Table
 
 
-class Sample(NamedTuple):
-    """The rows that were drawn, ascending, and their values or condensed distances."""
-
-    rows: Integers
-    values: Floats
-
-
 class Draw(NamedTuple):
     """What a replicate is made of. `rows` ascend; `columns` may repeat, and None means all."""
 
@@ -55,18 +48,6 @@ def stream(seed: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def resampled(
-    table: Table, how: str | None, fraction: float, random: np.random.Generator
-) -> Sample:
-    if how is None:
-        return Sample(np.arange(table.rows), table.values)
-    if how == "features":
-        columns: Integers = random.integers(table.columns, size=table.columns)
-        return Sample(np.arange(table.rows), table.values.take(columns, axis=1))
-    rows = drawn_rows(table.rows, how, fraction, random)
-    return Sample(rows, _distances_among(table, rows) if table.precomputed else table.values[rows])
-
-
 def drawn_rows(rows: int, how: str, fraction: float, random: np.random.Generator) -> Integers:
     """The distinct rows of a bootstrap or a subsample, ascending."""
     if how == "bootstrap":
@@ -76,15 +57,3 @@ def drawn_rows(rows: int, how: str, fraction: float, random: np.random.Generator
 
 def subsample_size(rows: int, fraction: float) -> int:
     return round(rows * fraction)
-
-
-def _distances_among(table: Table, rows: Integers) -> Floats:
-    n, filled = table.rows, 0
-    distances = np.empty(len(rows) * (len(rows) - 1) // 2)
-    for place, row in enumerate(rows[:-1]):
-        later = rows[place + 1 :]
-        distances[filled : filled + len(later)] = table.values[
-            row * (2 * n - row - 3) // 2 - 1 + later
-        ]
-        filled += len(later)
-    return distances
