@@ -37,6 +37,7 @@ class TreeNames:
         self._origins: dict[str, tuple[Path, int]] = {}
         # Once a tree is renamed, so are the rest of its file's.
         self._renamed_file: Path | None = None
+        self._prefix = ""
         # The stored trees that were renamed, by their file's name and their own.
         self._renamed: dict[tuple[str, str], list[str]] = {}
         for name, position in self._positions.items():
@@ -81,13 +82,16 @@ class TreeNames:
             return own  # which is refused
         if not (own in self._origins or own in self._positions or path is self._renamed_file):
             return own
-        name = "-".join(str(value).replace(":", "_") for value in marks.values()) + f":{own}"
-        if path is not self._renamed_file and own not in self._origins:
-            warn(
-                f"The ensemble has another {own!r}, so the trees of {path} are named like {name!r}."
-            )
-        self._renamed_file = path
-        return name
+        if path is not self._renamed_file:
+            # The files of one command have the same attributes, but for their own names.
+            values = [marks[FILE]] if own in self._origins else marks.values()
+            self._renamed_file, self._prefix = path, "-".join(map(str, values)).replace(":", "_")
+            if own not in self._origins:
+                warn(
+                    f"The ensemble has another {own!r}, so the trees of {path} are named like "
+                    f"'{self._prefix}:{own}'."
+                )
+        return f"{self._prefix}:{own}"
 
     def _attrs_of(self, position: int) -> dict[str, Attribute]:
         assert self._stored is not None

@@ -39,7 +39,7 @@ def fill_merges(
     height_of, rank_of, tie_break = np.empty(most), np.empty(most), np.empty(most)
     for tree in range(len(spreads)):
         first, n = offsets[tree], offsets[tree + 1] - offsets[tree]
-        waiting = leaf = row = 0
+        waiting, leaf, row = np.int64(0), 0, 0
         for node in range(node_offsets[tree], node_offsets[tree + 1]):
             count = np.int64(children[node])
             low = waiting - count

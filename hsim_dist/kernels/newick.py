@@ -74,7 +74,7 @@ def tokenize(
 @kernel
 def _comment_end(text: Bytes, start: np.uint64) -> np.uint64:
     """The place of the closing bracket, or the text's length. Comments nest."""
-    at, nesting = start, 0
+    at, nesting = start, np.int64(0)
     while at < len(text):
         nesting += np.int64(text[at] == _OPEN_COMMENT) - np.int64(text[at] == _CLOSE_COMMENT)
         if nesting == 0:

@@ -48,7 +48,7 @@ class Ensemble(Sequence[Tree]):
     def __getitem__(self, which: int | str | slice) -> Tree | list[Tree]:
         if isinstance(which, slice):
             return self._trees(range(len(self))[which])
-        if isinstance(which, str) and which not in self:
+        if isinstance(which, str) and which not in self._catalog.positions:
             raise UnknownTreeError(f"{self._catalog.location} has no tree named {which!r}.")
         position = self._catalog.positions[which] if isinstance(which, str) else which
         return self._trees([range(len(self))[operator.index(position)]])[0]

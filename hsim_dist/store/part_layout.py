@@ -111,7 +111,9 @@ class Part:
             left, right, low, high, leaves, added = blocks[0]
             heights = np.column_stack([low, high]).view(np.float64).ravel()
             return Rows(np.column_stack([left, right]), heights, leaves, added != 0)
-        return Rows(*blocks[:3], blocks[3] if blocks[3:] else np.zeros(self.chunk_rows, bool))
+        if not self.records_polytomies:
+            blocks.append(np.zeros(self.chunk_rows, bool))
+        return Rows(*blocks)
 
     def leaf_numbers(self, location: Location) -> Iterator[tuple[Entry, Indices]]:
         chunks = range(-(-self.rows // self.chunk_rows))

@@ -27,7 +27,7 @@ End;
 REVBAYES = (
     "Iteration\tPosterior\tpsi\tPrior\n"
     "0\t-1.5\t((a[&index=1]:1,b[&index=2]:1)[&index=4]:1,c[&index=3]:2)[&index=5]:0;\t3\n"
-    "10\t-1.2\t((a[&index=1]:1,c[&index=3]:1)[&index=4]:1,b[&index=2]:2)[&index=5]:0;\t3\n"
+    "10\t-1.2\t[&R]((a[&index=1]:1,c[&index=3]:1)[&index=4]:1,b[&index=2]:2)[&index=5]:0;\t3\n"
 )
 
 

@@ -35,7 +35,7 @@ class Nodes(NamedTuple):
     labels: Integers
     lengths: Integers
 
-    def count(self, flags: Flags) -> Integers:
+    def flagged(self, flags: Flags) -> Integers:
         """How many of each tree's nodes are flagged."""
         return np.add.reduceat(flags, self.offsets[:-1], dtype=np.int64)
 
@@ -76,9 +76,9 @@ def trees_of(
 ) -> ParsedTrees:
     nodes = nodes_of(tokens, firsts)
     is_leaf = nodes.children == 0
-    sizes = nodes.count(is_leaf)
+    sizes = nodes.flagged(is_leaf)
     if sizes.min() < 2:
-        raise tokens.fault(firsts[sizes.argmin()], "a tree has one leaf, and it needs two.")
+        raise tokens.fault(firsts[int(sizes.argmin())], "a tree has one leaf, and it needs two.")
     block = blank_block(np.concatenate([[0], sizes.cumsum()]))
     names, block.leaves[:] = numbering.numbered(tokens, nodes.labels.compress(is_leaf), taxa)
     lengths, conventions = _lengths(tokens, nodes, firsts)
@@ -113,10 +113,10 @@ def _lengths(
     conventions = np.full(len(roots), "", object)
     if np.isfinite(lengths).all():
         return lengths, conventions
-    given, on_leaves = nodes.count(is_given), nodes.count(is_given & is_leaf)
+    given, on_leaves = nodes.flagged(is_given), nodes.flagged(is_given & is_leaf)
     # Programs leave out the lengths of all the tips, or of inner branches; not of a few tips.
     lacks_some = given < np.diff(nodes.offsets) - 1
-    is_topology = lacks_some & ((on_leaves == 0) | (on_leaves == nodes.count(is_leaf)))
+    is_topology = lacks_some & ((on_leaves == 0) | (on_leaves == nodes.flagged(is_leaf)))
     conventions[is_topology] = SOME_LENGTHS
     conventions[given == 0] = NO_LENGTHS
     lengths = np.where(nodes.spread(is_topology), nodes.children != 1, lengths)

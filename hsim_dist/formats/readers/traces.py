@@ -1,16 +1,19 @@
 """A sampler's trace, as RevBayes writes it: a table with tabs, in which one column has trees."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from hsim_dist.errors import InputError
 
+_TREE = re.compile(r"(\[&[RUru]\] ?)?\(")
+
 
 def is_trace(start: str) -> bool:
     """Judged by a file's first characters: a line of headings, and a tree after a tab below."""
     lines = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
-    return len(lines) > 1 and "\t" in lines[0] and "(" not in lines[0][:1] and "\t(" in lines[1]
+    return len(lines) > 1 and "\t" in lines[0] and any(map(_TREE.match, lines[1].split("\t")))
 
 
 def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
@@ -18,7 +21,7 @@ def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
     has_headings = False
     for number, line in enumerate(file, 1):
         cells = line.rstrip("\n").split("\t")
-        trees = [column for column, cell in enumerate(cells) if cell.startswith("(")]
+        trees = [column for column, cell in enumerate(cells) if _TREE.match(cell)]
         is_row = bool(line.strip()) and not line.startswith("#")
         if is_row and len(trees) > 1:
             raise InputError(
