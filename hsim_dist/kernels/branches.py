@@ -1,115 +1,129 @@
 """From nodes and branch lengths to merges in order of height."""
 
+from typing import Any
+
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 
 # The most that counts as a tie, as a share of the height.
 TIE = 1e-9
 # More than any leaf's key, and small enough that size * this + key is exact.
 _KEYS = 2.0**27
+# numba would compile a function again for a literal 0.
+_ZERO: Any = np.int64(0)
 
 
-@kernel
 def fill_merges(
-    node_offsets: Integers,
-    children: Indices,
-    lengths: Floats,
+    nodes: tuple[Integers, Indices, Floats],
     offsets: Integers,
     keys: Indices,
     merges: Indices,
     heights: Floats,
     added: Flags,
 ) -> Floats:
-    """Fill in the arrays of a block of trees of two leaves or more. Nodes come children first.
+    """Fill in the arrays of a block of trees of two leaves or more.
 
-    A node's height is its greatest distance to a leaf. The leaves' `keys` settle all that heights
-    leave open, so that the order in which children are listed does not. Returns how far each tree
-    is from ultrametric, as a share of its height.
+    `nodes` has each tree's first node, and each node's number of children and length. Children
+    come first. A node's height is its greatest distance to a leaf. The leaves' `keys` settle all
+    that heights leave open, so that the order in which children are listed does not.
+
+    Returns how far each tree is from ultrametric, as a share of its height.
     """
-    spreads, most = np.zeros(len(offsets) - 1), len(keys)
+    most, spreads = np.diff(offsets).max(), np.empty(len(offsets) - 1)
+    whole, real = np.empty((6, most), np.int64), np.empty((8, most))
+    _fill_merges(nodes, offsets, keys, (merges, heights, added, spreads), whole, real)
+    return spreads
+
+
+@in_place_kernel
+def _fill_merges(
+    nodes: tuple[Integers, Indices, Floats],
+    offsets: Integers,
+    keys: Indices,
+    outputs: tuple[Indices, Floats, Flags, Floats],
+    whole: Integers,
+    real: Floats,
+) -> None:
+    node_offsets, children, lengths = nodes
+    merges, heights, added, spreads = outputs
     # Of each subtree that waits for its parent. A parent follows the highest merge below it, even
     # where it is lower itself.
-    ids, sizes = np.empty(most, np.int64), np.empty(most)
-    farthest, nearest = np.empty(most), np.empty(most)
-    highest, least_key = np.empty(most), np.empty(most)
+    ids, sizes, least_key = whole[0], real[0], real[1]
+    farthest, nearest, highest = real[2], real[3], real[4]
     # Of each merge, in the order made.
-    pairs, is_added = np.empty((most, 2), np.int64), np.empty(most, np.bool_)
-    height_of, rank_of, tie_break = np.empty(most), np.empty(most), np.empty(most)
+    lefts, rights, is_added = whole[1], whole[2], whole[3]
+    height_of, rank_of, tie_break = real[5], real[6], real[7]
+    order, spare = whole[4], whole[5]
     for tree in range(len(spreads)):
         first, n = offsets[tree], offsets[tree + 1] - offsets[tree]
-        waiting, leaf, row = np.int64(0), 0, 0
+        waiting = leaf = row = _ZERO
         for node in range(node_offsets[tree], node_offsets[tree + 1]):
-            count = np.int64(children[node])
-            low = waiting - count
-            if count == 0:
+            low = waiting - children[node]
+            if low == waiting:
                 made, size, key = leaf, 1.0, np.float64(keys[first + leaf])
                 height, least, rank = 0.0, 0.0, -np.inf
                 leaf += 1
             else:
+                size, key = sizes[low], least_key[low]
                 height, least, rank = farthest[low], nearest[low], highest[low]
                 for other in range(low + 1, waiting):
-                    height, least = max(height, farthest[other]), min(least, nearest[other])
-                    rank = max(rank, highest[other], height)
-                if count > 2:
-                    _sort_children(ids[low:waiting], sizes[low:waiting], least_key[low:waiting])
-                made, size, key = ids[low], sizes[low], least_key[low]
-                for other in range(low + 1, waiting):
                     size, key = size + sizes[other], min(key, least_key[other])
-                    pairs[row, 0], pairs[row, 1] = made, ids[other]
-                    height_of[row], rank_of[row] = height, rank
-                    is_added[row] = other < waiting - 1
+                    height, least = max(height, farthest[other]), min(least, nearest[other])
+                    rank = max(rank, max(highest[other], height))
+                # Two children keep the order of the file, which no score depends on.
+                order[0], order[1] = low, low + 1
+                if waiting - low > 2:
+                    _sort(low, waiting, least_key, least_key, order, spare)
+                made = ids[order[0]]
+                for place in range(1, waiting - low):
+                    lefts[row], rights[row] = made, ids[order[place]]
+                    height_of[row], rank_of[row], tie_break[row] = height, rank, size * _KEYS + key
+                    is_added[row] = place < waiting - low - 1
                     made, row = n + row, row + 1
-                for own in range(row - count + 1, row):
-                    tie_break[own] = size * _KEYS + key
                 spreads[tree] = (height - least) / height if height > 0 else 0.0
             ids[low], sizes[low], least_key[low], highest[low] = made, size, key, rank
             farthest[low], nearest[low] = height + lengths[node], least + lengths[node]
             waiting = low + 1
 
-        order = _in_order(rank_of[:row], tie_break[:row])
+        _sort(_ZERO, row, rank_of, tie_break, order, spare)
+        noise = min(TIE, 4 * spreads[tree] + 4e-15)
         for place in range(row):
-            made = order[place]
-            ids[made] = n + place
-            for side in range(2):
-                child = pairs[made, side]
-                merges[first + place, side] = child if child < n else ids[child - n]
-            heights[first + place], added[first + place] = height_of[made], is_added[made]
-        _restore_ties(heights[first : first + row], min(TIE, 4 * spreads[tree] + 4e-15))
-    return spreads
+            made, at = order[place], first + place
+            left, right, height = lefts[made], rights[made], height_of[made]
+            merges[at, 0] = left if left < n else ids[left - n]
+            merges[at, 1] = right if right < n else ids[right - n]
+            ids[made], added[at] = n + place, is_added[made] != 0
+            # Sums of rounded lengths part heights that were equal, which would hide a tied cut.
+            gap = abs(height - height_of[order[place - 1]]) if place else np.inf
+            heights[at] = heights[at - 1] if gap <= noise * abs(height) < np.inf else height
 
 
-@kernel
-def _sort_children(ids: Integers, sizes: Floats, keys: Floats) -> None:
-    old_ids, old_sizes, old_keys = ids.copy(), sizes.copy(), keys.copy()
-    for place, old in enumerate(np.argsort(keys, kind="mergesort")):
-        ids[place], sizes[place], keys[place] = old_ids[old], old_sizes[old], old_keys[old]
+@inner_kernel
+def _sort(
+    start: int, stop: int, major: Floats, minor: Floats, order: Integers, spare: Integers
+) -> None:
+    """Put the numbers from `start` to `stop` into `order`, stably sorted by two keys.
 
-
-@kernel
-def _in_order(ranks: Floats, tie_break: Floats) -> Integers:
-    order = np.argsort(ranks, kind="mergesort")
-    start = 0
-    for stop in range(1, len(order) + 1):
-        if stop < len(order) and ranks[order[stop]] == ranks[order[start]]:
-            continue
-        if stop - start > 1:
-            tied, values = order[start:stop].copy(), np.empty(stop - start)
-            for place in range(len(tied)):
-                values[place] = tie_break[tied[place]]
-            for place, chosen in enumerate(np.argsort(values, kind="mergesort")):
-                order[start + place] = tied[chosen]
-        start = stop
-    return order
-
-
-@kernel
-def _restore_ties(heights: Floats, noise: float) -> None:
-    """Sums of rounded lengths part heights that were equal, which would hide a tied cut."""
-    previous = heights[0]
-    for row in range(1, len(heights)):
-        height = heights[row]
-        if abs(height - previous) <= noise * abs(height) < np.inf:
-            heights[row] = heights[row - 1]
-        previous = height
+    numba's own sort takes one key, and two seconds to compile.
+    """
+    count, width = stop - start, 1
+    for place in range(count):
+        order[place] = start + place
+    while width < count:
+        for low in range(0, count, 2 * width):
+            middle, high = min(low + width, count), min(low + 2 * width, count)
+            left, right = low, middle
+            while left < middle and right < high:
+                a, b = np.uint64(order[left]), np.uint64(order[right])
+                # Without `and` or `or`, whose branches would be mispredicted half of the time.
+                takes_b = (major[b] < major[a]) | ((major[b] == major[a]) & (minor[b] < minor[a]))
+                spare[left + right - middle] = b if takes_b else a
+                left, right = left + (not takes_b), right + takes_b
+            for place in range(left, middle):
+                spare[place + right - middle] = order[place]
+            # What is left of the right half is in its place already.
+            for place in range(low, right):
+                order[place] = spare[place]
+        width *= 2

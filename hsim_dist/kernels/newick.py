@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsim_dist.arrays import Bytes, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 
 # The kinds of byte. All but QUOTE and SPACE are kinds of token too.
 WORD, QUOTE, COMMENT, OPEN, CLOSE, COMMA, COLON, SEMICOLON, EQUALS, SPACE = range(10)
@@ -18,7 +18,7 @@ _NEWLINE, _DOUBLE_QUOTE, _OPEN_COMMENT, _CLOSE_COMMENT = b'\n"[]'
 _ONE = np.uint64(1)
 
 
-@kernel
+@in_place_kernel
 def tokenize(
     text: Bytes, kinds: Bytes, places: Integers, ends: Integers, letters: Bytes
 ) -> np.int64:
@@ -71,7 +71,7 @@ def tokenize(
     return np.int64(count)
 
 
-@kernel
+@inner_kernel
 def _comment_end(text: Bytes, start: np.uint64) -> np.uint64:
     """The place of the closing bracket, or the text's length. Comments nest."""
     at, nesting = start, np.int64(0)
@@ -83,7 +83,7 @@ def _comment_end(text: Bytes, start: np.uint64) -> np.uint64:
     return at
 
 
-@kernel
+@inner_kernel
 def _quote_end(text: Bytes, start: np.uint64) -> np.uint64:
     """The place of the closing quote, or the text's length. A doubled quote stands for one."""
     at = start + _ONE
@@ -96,7 +96,7 @@ def _quote_end(text: Bytes, start: np.uint64) -> np.uint64:
     return at
 
 
-@kernel
+@inner_kernel
 def _is_stray_quote(text: Bytes, start: np.uint64) -> bool:
     """Double quotes are not in the standard, so they count only as a pair on one line."""
     if text[start] != _DOUBLE_QUOTE:
@@ -109,7 +109,7 @@ def _is_stray_quote(text: Bytes, start: np.uint64) -> bool:
     return False
 
 
-@kernel
+@in_place_kernel
 def find_nodes(
     kinds: Bytes,
     firsts: Integers,
@@ -117,13 +117,14 @@ def find_nodes(
     children: Indices,
     labels: Integers,
     lengths: Integers,
+    children_so_far: Indices,
 ) -> int:
     """Parse the tree that starts at each of the tokens `firsts`, up to its semicolon.
 
     Nodes come children first. Each gets its number of children and the tokens of its label and its
     length, or `NO_TOKEN`. Returns the first token that is out of place, or `NO_TOKEN`.
+    `children_so_far` is room for a count at each depth.
     """
-    children_so_far = np.empty(len(kinds) + 1, np.uint32)
     node = node_offsets[0] = 0
     for tree in range(len(firsts)):
         depth, count, label, length = 0, 0, NO_TOKEN, NO_TOKEN

@@ -73,17 +73,19 @@ class Selection:
 
     def _block(self, trees: slice, reader: ChunkReader) -> TreeBlock:
         block = blank_block(np.concatenate([[0], self.sizes[trees].cumsum()]))
-        columns = Rows(block.merges, block.heights, block.leaves, block.added)
-        for number, start, stop, offset in _runs(
-            self.part_numbers[trees], self.starts[trees], block
-        ):
+        runs = _runs(self.part_numbers[trees], self.starts[trees], block)
+        for number, start, stop, offset in runs:
             part = self.parts[number]
             for chunk in range(start // part.chunk_rows, -(-stop // part.chunk_rows)):
                 base = chunk * part.chunk_rows
                 low, high = max(start, base), min(stop, base + part.chunk_rows)
                 target = slice(offset + low - start, offset + high - start)
-                for column, stored in zip(columns, reader.read(part, chunk), strict=True):
-                    column[target] = stored[low - base : high - base]
+                rows, source = reader.read(part, chunk), slice(low - base, high - base)
+                block.merges[target], block.heights[target] = (
+                    rows.merges[source],
+                    rows.heights[source],
+                )
+                block.leaves[target], block.added[target] = rows.leaves[source], rows.added[source]
         block.merges[block.offsets[1:] - 1] = 0
         checked = block.offsets, block.merges, block.heights, block.added, block.leaves
         if (fault := first_unsound_tree(*checked, self.universe, block.counts)) >= 0:

@@ -60,7 +60,8 @@ def nodes_of(tokens: Tokens, firsts: Sequence[int]) -> Nodes:
     most = len(tokens.kinds)
     offsets, children = np.zeros(len(firsts) + 1, np.int64), np.empty(most, np.uint32)
     labels, lengths = np.empty((2, most), np.int64)
-    fault = find_nodes(tokens.kinds, np.array(firsts, np.int64), offsets, children, labels, lengths)
+    starts, stack = np.array(firsts, np.int64), np.empty(most + 1, np.uint32)
+    fault = find_nodes(tokens.kinds, starts, offsets, children, labels, lengths, stack)
     if fault != NO_TOKEN and tokens.kinds[fault] != SEMICOLON:
         found = tokens.spelling(fault)[:40]
         advice = "Each tree ends with a semicolon. " if found == "(" else ""
@@ -83,9 +84,7 @@ def trees_of(
     names, block.leaves[:] = numbering.numbered(tokens, nodes.labels.compress(is_leaf), taxa)
     lengths, conventions = _lengths(tokens, nodes, firsts)
     spreads = fill_merges(
-        nodes.offsets,
-        nodes.children,
-        lengths,
+        (nodes.offsets, nodes.children, lengths),
         block.offsets,
         block.leaves,
         block.merges,
