@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 from hsim_dist.kernels.forest import Forest
 from hsim_dist.kernels.vectors import prefetch
 
@@ -28,15 +28,19 @@ def leaf_keys(leaves: int) -> Keys:
     return np.frombuffer(stream, "<u8").reshape(leaves, 2).astype(np.uint64)
 
 
-@kernel
 def leaf_set_keys(forest: Forest, of_leaves: Keys) -> Keys:
     """For each tree, the key of all its leaves."""
     keys = np.zeros((len(forest.sizes), 2), np.uint64)
-    for tree in range(len(keys)):
-        for leaf in forest.order[tree, : forest.sizes[tree]]:
-            keys[tree, 0] ^= of_leaves[leaf, 0]
-            keys[tree, 1] ^= of_leaves[leaf, 1]
+    _combine(forest.order, forest.sizes, of_leaves, keys)
     return keys
+
+
+@in_place_kernel
+def _combine(order: Indices, sizes: Integers, of_leaves: Keys, keys: Keys) -> None:
+    for tree in range(len(keys)):
+        for place in range(sizes[tree]):
+            keys[tree, 0] ^= of_leaves[order[tree, place], 0]
+            keys[tree, 1] ^= of_leaves[order[tree, place], 1]
 
 
 def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) -> Keys:
@@ -47,21 +51,24 @@ def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) ->
     each needs two leaves or more. No tree has a key twice.
     """
     keys = np.zeros((*forest.low.shape, 2), np.uint64)
-    _fill_keys(forest, added, of_leaves, unrooted, keys)
+    before = np.zeros((forest.order.shape[1] + 1, 2), np.uint64)
+    _fill_keys(forest, added, of_leaves, unrooted, before, keys)
     return keys
 
 
-@kernel
-def _fill_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool, keys: Keys) -> None:
+@in_place_kernel
+def _fill_keys(
+    forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool, before: Keys, keys: Keys
+) -> None:
+    """`before` is room for the key of the leaves before each place."""
     trees, steps = forest.low.shape
-    before = np.zeros((forest.order.shape[1] + 1, 2), np.uint64)
     for tree in range(trees):
         n, order = forest.sizes[tree], forest.order[tree]
         for place in range(n):
             before[place + 1, 0] = before[place, 0] ^ of_leaves[order[place], 0]
             before[place + 1, 1] = before[place, 1] ^ of_leaves[order[place], 1]
         has_root_split = False
-        for step in range(1, min(steps, n - 1)):
+        for step in range(1, steps if steps < n else n - 1):
             low, high = forest.low[tree, step], forest.high[tree, step]
             if added[tree, step]:
                 continue
@@ -111,13 +118,14 @@ def find_keys(table: KeyTable, keys: Keys) -> Integers:
     return numbers
 
 
-@kernel
+@in_place_kernel
 def _look_up(table: KeyTable, keys: Keys, numbers: Integers, firsts: Integers, add: bool) -> int:
     """Returns how many keys were added."""
     known, slots = table
     mask, added = np.uint64(len(slots) - 1), 0
     for position in range(len(keys)):
-        prefetch(slots, keys[min(position + 24, len(keys) - 1), 1] & mask)
+        if position + 24 < len(keys):
+            prefetch(slots, keys[position + 24, 1] & mask)
         key = keys[position, 0], keys[position, 1]
         slot = key[1] & mask
         while slots[slot] and (known[slots[slot] - 1, 0], known[slots[slot] - 1, 1]) != key:

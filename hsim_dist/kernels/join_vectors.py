@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import Forest
+from hsim_dist.kernels.splits import Splits
 
 # Leaf pairs in one portion of the product: enough for BLAS, and few enough to stay in cache.
 PORTION = 2048
@@ -27,24 +28,38 @@ class JoinTable(NamedTuple):
     defined: Flags
 
 
-@kernel
 def join_table(
     forest: Forest, heights: Floats, trees: Integers, number: Indices, by_rank: bool
 ) -> JoinTable:
     """Of some trees that have the same leaves, which `number` takes to 0 to n - 1."""
-    n = forest.sizes[trees[0]]
-    place, gap_step = np.zeros((2, len(trees), n), np.uint32)
-    scores, defined = np.zeros((len(trees), n - 1)), np.zeros(len(trees), np.bool_)
-    for row, tree in enumerate(trees):
-        low, middle = forest.low[tree, : n - 1], forest.middle[tree, : n - 1]
-        high = forest.high[tree, : n - 1]
-        values, defined[row] = standard_scores(low, middle, high, heights[tree], by_rank)
+    shape = len(trees), forest.sizes[trees[0]]
+    place, gap_step = np.zeros((2, *shape), np.uint32)
+    table = JoinTable(place, gap_step, np.zeros(shape), np.empty(len(trees), bool))
+    _fill_table(forest, heights, trees, number, by_rank, table)
+    table.scores[~table.defined] = 0
+    return table
+
+
+@in_place_kernel
+def _fill_table(
+    forest: Forest,
+    heights: Floats,
+    trees: Integers,
+    number: Indices,
+    by_rank: bool,
+    table: JoinTable,
+) -> None:
+    n = table.place.shape[1]
+    for row in range(len(trees)):
+        tree = trees[row]
+        splits = Splits(
+            forest.order[tree], forest.low[tree], forest.middle[tree], forest.high[tree]
+        )
+        table.defined[row] = standardize(splits, n - 1, heights[tree], by_rank, table.scores[row])
         for step in range(n - 1):
-            gap_step[row, middle[step]] = step
-            scores[row, step] = values[step] if defined[row] else 0
-        for at in range(n):
-            place[row, number[forest.order[tree, at]]] = at
-    return JoinTable(place, gap_step, scores, defined)
+            table.gap_step[row, splits.middle[step]] = step
+        for place in range(n):
+            table.place[row, number[splits.order[place]]] = place
 
 
 def correlations_of_all_pairs(a: JoinTable, b: JoinTable) -> Floats:
@@ -62,61 +77,73 @@ def correlations_of_all_pairs(a: JoinTable, b: JoinTable) -> Floats:
     return total
 
 
-@kernel
 def _vectors(table: JoinTable, first: int, stop: int, room: Floats) -> Floats:
     """For each tree, the scores of the leaves from `first` to `stop` with all earlier leaves."""
     trees, n = table.place.shape
     width = (stop * (stop - 1) - first * (first - 1)) // 2
-    vectors, joins_at = room[: trees * width].reshape(trees, width), np.empty(n, np.uint32)
-    for tree in range(trees):
-        place, gap_step, scores = table.place[tree], table.gap_step[tree], table.scores[tree]
-        rest = vectors[tree]
-        for leaf in range(first, stop):
-            own = np.int64(place[leaf])
-            gaps, after, step = gap_step[own + 1 :], joins_at[own + 1 :], np.uint32(n)
-            for at in range(len(gaps)):
-                step = after[at] = min(step, gaps[at])
-            step = np.uint32(n)
-            for back in range(own):
-                gap = np.uint64(own - back)
-                step = joins_at[gap - np.uint64(1)] = min(step, gap_step[gap])
-            for other in range(leaf):
-                rest[other] = scores[joins_at[place[other]]]
-            rest = rest[leaf:]
+    vectors = room[: trees * width].reshape(trees, width)
+    _fill_vectors(table, first, stop, np.empty(n, np.uint32), vectors)
     return vectors
 
 
-@kernel
-def standard_scores(
-    low: Indices, middle: Indices, high: Indices, heights: Floats, by_rank: bool
-) -> tuple[Floats, bool]:
-    """Each step's height or rank, with mean 0 and sum of squares 1 over the leaf pairs; and whether
-    that was possible. The rank is the average one, up to a shift, of the pairs that the step parts.
+@in_place_kernel
+def _fill_vectors(
+    table: JoinTable, first: int, stop: int, joins_at: Indices, vectors: Floats
+) -> None:
+    n, one = np.uint64(len(joins_at)), np.uint64(1)
+    for tree in range(len(vectors)):
+        place, gap_step, scores = table.place[tree], table.gap_step[tree], table.scores[tree]
+        rest = vectors[tree]
+        for leaf in range(first, stop):
+            own, step = np.uint64(place[leaf]), np.uint32(n)
+            for gap in range(own + one, n):
+                step = joins_at[gap] = gap_step[gap] if gap_step[gap] < step else step
+            step = np.uint32(n)
+            for back in range(own):
+                behind = own - np.uint64(back)
+                step = joins_at[behind - one] = (
+                    gap_step[behind] if gap_step[behind] < step else step
+                )
+            for other in range(leaf):
+                rest[other] = scores[joins_at[place[other]]]
+            rest = rest[leaf:]
+
+
+@inner_kernel
+def standardize(tree: Splits, steps: int, heights: Floats, by_rank: bool, values: Floats) -> bool:
+    """Give each step its height or rank, with mean 0 and sum of squares 1 over the leaf pairs.
+
+    The rank is the average one, up to a shift, of the pairs that the step parts. Returns False
+    where the values are all equal, or one is infinite.
     """
-    pairs, values = np.empty(len(low)), np.empty(len(low))
     all_pairs = most_pairs = commonest = largest = 0.0
-    for step in range(len(low)):
-        pairs[step] = float(middle[step] - low[step]) * float(high[step] - middle[step])
-        values[step] = all_pairs + pairs[step] / 2 if by_rank else heights[step]
-        if pairs[step] == 0:
-            values[step] = 0  # no pair has it, so it may be infinite
-        if pairs[step] > most_pairs:
-            most_pairs, commonest = pairs[step], values[step]
-        all_pairs += pairs[step]
-        largest = max(largest, abs(values[step]))
+    for step in range(steps):
+        pairs = _pairs_parted(tree, step)
+        value = all_pairs + pairs / 2 if by_rank else heights[step]
+        value = values[step] = value if pairs else 0.0  # one that no pair has may be infinite
+        if pairs > most_pairs:
+            most_pairs, commonest = pairs, value
+        all_pairs += pairs
+        largest = abs(value) if abs(value) > largest else largest
     if not math.isfinite(largest) or all_pairs == 0:
-        return values, False
+        return False
 
     # A power of two rounds nothing and keeps the squares in range. Taking away one of the values
     # is exact for those close to it, so the mean is found from their differences alone.
-    scale = math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
+    exponent = math.frexp(largest)[1]
+    scale = math.ldexp(1.0, -exponent if exponent > -1000 else 1000)
     total = squares = 0.0
-    for step in range(len(low)):
+    for step in range(steps):
         values[step] = values[step] * scale - commonest * scale
-        total += pairs[step] * values[step]
-    for step in range(len(low)):
+        total += _pairs_parted(tree, step) * values[step]
+    for step in range(steps):
         values[step] -= total / all_pairs
-        squares += pairs[step] * values[step] * values[step]
-    for step in range(len(low)):
+        squares += _pairs_parted(tree, step) * values[step] * values[step]
+    for step in range(steps):
         values[step] /= math.sqrt(squares)
-    return values, squares > 0
+    return squares > 0
+
+
+@inner_kernel
+def _pairs_parted(tree: Splits, step: int) -> float:
+    return float(tree.middle[step] - tree.low[step]) * float(tree.high[step] - tree.middle[step])

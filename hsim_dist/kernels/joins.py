@@ -8,16 +8,57 @@ the middle is always at hand, in chains too. No pair is ever added and taken awa
 keeps the rounding error small beside the sum of squares.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import ABSENT, Forest, Pairs
-from hsim_dist.kernels.join_vectors import standard_scores
+from hsim_dist.kernels.join_vectors import standardize
 from hsim_dist.kernels.splits import Splits
 
 
-@kernel
+class _Gaps(NamedTuple):
+    """Tree A: the value of the step that splits before each place, and where its cluster ends."""
+
+    value: Floats
+    reach: Indices
+
+
+class _Merges(NamedTuple):
+    """Tree B as merges, children first, with room for a second copy from row n on.
+
+    Leaf i is node i + 1 and the merge in row r is node n + 1 + r, which leaves 0 for no node.
+    """
+
+    left: Indices
+    right: Indices
+    value: Floats
+
+
+class _Cut(NamedTuple):
+    """Under each node of B: the summed values in A of the leaves before the cut, the number of
+    leaves after it, and the node that stands for it in the tree pruned to each side."""
+
+    weight_before: Floats
+    count_after: Floats
+    node_before: Indices
+    node_after: Indices
+    # The range low:high has its merges in the rows from low on, in one of the two copies.
+    waiting: NDArray[np.uint64]
+
+
+class _Pruned(NamedTuple):
+    """One tree at a time on the shared leaves. `number` is ABSENT for all other leaves."""
+
+    number: Indices
+    by_place: Indices
+    tree: Splits
+    values: Floats
+
+
 def correlations_of_pairs(
     forests: tuple[Forest, Forest],
     heights: tuple[Floats, Floats],
@@ -26,26 +67,48 @@ def correlations_of_pairs(
     by_rank: bool,
 ) -> Floats:
     """Over the leaf pairs that each pair of trees shares, of the heights or the steps' ranks."""
-    correlations = np.full(len(pairs.a), np.nan)
-    number = np.full(universe, ABSENT, np.uint32)
-    for pair in range(len(correlations)):
-        i, j = pairs.a[pair], pairs.b[pair]
-        order_a = forests[0].order[i, : forests[0].sizes[i]]
-        order_b = forests[1].order[j, : forests[1].sizes[j]]
-        shared = _number_shared(order_a, order_b, number)
-        a, b = _restricted(forests[0], i, number), _restricted(forests[1], j, number)
-        for leaf in order_a:
-            number[leaf] = ABSENT
-        values_a, defined_a = standard_scores(a.low, a.middle, a.high, heights[0][i], by_rank)
-        values_b, defined_b = standard_scores(b.low, b.middle, b.high, heights[1][j], by_rank)
-        if shared >= 3 and defined_a and defined_b:
-            gap_value, gap_reach = _by_gap(shared, a.low, a.middle, a.high, values_a)
-            left, right, value = _merges(b.order, b.low, b.middle, b.high, values_b)
-            correlations[pair] = _sum_across_cuts(gap_value, gap_reach, left, right, value)
+    n = max(forest.order.shape[1] for forest in forests) + 1
+    by_place, reach, *tree = np.empty((6, n), np.uint32)
+    left, right, *nodes = np.empty((4, 2 * n), np.uint32)
+    value, *sums = np.empty((3, 2 * n))
+    pruned = _Pruned(np.full(universe, ABSENT, np.uint32), by_place, Splits(*tree), np.empty(n))
+    cut = _Cut(sums[0], sums[1], nodes[0], nodes[1], np.empty((64, 3), np.uint64))
+    room = pruned, _Gaps(np.empty(n), reach), _Merges(left, right, value), cut
+    correlations = np.empty(len(pairs.a))
+    _correlate(forests, heights, pairs, by_rank, room, correlations)
     return correlations
 
 
-@kernel
+@in_place_kernel
+def _correlate(
+    forests: tuple[Forest, Forest],
+    heights: tuple[Floats, Floats],
+    pairs: Pairs,
+    by_rank: bool,
+    room: tuple[_Pruned, _Gaps, _Merges, _Cut],
+    correlations: Floats,
+) -> None:
+    pruned, gaps, merges, cut = room
+    for pair in range(len(correlations)):
+        i, j = pairs.a[pair], pairs.b[pair]
+        order_a = forests[0].order[i, : forests[0].sizes[i]]
+        shared = _number_shared(order_a, forests[1].order[j, : forests[1].sizes[j]], pruned.number)
+        defined = shared >= 3
+        for side in range(2):
+            forest, tree = forests[side], pairs[side][pair]
+            steps = forest.sizes[tree] - 1
+            _prune(forest, tree, pruned)
+            defined &= standardize(pruned.tree, steps, heights[side][tree], by_rank, pruned.values)
+            if side == 0:
+                _list_gaps(pruned, steps, gaps)
+            else:
+                _list_merges(pruned, steps, shared, merges)
+        for leaf in order_a:
+            pruned.number[leaf] = ABSENT
+        correlations[pair] = _sum_across_cuts(shared, gaps, merges, cut) if defined else np.nan
+
+
+@inner_kernel
 def _number_shared(order_a: Indices, order_b: Indices, number: Indices) -> int:
     """Number the leaves that both have in the first one's order, and count them."""
     only_b, shared = ABSENT - 1, 0
@@ -60,72 +123,47 @@ def _number_shared(order_a: Indices, order_b: Indices, number: Indices) -> int:
     return shared
 
 
-@kernel
-def _restricted(forest: Forest, tree: int, number: Indices) -> Splits:
+@inner_kernel
+def _prune(forest: Forest, tree: int, pruned: _Pruned) -> None:
+    (order, low, middle, high), rank = pruned.tree, pruned.by_place
     n, kept = forest.sizes[tree], 0
-    order, rank = np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
     for place in range(n):
-        rank[place], order[kept] = kept, number[forest.order[tree, place]]
+        rank[place], order[kept] = kept, pruned.number[forest.order[tree, place]]
         kept += order[kept] != ABSENT
     rank[n] = kept
-    bounds = np.empty((3, n - 1), np.uint32)
     for step in range(n - 1):
-        bounds[0, step], bounds[1, step] = (
-            rank[forest.low[tree, step]],
-            rank[forest.middle[tree, step]],
-        )
-        bounds[2, step] = rank[forest.high[tree, step]]
-    return Splits(order[:kept], bounds[0], bounds[1], bounds[2])
+        low[step], high[step] = rank[forest.low[tree, step]], rank[forest.high[tree, step]]
+        middle[step] = rank[forest.middle[tree, step]]
 
 
-@kernel
-def _by_gap(
-    n: int, low: Indices, middle: Indices, high: Indices, values: Floats
-) -> tuple[Floats, Indices]:
-    """The value of the step that splits just before each place, and where its cluster ends."""
-    gap_value, gap_reach = np.empty(n), np.empty(n, np.uint32)
-    for step in range(len(low)):
+@inner_kernel
+def _list_gaps(pruned: _Pruned, steps: int, gaps: _Gaps) -> None:
+    _, low, middle, high = pruned.tree
+    for step in range(steps):
         if low[step] < middle[step] < high[step]:
-            gap_value[middle[step]], gap_reach[middle[step]] = values[step], high[step]
-    return gap_value, gap_reach
+            gaps.value[middle[step]], gaps.reach[middle[step]] = pruned.values[step], high[step]
 
 
-@kernel
-def _merges(
-    order: Indices, low: Indices, middle: Indices, high: Indices, values: Floats
-) -> tuple[Indices, Indices, Floats]:
-    """A tree as merges, children first, with room for a second copy from row n on.
-
-    Leaf i is node i + 1 and the merge in row r is node n + 1 + r, which leaves 0 for no node.
-    """
-    n = len(order)
-    left, right, value = np.empty(2 * n, np.uint32), np.empty(2 * n, np.uint32), np.empty(2 * n)
-    node_at = np.empty(n, np.uint32)
+@inner_kernel
+def _list_merges(pruned: _Pruned, steps: int, n: int, merges: _Merges) -> None:
+    (order, low, middle, high), node_at = pruned.tree, pruned.by_place
     for place in range(n):
         node_at[place] = order[place] + 1
     row = 0
-    for step in range(len(low) - 1, -1, -1):
+    for step in range(steps - 1, -1, -1):
         if low[step] < middle[step] < high[step]:
-            left[row], right[row] = node_at[low[step]], node_at[middle[step]]
-            value[row] = values[step]
+            merges.left[row], merges.right[row] = node_at[low[step]], node_at[middle[step]]
+            merges.value[row] = pruned.values[step]
             node_at[low[step]] = n + 1 + row
             row += 1
-    return left, right, value
 
 
-@kernel
-def _sum_across_cuts(
-    gap_value: Floats, gap_reach: Indices, left: Indices, right: Indices, value: Floats
-) -> float:
+@inner_kernel
+def _sum_across_cuts(leaves: int, gaps: _Gaps, merges: _Merges, room: _Cut) -> float:
     # One flat loop with unsigned indices and no branch on the data: each of those was measured.
-    n, none, one = np.uint64(len(gap_value)), np.uint64(0), np.uint64(1)
-    nodes = 2 * len(gap_value) + 1
-    # Under each node of B: the summed values in A of leaves before the cut, the number of leaves
-    # after it, and the node that stands for it in the tree pruned to each side.
-    weight_before, count_after = np.empty(nodes), np.empty(nodes)
-    node_before, node_after = np.empty(nodes, np.uint32), np.empty(nodes, np.uint32)
-    # The range low:high has its merges in the rows from low on, in one of the two copies.
-    waiting = np.empty((64, 3), np.uint64)
+    n, none, one = np.uint64(leaves), np.uint64(0), np.uint64(1)
+    (gap_value, gap_reach), (left, right, value) = gaps, merges
+    weight_before, count_after, node_before, node_after, waiting = room
     waiting[0, 0], waiting[0, 1], waiting[0, 2] = none, n, none
     depth, total = 1, 0.0
     while depth:
@@ -167,15 +205,15 @@ def _sum_across_cuts(
             # Each side's next row is always written, and kept if both children have leaves there.
             u, v, slot = node_before[x], node_before[y], target + row_before
             left[slot], right[slot], value[slot] = u, v, height
-            kept = np.uint64(min(u, v) != 0)
+            kept = np.uint64((u != 0) & (v != 0))
             row_before += kept
-            node_before[node] = max(np.uint64(u | v) & (kept - one), (n + row_before) * kept)
+            node_before[node] = np.uint64(u | v) & (kept - one) | (n + row_before) * kept
 
             u, v, slot = node_after[x], node_after[y], target + row_after
             left[slot], right[slot], value[slot] = u, v, height
-            kept = np.uint64(min(u, v) != 0)
+            kept = np.uint64((u != 0) & (v != 0))
             row_after += kept
-            node_after[node] = max(np.uint64(u | v) & (kept - one), (n + row_after) * kept)
+            node_after[node] = np.uint64(u | v) & (kept - one) | (n + row_after) * kept
         total += across
 
         # The smaller side goes on top, so no more than log2(n) ranges ever wait.

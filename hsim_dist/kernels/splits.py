@@ -13,8 +13,8 @@ class Splits(NamedTuple):
 
     It parts `order[low[s]:middle[s]]`, which becomes cluster s + 1, from
     `order[middle[s]:high[s]]`, which keeps its number. In a whole tree the first part is never the
-    larger. After `restricted` it may be, and either part may be empty. Deep steps that no level
-    needs may be left off.
+    larger. Restricted to fewer leaves it may be, and either part may be empty. Deep steps that
+    no level needs may be left off.
     """
 
     order: Indices
@@ -26,29 +26,10 @@ class Splits(NamedTuple):
         """The cluster at level k of each place in `order`."""
         return _label_places(len(self.order), self.low, self.middle, k)
 
-    def restricted(self, new_number: Indices, dropped: int) -> "Splits":
-        """The same steps on fewer leaves, renumbered; those numbered `dropped` are left out."""
-        order = new_number[self.order]
-        kept = order != dropped
-        rank = np.zeros(len(order) + 1, np.uint32)
-        np.cumsum(kept, out=rank[1:])
-        return Splits(order[kept], rank[self.low], rank[self.middle], rank[self.high])
-
 
 def splits_of(linkage: Floats) -> Splits:
     """The splits of a validated, read-only linkage, with leaves numbered as it numbers them."""
     return Splits(*_walk_from_root(linkage))
-
-
-def on_shared_leaves(a: Splits, b: Splits) -> tuple[Splits, Splits]:
-    """Both trees on the leaves that they share, renumbered from 0 in the first one's order."""
-    dropped = np.iinfo(np.uint32).max
-    in_b = np.zeros(int(max(a.order.max(), b.order.max())) + 1, bool)
-    in_b[b.order] = True
-    shared = a.order[in_b[a.order]]
-    new_number = np.full(len(in_b), dropped, np.uint32)
-    new_number[shared] = np.arange(len(shared), dtype=np.uint32)
-    return a.restricted(new_number, dropped), b.restricted(new_number, dropped)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 
 # Rows of `moments`. Sums are about a level's first value, so a small spread keeps its digits.
 ORIGIN, SUM, SQUARES, LOWEST, HIGHEST = range(5)
@@ -18,7 +18,7 @@ def blank_moments(levels: int) -> Floats:
     return np.repeat([[np.nan], [0], [0], [np.inf], [-np.inf]], levels, axis=1)
 
 
-@kernel
+@in_place_kernel
 def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
     """Leaves out NaN, and the rows whose tree is negative."""
     origin, total, squares = moments[ORIGIN], moments[SUM], moments[SQUARES]
@@ -41,7 +41,7 @@ def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
             highest[level] = value if value > highest[level] else highest[level]
 
 
-@kernel
+@in_place_kernel
 def add_by_tree(
     curves: Floats, trees: Integers, sums: Floats, counts: Integers, missing: Indices
 ) -> None:
@@ -97,17 +97,16 @@ def _placer(dtype: str) -> Callable[..., None]:
     """A kernel of its own for each type that scores are stored in."""
 
     def copy(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
-        levels, depth = curves.shape[1], chunks.shape[3]
-        source, target = curves.reshape(-1), chunks.reshape(-1)
+        depth = chunks.shape[3]
         # A few pairs at a time, so that neighbours in one chunk are written together.
         for first in range(0, len(curves), 32):
+            last = first + 32 if first + 32 < len(curves) else len(curves)
             for chunk in range(len(chunks)):
-                length = np.uint64(min(depth, levels - chunk * depth))
-                for pair in range(first, min(first + 32, len(curves))):
-                    cell = (chunk * chunks.shape[1] + rows[pair]) * chunks.shape[2] + columns[pair]
-                    start, to = np.uint64(pair * levels + chunk * depth), np.uint64(cell * depth)
-                    for level in range(length):
-                        target[to + level] = source[start + level]
+                for pair in range(first, last):
+                    source = curves[pair, chunk * depth : (chunk + 1) * depth]
+                    target = chunks[chunk, rows[pair], columns[pair]]
+                    for level in range(len(source)):
+                        target[level] = source[level]
 
     copy.__qualname__ = f"place_{dtype}"
-    return kernel(copy)
+    return in_place_kernel(copy)

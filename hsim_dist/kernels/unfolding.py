@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Indices, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 from hsim_dist.kernels.forest import Forest, blank_forest
 
 
@@ -20,7 +20,8 @@ def unfolded(
     """The first `steps` steps of each tree, as `splits_of` gives them, with `leaves` as numbers."""
     sizes = np.diff(offsets)
     forest = blank_forest(len(sizes), int(sizes.max()), steps)._replace(sizes=sizes)
-    _walk_from_roots(offsets, merges, counts, leaves, forest)
+    size, start = np.empty((2, 2 * forest.order.shape[1]), np.uint32)
+    _walk_from_roots((offsets, merges, counts, leaves), forest, size, start)
     return forest
 
 
@@ -32,11 +33,12 @@ def by_step(offsets: Integers, by_row: NDArray[Any], steps: int) -> NDArray[Any]
     return values
 
 
-@kernel
+@in_place_kernel
 def _walk_from_roots(
-    offsets: Integers, merges: Indices, counts: Indices, leaves: Indices, forest: Forest
+    trees: tuple[Integers, Indices, Indices, Indices], forest: Forest, size: Indices, start: Indices
 ) -> None:
-    size, start = np.empty((2, 2 * forest.order.shape[1]), np.uint32)
+    """`size` and `start` are room for each node's leaves and its first place in the order."""
+    offsets, merges, counts, leaves = trees
     for tree in range(len(forest.sizes)):
         n, offset = forest.sizes[tree], offsets[tree]
         low, middle, high = forest.low[tree], forest.middle[tree], forest.high[tree]
@@ -52,7 +54,7 @@ def _walk_from_roots(
             start[right] = first + (not left_is_larger) * left_size
             if step < len(low):
                 low[step], high[step] = first, first + left_size + right_size
-                middle[step] = first + min(left_size, right_size)
+                middle[step] = first + (right_size if left_is_larger else left_size)
         for leaf in range(n):
             forest.order[tree, start[leaf]] = leaves[offset + leaf]
 
@@ -70,7 +72,7 @@ def order_from_labels(
     return order
 
 
-@kernel
+@in_place_kernel
 def _deal_out(
     labels: NDArray[np.uint8], places: Indices, numbers: Indices, leaves: Integers, order: Indices
 ) -> None:

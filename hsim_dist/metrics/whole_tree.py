@@ -9,6 +9,7 @@ import numpy as np
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.kernels import clades, join_vectors, joins
 from hsim_dist.kernels.clade_keys import Keys, clade_keys, leaf_keys, leaf_set_keys, number_keys
+from hsim_dist.kernels.clades_of_pairs import unshared_of_pairs
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.lazy import lazy
 
@@ -59,7 +60,7 @@ class RobinsonFoulds:
 
     def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats:
         forests, added = (a.forest, b.forest), (a.added, b.added)
-        return clades.unshared_of_pairs(forests, added, pairs, a.leaf_keys, self.unrooted)
+        return unshared_of_pairs(forests, added, pairs, a.leaf_keys, self.unrooted)
 
     def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
