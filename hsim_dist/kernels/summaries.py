@@ -23,22 +23,25 @@ def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
     """Leaves out NaN, and the rows whose tree is negative."""
     origin, total, squares = moments[ORIGIN], moments[SUM], moments[SQUARES]
     lowest, highest = moments[LOWEST], moments[HIGHEST]
+    for level in range(len(origin)):
+        pair = 0
+        while np.isnan(origin[level]) and pair < len(curves):
+            origin[level] = curves[pair, level] if trees[pair] >= 0 else np.nan
+            pair += 1
     for pair in range(len(curves)):
         if trees[pair] < 0:
             continue
         curve = curves[pair]
         # Short loops over few arrays, which the compiler vectorises.
         for level in range(len(curve)):
-            value = curve[level]
-            start = value if np.isnan(origin[level]) else origin[level]
-            offset = 0.0 if np.isnan(value) else value - start
-            origin[level] = start
+            offset = curve[level] - origin[level]
+            offset = 0.0 if np.isnan(offset) else offset
             total[level] += offset
             squares[level] += offset * offset
         for level in range(len(curve)):
-            value = curve[level]
-            lowest[level] = value if value < lowest[level] else lowest[level]
-            highest[level] = value if value > highest[level] else highest[level]
+            value, low, high = curve[level], lowest[level], highest[level]
+            lowest[level] = value if value < low else low
+            highest[level] = value if value > high else high
 
 
 @in_place_kernel

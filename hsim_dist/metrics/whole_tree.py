@@ -71,7 +71,7 @@ class RobinsonFoulds:
         return values
 
     def seconds(self, leaves: int, as_product: bool) -> float:
-        return 1e-8 + 5e-11 * leaves if as_product else 25e-9 * leaves
+        return 2e-8 + 5e-11 * leaves if as_product else 25e-9 * leaves
 
 
 @dataclass(frozen=True)

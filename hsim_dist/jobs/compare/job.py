@@ -41,6 +41,7 @@ from hsim_dist.trees.tree import NO_HEIGHTS
 
 _ROLES = ("trees", "against")
 _WORTH_SAMPLING_SECONDS = 3600
+_CHUNK_BYTES_OF_FORMAT_1 = 2**20
 
 
 @takes(CompareOptions)
@@ -125,7 +126,8 @@ def _plan(
     else:
         tiling = _shaped(tiling, levels, chosen.tile, earlier)
         job, estimate = AllPairs(tiling, catalogs), needs.estimate(tiling, levels)
-        layout = {**layout, "tile": tiling.shape[0], "tile_b": tiling.shape[1]}
+        rows, columns = tiling.shape
+        layout = {**layout, "tile": rows, "tile_b": columns, "chunk_bytes": tiling.chunk_bytes}
         arrays = variables.all_arrays(tiling)
         means = [variables.tree_mean(tiling, name).name for name in metrics]
         coordinates = _coordinates(levels, STATISTICS) | variables.coordinates_of_trees(catalogs)
@@ -153,7 +155,9 @@ def _shaped(
 ) -> Tiling:
     if earlier:
         rows = earlier.layout["tile"]
-        return replace(tiling, shape=(rows, earlier.layout.get("tile_b", rows)))
+        shape = rows, earlier.layout.get("tile_b", rows)
+        chunk_bytes = earlier.layout.get("chunk_bytes", _CHUNK_BYTES_OF_FORMAT_1)
+        return replace(tiling, shape=shape, chunk_bytes=chunk_bytes)
     return replace(tiling, shape=(asked, asked)) if asked else needs.with_best_shape(tiling, levels)
 
 

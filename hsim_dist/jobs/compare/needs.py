@@ -19,7 +19,7 @@ CACHE_BYTES = 400 * 10**6
 BATCH_BYTES = 40 * 10**6
 TASK_SECONDS = 0.01
 
-_TILE_BYTES = 500 * 10**6
+_TILE_BYTES = 650 * 10**6
 _WRITE_SECONDS_PER_BYTE = 1.5e-9
 # Trees are read and unfolded this many leaves at a time, where memory is not the limit.
 BAND_LEAVES = 2**21
@@ -47,7 +47,9 @@ def tile_bytes(tiling: Tiling) -> int:
         if not tiling.summary_only:
             size += rows * columns * curves * np.dtype(matrix(tiling, name).dtype).itemsize
     if tiling.level_metrics:
-        size += block_bytes(max(rows, columns), tiling.deepest_level, tiling.leaves)
+        size += block_bytes(
+            max(rows, columns), tiling.deepest_level, tiling.leaves, tiling.only_leaf_pairs
+        )
     if tiling.tree_metrics:
         size += (rows + columns) * (50 * tiling.leaves + 8 * PORTION)
     return size
@@ -66,7 +68,7 @@ def estimate(tiling: Tiling, levels: Integers) -> Estimate:
     tasks = tiling.tile_count + tiling.bands(0) + sum(map(tiling.bands, tiling.sides))
     seconds = (
         tiling.pairs * seconds_of_pair(tiling, levels)
-        + trees * tiling.leaves * TREE_SECONDS_PER_LEAF
+        + trees * tiling.leaves * TREE_SECONDS_PER_LEAF * (1 + 2 * len(tiling.tree_metrics))
         + disk * _WRITE_SECONDS_PER_BYTE
         + tasks * TASK_SECONDS
     )
@@ -86,6 +88,8 @@ def with_best_shape(tiling: Tiling, levels: Integers) -> Tiling:
     """
     seconds = seconds_of_pair(tiling, levels)
     tile_seconds = np.clip(tiling.pairs * seconds / 100, 1, 20)
+    if tiling.digits is not None:  # or the sums in the receipts would outweigh the matrices
+        tile_seconds = max(tile_seconds, min(tiling.pairs * seconds / 6, 5))
 
     def fits(shape: tuple[int, int]) -> bool:
         size = tile_bytes(replace(tiling, shape=shape)) + sum(shape) * tree_bytes(tiling)
@@ -94,7 +98,7 @@ def with_best_shape(tiling: Tiling, levels: Integers) -> Tiling:
     side, longest = 128, max(tiling.trees)
     largest = 512 if tiling.level_metrics and not tiling.summary_only else 1024
     # Enough tiles to share out, unless they would be too quick to be worth a task.
-    while side < largest and longest > (12 if side**2 * seconds > 0.1 else 4) * side:
+    while side < largest and longest > (12 if side**2 * seconds > 0.05 else 4) * side:
         side *= 2
     while side > 1 and not fits((side, side)):
         side //= 2

@@ -76,10 +76,9 @@ def curves_of(
 ) -> Iterator[tuple[str, Pairs, Floats, Floats | None]]:
     """For each per-level metric and batch: its pairs, their curves, and those of their mirror
     images where there are any."""
-    metrics = {name: LEVEL_METRICS[name] for name in tiling.level_metrics}
-    only_leaf_pairs = all(metric.only_leaf_pairs for metric in metrics.values())
-    for batch in batches(*sides_by_level(a, b), pairs, only_leaf_pairs):
-        for name, metric in metrics.items():
+    for batch in batches(*sides_by_level(a, b), pairs, tiling.only_leaf_pairs):
+        for name in tiling.level_metrics:
+            metric = LEVEL_METRICS[name]
             curves = metric.scores(batch)
             if tiling.against:
                 yield name, batch.pairs, curves, None

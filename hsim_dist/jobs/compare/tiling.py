@@ -30,6 +30,8 @@ class Tiling:
     deepest_level: int
     # The trees in a full band of each side.
     shape: tuple[int, int] = (1, 1)
+    # Small enough that one level's matrix and one pair's curve read little that they do not need.
+    chunk_bytes: int = 2**22
 
     @property
     def level_metrics(self) -> list[str]:
@@ -38,6 +40,10 @@ class Tiling:
     @property
     def tree_metrics(self) -> list[str]:
         return [name for name in self.metrics if name in TREE_METRICS]
+
+    @property
+    def only_leaf_pairs(self) -> bool:
+        return all(LEVEL_METRICS[name].only_leaf_pairs for name in self.level_metrics)
 
     @property
     def steps(self) -> int:

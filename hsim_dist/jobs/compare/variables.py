@@ -15,9 +15,6 @@ from hsim_dist.store.metadata import Variable
 
 DIMENSIONS = ("tree_a", "tree_b")
 
-# Small enough that one level's matrix and one pair's curve both read little that they do not need.
-_CHUNK_BYTES = 2**20
-
 
 def matrix(tiling: Tiling, name: str) -> Array:
     metric, dtype, digits = METRICS[name], tiling.dtype, tiling.digits
@@ -36,7 +33,9 @@ def matrix(tiling: Tiling, name: str) -> Array:
     )
     if metric.whole_tree:
         return array
-    most = max(_CHUNK_BYTES // (tiling.shape[0] * tiling.shape[1] * np.dtype(dtype).itemsize), 4)
+    most = max(
+        tiling.chunk_bytes // (tiling.shape[0] * tiling.shape[1] * np.dtype(dtype).itemsize), 4
+    )
     depth = -(-tiling.level_count // -(-tiling.level_count // most))
     return replace(
         array,
