@@ -13,7 +13,7 @@ from hsim_dist.report.consensus.cladogram import Cladogram
 from hsim_dist.report.findings import findings
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row
-from tests.report.samples import Page, hostile_trees, quietly, trace
+from tests.report.samples import Page, hostile_trees, quietly, study, trace
 from tests.samples import forest, linkage
 
 GROUPS = np.repeat([0, 1, 2], [12, 10, 8])
@@ -103,6 +103,16 @@ def test_the_tree_marks_every_clade_with_its_support(support):
     expected = np.column_stack([result[support], result.linkage[:, 3]])[~result.clade_tied.values]
     assert sorted(marks.tolist()) == sorted(expected[:-1].tolist())
     assert sorted(figure.layout.yaxis.ticktext) == sorted(NAMES)
+
+
+def test_a_study_has_the_same_figures():
+    cells, level = hs.plot.consensus_heatmap(study(), k=3).data[0], study().sel(k=3)
+    assert_allclose(cells.z, level.consensus_matrix.sel(leaf_a=list(cells.y), leaf_b=list(cells.x)))
+    assert (np.diff(level.membership.sel(leaf=list(cells.y))) >= 0).all()
+    marks = hs.plot.supported_tree(study()).select_traces({"legendgroup": "support"})
+    drawn = np.vstack([each.customdata for each in marks])
+    assert drawn[:, 1].max() == study().linkage[:-1, 3].max()
+    assert np.isin(drawn[:, 0], study().clade_transfer).all()
 
 
 @pytest.mark.parametrize(("shape", "most_tips"), [("random", 50), ("random", 8), ("chain", 8)])
