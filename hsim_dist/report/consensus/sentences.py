@@ -95,7 +95,8 @@ def _clades(summary: xr.Dataset) -> str:
     unrooted, reference = summary.attrs["unrooted"], summary.attrs["reference"]
     noun, clades = "split" if unrooted else "clade", int(summary["clade_transfer"].count())
     if reference:
-        text = f"The reference tree, {printable(reference)}, has {counted(clades, noun)} to test."
+        name = "" if reference == "reference" else f", {printable(reference)},"
+        text = f"The reference tree{name} has {counted(clades, noun)} to test."
     elif not clades:
         return f"No {noun} is in more than half of the trees, so the majority-rule tree is a star."
     else:
