@@ -1,29 +1,68 @@
 """The stages that score every pair, and the summaries that their receipts give."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
+from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Stage, Task
 from hsim_dist.jobs.compare.bands import prepare_band
+from hsim_dist.jobs.compare.needs import estimate, with_best_shape
 from hsim_dist.jobs.compare.quirks import warn_of_quirks
-from hsim_dist.jobs.compare.spreads import COUNT, joined, statistics_of, summary_variable
+from hsim_dist.jobs.compare.spreads import (
+    COUNT,
+    STATISTICS,
+    joined,
+    statistic_coordinate,
+    statistics_of,
+    summary_variable,
+)
 from hsim_dist.jobs.compare.summaries import gather_band
 from hsim_dist.jobs.compare.tiles import score_strip, tile_tasks
 from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.compare.variables import all_arrays, coordinates_of_trees
 from hsim_dist.jobs.results import Gathered
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.location import Location
+from hsim_dist.store.manifest import ResultManifest
+from hsim_dist.store.metadata import Variable
 from hsim_dist.store.workspace import Workspace
+
+_CHUNK_BYTES_OF_FORMAT_1 = 2**20
 
 
 class AllPairs:
-    def __init__(self, tiling: Tiling, catalogs: Sequence[Catalog]) -> None:
+    """The tiles keep the shape of an `earlier` run, or else are square if `tile` is given."""
+
+    def __init__(
+        self,
+        tiling: Tiling,
+        catalogs: Sequence[Catalog],
+        levels: Integers,
+        tile: int | None,
+        earlier: ResultManifest | None,
+    ) -> None:
+        if earlier:
+            kept = earlier.layout
+            shape = kept["tile"], kept.get("tile_b", kept["tile"])
+            chunk_bytes = kept.get("chunk_bytes", _CHUNK_BYTES_OF_FORMAT_1)
+            tiling = replace(tiling, shape=shape, chunk_bytes=chunk_bytes)
+        else:
+            tiling = (
+                replace(tiling, shape=(tile, tile)) if tile else with_best_shape(tiling, levels)
+            )
         self._tiling, self._catalogs = tiling, catalogs
+        rows, columns = tiling.shape
+        self.layout = {"tile": rows, "tile_b": columns, "chunk_bytes": tiling.chunk_bytes}
+        self.arrays, self.estimate = all_arrays(tiling), estimate(tiling, levels)
         # Many trees against a few: each band has one tile, and one task does all that it needs.
-        is_thin = tiling.shape[0] > tiling.shape[1] and tiling.bands(1) == 1
+        is_thin = rows > columns and tiling.bands(1) == 1
         self._in_strips = is_thin and not catalogs[0].location.in_memory
+
+    def coordinates(self) -> dict[str, Variable]:
+        return statistic_coordinate(STATISTICS) | coordinates_of_trees(self._catalogs)
 
     def stages(self) -> list[Stage]:
         preparing = [

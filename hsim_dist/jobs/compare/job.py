@@ -1,22 +1,20 @@
 """The compare job: its entry point and its plan."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import warn
-from hsim_dist.jobs.compare import needs, variables
+from hsim_dist.errors import DamagedError, warn
+from hsim_dist.jobs.compare import variables
 from hsim_dist.jobs.compare.all_pairs import AllPairs
 from hsim_dist.jobs.compare.bands import KEPT_BANDS, along_first_tree, leaf_numbering
 from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.compare.sampled_pairs import SampledPairs
-from hsim_dist.jobs.compare.spreads import STATISTICS
 from hsim_dist.jobs.compare.tiling import Tiling
 from hsim_dist.jobs.costs import warn_if_out_of_proportion
 from hsim_dist.jobs.inputs import (
@@ -35,13 +33,11 @@ from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.metadata import Variable
 from hsim_dist.store.output import refuse_other_options
 from hsim_dist.trees.tree import NO_HEIGHTS
 
 _ROLES = ("trees", "against")
 _WORTH_SAMPLING_SECONDS = 3600
-_CHUNK_BYTES_OF_FORMAT_1 = 2**20
 
 
 @takes(CompareOptions)
@@ -117,55 +113,29 @@ def _plan(
         level_count=len(levels),
         deepest_level=int(levels[-1]),
     )
-    layout = earlier.layout if earlier else {"smallest_tree": smallest}
-    job: AllPairs | SampledPairs
+    pairs: AllPairs | SampledPairs
     if chosen.pairs:
-        job = SampledPairs(tiling, catalogs, levels, chosen.pairs, chosen.seed)
-        estimate, arrays, means = job.estimate(), [], []
-        coordinates = _coordinates(levels, [*STATISTICS, "standard_error"])
+        pairs = SampledPairs(tiling, catalogs, levels, chosen.pairs, chosen.seed)
     else:
-        tiling = _shaped(tiling, levels, chosen.tile, earlier)
-        job, estimate = AllPairs(tiling, catalogs), needs.estimate(tiling, levels)
-        rows, columns = tiling.shape
-        layout = {**layout, "tile": rows, "tile_b": columns, "chunk_bytes": tiling.chunk_bytes}
-        arrays = variables.all_arrays(tiling)
-        means = [variables.tree_mean(tiling, name).name for name in metrics]
-        coordinates = _coordinates(levels, STATISTICS) | variables.coordinates_of_trees(catalogs)
+        pairs = AllPairs(tiling, catalogs, levels, chosen.tile, earlier)
         if not (earlier and earlier.complete and earlier.inputs == inputs):
-            _suggest_sampling(estimate)
+            _suggest_sampling(pairs.estimate)
         elif earlier.format_version == 1:  # no task will run, and that release gave no such warning
-            job.warn_of_quirks(location)
-    warn_if_out_of_proportion(metrics, largest, levels, estimate.amount)
+            with suppress(DamagedError):  # a finished result can do without its receipts
+                pairs.warn_of_quirks(location)
+    warn_if_out_of_proportion(metrics, largest, levels, pairs.estimate.amount)
     sources = [catalog.location for catalog in catalogs]
     return ResultPlan(
         options,
         inputs,
-        layout,
-        Work(job.stages(), estimate, sources, {"levels": levels, "numbers": numbers}),
-        arrays,
-        coordinates,
-        job.gather,
+        earlier.layout if earlier else {"smallest_tree": smallest, **pairs.layout},
+        Work(pairs.stages(), pairs.estimate, sources, {"levels": levels, "numbers": numbers}),
+        pairs.arrays,
+        {"k": (("k",), levels, {"long_name": "number of clusters"}), **pairs.coordinates()},
+        pairs.gather,
         {role: digests(catalog) for role, catalog in roles.items()},
-        means,
+        [variables.tree_mean(tiling, name).name for name in metrics],
     )
-
-
-def _shaped(
-    tiling: Tiling, levels: Integers, asked: int | None, earlier: ResultManifest | None
-) -> Tiling:
-    if earlier:
-        rows = earlier.layout["tile"]
-        shape = rows, earlier.layout.get("tile_b", rows)
-        chunk_bytes = earlier.layout.get("chunk_bytes", _CHUNK_BYTES_OF_FORMAT_1)
-        return replace(tiling, shape=shape, chunk_bytes=chunk_bytes)
-    return replace(tiling, shape=(asked, asked)) if asked else needs.with_best_shape(tiling, levels)
-
-
-def _coordinates(levels: Integers, statistics: Sequence[str]) -> dict[str, Variable]:
-    return {
-        "k": (("k",), levels, {"long_name": "number of clusters"}),
-        "statistic": (("statistic",), np.array(statistics, object)),
-    }
 
 
 def _suggest_sampling(estimate: Estimate) -> None:

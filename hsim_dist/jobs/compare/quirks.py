@@ -25,10 +25,8 @@ def warn_of_quirks(
     found = np.concatenate([_found_by(location, task) for task in tasks])
     names: list[str] = []
     for catalog, positions in trees:
-        own, of_all = (
-            slice(len(names), len(names) + len(positions)),
-            np.zeros(len(catalog), np.int64),
-        )
+        own = slice(len(names), len(names) + len(positions))
+        of_all = np.zeros(len(catalog), np.int64)
         of_all[positions] = found[own]
         found[own] = with_origins(of_all, catalog.attrs, catalog.lacks_polytomies)[positions]
         names += [catalog.names[position] for position in positions.tolist()]

@@ -6,6 +6,7 @@ sampled pairs of two bands.
 
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -18,6 +19,7 @@ from hsim_dist.jobs.compare import needs, spreads
 from hsim_dist.jobs.compare.bands import band_record, kept_band
 from hsim_dist.jobs.compare.pair_sample import draw_pairs, standard_error
 from hsim_dist.jobs.compare.quirks import warn_of_quirks
+from hsim_dist.jobs.compare.spreads import COUNT, STATISTICS
 from hsim_dist.jobs.compare.tiles import curves_of
 from hsim_dist.jobs.compare.tiling import Tiling
 from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
@@ -25,8 +27,10 @@ from hsim_dist.jobs.cut_facts import LOPSIDED, cut_facts
 from hsim_dist.jobs.results import Gathered
 from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.summaries import add_moments, blank_moments
+from hsim_dist.lazy import lazy
 from hsim_dist.metrics.definitions import TREE_METRICS
 from hsim_dist.metrics.metric import Scale
+from hsim_dist.store.chunks import Array
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.receipts import read_receipt
@@ -46,12 +50,16 @@ class SampledPairs:
     def __init__(
         self, whole: Tiling, catalogs: Sequence[Catalog], levels: Integers, count: int, seed: int
     ) -> None:
+        self.layout: dict[str, int] = {}
+        self.arrays: list[Array] = []
         drawn = draw_pairs(whole.trees, whole.against, count, seed)
         self._catalogs, self._count, self._population = catalogs, len(drawn.a), whole.pairs
         ends = drawn if whole.against else [np.concatenate(drawn)] * 2
         self._positions = [np.flatnonzero(np.bincount(trees)) for trees in ends]
         trees = len(self._positions[0]), len(self._positions[1])
-        band = max(min(needs.BAND_LEAVES // whole.leaves, max(-(-max(trees) // 4), 128)), 1)
+        self._trees = sum(trees[side] for side in whole.sides)
+        # Four bands or more share out the reading, if they are worth a task and fit in memory.
+        band = min(max(math.ceil(max(trees) / 4), 128), math.ceil(needs.BAND_LEAVES / whole.leaves))
         self._tiling = replace(whole, trees=trees, shape=(band, band))
         # Receipts of another sample, such as that before an append, must not pass for this one's.
         self._label = f"{band}-{hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]}"
@@ -71,9 +79,12 @@ class SampledPairs:
         ]
         return [*preparing, Stage("Comparing", "pairs", self._pair_tasks)]
 
+    def coordinates(self) -> dict[str, Variable]:
+        return spreads.statistic_coordinate([*STATISTICS, "standard_error"])
+
+    @lazy
     def estimate(self) -> Estimate:
-        tiling, tree_bytes = self._tiling, needs.tree_bytes(self._tiling)
-        trees = sum(tiling.trees[side] for side in tiling.sides)
+        tiling, trees, tree_bytes = self._tiling, self._trees, needs.tree_bytes(self._tiling)
         tasks = sum(map(tiling.bands, tiling.sides)) + sum(1 for _ in self._pair_tasks(set()))
         seconds = self._count * self._pair_seconds + trees * tiling.leaves * TREE_SECONDS_PER_LEAF
         in_memory = min(trees, (needs.bands_kept(tiling) + 2) * tiling.shape[0]) * tree_bytes
@@ -90,33 +101,30 @@ class SampledPairs:
 
     def gather(self, workspace: Workspace) -> Gathered:
         tiling, location = self._tiling, workspace.location
-        parts = (workspace.result_of(task.name) for task in self._pair_tasks(set()))
-        total = reduce(_joined, parts)
-        variables: dict[str, Variable] = {}
-        for name, (of_values, of_pairs) in total.items():
-            statistics = spreads.statistics_of(of_values)
-            statistics[spreads.STATISTICS.index("count")] = of_pairs[spreads.COUNT]
-            error = standard_error(of_pairs, self._count / self._population)
-            variables[f"{name}_summary"] = spreads.summary_variable(
-                name, np.vstack([statistics, error])
-            )
+        total = reduce(
+            _joined, (workspace.result_of(task.name) for task in self._pair_tasks(set()))
+        )
+        variables = {
+            f"{name}_summary": self._summary(name, *total[name]) for name in tiling.metrics
+        }
 
-        tasks = [
-            self._band_task(side, band)
-            for side in tiling.sides
-            for band in range(tiling.bands(side))
-        ]
+        bands = [(side, band) for side in tiling.sides for band in range(tiling.bands(side))]
+        tasks = list(itertools.starmap(self._band_task, bands))
         found = [read_receipt(location, task, with_arrays=False).result for task in tasks]
-        trees = sum(tiling.trees[side] for side in tiling.sides)
         for name, label in _CUT_SHARES.items():
-            shares = np.sum([band[name] for band in found], axis=0) / trees
+            shares = np.sum([band[name] for band in found], axis=0) / self._trees
             variables[name] = ("k",), shares, Scale(label).attributes()
-        undefined = [
-            name for name in tiling.tree_metrics if total[name][1][spreads.COUNT] < self._count
-        ]
+
+        undefined = [name for name in tiling.tree_metrics if total[name][1][COUNT] < self._count]
         sampled = list(zip(self._catalogs, self._positions, strict=False))
         warn_of_quirks(tiling.metrics, location, tasks, sampled, undefined)
-        return variables, {"sampled_pairs": self._count, "sampled_trees": trees}
+        return variables, {"sampled_pairs": self._count, "sampled_trees": self._trees}
+
+    def _summary(self, metric: str, of_scores: Floats, of_pairs: Floats) -> Variable:
+        statistics = spreads.statistics_of(of_scores)
+        statistics[STATISTICS.index("count")] = of_pairs[COUNT]
+        error = standard_error(of_pairs, self._count / self._population)
+        return spreads.summary_variable(metric, np.vstack([statistics, error]))
 
     def _band_task(self, side: int, band: int) -> str:
         return f"{self._tiling.band_task(side, band)}-{self._label}"

@@ -1,5 +1,7 @@
 """A spread sums up some scores at each level. Two spreads join into that of all their scores."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
@@ -41,6 +43,10 @@ def statistics_of(spread: Floats) -> Floats:
     count, mean, squares, lowest, highest = spread
     std = np.sqrt(squares / np.maximum(count, 1))
     return np.vstack([np.where(count > 0, [mean, std, lowest, highest], np.nan), count])
+
+
+def statistic_coordinate(names: Sequence[str]) -> dict[str, Variable]:
+    return {"statistic": (("statistic",), np.array(names, object))}
 
 
 def summary_variable(metric: str, statistics: Floats) -> Variable:
