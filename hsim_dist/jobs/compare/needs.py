@@ -87,13 +87,16 @@ def with_best_shape(tiling: Tiling, levels: Integers) -> Tiling:
     They do not depend on the workers, and a small ensemble gets tiles that it can grow into.
     """
     seconds = seconds_of_pair(tiling, levels)
-    tile_seconds = np.clip(tiling.pairs * seconds / 100, 1, 20)
-    if tiling.digits is not None:  # or the sums in the receipts would outweigh the matrices
-        tile_seconds = max(tile_seconds, min(tiling.pairs * seconds / 6, 5))
+    whole_job = tiling.pairs * seconds
+    usual_seconds = np.clip(whole_job / 100, 1, 20)
+    longer_seconds = max(usual_seconds, min(whole_job / 6, 5))
 
     def fits(shape: tuple[int, int]) -> bool:
-        size = tile_bytes(replace(tiling, shape=shape)) + sum(shape) * tree_bytes(tiling)
-        return shape[0] * shape[1] * seconds <= tile_seconds and size <= _TILE_BYTES
+        shaped = replace(tiling, shape=shape)
+        # Where little else is stored or read, the trees' sums in the tiles' receipts matter.
+        sums_matter = bands_kept(shaped) >= 8 if tiling.summary_only else tiling.digits is not None
+        is_quick = math.prod(shape) * seconds <= (longer_seconds if sums_matter else usual_seconds)
+        return is_quick and tile_bytes(shaped) + sum(shape) * tree_bytes(tiling) <= _TILE_BYTES
 
     side, longest = 128, max(tiling.trees)
     largest = 512 if tiling.level_metrics and not tiling.summary_only else 1024
