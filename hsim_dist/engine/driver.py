@@ -36,7 +36,7 @@ class Run:
     def __init__(self, work: Work, workspace: Workspace, options: RunOptions) -> None:
         self._work, self._workspace, self._options = work, workspace, options
         self._spare = receipts_in(workspace.location)
-        honoured = honoured_receipts(workspace.location, self._spare)
+        honoured = honoured_receipts(workspace.location, self._spare, workspace.claim.lineage)
         self._receipts, dishonoured = set(honoured), 0
         # What the plan's finished tasks have written.
         self.chunks: Checksums = {}

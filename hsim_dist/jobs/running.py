@@ -1,5 +1,6 @@
 """The course of every job: plan, claim, run, commit."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
@@ -59,7 +60,7 @@ def run_job(
         return None
     done = len(receipts_in(location)) if earlier else 0
     refuse_unfit(estimate, options, location, 1 - min(done / max(estimate.tasks, 1), 1))
-    with claimed(location) as claim:
+    with claimed(location, earlier.lineage if earlier else uuid.uuid4().hex) as claim:
         workspace = Workspace(claim)
         workspace.confirm_unchanged(output.root)
         if earlier is None:

@@ -42,6 +42,8 @@ class Claim:
     location: Location
     number: int
     token: str
+    # For a job's claim: the lineage that its manifest and receipts get.
+    lineage: str | None = None
 
     def put(self, key: str, data: bytes, durable: bool = False) -> None:
         # In a folder the fence is exact: a write is a rename out of this run's staging folder,
@@ -75,11 +77,11 @@ def cannot_write(location: Location, error: OSError) -> JobError:
 
 
 @contextmanager
-def claimed(location: Location) -> Iterator[Claim]:
+def claimed(location: Location, lineage: str | None = None) -> Iterator[Claim]:
     number, holder = _latest(location)
     if number and _is_alive(location, number, holder):
         raise _busy(location, holder)
-    claim = Claim(location, number + 1, uuid.uuid4().hex)
+    claim = Claim(location, number + 1, uuid.uuid4().hex, lineage)
     record = {"token": claim.token, **_this_process(), **_place(location), "renewed": time.time()}
     stop = threading.Event()
     renewer = threading.Thread(target=_keep_renewing, args=(claim, record, stop), daemon=True)
@@ -104,6 +106,12 @@ def is_running(location: Location) -> bool:
     _, holder = _latest(location)
     known = _is_known_alive(location, holder)
     return time.time() - holder.get("renewed", 0) < LAPSE_SECONDS if known is None else known
+
+
+def was_left_by_a_run(location: Location) -> bool:
+    """Whether the last run to write here was killed, or is still going."""
+    number, holder = _latest(location)
+    return bool(number) and not holder.get("released")
 
 
 def _take(claim: Claim, record: dict[str, Any]) -> None:

@@ -40,6 +40,8 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     # The format in which the store was begun: its job goes on by the methods that it began with.
     first_format: int = FORMAT_VERSION
+    # New at each fresh start, and in every receipt, so that no receipt passes for another job's.
+    lineage: str = ""
     complete: bool = False
     # The store holds nothing that can be read or resumed.
     cleared: bool = False

@@ -132,7 +132,7 @@ def finished_parts(location: Location) -> list[str]:
 
 
 def _is_finished(location: Location, name: str) -> bool:
-    if location.get(f"{PARTS}/{name}/index/{METADATA}") is not None:
+    if location.children(f"{PARTS}/{name}/index"):
         return True
     return b'"new_leaves"' in (location.get(f"{PARTS}/{name}/{METADATA}") or b"")
 

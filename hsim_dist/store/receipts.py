@@ -18,6 +18,7 @@ Checksums = dict[str, int]
 class Receipt(NamedTuple):
     chunks: Checksums
     result: Record
+    lineage: str
     # The format of the release that ran the task. One store can hold receipts of several.
     version: int = FORMAT_VERSION
 
@@ -36,29 +37,35 @@ def read_receipt(location: Location, task: str, with_arrays: bool = True) -> Rec
             f"{location} holds work of format version {version}, and this hsim_dist reads up to "
             f"{FORMAT_VERSION}. Upgrade hsim_dist."
         )
-    return Receipt(record["chunks"], record["result"], version)
+    return Receipt(record["chunks"], record["result"], record.get("lineage", ""), version)
 
 
 def chunks_by_task(
-    location: Location, tasks: Iterable[str]
+    location: Location, tasks: Iterable[str], lineage: str | None = None
 ) -> Iterator[tuple[str, Checksums | None]]:
-    """None for a receipt that is damaged."""
+    """None for a receipt that is damaged, or is not of the lineage, if one is given."""
 
     def listed_by(task: str) -> Checksums | None:
         with suppress(DamagedError):
-            return read_receipt(location, task, with_arrays=False).chunks
+            receipt = read_receipt(location, task, with_arrays=False)
+            if lineage in (None, receipt.lineage):
+                return receipt.chunks
         return None
 
     return in_parallel(listed_by, tasks)
 
 
-def honoured_receipts(location: Location, tasks: Iterable[str]) -> dict[str, Checksums]:
+def honoured_receipts(
+    location: Location, tasks: Iterable[str], lineage: str | None
+) -> dict[str, Checksums]:
     """Those whose chunks are still the ones that they name.
 
     A store that was copied while it was written has receipts that are newer than their chunks.
     """
     listed = {
-        task: chunks for task, chunks in chunks_by_task(location, tasks) if chunks is not None
+        task: chunks
+        for task, chunks in chunks_by_task(location, tasks, lineage)
+        if chunks is not None
     }
     keys = {key for chunks in listed.values() for key in chunks}
     found = dict(in_parallel(lambda key: _stored_checksum(location, key), keys))

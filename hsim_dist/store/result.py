@@ -15,7 +15,7 @@ from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.metadata import METADATA
 from hsim_dist.store.receipts import Checksums
 from hsim_dist.store.root import read_manifest, refuse_unfinished
-from hsim_dist.store.seal import fault_under_seal, read_seal
+from hsim_dist.store.seal import fault_under_seal, read_seal, refuse_outdated_chunks
 
 # Without "creator" among them, a copy that the user saves is not taken for a store of ours.
 _SHOWN = {"kind", "format_version", "complete", "versions", "options", "inputs"}
@@ -43,6 +43,7 @@ def result_at(location: Location, partial: bool = False) -> xr.Dataset:
     store = _CheckedStore(location.zarr_store())
     store.location, store.manifest = location, manifest
     store.seal = read_seal(location, manifest) if manifest.complete else {}
+    refuse_outdated_chunks(location, store.seal)
     result: xr.Dataset = xr.open_dataset(
         store,  # type: ignore[arg-type]
         engine="zarr",

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 import hsim_dist
 from hsim_dist.errors import DamagedError, InputError, UnfinishedError
+from hsim_dist.store.claim import was_left_by_a_run
 from hsim_dist.store.location import Folder, Location
 from hsim_dist.store.manifest import (
     CHECKSUM,
@@ -18,7 +19,7 @@ from hsim_dist.store.manifest import (
     manifest_from,
 )
 from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.part_layout import finished_parts
+from hsim_dist.store.part_layout import PARTS, finished_parts
 from hsim_dist.store.records import WORK, receipts_in
 from hsim_dist.store.upgrade import upgrade
 
@@ -34,10 +35,11 @@ class DamagedRootError(DamagedError):
         self.fault = fault
 
     def __str__(self) -> str:
-        return (
-            f"{self.args[0]} is damaged: its {METADATA} {self.fault}. Nothing was changed. "
-            "Run `hsim verify --repair` on it, or restore that file from a copy."
-        )
+        location = self.args[0]
+        advice = "Run `hsim verify --repair` on it."
+        if location.get(SPARE_ROOT) is None and not location.children(PARTS):
+            advice = "Restore that file from a backup, or run its job again with overwrite."
+        return f"{location} is damaged: its {METADATA} {self.fault}. Nothing was changed. {advice}"
 
 
 def find_manifest(location: Location) -> Manifest | None:
@@ -73,14 +75,23 @@ def spare_manifest(location: Location) -> Manifest | None:
 
 def refuse_outdated_root(location: Location, manifest: Manifest) -> None:
     """A root from a backup lacks the trees added since, which a write would take for litter."""
-    spare = spare_manifest(location)
-    if isinstance(manifest, EnsembleManifest) and isinstance(spare, EnsembleManifest):
-        known = len(manifest.parts)
-        later = {part.name for part in spare.parts[known:]}
-        is_behind = later and spare.parts[:known] == manifest.parts
-        is_whole = is_behind and later <= set(finished_parts(location))
-        if is_whole and find_manifest(location) == manifest:  # or an append has just ended
-            raise DamagedRootError(location, "is older than its trees")
+    is_outdated = isinstance(manifest, EnsembleManifest) and _omits_trees(location, manifest)
+    if is_outdated and find_manifest(location) == manifest:  # or an append has just ended
+        raise DamagedRootError(location, "is older than its trees")
+
+
+def _omits_trees(location: Location, manifest: EnsembleManifest) -> bool:
+    listed = {part.name for part in manifest.parts} | manifest.built_parts
+    if manifest.cleared or not set(location.children(PARTS)) - listed - {METADATA}:
+        return False
+    unlisted, spare = set(finished_parts(location)) - listed, spare_manifest(location)
+    if not isinstance(spare, EnsembleManifest):
+        # A run that is killed leaves one part at the most, and its claim.
+        return len(unlisted) > was_left_by_a_run(location)
+    later = {part.name for part in spare.parts[len(manifest.parts) :]}
+    return (
+        bool(later) and later <= unlisted and spare.parts[: len(manifest.parts)] == manifest.parts
+    )
 
 
 def tasks_done(location: Location, manifest: Manifest) -> tuple[int, int]:

@@ -14,23 +14,31 @@ from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.receipts import Checksums, chunks_by_task
 from hsim_dist.store.records import WORK, decode_record, receipts_in
+from hsim_dist.store.upgrade import is_outgrown_in_format_1
 
 SEAL = f"{WORK}/seal"
 FOREIGN = "is not what its task wrote"
 
-_DISPUTED = -1
+_MATCHES_NOTHING = -1
 
 
 def read_seal(location: Location, manifest: ResultManifest) -> Checksums:
     """Empty for a result that was handed on without its bookkeeping."""
     if manifest.seal is None:
-        return _from_receipts(location)
+        return _from_receipts(location, manifest)
     data = location.get(SEAL)
     if data is None and WORK not in location.children(""):
         return {}
     if data is None or fault_of(data) or checksum_of(data) != manifest.seal:
         raise damage(location, SEAL, fault_of(data) or FOREIGN)
     return decode_record(data[:-CHECKSUM_BYTES])
+
+
+def refuse_outdated_chunks(location: Location, seal: Checksums) -> None:
+    """Those that are known without reading them. The coordinates may be as old, and not load."""
+    for key, checksum in seal.items():
+        if checksum == _MATCHES_NOTHING:
+            raise damage(location, key, FOREIGN)
 
 
 def fault_under_seal(data: bytes | None, key: str, seal: Checksums) -> str | None:
@@ -46,10 +54,13 @@ def checksum_of_metadata(array: dict[str, Any]) -> int:
     return int(google_crc32c.value(json.dumps([deciding, scaling], sort_keys=True).encode()))
 
 
-def _from_receipts(location: Location) -> Checksums:
+def _from_receipts(location: Location, manifest: ResultManifest) -> Checksums:
     """Format 1 has no seal."""
     seal: Checksums = {}
-    for _, chunks in chunks_by_task(location, receipts_in(location)):
-        for key, checksum in (chunks or {}).items():
-            seal[key] = checksum if seal.get(key, checksum) == checksum else _DISPUTED
-    return seal
+    outgrown: Checksums = {}
+    for task, chunks in chunks_by_task(location, receipts_in(location)):
+        if is_outgrown_in_format_1(task, manifest):
+            outgrown |= dict.fromkeys(chunks or (), _MATCHES_NOTHING)
+        else:
+            seal |= chunks or {}
+    return outgrown | seal

@@ -23,11 +23,16 @@ from hsim_dist.store.root import (
     read_manifest,
     refuse_outdated_root,
     refuse_unfinished,
+    spare_manifest,
 )
 from hsim_dist.store.seal import FOREIGN, SEAL, checksum_of_metadata, fault_under_seal, read_seal
 from hsim_dist.store.workspace import Workspace
 
 _CHANGED = "is missing or changed"
+_FROM_PARTS_ALONE = (
+    " There was no copy of it, so the order of the appends comes from the files' times, and trees "
+    "that were built now count as imported."
+)
 
 
 @dataclass
@@ -93,8 +98,9 @@ def inspect_store(location: Location, repair: bool = False) -> Inspection:
     except DamagedRootError as error:
         if not repair:
             raise
+        caveat = "" if spare_manifest(location) else _FROM_PARTS_ALONE
         _rebuild_root(location)
-        warn(f"The {METADATA} of {location} {error.fault}. It has been made again.")
+        warn(f"The {METADATA} of {location} {error.fault}. It has been made again.{caveat}")
         inspection = _inspect(location)
     if repair and inspection.faults and not inspection.beyond_repair:
         _mark_to_redo(inspection)
@@ -103,7 +109,15 @@ def inspect_store(location: Location, repair: bool = False) -> Inspection:
 
 def _rebuild_root(location: Location) -> None:
     with claimed(location) as claim:
-        Workspace(claim).commit(rebuilt_manifest(location))
+        manifest = rebuilt_manifest(location)
+        added = manifest.user_attributes | _attributes_put_in_its_place(location)
+        Workspace(claim).commit(manifest.changed(user_attributes=added))
+
+
+def _attributes_put_in_its_place(location: Location) -> dict[str, Any]:
+    attributes = _metadata_of(location, METADATA).get("attributes")
+    is_foreign = isinstance(attributes, dict) and "format_version" not in attributes
+    return dict(attributes or {}) if is_foreign else {}
 
 
 def _mark_to_redo(inspection: Inspection) -> None:
@@ -157,14 +171,19 @@ def _confirm_counts(location: Location, manifest: EnsembleManifest) -> None:
 def _writers_of_chunks(inspection: Inspection) -> dict[str, dict[str, int]]:
     """For each chunk, the tasks that say they wrote it, each with the checksum."""
     writers: dict[str, dict[str, int]] = {}
-    for task, chunks in chunks_by_task(inspection.location, receipts_in(inspection.location)):
+    location, lineage = inspection.location, inspection.manifest.lineage
+    for task, chunks in chunks_by_task(location, receipts_in(location), lineage):
         inspection.checked += 1
         if chunks is None:
-            inspection.faults[receipt_key(task)] = "has a wrong checksum"
+            inspection.faults[receipt_key(task)] = _fault_of_receipt(location, task)
             inspection.tasks_to_redo.add(task)
         for key, checksum in (chunks or {}).items():
             writers.setdefault(key, {})[task] = checksum
     return writers
+
+
+def _fault_of_receipt(location: Location, task: str) -> str:
+    return fault_of(location.get(receipt_key(task))) or "is another job's"
 
 
 def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
@@ -172,7 +191,10 @@ def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
     manifest = inspection.manifest
     if isinstance(manifest, EnsembleManifest):
         for array in (array for part in manifest.parts for array in part.arrays):
-            if _grid(_metadata_of(inspection.location, array.name)) != (array.shape, array.chunks):
+            if _grid(_metadata_of(inspection.location, f"{array.name}/{METADATA}")) != (
+                array.shape,
+                array.chunks,
+            ):
                 inspection.faults[f"{array.name}/{METADATA}"] = _CHANGED
             yield from chunk_keys(array.name, array.shape, array.chunks)
         for part in (part for part in manifest.parts if part.is_packed):
@@ -182,7 +204,8 @@ def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
     elif manifest.complete:
         consolidated = json.loads(inspection.root or b"{}").get("consolidated_metadata") or {}
         for name in manifest.arrays:
-            key, stored = f"{name}/{METADATA}", _metadata_of(inspection.location, name)
+            key = f"{name}/{METADATA}"
+            stored = _metadata_of(inspection.location, key)
             copies = stored, consolidated.get("metadata", {}).get(name, stored)
             checksums = {checksum_of_metadata(copy) for copy in copies}
             if (grid := _grid(stored)) is None or checksums != {seal.get(key, min(checksums))}:
@@ -190,9 +213,9 @@ def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
             yield from chunk_keys(name, *grid) if grid else ()
 
 
-def _metadata_of(location: Location, array: str) -> dict[str, Any]:
+def _metadata_of(location: Location, key: str) -> dict[str, Any]:
     with suppress(ValueError, TypeError):
-        return dict(json.loads(location.get(f"{array}/{METADATA}") or b""))
+        return dict(json.loads(location.get(key) or b""))
     return {}
 
 

@@ -45,7 +45,8 @@ class Workspace:
 
     def write_receipt(self, task: str, result: Record) -> None:
         """Declare the task done. The receipt lists its chunks, so damage can be traced to it."""
-        self.claim.put(receipt_key(task), Receipt(self._written, result).encode())
+        receipt = Receipt(self._written, result, self.claim.lineage or "")
+        self.claim.put(receipt_key(task), receipt.encode())
 
     def receipt_of(self, task: str) -> Receipt:
         return read_receipt(self.location, task)
@@ -72,6 +73,8 @@ class Workspace:
         self.claim.confirm()
         if manifest.complete:
             self.claim.flush([*manifest.arrays, SEAL])
+        if self.claim.lineage is not None:
+            manifest = manifest.changed(lineage=self.claim.lineage)
         attributes = manifest.attributes()
         self.claim.put(METADATA, group_document(attributes, **more), durable=True)
         self.claim.put(SPARE_ROOT, group_document(attributes))

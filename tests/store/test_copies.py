@@ -59,6 +59,25 @@ def test_any_mixture_gives_the_right_values_or_an_error_and_then_extends(history
     assert hs.verify(copy)["complete"]
 
 
+def test_a_copy_taken_during_an_overwrite_never_passes_old_values_for_new(history, tmp_path):
+    copy, replaced = (shutil.copytree(history[1], tmp_path / name) for name in ("copy", "replaced"))
+    expected = hs.compare(TREES[2:], replaced, overwrite=True, **OPTIONS)
+    shutil.copy(replaced / "zarr.json", copy)
+    with pytest.raises(hs.HsimError, match="damaged"):
+        hs.open_result(copy)
+    with pytest.warns(hs.HsimWarning, match="another job's"):
+        hs.verify(copy, repair=True)
+    assert_same_result(hs.compare(TREES[2:], copy, **OPTIONS), expected)
+
+
+def test_format_1_with_the_chunks_and_receipts_of_fewer_trees_is_not_read(tmp_path):
+    shutil.unpack_archive(samples.DATA / "stores/format-1.zip", tmp_path)
+    receipt = tmp_path / "comparison/_hsim/receipts/tile-0-0-2-2-1"
+    receipt.rename(receipt.with_name("tile-0-0-1-1-1"))
+    with pytest.raises(hs.HsimError, match="is not what its task wrote"):
+        hs.open_result(tmp_path / "comparison")
+
+
 def test_a_copy_of_a_running_store_is_not_held_by_that_run(history, tmp_path):
     running = shutil.copytree(history[1], tmp_path / "running")
     with claimed(locate(running)):

@@ -97,11 +97,14 @@ def test_a_result_with_a_damaged_root_never_starts_afresh_by_itself(tmp_path, da
     assert not (tmp_path / "adjusted_rand").exists()
 
 
-def test_a_root_from_an_old_backup_does_not_cost_the_trees_added_since(tmp_path):
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_a_root_from_an_old_backup_does_not_cost_the_trees_added_since(tmp_path, has_spare):
     hs.write_ensemble(tmp_path, TREES[:2])
     old = (tmp_path / "zarr.json").read_bytes()
     hs.write_ensemble(tmp_path, TREES[2:4], append=True)
     (tmp_path / "zarr.json").write_bytes(old)
+    if not has_spare:  # as in format 1
+        (tmp_path / "_hsim/root").unlink()
     with pytest.raises(hs.HsimError, match="older than its trees"):
         hs.write_ensemble(tmp_path, TREES[4:], append=True)
     with pytest.warns(hs.HsimWarning, match="made again"):
@@ -111,10 +114,24 @@ def test_a_root_from_an_old_backup_does_not_cost_the_trees_added_since(tmp_path)
 
 def test_the_command_repairs_a_root_that_xarray_replaced(tmp_path):
     hs.write_ensemble(tmp_path, TREES)
-    xr.Dataset({"mine": ("x", [1, 2])}).to_zarr(tmp_path, mode="a")
+    xr.Dataset({"mine": ("x", [1, 2])}, attrs={"note": "kept"}).to_zarr(tmp_path, mode="a")
     assert "made again" in hsim("verify", tmp_path, "--repair").stderr
     assert_same_trees(hs.open_ensemble(tmp_path), TREES)
     assert (tmp_path / "mine").exists()
+    assert zarr.open_group(tmp_path).attrs["note"] == "kept"
+
+
+def test_format_1_without_its_metadata_or_with_an_emptied_attribute_is_damaged(tmp_path):
+    shutil.unpack_archive(samples.DATA / "stores/format-1.zip", tmp_path)
+    for file in tmp_path.glob("imported/**/zarr.json"):
+        file.unlink()
+    before = contents(tmp_path / "imported")
+    with pytest.raises(hs.HsimError, match="damaged"):
+        hs.write_ensemble(tmp_path / "imported", ["no tree"], append=True)
+    assert contents(tmp_path / "imported") == before
+    edit(lambda attributes: attributes.update(layout={}))(tmp_path / "comparison")
+    with pytest.raises(hs.HsimError, match=r"damaged.*layout\.smallest_tree.*from a backup"):
+        hs.verify(tmp_path / "comparison")
 
 
 def test_an_edited_option_is_damage_and_a_users_attribute_is_kept(tmp_path):
