@@ -38,10 +38,6 @@ class Forest(NamedTuple):
         order, low, middle, high, sizes = self
         return Forest(order[trees], low[trees], middle[trees], high[trees], sizes[trees])
 
-    def unsplit(self) -> "Forest":
-        """The same leaves, with every step empty."""
-        return self._replace(middle=self.low)
-
     def presence(self, universe: int) -> Flags:
         """Whether each tree has each leaf."""
         has_leaf = np.zeros((len(self.sizes), universe), bool)
@@ -259,6 +255,9 @@ def _find_largest(
     for pair in range(len(largest)):
         i, leaves, label = pairs.a[pair], order[pairs.a[pair]], labels[pairs.b[pair]]
         for cluster in range(start.shape[1]):
+            if stop[i, cluster] - start[i, cluster] == 1:  # at deep levels, nearly always
+                largest[pair, cluster] = label[leaves[start[i, cluster]]] < spare
+                continue
             best = np.uint32(0)
             for place in range(start[i, cluster], stop[i, cluster]):
                 found = label[leaves[place]]

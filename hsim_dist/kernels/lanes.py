@@ -86,6 +86,11 @@ def plus(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(a, b)
 
 
+@operation(_same)
+def minus(builder: Any, a: Any, b: Any) -> Any:
+    return builder.sub(a, b)
+
+
 @operation(lambda lanes: VectorType(WIDTH, 2 * lanes.bits))
 def times(builder: Any, a: Any, b: Any) -> Any:
     """In lanes of twice the width."""

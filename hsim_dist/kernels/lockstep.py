@@ -72,16 +72,19 @@ def parted_pairs(
     `by_each` adds those that the first tree parts, and the second. Without it, every tree must have
     every leaf.
     """
-    matches = [(a, b), (a, b.unsplit()), (a.unsplit(), b)] if by_each else [(a, b)]
-    parted = np.empty((len(matches), len(pairs.a), len(levels)), np.uint32)
-    # A side's trees each have a row of sums, with a lane for each tree of the other side.
-    places = np.array([pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a], np.uint32)
-    held = np.empty((_HELD_LEVELS, len(pairs.a) | 16), np.uint32)
-    for forests, counts in zip(matches, parted, strict=True):
-        sums = np.zeros(2 * WIDTH * WIDTH, np.uint32)
-        _sum_steps(forests, *_scratch(*forests, universe), levels, sums, places, held, counts)
+    # A tree has a row of sums, with a lane for each tree of the other side. First come, by side and
+    # tree, the pairs that it is the first to part; then all that it parts; and then a zero.
+    at_all = 2 * WIDTH * WIDTH
+    sums = np.zeros(2 * at_all + 1, np.uint32)
+    in_a, in_b = pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a
+    nothing = np.full_like(in_a, len(sums) - 1)
+    terms = [(in_a, in_b), (at_all + in_a, nothing), (at_all + in_b, nothing)]
+    places = np.hstack(terms if by_each else terms[:1]).astype(np.uint32)
+    held = np.empty((_HELD_LEVELS, places.shape[1] | 16), np.uint32)
+    parted = np.empty((places.shape[1], len(levels)), np.uint32)
+    _sum_steps((a, b), *_scratch(a, b, universe), by_each, levels, sums, places, held, parted)
     leaves = shared_leaves(a, b, universe)[pairs] if by_each else np.full(len(pairs.a), universe)
-    return leaves, parted
+    return leaves, parted.reshape(-1, len(leaves), len(levels))
 
 
 def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
@@ -95,13 +98,19 @@ def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
             0 if is_whole else np.where(forest.presence(universe).T, 0, _NO_CLUSTER)
         )
         most_labels = max(most_labels, int((forest.middle - forest.low).max(initial=0)))
-    room = WIDTH * min(most_labels, a.steps + 1)
+    room = WIDTH * (min(most_labels, a.steps + 1) + 1)
     return labels, _Cells(np.empty(room, np.uint32), *lanes.aligned((3, room, WIDTH), np.uint16))
 
 
 @inner_kernel
-def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) -> int:
-    """Take a step in each tree of one side. How many entries of `cells` that fills."""
+def _step(
+    forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells, by_each: bool
+) -> int:
+    """Take a step in each tree of one side. How many entries of `cells` that fills.
+
+    With `by_each`, a split also gets an entry for all the leaves that each lane's tree has, under
+    the tree's number plus 2 * WIDTH.
+    """
     order, lows, middles, highs, _ = forest
     zeros, none, filled = lanes.zeros_for(other), lanes.no_clusters_for(other), 0
     trees, now, width = np.uint64(len(order)), np.uint64(step), np.uint64(order.shape[1])
@@ -133,6 +142,17 @@ def _step(forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells) 
             lanes.store(cells.went, filled * WIDTH, went)
             lanes.store(cells.stayed, filled * WIDTH, lanes.if_equal(label, none, zeros, stayed))
             label, filled = lanes.after_gap(label, gap), filled + 1
+        if by_each:
+            for sizes, first, end in ((cells.went, low, middle), (cells.stayed, middle, high)):
+                lacking = zeros
+                for place in range(first, end):
+                    seen = lanes.load(other, order[tree, place] * WIDTH)
+                    lacking = lanes.count_equal(lacking, none, seen)
+                lanes.store(
+                    sizes, filled * WIDTH, lanes.minus(lanes.filled(other, end - first), lacking)
+                )
+            cells.trees[filled] = tree + 2 * WIDTH
+            filled += 1
     return filled
 
 
@@ -141,6 +161,7 @@ def _sum_steps(
     forests: tuple[Forest, Forest],
     labels: Shorts,
     cells: _Cells,
+    by_each: bool,
     levels: Integers,
     sums: Indices,
     places: Indices,
@@ -151,9 +172,8 @@ def _sum_steps(
     for index in range(len(levels)):
         while half < 2 * (levels[index] - 1):
             side = half % 2
-            for entry in range(
-                _step(forests[side], half // 2, labels[side], labels[1 - side], cells)
-            ):
+            own, other = labels[side], labels[1 - side]
+            for entry in range(_step(forests[side], half // 2, own, other, cells, by_each)):
                 row, at = (side * WIDTH + cells.trees[entry]) * WIDTH, entry * WIDTH
                 more = lanes.times(lanes.load(cells.went, at), lanes.load(cells.stayed, at))
                 lanes.add_to(sums, row, more)
@@ -174,7 +194,7 @@ def _log_steps(
     (words, counts), zeros = log, lanes.zeros_for(labels)
     for half in range(2 * forests[0].low.shape[1]):
         side = half % 2
-        filled = _step(forests[side], half // 2, labels[side], labels[1 - side], cells)
+        filled = _step(forests[side], half // 2, labels[side], labels[1 - side], cells, False)
         for entry in range(np.uint64(filled)):
             tree = np.uint64(cells.trees[entry])
             parted = lanes.differing(lanes.load(cells.stayed, np.int64(entry) * WIDTH), zeros)

@@ -16,6 +16,7 @@ from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import Splits, splits_of
 from hsim_dist.metrics import cuts
 from hsim_dist.metrics.counts import Side, SweptBatch
+from tests import samples
 from tests.metrics.test_whole_tree import seeded
 from tests.oracles import whole_tree as oracle
 from tests.oracles.whole_tree import Named, make_linkage, pairs_of_trees
@@ -149,3 +150,15 @@ def test_cost_models_grow_with_the_levels_and_the_leaves(seconds):
     none, top, many = np.arange(0), np.arange(2, 51), np.arange(2, 10_000)
     assert 0 < seconds(10_000, none) < seconds(10_000, top) < seconds(10_000, many)
     assert seconds(10_000, top) < seconds(1_000_000, top)
+
+
+@pytest.mark.parametrize("share", [1, 0.7])
+@pytest.mark.parametrize("levels", ["2-9", "log:12"])
+def test_pairs_of_a_batch_leave_no_trace_in_each_other(share, levels):
+    trees, metrics = samples.forest(12, 80, share=share), ["ami", "accuracy"]
+    result = hs.compare(trees, metrics=metrics, levels=levels, dtype="float64", progress=False)
+    for i, j in zip(*np.triu_indices(len(trees)), strict=True):
+        alone = hs.similarity_metrics(trees[i], trees[j], levels=result.k.values)
+        for metric in metrics:
+            expected = getattr(alone, metric)()[::-1]
+            np.testing.assert_allclose(result[metric].values[:, i, j], expected, atol=1e-12)
