@@ -276,7 +276,7 @@ def test_plans_too_large_for_the_disk_or_for_memory_are_refused(tmp_path):
 
 
 def test_a_costly_metric_draws_a_warning():
-    trees = [samples.linkage(20_000, 0, "chain")] * 20
+    trees = [samples.linkage(20_000, 0, "chain")] * 60
     with pytest.warns(UserWarning, match="accuracy will take about"):
         hs.compare(trees, metrics="accuracy", dry_run=True)
 
