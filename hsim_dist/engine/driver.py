@@ -20,7 +20,7 @@ from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.location import Location
 from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.receipts import Checksums, chunks_by_task, honoured_receipts
+from hsim_dist.store.receipts import Checksums, chunks_just_written, honoured_receipts
 from hsim_dist.store.records import receipts_in
 from hsim_dist.store.workspace import Workspace
 
@@ -117,7 +117,7 @@ class Run:
     def _collect_receipts(self) -> None:
         location = self._workspace.location
         names = (task.name for stage in self._work.stages for task in self._waiting(stage))
-        for name, chunks in chunks_by_task(location, names):
+        for name, chunks in chunks_just_written(location, names):
             if chunks is None:
                 raise JobError(
                     f"The task {name} ended, but its receipt is not in {location}. "

@@ -1,8 +1,11 @@
 """A receipt says that a task is done, which chunks it wrote, and what it found."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
+
+import msgpack
 
 from hsim_dist.errors import DamagedError, InputError
 from hsim_dist.store.chunks import CHECKSUM_BYTES, checksum_of
@@ -13,6 +16,8 @@ from hsim_dist.store.records import RECEIPTS, Record, encode_record, read_record
 
 # The checksum of the chunk under each key.
 Checksums = dict[str, int]
+
+_HEAD_BYTES = 2**14
 
 
 class Receipt(NamedTuple):
@@ -51,6 +56,28 @@ def chunks_by_task(
             if lineage in (None, receipt.lineage):
                 return receipt.chunks
         return None
+
+    return in_parallel(listed_by, tasks)
+
+
+def chunks_just_written(
+    location: Location, tasks: Iterable[str]
+) -> Iterator[tuple[str, Checksums | None]]:
+    """For the tasks of this run; None where there is no receipt.
+
+    The list comes first in a receipt, and what follows can be megabytes. It goes unchecked, since
+    damage to it can only make a sound chunk look damaged.
+    """
+
+    def listed_by(task: str) -> Checksums | None:
+        if (head := location.head(receipt_key(task), _HEAD_BYTES)) is None:
+            return None
+        with suppress(msgpack.OutOfData):
+            fields = msgpack.Unpacker(io.BytesIO(head))
+            fields.read_map_header()
+            fields.skip()
+            return dict(fields.unpack())
+        return read_receipt(location, task, with_arrays=False).chunks
 
     return in_parallel(listed_by, tasks)
 

@@ -78,6 +78,15 @@ def test_format_1_with_the_chunks_and_receipts_of_fewer_trees_is_not_read(tmp_pa
         hs.open_result(tmp_path / "comparison")
 
 
+@pytest.mark.parametrize("head_bytes", [20, 2**14])
+def test_the_seal_lists_every_chunk(tmp_path, monkeypatch, head_bytes):
+    monkeypatch.setattr("hsim_dist.store.receipts._HEAD_BYTES", head_bytes)
+    hs.compare(TREES, tmp_path, **OPTIONS)
+    files = {file.relative_to(tmp_path).as_posix() for file in contents(tmp_path)}
+    values = {file for file in files if not file.startswith(("_hsim/", "zarr.json"))}
+    assert set(read_record(locate(tmp_path), "_hsim/seal")) == values
+
+
 def test_a_copy_of_a_running_store_is_not_held_by_that_run(history, tmp_path):
     running = shutil.copytree(history[1], tmp_path / "running")
     with claimed(locate(running)):

@@ -16,6 +16,10 @@ class Location(ABC):
     def get(self, key: str) -> bytes | None: ...
 
     @abstractmethod
+    def head(self, key: str, length: int) -> bytes | None:
+        """The first bytes of a value."""
+
+    @abstractmethod
     def tail(self, key: str, length: int) -> bytes | None:
         """The last bytes of a value."""
 

@@ -29,6 +29,11 @@ class Folder(Location):
             return (self.path / key).read_bytes()
         return None
 
+    def head(self, key: str, length: int) -> bytes | None:
+        with suppress(FileNotFoundError, NotADirectoryError), (self.path / key).open("rb") as file:
+            return file.read(length)
+        return None
+
     def tail(self, key: str, length: int) -> bytes | None:
         with suppress(FileNotFoundError, NotADirectoryError), (self.path / key).open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - length, 0))

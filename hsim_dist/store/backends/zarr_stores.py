@@ -6,7 +6,7 @@ import weakref
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, TypeVar
 
-from zarr.abc.store import Store, SuffixByteRequest
+from zarr.abc.store import ByteRequest, RangeByteRequest, Store, SuffixByteRequest
 from zarr.core.buffer import cpu
 from zarr.core.sync import sync
 from zarr.storage import MemoryStore
@@ -28,13 +28,15 @@ class ObjectStore(Location):
     def __str__(self) -> str:
         return self._label
 
-    def get(self, key: str) -> bytes | None:
-        value = self._wait(self._store.get(key, cpu.buffer_prototype))
+    def get(self, key: str, byte_range: ByteRequest | None = None) -> bytes | None:
+        value = self._wait(self._store.get(key, cpu.buffer_prototype, byte_range))
         return None if value is None else value.to_bytes()
 
+    def head(self, key: str, length: int) -> bytes | None:
+        return self.get(key, RangeByteRequest(0, length))
+
     def tail(self, key: str, length: int) -> bytes | None:
-        value = self._wait(self._store.get(key, cpu.buffer_prototype, SuffixByteRequest(length)))
-        return None if value is None else value.to_bytes()
+        return self.get(key, SuffixByteRequest(length))
 
     def put(self, key: str, data: bytes, staging: str, durable: bool = False) -> None:
         self._wait(self._store.set(key, cpu.Buffer.from_bytes(data)))
