@@ -42,11 +42,12 @@ def opened(browser, tmp_path):
         viewport = {"width": 390, "height": 844} if phone else {"width": 1100, "height": 1000}
         page = browser.new_page(viewport=viewport, is_mobile=phone, has_touch=phone, offline=True)
         pages.append(page)
+        page.set_default_timeout(120_000)
         page.on("console", note_message)
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("request", note_request)
         page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]", timeout=120_000)
+        page.wait_for_selector("body[data-drawn]")
         return page
 
     yield open_page

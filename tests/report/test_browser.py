@@ -8,6 +8,7 @@ import pytest
 from tests.report import samples as reports
 from tests.report.browsing import CLIPPED_TEXT, each_tab, saved_svg
 from tests.report.samples import HOSTILE, UNUSUAL
+from tests.report.test_consensus import planted
 
 pytestmark = pytest.mark.browser
 
@@ -15,6 +16,7 @@ RESULTS = {
     "comparison": reports.comparison,
     "score": reports.score,
     "study": reports.study,
+    "consensus": planted,
     "runs": lambda: reports.runs(True),
     "study of variables": reports.study_of_variables,
     **{case: lambda case=case: reports.unusual(case) for case in UNUSUAL},
@@ -57,8 +59,8 @@ def test_the_keyboard_works_the_slider_and_its_level_stays_when_the_metric_chang
     result = reports.comparison()
     page = opened(result)
     section = page.locator("#which-trees-agree")
-    section.get_by_role("button", name="Save as SVG").focus()
-    for key in ("Tab", "Home", "ArrowRight"):
+    section.get_by_role("slider").focus()
+    for key in ("Shift+Tab", "Tab", "Home", "ArrowRight"):
         page.keyboard.press(key)
     for metric, title in (
         ("adjusted_rand", "Adjusted Rand index"),
@@ -98,7 +100,7 @@ def test_all_text_stands_out_from_the_page(opened):
 @pytest.mark.parametrize("kind", ["comparison", "score", "stability"])
 def test_names_stay_text_in_the_page_and_in_every_saved_figure(kind, opened):
     page = opened(reports.hostile(kind))
-    assert not page.locator("main b, main img, .main-svg a, #x").count()
+    assert not page.locator("main b, main img:not(.printed > img), .main-svg a, #x").count()
     drawn, saved = set(), set()
     for section in page.locator("section.figures").all():
         drawn |= set(section.locator("svg text").all_text_contents())

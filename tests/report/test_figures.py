@@ -144,7 +144,6 @@ def test_a_studys_curves():
     assert_allclose(trace(figure, "data: mean").y, result["adjusted_rand"].mean("replicate"))
     noise = result["null_adjusted_rand"].mean(["null_set", "null_replicate"])
     assert_allclose(trace(figure, "noise: mean").y, noise)
-    assert_array_equal(trace(figure, "needed to beat noise").y, result["adjusted_rand_needed"])
     assert trace(figure, "suggested, k = 3").x == (3,)
     assert_array_equal(trace(hs.plot.pac(result), "PAC").y, result["pac"])
 

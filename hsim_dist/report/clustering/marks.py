@@ -19,7 +19,7 @@ SCORE_LABELS = {
 }
 
 
-class Clusters(NamedTuple):
+class MarkedClusters(NamedTuple):
     """Those of several levels, end to end."""
 
     k: Integers
@@ -28,9 +28,9 @@ class Clusters(NamedTuple):
     score: Floats
 
 
-def clusters_at(view: ClusteringView, places: Integers) -> Clusters:
+def clusters_at(view: ClusteringView, places: Integers) -> MarkedClusters:
     levels = view.levels[places]
-    return Clusters(
+    return MarkedClusters(
         np.repeat(levels, levels),
         np.concatenate([np.arange(k) for k in levels]),
         np.concatenate([view.sizes(place) for place in places]),
@@ -38,7 +38,7 @@ def clusters_at(view: ClusteringView, places: Integers) -> Clusters:
     )
 
 
-def marks(clusters: Clusters, x: Floats | Integers, y: Floats, largest: int) -> list[Spec]:
+def marks(clusters: MarkedClusters, x: Floats | Integers, y: Floats, largest: int) -> list[Spec]:
     score = clusters.score
     kinds = (
         (f"above {RECOVERED}", score > RECOVERED, BLUE, "circle"),

@@ -16,7 +16,9 @@ from hsim_dist.report.wording import counted, level_span, printable
 
 _MOST_NAMED = 20
 # The plot's height. It is at least as wide, so this sets the scale by which names are placed.
-_SIDE, _NARROW_SIDE, _BELOW = 460, 280, 56
+_SIDE, _NARROW_SIDE = 460, 280
+# The room that the axis takes below it.
+_BELOW, _NARROW_BELOW = 56, 43
 
 
 def tree_map(
@@ -36,21 +38,21 @@ def tree_map(
         f"Axis {at + 1} ({part:.0%} of the spread)" for at, part in enumerate(found.spread)
     )
 
-    def sized(side: int) -> Spec:
+    def sized(side: int, below: int) -> Spec:
         pixels, short = (points - middle) * side / span, [printable(name, 30) for name in names]
         tags = name_tags(points, pixels, named, short, side)
-        return {"annotations": tags, "height": side + _BELOW, "margin": {"b": _BELOW}}
+        return {"annotations": tags, "height": side + below, "margin": {"b": below}}
 
     return figure(
         traces,
         "Map of the trees: near means alike",
         _notes(view, excerpt, found),
-        sized(_NARROW_SIDE),
+        sized(_NARROW_SIDE, _NARROW_BELOW),
         xaxis=titled(across, range=ranges[0]),
         yaxis=titled(up, range=ranges[1], scaleanchor="x"),
         legend=titled(printable(groups.attribute, 20)),
         showlegend=True,
-        **sized(_SIDE),
+        **sized(_SIDE, _BELOW),
     )
 
 

@@ -133,7 +133,7 @@ def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
             f"{'the runner-up is' if len(close) == 1 else 'the runners-up are'} {listed(rivals)}."
         )
     elif len(levels) > 1:
-        yield f"No other level comes close to its score of {number(scores[k])}."
+        yield f"None of the other levels comes close to this cut's score of {number(scores[k])}."
     if len(nested := levels[summary["nested"].values]) > 1:
         within = "".join(f", and within them {level}" for level in nested[1:])
         yield f"The answer is nested: there are {nested[0]} groups{within}."
@@ -148,7 +148,7 @@ def _methods(summary: xr.Dataset) -> str:
 
     chosen = summary.attrs["suggested_method"]
     others = [best(name) for name in summary["candidate"].values if name != chosen]
-    return f"The method chosen is {chosen}: {best(chosen)}, where {listed(others, len(others))}."
+    return f"The method chosen is {chosen}: {best(chosen)}; {'; '.join(others)}."
 
 
 def _splits(summary: xr.Dataset) -> Iterator[str]:
