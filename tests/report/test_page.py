@@ -124,7 +124,7 @@ def test_a_study_without_a_suggestion_says_why(written):
 
 
 @pytest.mark.parametrize(
-    ("make", "figures"), [(reports.comparison, 11), (reports.score, 4), (reports.study, 6)]
+    ("make", "figures"), [(reports.comparison, 11), (reports.score, 4), (reports.study, 10)]
 )
 def test_the_page_has_findings_then_figures_then_provenance(make, figures, written):
     page = written(make())
@@ -132,7 +132,7 @@ def test_the_page_has_findings_then_figures_then_provenance(make, figures, writt
     sections = [attributes["id"] for tag, attributes in page.elements if tag == "section"]
     assert (sections[0], sections[-1]) == ("findings", "provenance")
     assert {*findings(make()), *make().attrs["versions"].values()} <= set(page.text)
-    assert ("seed" in page.text) == (make is reports.study)
+    assert "levels" in page.text
     assert {a.get("src") or a.get("href") for _, a in page.elements} == {None, "data:,"}
 
 
@@ -219,7 +219,7 @@ def test_repeated_rows_bring_a_caveat_and_their_clades_no_support():
     rows = np.repeat(np.eye(3), 20, axis=0)
     with pytest.warns(UserWarning, match="57 of 60 rows repeat"):
         study = hs.stability(rows * [1, 2, 4], levels="2-3", replicates=10, null_sets=3)
-    assert "may be a false alarm" in said(study)
+    assert "Repeats count once" in said(study)
     study = quietly(hs.stability, rows * [1, 2, 4], resample="features", levels=2, null_sets=0)
     assert study.linkage.sel(column="size")[~study.clade_tied].values.tolist() == [20] * 3 + [
         40,
