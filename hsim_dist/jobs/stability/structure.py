@@ -24,6 +24,8 @@ TABLE_ROWS, TABLE_CLOUDS = 1000, 30
 SPLIT_ROWS, SPLIT_CLOUDS = 300, 12
 # A few dozen clouds say nothing about rarer events.
 SMALLEST_P = 0.001
+# One cut often serves several of the balances, so the seven count as this many tests.
+_INDEPENDENT_LOOKS = 4
 # Leaks are compared as logarithms, and one below this is as good as none.
 _NO_LEAK = 0.002
 # No noise is quite like the data. This allows for 10% in the leak, or 20% with one kind alone.
@@ -80,7 +82,7 @@ def structure_of(
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
     noise = excerpt.leaks_of_noise(links, smallest_cluster, TABLE_CLOUDS, random)
-    by_kind = len(BALANCES) * _chances(links.least_leaks(), noise).min(axis=1)
+    by_kind = _INDEPENDENT_LOOKS * _chances(links.least_leaks(), noise).min(axis=1)
     leaks, balances = links.leaks(cuts[:, excerpt.rows])
     usual = np.interp(balances, BALANCES, noise.mean(axis=1).min(axis=0))
     separation = np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
