@@ -94,7 +94,9 @@ def _clades(
 ) -> dict[str, Variable]:
     study, columns, linkage = schedule.study, schedule.columns, reference.tree.linkage
     by_clade = {"clade_tied": tied_clades(linkage), "clade_transfer": support.clade_transfer()}
-    counts = {columns: support.exactly} if study.resample == "features" else {}
+    counts: dict[int, Floats] = {}
+    if study.resample == "features":
+        counts[columns] = np.where(support.tested > 0, support.exactly, np.nan)
     for batch in schedule.scale_batches():
         counts[batch.size] = counts.get(batch.size, 0) + workspace.result_of(batch.name)["clades"]
     if counts:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.engine.tasks import Task
 from hsim_dist.jobs.shared_linker import shared_linker
 from hsim_dist.jobs.stability.reference import Reference, read_references
@@ -17,6 +17,7 @@ from hsim_dist.kernels.transfers import CladeSupport
 from hsim_dist.metrics.formulas import adjusted_rand
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.levels import tied_clades
 from hsim_dist.trees.linker import Linker
 from hsim_dist.trees.recipes import Recipe
 from hsim_dist.trees.resampling import Draw, draw
@@ -35,7 +36,7 @@ class Comparer:
     """Clusters draws by one recipe, and adds their overlaps with the reference to a `tally`."""
 
     def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
-        self._study, self._linker, self._recipe = study, linker, recipe
+        self._study, self._linker, self.recipe = study, linker, recipe
         self._membership = reference.membership
         self.tally = blank_tally(study.levels, linker.table.rows)
         if reference.linkage is None:
@@ -47,10 +48,10 @@ class Comparer:
         levels, tally = self._study.levels, self.tally
         labels = np.full(self._orders.shape, NOT_DRAWN, np.uint16)
         parents, linkage = np.zeros(levels[-1], np.uint16), None
-        if self._recipe.is_flat:
-            labels[:, drawn.rows] = self._linker.partitions(self._recipe, drawn, levels, who)
+        if self.recipe.is_flat:
+            labels[:, drawn.rows] = self._linker.partitions(self.recipe, drawn, levels, who)
         else:
-            linkage = self._linker.link(self._recipe, drawn, who).linkage
+            linkage = self._linker.link(self.recipe, drawn, who).linkage
             cut_finest(linkage, drawn.rows, labels[0], parents)
         pairs = np.empty((len(levels), 3), np.int64)
         for some, order, label in zip(self._study.nested_levels, self._orders, labels, strict=True):
@@ -91,8 +92,7 @@ class _Findings:
         }
         self._support = None
         if reference.linkage is not None:
-            every_row = np.ones(len(reference.linkage), bool)
-            self._support = CladeSupport(reference.tree.linkage, every_row)
+            self._support = CladeSupport(reference.tree.linkage, self._is_clade(reference.linkage))
 
     def add(self, drawn: Draw, who: str) -> None:
         labels, parents, linkage, scores = self._comparer.add(drawn, who)
@@ -100,7 +100,7 @@ class _Findings:
         self._kept["labels"].append(labels[:, self._paired])
         self._kept["parents"].append(parents)
         if self._support and linkage is not None:
-            self._support.add(linkage, drawn.rows, np.ones(len(linkage), bool), moves=False)
+            self._support.add(linkage, drawn.rows, self._is_clade(linkage), moves=False)
 
     def record(self) -> Record:
         return {
@@ -108,6 +108,12 @@ class _Findings:
             "tally": self._comparer.tally._asdict(),
             "support": self._support and self._support.tally._asdict(),
         }
+
+    def _is_clade(self, linkage: Floats) -> Flags:
+        """The rows of one prototype join in no real order, but the prototype is a clade."""
+        if not self._comparer.recipe.prototypes:
+            return np.ones(len(linkage), bool)
+        return (linkage[:, 2] > 0) | ~tied_clades(linkage)
 
 
 def _run_batch(batch: ReplicateBatch, workspace: Workspace) -> Record:

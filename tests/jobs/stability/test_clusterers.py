@@ -89,6 +89,8 @@ def test_prototypes():
     result = hs.stability(blobs(600), prototypes=30, **FEW)
     assert_finds_the_groups(result)
     assert np.count_nonzero(result.linkage.sel(column="height")) == 29
+    assert_array_equal(result.clade_transfer.isnull(), result.clade_tied)
+    assert (result.clade_transfer[result.linkage.sel(column="size") == 200] == 1).sum() == 3
 
 
 def test_precomputed_distances_give_the_same_study_with_a_control_of_their_own():
