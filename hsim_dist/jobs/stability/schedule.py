@@ -20,7 +20,7 @@ _WANTED_TASK_SECONDS, _TASK_LEAVES = 0.3, 2**20
 # A task also reads its reference and writes a tally, which can cost as much as a replicate.
 _FEWEST_REPLICATES = 4
 # A null set's task first draws its table and clusters that, so it takes more replicates.
-_NULL_TASK_FACTOR = 5
+_FEWEST_NULL_REPLICATES = 20
 _SPLITS_A_TASK = 8
 
 
@@ -64,8 +64,9 @@ class Schedule:
         return [ReplicateBatch(self.study, some) for some in _ranges(self.stops, self.per_task)]
 
     def null_batches(self) -> Iterator[NullBatch]:
+        size = max(self.per_task, _FEWEST_NULL_REPLICATES)
         for null_set in range(self.study.null_sets):
-            for some in _ranges([self.study.null_replicates], _NULL_TASK_FACTOR * self.per_task):
+            for some in _ranges([self.study.null_replicates], size):
                 yield NullBatch(self.choice, null_set, some)
 
     def split_batches(self) -> Iterator[SplitBatch]:

@@ -9,8 +9,6 @@ import xarray as xr
 import hsim_dist as hs
 from hsim_dist.errors import InputError, UnfinishedError
 from hsim_dist.jobs.stability import schedule
-from hsim_dist.store.location import locate
-from hsim_dist.store.verify import repair, verify
 from tests.jobs.stability.test_numbers import QUIET, points
 from tests.running import contents, hsim, receipts, wait_until
 
@@ -65,9 +63,8 @@ def test_damage_is_found_and_repaired(tmp_path):
     sound = hs.stability(data, out, **SMALL).load()
     for key in ("cluster_jaccard/c/0/0", "_hsim/receipts/reference"):
         (out / key).write_bytes((out / key).read_bytes()[:-1])
-    verdict = verify(locate(out))
-    assert len(verdict.faults) == 2
-    repair(locate(out), verdict)
+    with pytest.warns(hs.HsimWarning):
+        assert len(hs.verify(out, repair=True)["faults"]) == 2
     xr.testing.assert_identical(hs.stability(data, out, **SMALL).load(), sound)
 
 
