@@ -12,14 +12,12 @@ from hsim_dist.jobs.stability.multiscale import fitted_support, sample_sizes
 from hsim_dist.jobs.stability.reference import Reference, read_references
 from hsim_dist.jobs.stability.rule import Evidence, stable_levels, suggest
 from hsim_dist.jobs.stability.schedule import Schedule
+from hsim_dist.jobs.stability.variables import Values, described
 from hsim_dist.kernels.overlaps import Tally
 from hsim_dist.kernels.transfers import SupportTally
-from hsim_dist.store.metadata import Variable
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.levels import tied_clades
 from hsim_dist.trees.ties import tie_notice
-
-_BY_LEVEL, _BY_CLUSTER, _BY_LEAF = ("k",), ("k", "cluster"), ("k", "leaf")
 
 
 def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
@@ -27,11 +25,11 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
     recipe, reference = study.candidates[chosen], read_references(study, workspace)[chosen]
     tallies = read_tallies(study, schedule.rows, schedule.batches(), workspace)
     scores, support = _add_batches(schedule, chosen, workspace)
-    variables: dict[str, Variable] = {
+    variables: Values = {
         # Not among the plan's coordinates: while a study is extended, the old scores are there.
-        "replicate": (("replicate",), np.arange(schedule.replicates)),
-        "adjusted_rand": (("k", "replicate"), scores),
-        "pac": (_BY_LEVEL, schedule.pairs.pac(workspace)),
+        "replicate": np.arange(schedule.replicates),
+        "adjusted_rand": scores,
+        "pac": schedule.pairs.pac(workspace),
         **_clusters(schedule, reference, tallies[chosen]),
     }
     if support is not None:
@@ -56,7 +54,7 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
             "smallest_cluster": study.smallest_cluster,
             "mostly_repeats": study.mostly_repeats,
         }
-    return variables, findings
+    return described(variables), findings
 
 
 def _add_batches(
@@ -72,26 +70,26 @@ def _add_batches(
     return scores, SupportTally(**sums) if sums else None
 
 
-def _clusters(schedule: Schedule, reference: Reference, tally: Tally) -> dict[str, Variable]:
+def _clusters(schedule: Schedule, reference: Reference, tally: Tally) -> Values:
     levels = schedule.study.levels
     sizes = reference.sizes(levels)
     exists = ~np.isnan(sizes)
     return {
-        "cluster_size": (_BY_CLUSTER, sizes),
-        "cluster_jaccard": (_BY_CLUSTER, tally.mean_jaccard()),
-        "cluster_replicates": (_BY_CLUSTER, np.where(exists, tally.counted, np.nan)),
-        "dissolved": (_BY_CLUSTER, np.where(exists, tally.dissolved, np.nan)),
-        "recovered": (_BY_CLUSTER, np.where(exists, tally.recovered, np.nan)),
-        "membership": (_BY_LEAF, reference.membership.astype(np.int32)),
-        "leaf_stability": (_BY_LEAF, tally.leaf_stability()),
-        "tied": (_BY_LEVEL, reference.tied(levels)),
-        "largest_cluster": (_BY_LEVEL, np.nanmax(sizes, axis=1) / schedule.rows),
+        "cluster_size": sizes,
+        "cluster_jaccard": tally.mean_jaccard(),
+        "cluster_replicates": np.where(exists, tally.counted, np.nan),
+        "dissolved": np.where(exists, tally.dissolved, np.nan),
+        "recovered": np.where(exists, tally.recovered, np.nan),
+        "membership": reference.membership.astype(np.int32),
+        "leaf_stability": tally.leaf_stability(),
+        "tied": reference.tied(levels),
+        "largest_cluster": np.nanmax(sizes, axis=1) / schedule.rows,
     }
 
 
 def _clades(
     schedule: Schedule, reference: Reference, support: SupportTally, workspace: Workspace
-) -> dict[str, Variable]:
+) -> Values:
     study, columns, linkage = schedule.study, schedule.columns, reference.tree.linkage
     by_clade = {"clade_tied": tied_clades(linkage), "clade_transfer": support.clade_transfer()}
     counts: dict[int, Floats] = {}
@@ -105,10 +103,7 @@ def _clades(
         sizes = sample_sizes(columns)
         frequency = np.array([counts[size] for size in sizes]) / schedule.replicates
         by_clade |= fitted_support(frequency, np.array(sizes) / columns)
-    return {
-        "linkage": (("clade", "column"), linkage),
-        **{name: (("clade",), values) for name, values in by_clade.items()},
-    }
+    return {"linkage": linkage, **by_clade}
 
 
 def _control(
@@ -117,7 +112,7 @@ def _control(
     evidence: Evidence,
     scores: Floats,
     workspace: Workspace,
-) -> dict[str, Variable]:
+) -> Values:
     study = schedule.study
     null = np.empty((len(study.levels), study.null_sets, study.null_replicates))
     for batch in schedule.null_batches():
@@ -127,21 +122,15 @@ def _control(
     by_level = {**evidence._asdict(), "stable": stable, "adjusted_rand_needed": needed}
     if splits := [workspace.result_of(batch.name) for batch in schedule.split_batches()]:
         by_level["split_p"] = np.concatenate([found["split_p"] for found in splits])
-    return {
-        "null_adjusted_rand": (("k", "null_set", "null_replicate"), null),
-        **{name: (_BY_LEVEL, values) for name, values in by_level.items()},
-    }
+    return {"null_adjusted_rand": null, **by_level}
 
 
-def _candidates(schedule: Schedule, candidates: list[Evidence]) -> dict[str, Variable]:
+def _candidates(schedule: Schedule, candidates: list[Evidence]) -> Values:
     places = [evidence.best_place for evidence in candidates]
     best = [0 if place is None else schedule.study.levels[place] for place in places]
-    by_level = {
-        "candidate_score": [evidence.cut_score for evidence in candidates],
-        "candidate_jaccard": [evidence.mean_jaccard for evidence in candidates],
-        "candidate_separation": [evidence.separation for evidence in candidates],
-    }
     return {
-        "candidate_k": (("candidate",), np.array(best)),
-        **{name: (("candidate", "k"), np.array(rows)) for name, rows in by_level.items()},
+        "candidate_k": np.array(best),
+        "candidate_score": np.array([evidence.cut_score for evidence in candidates]),
+        "candidate_jaccard": np.array([evidence.mean_jaccard for evidence in candidates]),
+        "candidate_separation": np.array([evidence.separation for evidence in candidates]),
     }

@@ -75,7 +75,7 @@ class ColumnNoise:
         values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
         size, slopes = len(column), np.zeros(len(values))
         if is_measured and len(values) > 2:
-            values = _unimodal(values, counts * 1.0)
+            values = _unimodal(values, counts.astype(np.float64))
             slopes[:-1] = np.diff(values) * ((counts[:-1] == 1) & (counts[1:] == 1))
         self._present[at] = size
         self._quantiles[at, :size] = values.repeat(counts)
@@ -89,7 +89,7 @@ class ColumnNoise:
         is_all_logical = set(self._table.kinds) == {"logical"}
         undefined: Flags | None = None
         if self._distance in _UNDEFINED_IF_CONSTANT:
-            undefined = (values == values[:, :1]).all(axis=1)
+            undefined = np.ptp(values, axis=1) == 0
         elif self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
             undefined = ~values.any(axis=1)
         return undefined

@@ -38,7 +38,7 @@ class Structure(NamedTuple):
     separation: Floats
 
 
-class Excerpt:
+class _TestedRows:
     """Some rows of a table, in random order, so that a sorted table breaks ties as noise does."""
 
     def __init__(
@@ -77,13 +77,13 @@ def structure_of(
     table: Table, distance: str, cuts: Labels, smallest_cluster: int, random: np.random.Generator
 ) -> Structure:
     """The p-value does not depend on `cuts`, so it holds however many of them are tried."""
-    excerpt = Excerpt(table, np.arange(table.rows), TABLE_ROWS, distance, random)
-    links = excerpt.links(smallest_cluster)
+    tested = _TestedRows(table, np.arange(table.rows), TABLE_ROWS, distance, random)
+    links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
-    noise = excerpt.leaks_of_noise(links, smallest_cluster, TABLE_CLOUDS, random)
+    noise = tested.leaks_of_noise(links, smallest_cluster, TABLE_CLOUDS, random)
     by_kind = _INDEPENDENT_LOOKS * _chances(links.least_leaks(), noise).min(axis=1)
-    leaks, balances = links.leaks(cuts[:, excerpt.rows])
+    leaks, balances = links.leaks(cuts[:, tested.rows])
     usual = np.interp(balances, BALANCES, noise.mean(axis=1).min(axis=0))
     separation = np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
     return Structure(float(np.clip(by_kind.max(), SMALLEST_P, 1)), separation)
@@ -99,14 +99,14 @@ def split_p(
     """For the split of one cluster into two sides, against noise made from that cluster alone."""
     if min(map(len, sides)) < smallest_cluster:
         return 1.0
-    excerpt = Excerpt(table, np.concatenate(sides), SPLIT_ROWS, distance, random)
-    links = excerpt.links(smallest_cluster)
+    tested = _TestedRows(table, np.concatenate(sides), SPLIT_ROWS, distance, random)
+    links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return 1.0
-    is_first: Flags = np.isin(excerpt.rows, sides[0])
+    is_first: Flags = np.isin(tested.rows, sides[0])
     leak, (balance,) = links.leaks(is_first[None].astype(np.uint16))
-    noise = excerpt.leaks_of_noise(links, smallest_cluster, SPLIT_CLOUDS, random)
-    as_balanced = max(np.count_nonzero(balance >= BALANCES) - 1, 0)
+    noise = tested.leaks_of_noise(links, smallest_cluster, SPLIT_CLOUDS, random)
+    as_balanced = max(int(np.count_nonzero(balance >= BALANCES)) - 1, 0)
     return float(max(_chances(leak, noise[:, :, [as_balanced]]).max(), SMALLEST_P))
 
 
