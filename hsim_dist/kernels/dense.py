@@ -17,6 +17,16 @@ from hsim_dist.kernels.vectors import lowest_bit
 _BY_BOTH, _BY_A, _BY_B = range(3)
 
 
+class DenseClusters(NamedTuple):
+    """A forest's last clusters, as the rows of tables need them and as the columns do."""
+
+    start: Indices
+    stop: Indices
+    parents: Indices
+    labels_in_lanes: Bytes
+    parents_in_lanes: Bytes
+
+
 class Counting(NamedTuple):
     """The first side's clusters, the second side's in lanes, and the pairs.
 

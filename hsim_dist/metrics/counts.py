@@ -17,7 +17,7 @@ from hsim_dist.kernels.forest import (
     parts_within,
     restricted_to,
 )
-from hsim_dist.kernels.tallies import Bytes, in_lanes
+from hsim_dist.kernels.tallies import in_lanes
 from hsim_dist.lazy import lazy
 
 
@@ -51,9 +51,10 @@ class Side:
         return self.forest.presence(self.universe)
 
     @lazy
-    def clusters_in_lanes(self) -> tuple[Bytes, Bytes]:
-        """Their labels and their parents."""
-        return in_lanes(self.clusters.label), in_lanes(self.clusters.parent)
+    def dense_clusters(self) -> dense.DenseClusters:
+        """Not made from `clusters`, whose labels would then be kept, at four times the size."""
+        label, parent, start, stop = clusters_after(self.forest, self.forest.steps, self.universe)
+        return dense.DenseClusters(start, stop, parent, in_lanes(label), in_lanes(parent))
 
     @lazy
     def leaves_moved(self) -> Integers:
@@ -224,7 +225,7 @@ class DenseBatch(Batch):
         return self._merged[1]
 
     def _log_on_shared_leaves(self, side: int) -> Events:
-        totals, parents = self._merged[2].totals[side], self.sides[side].clusters.parent
+        totals, parents = self._merged[2].totals[side], self.sides[side].dense_clusters.parents
         went, stayed = dense.cluster_splits(totals, parents, self.pairs[side])
         return events.cluster_events(went, stayed, self.leaves)
 
@@ -258,8 +259,16 @@ class SummedBatch(Batch):
 
 
 def dense_counting(a: Side, b: Side, pairs: Pairs) -> dense.Counting:
-    _, parents, start, stop = a.clusters
-    return dense.Counting(a.forest.order, start, stop, parents, *b.clusters_in_lanes, pairs)
+    rows, columns = a.dense_clusters, b.dense_clusters
+    return dense.Counting(
+        a.forest.order,
+        rows.start,
+        rows.stop,
+        rows.parents,
+        columns.labels_in_lanes,
+        columns.parents_in_lanes,
+        pairs,
+    )
 
 
 def have_same_leaves(a: Side, b: Side) -> bool:
