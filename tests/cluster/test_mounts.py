@@ -7,7 +7,7 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import hsim, receipts
 
 pytestmark = pytest.mark.cluster

@@ -14,7 +14,7 @@ from hsim_dist.store.claim import claimed
 from hsim_dist.store.location import locate
 from tests import samples
 from tests.cluster.conftest import SECRET
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import hsim, wait_until
 from tests.store.test_ensemble import assert_same_trees
 

@@ -9,7 +9,7 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import HSIM, hsim, receipts, wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("slurm")]

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import hsim_dist as hs
 from hsim_dist.engine.blas import one_library_thread
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import wait_until
 
 TREES = samples.forest(3, 8)

@@ -20,7 +20,7 @@ import hsim_dist as hs
 from hsim_dist.store import claim
 from hsim_dist.store.location import locate
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import HSIM, contents, hsim, receipts, wait_until
 from tests.store.test_ensemble import assert_same_trees
 

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 import hsim_dist as hs
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
 from tests.oracles import levels as oracle
+from tests.results import assert_same_result
 
 CLASSES = {f"leaf{leaf}": "abc"[leaf % 7 % 3] for leaf in range(20)}
 

@@ -12,7 +12,7 @@ from hsim_dist.store.claim import claimed
 from hsim_dist.store.location import locate
 from hsim_dist.store.records import encode_record, read_record
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import contents
 
 TREES = samples.forest(7, 10)

@@ -5,7 +5,7 @@ import hsim_dist as hs
 from hsim_dist.store.location import locate
 from hsim_dist.store.verify import inspect_store
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import hsim, receipts
 from tests.store.test_ensemble import assert_same_trees
 

@@ -9,7 +9,7 @@ import hsim_dist as hs
 from hsim_dist.store import claim
 from tests import samples
 from tests.data.stores.make_interrupted import CLASSES, METRICS, TABLE, tree
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import contents, receipts
 from tests.store.test_ensemble import assert_same_trees
 

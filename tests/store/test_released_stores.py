@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import hsim_dist as hs
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
 from tests.oracles import levels as oracle
+from tests.results import assert_same_result
 
 # What the stores were made from.
 TABLE = np.array([[row // 6 * 20 + row**2 % 7 + row / 50, row * 5 % 11 / 3] for row in range(12)])

@@ -11,7 +11,7 @@ import zarr
 
 import hsim_dist as hs
 from tests import samples
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import contents, hsim, receipts
 from tests.store.test_ensemble import assert_same_trees
 

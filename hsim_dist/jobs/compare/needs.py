@@ -29,7 +29,8 @@ def tree_bytes(tiling: Tiling) -> int:
     """One prepared tree, with all that the kernels derive from it."""
     size = 4 * tiling.leaves + 12 * tiling.steps + 100
     if tiling.level_metrics:
-        size += 6 * tiling.leaves + 24 * tiling.deepest_level + 16 * tiling.level_count
+        labels = tiling.leaves if tiling.only_leaf_pairs else 6 * tiling.leaves
+        size += labels + 24 * tiling.deepest_level + 16 * tiling.level_count
     return size + 40 * tiling.leaves * len(tiling.tree_metrics)
 
 

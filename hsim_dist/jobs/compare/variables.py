@@ -18,19 +18,14 @@ DIMENSIONS = ("tree_a", "tree_b")
 
 def matrix(tiling: Tiling, name: str) -> Array:
     metric, dtype, digits = METRICS[name], tiling.dtype, tiling.digits
+    attrs = metric.attributes()
     if digits is not None:
+        # By the CF conventions, a plain valid_range would be in the stored integers' units.
+        attrs = {key.replace("valid_", "unpacked_valid_"): value for key, value in attrs.items()}
         if name in TREE_METRICS and TREE_METRICS[name].counts_clades:
             digits = 0
         dtype = scaled_dtype(digits, max(-metric.lowest, metric.highest))
-    array = Array(
-        name,
-        DIMENSIONS,
-        tiling.trees,
-        tiling.shape,
-        dtype,
-        digits=digits,
-        attrs=metric.attributes(),
-    )
+    array = Array(name, DIMENSIONS, tiling.trees, tiling.shape, dtype, digits=digits, attrs=attrs)
     if metric.whole_tree:
         return array
     most = max(

@@ -8,7 +8,7 @@ from hsim_dist.jobs.compare import needs
 from hsim_dist.jobs.compare.pair_sample import draw_pairs
 from tests import samples
 from tests.jobs.compare.test_whole_trees import replicates
-from tests.jobs.test_compare import assert_same_result
+from tests.results import assert_same_result
 from tests.running import contents
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")

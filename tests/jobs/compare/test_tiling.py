@@ -14,7 +14,8 @@ from hsim_dist.jobs.compare.band_cache import BandCache
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.workspace import Workspace
 from tests import samples
-from tests.jobs.test_compare import SOME, assert_same_result
+from tests.jobs.compare.test_job import SOME
+from tests.results import assert_same_result
 from tests.running import receipts
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
@@ -95,6 +96,7 @@ def test_digits_round_the_matrices_and_nothing_else(tmp_path, digits):
         assert plain[name].dtype.kind == "f"
         assert_allclose(plain[name], exact[name], rtol=1e-15, atol=0.5 * 10.0**-digits + 1e-14)
         assert_allclose(plain[f"{name}_summary"], exact[f"{name}_summary"], atol=1e-12)
+    assert set(plain.nmi.attrs) == {"long_name", "unpacked_valid_range"}
     assert_array_equal(plain.robinson_foulds, exact.robinson_foulds)
     with pytest.raises(hs.InputError, match=f"digits is {digits} there and None here"):
         hs.compare(trees, tmp_path, **job)

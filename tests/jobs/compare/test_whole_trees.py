@@ -12,8 +12,8 @@ from scipy.stats import rankdata
 import hsim_dist as hs
 from hsim_dist.metrics.definitions import TREE_METRICS
 from tests import samples
-from tests.jobs.test_compare import assert_same_result, assert_summaries_fit_the_matrix
 from tests.oracles import whole_tree as oracle
+from tests.results import assert_same_result, assert_summaries_fit_the_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 
