@@ -8,6 +8,7 @@ import numpy as np
 
 from hsim_dist.errors import InputError
 from hsim_dist.trees.tree import (
+    FILE,
     NO_HEIGHTS,
     POSITIONAL_LEAVES,
     UNROOTED,
@@ -69,9 +70,11 @@ def newick_text(
 
 
 def own_comment(tree: Tree) -> str:
-    """The tree's name and the attributes that say how it is to be read."""
+    """The tree's name, its file, and the attributes that say how it is to be read."""
     notes = {} if tree.name is None else {"name": tree.name}
     notes.update(mark for mark in (NO_HEIGHTS, POSITIONAL_LEAVES) if is_marked(tree.attrs, mark))
+    if FILE in tree.attrs:
+        notes[FILE] = str(tree.attrs[FILE])
     if tree.leaves is None:
         notes.update([UNNAMED_LEAVES])
     rooting = "[&U]" if is_marked(tree.attrs, UNROOTED) else ""

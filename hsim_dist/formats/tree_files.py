@@ -10,14 +10,13 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import FilePath, existing_file, reading, stem_of
 from hsim_dist.formats.readers.choice import FORMATS, NEWICK_FAMILY, count_in, format_of, found_in
 from hsim_dist.formats.readers.found import Found, named
-from hsim_dist.formats.tree_names import TreeNames, file_labels
+from hsim_dist.formats.tree_names import Source, TreeNames, file_labels
 from hsim_dist.formats.tree_options import TreeFileOptions
 from hsim_dist.formats.tree_paths import tree_sources
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Ensemble, open_catalog
 from hsim_dist.trees.spellings import Speller
 from hsim_dist.trees.tree import (
-    FILE,
     POSITIONAL_LEAVES,
     PickedLeaves,
     Tree,
@@ -85,7 +84,7 @@ class TreeFiles:
 
     def trees(self, stored: Ensemble | None = None) -> Iterator[Tree]:
         """One at a time, each with a name that no other has, here or among the `stored` trees."""
-        names, labels, speller = TreeNames(stored), file_labels(self._sources), None
+        names, labels, speller = TreeNames(stored, self._attrs), file_labels(self._sources), None
         if self._options.loose_names:
             known = [] if stored is None else open_catalog(stored).leaf_names
             speller = Speller([*known, *map(leaf_name, self._leaves or ())])
@@ -93,7 +92,7 @@ class TreeFiles:
         for path in self._sources:
             with reading(path, "trees", FORMATS):
                 format = format_of(path)
-            with_file = {**self._attrs, FILE: self._attrs.get(FILE, labels[path])}
+            source = Source(path, labels[path])
             for position, found in self._kept(path, format):
                 if (count := count + 1) > MAX_TREES:
                     raise InputError(f"{path} brings the trees to over {MAX_TREES:,}, the limit.")
@@ -101,12 +100,28 @@ class TreeFiles:
                 tree = self._tree(found, path)
                 if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
                     tree = Tree(tree, speller.respelled(tree.leaves))
-                marks = with_file if format in NEWICK_FAMILY and FILE in tree.attrs else self._attrs
-                tree.attrs.update(marks)
-                tree.name = names.name(tree, path, position, marks)
+                # This product's own exports bring their names and their files with them.
+                notes_file = format in NEWICK_FAMILY and not found.is_name_chosen
+                names.settle(tree, source, position, notes_file)
                 yield tree
+            if source.has_stored_trees and source.has_new_trees:
+                self._warn_of_growth(source)
         if self._leaves is not None and not were_leaves_used:
             warn("The given leaf names were not used: every tree came with its own.")
+
+    def _warn_of_growth(self, source: Source) -> None:
+        afresh = "Import all the files again with --overwrite"
+        if 0 < self._options.burn_in < 1:
+            warn(
+                f"{source.path} has grown, and with it a burn_in that is a share, so the ensemble "
+                f"keeps trees that a fresh import would leave out. {afresh}, or give burn_in as a "
+                "number of trees."
+            )
+        if source.has_unlabelled_trees:
+            warn(
+                f"Release 0.1 stored the first trees of {source.path} without the attribute file, "
+                f"so a report takes them for another run than the new ones. {afresh}."
+            )
 
     def _kept(self, path: Path, format: str) -> Iterator[tuple[int, Found]]:
         """The trees that burn-in and thinning leave, with their positions in the file."""

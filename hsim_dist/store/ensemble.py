@@ -21,8 +21,8 @@ __all__ = ["Catalog", "Ensemble", "Selection", "open_catalog", "open_ensemble"]
 class Ensemble(Sequence[Tree]):
     """The trees of a store, read when asked for by position or by name."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, store: StoreLike | Catalog) -> None:
+        self._catalog = catalog = store if isinstance(store, Catalog) else open_catalog(store)
         self._reader = ChunkReader(catalog.location)
         self._leaf_names = np.array(catalog.leaf_names, object)
 

@@ -11,7 +11,7 @@ from hsim_dist.kernels import linkage as faults
 from hsim_dist.limits import MAX_LEAVES
 
 # Distances come out a little below zero by rounding, in float32 too.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 _NOT_LABELS = (
     "Labels are flat clusterings, and a tree is the table of merges that they were cut from. "
     "To hold labels against trees, use score"
@@ -130,7 +130,7 @@ def _refuse_negative_heights(heights: Floats, who: str) -> None:
     row = int(heights.argmin())
     if heights[row] >= 0:
         return
-    if heights[row] < -_ROUNDING * heights[np.isfinite(heights)].max(initial=1):
+    if heights[row] < -ROUNDING * heights[np.isfinite(heights)].max(initial=1):
         raise InputError(
             f"{who}, row {row} (counting from 0): the height {heights[row]:.6g} is negative. "
             "Heights are distances; if these are similarities or logarithms, shift them."

@@ -138,8 +138,10 @@ def test_a_fault_does_not_pass_for_a_cut(write, rest, reason):
         hs.read_trees(write("t.nwk", f"(a:1,b:1);\n{rest}"))
 
 
-@pytest.mark.parametrize("text", ["((a,b)1:0.4,(c,d)0.9:inf,e);", "((a:1,b:1),(c:1,d:1):1,e:2);"])
-def test_lengths_on_inner_branches_or_tips_alone_leave_the_topology(write, text):
+@pytest.mark.parametrize(
+    "text", ["((a,b)1:0.4,(c,d)0.9:inf,e);", "((a:1,b:1),(c:1,d:1):1,e:2);", "((a:1,b),(c,d),e);"]
+)
+def test_lengths_on_only_some_branches_leave_the_topology(write, text):
     with pytest.warns(hs.HsimWarning, match="lengths on only some branches"):
         (tree,) = hs.read_trees(write("t.nwk", text))
     assert (clusters(tree, 3), tree.attrs["heights"]) == ({"ab", "cd", "e"}, "row numbers")
@@ -190,3 +192,47 @@ def test_a_comparison_that_the_first_release_made_from_a_file_extends(released, 
     trees = hs.read_trees([released / "dated.nwk", more])
     extended = hs.compare(trees, released / "dated.zarr", progress=False)
     assert extended.adjusted_rand.equals(hs.compare(trees, progress=False).adjusted_rand)
+
+
+def test_a_file_of_one_tree_may_grow(write, append):
+    assert append(write("g.nwk", "(a:1,b:1);")) == ["g"]
+    assert append(write("g.nwk", "(a:1,b:1);(a:2,b:2);")) == ["g", "g_1"]
+
+
+def test_a_run_keeps_its_label_and_its_prefix_as_it_overtakes_another(write, append, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    append(write("a/x.t", mrbayes(1)))
+    for counts in ((2, 3), (4, 3), (4, 5)):
+        append(write("a/x.t", mrbayes(counts[0])), write("b/x.t", mrbayes(counts[1], run=2)))
+    found = {(tree.attrs["file"], tree.name) for tree in hs.open_ensemble(tmp_path / "trees.zarr")}
+    first = {("x.t", f"gen.{at}") for at in range(4)}
+    assert found == first | {("b/x.t", f"b/x.t:gen.{at}") for at in range(5)}
+
+
+def test_growth_that_spoils_the_sample_gets_a_warning(released, write, append):
+    grown = (released / "run1.t").read_text().replace("end;", "tree gen.200 = (1:1,2:1);")
+    with pytest.warns(hs.HsimWarning, match="without the attribute file"):
+        append(write("run1.t", grown))
+    append(write("x.nwk", "(a:1,b:1);" * 4), burn_in=0.25)
+    with pytest.warns(hs.HsimWarning, match="has grown"):
+        append(write("x.nwk", "(a:1,b:1);" * 8), burn_in=0.25)
+
+
+def test_a_trace_of_several_runs_gets_a_warning(write):
+    with pytest.warns(hs.HsimWarning, match="combines several runs"):
+        hs.read_trees(write("run.trees", REVBAYES.replace("Posterior", "Replicate_ID")))
+
+
+def test_negative_lengths_put_no_node_below_its_leaves(write):
+    with pytest.warns(hs.HsimWarning, match="negative branch lengths"):
+        (tree,) = hs.read_trees(write("t.nwk", "((a:-1,b:-2):3,c:2);"))
+    assert tree.linkage[:, 2].tolist() == [0, 2]
+
+
+def test_a_newick_export_keeps_the_runs(write, append, tmp_path):
+    stored = append(*(write(f"run{run}.t", mrbayes(1, run)) for run in (1, 2)))
+    hs.export(tmp_path / "trees.zarr", tmp_path / "out.nwk")
+    back = hs.read_trees(tmp_path / "out.nwk")
+    assert names(back) == stored
+    assert [tree.attrs for tree in back] == [t.attrs for t in hs.Ensemble(tmp_path / "trees.zarr")]

@@ -15,6 +15,7 @@ from hsim_dist.formats.readers.statements import Tokens
 from hsim_dist.kernels.branches import TIE, fill_merges
 from hsim_dist.kernels.newick import NO_TOKEN, SEMICOLON, find_nodes
 from hsim_dist.trees.block import TreeBlock, blank_block
+from hsim_dist.trees.linkage import ROUNDING
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"
@@ -97,7 +98,18 @@ def trees_of(
     conventions[shortest < np.minimum(-TIE * block.heights[block.offsets[1:] - 2], 0)] = (
         NEGATIVE_LENGTHS
     )
+    if block.heights.min() < 0:
+        _lift_to_zero(block)
     return ParsedTrees(block, names, conventions.tolist())
+
+
+def _lift_to_zero(block: TreeBlock) -> None:
+    """No node lies below its leaves. Heights that only rounding took below zero are left alone."""
+    lowest, highest = (
+        f.reduceat(block.heights, block.offsets[:-1]) for f in (np.minimum, np.maximum)
+    )
+    is_sunk = np.repeat(lowest < -ROUNDING * np.maximum(highest, 1), block.sizes)
+    block.heights[is_sunk & (block.heights < 0)] = 0
 
 
 def _lengths(
@@ -113,9 +125,9 @@ def _lengths(
     if np.isfinite(lengths).all():
         return lengths, conventions
     given, on_leaves = nodes.flagged(is_given), nodes.flagged(is_given & is_leaf)
-    # Programs leave out the lengths of all the tips, or of inner branches; not of a few tips.
+    # Programs leave out many lengths. A single tip without one is more likely a slip.
     lacks_some = given < np.diff(nodes.offsets) - 1
-    is_topology = lacks_some & ((on_leaves == 0) | (on_leaves == nodes.flagged(is_leaf)))
+    is_topology = lacks_some & (on_leaves != nodes.flagged(is_leaf) - 1)
     conventions[is_topology] = SOME_LENGTHS
     conventions[given == 0] = NO_LENGTHS
     lengths = np.where(nodes.spread(is_topology), nodes.children != 1, lengths)

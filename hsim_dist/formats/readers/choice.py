@@ -65,9 +65,9 @@ def found_in(path: Path, format: str) -> Iterator[Found]:
 
 
 def count_in(path: Path, format: str) -> int:
-    if format in NEWICK_FAMILY:
-        from hsim_dist.formats.readers.newick import count_trees
-
-        return count_trees(path, format)
     with warnings.catch_warnings(action="ignore", category=HsimWarning):  # reading repeats them
+        if format in NEWICK_FAMILY:
+            from hsim_dist.formats.readers.newick import count_trees
+
+            return count_trees(path, format)
         return sum(1 for _ in found_in(path, format))

@@ -154,8 +154,8 @@ def _attributes(heading: _Heading, convention: str, path: Path) -> tuple[dict[st
     """Also the name that the tree had when this product exported it, if it did."""
     attrs = {FILE: path.name}
     for comment in heading.comments:
-        if comment.startswith(OWN_COMMENT) and FILE in attrs:
-            del attrs[FILE]
+        if comment.startswith(OWN_COMMENT):
+            attrs.pop(FILE, "")
             attrs.update(parse_qsl(comment.removeprefix(OWN_COMMENT)))
         elif comment.strip() in ("&U", "&u"):
             attrs.update([UNROOTED])

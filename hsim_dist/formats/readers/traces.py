@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 
 _TREE = re.compile(r"(\[&[RUru]\] ?)?\(")
 
@@ -36,5 +36,10 @@ def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
         elif is_row and cells[0][:1].isdigit() and has_headings and line.endswith("\n"):
             raise InputError(f"{path}, line {number:,}, has no tree.")
         else:
+            if is_row and "Replicate_ID" in cells:
+                warn(
+                    f"{path} combines several runs, but is read as one, with one burn-in. To tell "
+                    "the runs apart, import the file that RevBayes wrote for each."
+                )
             has_headings |= is_row
             yield "\n"
