@@ -12,7 +12,14 @@ from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
 from hsim_dist.jobs.stability.reference import read_references, reference_of
 from hsim_dist.jobs.stability.replicates import Comparer
 from hsim_dist.jobs.stability.structure import TABLE_ROWS, all_distances, split_p
-from hsim_dist.jobs.stability.study import NOISE, NOISE_REFERENCE, SPLIT, Study, replicate_name
+from hsim_dist.jobs.stability.study import (
+    NOISE,
+    NOISE_REFERENCE,
+    NOISE_ROWS,
+    SPLIT,
+    Study,
+    replicate_name,
+)
 from hsim_dist.kernels.splits import splits_of
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
@@ -96,9 +103,11 @@ def _null_table(study: Study, null_set: int, workspace: Workspace) -> Table:
 
 
 def _noise_like(linker: Linker, study: Study) -> AxisNoise | ColumnNoise:
-    table = linker.table
+    table, rows = linker.table, study.null_rows(linker.table.rows)
+    shuffled = stream(study.seed, NOISE_ROWS, 0).permutation(table.rows)
     if study.noise == "columns":
-        return ColumnNoise(table, study.distance)
-    some = np.sort(stream(study.seed, NOISE_REFERENCE, 0, 0).permutation(table.rows)[:TABLE_ROWS])
+        values = table.values[np.sort(shuffled[:rows])]
+        return ColumnNoise(Table(values, rows, kinds=table.kinds), study.distance)
+    some = Draw(np.sort(shuffled[: min(rows, TABLE_ROWS)]), None, 0)
     distance = PRECOMPUTED if table.precomputed else study.distance
-    return AxisNoise(linker.distances(distance, Draw(some, None, 0), "The table"), table.rows)
+    return AxisNoise(linker.distances(distance, some, "The table"), rows)

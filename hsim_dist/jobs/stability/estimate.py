@@ -3,7 +3,7 @@
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate
 from hsim_dist.jobs.stability.multiscale import GROUP
 from hsim_dist.jobs.stability.schedule import Schedule, replicate_seconds
-from hsim_dist.jobs.stability.structure import SPLIT_CLOUDS, SPLIT_ROWS, TABLE_CLOUDS, TABLE_ROWS
+from hsim_dist.jobs.stability.structure import SPLIT_CLOUDS, SPLIT_ROWS, TABLE_ROWS, cloud_count
 from hsim_dist.trees.recipes import NO_MATRIX_NEEDED
 from hsim_dist.trees.table import Table
 
@@ -35,19 +35,19 @@ def _clustering_seconds(schedule: Schedule) -> float:
     seconds = sum(wholes) + schedule.replicates * sum(drawn)
     for size in schedule.extra_sizes:
         seconds += schedule.replicates * study.candidates[0].seconds(rows, size)
-    null_columns = min(columns, rows) if study.noise == "axes" else columns
-    null_whole = study.candidates[0].seconds(rows, null_columns) * len(study.nested_levels)
-    null_whole += rows * null_columns * _NOISE_SECONDS_PER_VALUE
-    return seconds + sum(
-        null_whole + len(batch.replicates) * drawn[0] for batch in schedule.null_batches()
-    )
+    recipe, rows = study.candidates[0], study.null_rows(rows)
+    columns = min(columns, rows) if study.noise == "axes" else columns
+    start = recipe.seconds(rows, columns) * len(study.nested_levels)
+    start += rows * columns * _NOISE_SECONDS_PER_VALUE
+    each = replicate_seconds(study, recipe, rows, columns)
+    return seconds + sum(start + len(batch.replicates) * each for batch in schedule.null_batches())
 
 
 def _counting_seconds(schedule: Schedule) -> float:
     study, pairs, rows = schedule.study, schedule.pairs, schedule.rows
     levels, of_table = len(study.levels), schedule.replicates * len(study.candidates)
-    tallied = of_table + study.null_sets * study.null_replicates
-    seconds = tallied * levels * rows * _TALLY_SECONDS_PER_CELL
+    tallied = of_table * rows + study.null_sets * study.null_replicates * study.null_rows(rows)
+    seconds = tallied * levels * _TALLY_SECONDS_PER_CELL
     seconds += of_table * rows * _TRANSFER_SECONDS_PER_LEAF
     # For PAC, most pairs are settled as apart within the first few levels.
     compared = pairs.leaves * pairs.reach // (2 if pairs.is_exact else 1) * (1 + levels**0.6)
@@ -55,7 +55,7 @@ def _counting_seconds(schedule: Schedule) -> float:
         compared += 2 * levels * rows * rows
     seconds += compared * (schedule.replicates + 100) * _COMPARISON_SECONDS
     if study.null_sets:
-        cloud_pairs = TABLE_CLOUDS * min(rows, TABLE_ROWS) ** 2
+        cloud_pairs = cloud_count(rows) * min(rows, TABLE_ROWS) ** 2
         cloud_pairs += SPLIT_CLOUDS * sum(min(2 * rows // k, SPLIT_ROWS) ** 2 for k in study.levels)
         seconds += cloud_pairs * _CLOUD_SECONDS_PER_PAIR
     return float(seconds)
@@ -70,8 +70,9 @@ def _worker_bytes(schedule: Schedule, table: Table) -> int:
     if study.multiscale:
         tallying += GROUP * (64 * rows + 24 * schedule.columns)
     linking = max(each.memory_bytes(rows, schedule.columns) for each in study.candidates)
-    copies = 8 if study.null_sets and study.noise == "columns" else 3
-    clustering = linking + tallying + copies * table.values.nbytes
+    clustering = linking + tallying + 3 * table.values.nbytes
+    if study.null_sets and study.noise == "columns":
+        clustering += 64 * study.null_rows(rows) * schedule.columns
     paired = min(pairs.block + pairs.reach, pairs.leaves) + int(study.levels[-1])
     counting = 6 * schedule.replicates * runs * paired + 4 * pairs.block * pairs.reach
     if pairs.has_matrix:

@@ -19,9 +19,9 @@ from hsim_dist.trees.distances import distances_of
 from hsim_dist.trees.resampling import Draw
 from hsim_dist.trees.table import Table
 
-# The rows that a test looks at, and the clouds of each kind that it draws.
-TABLE_ROWS, TABLE_CLOUDS = 1000, 30
-SPLIT_ROWS, SPLIT_CLOUDS = 300, 12
+# The most rows that a test looks at.
+TABLE_ROWS, SPLIT_ROWS = 1000, 300
+SPLIT_CLOUDS = 12
 # A few dozen clouds say nothing about rarer events.
 SMALLEST_P = 0.001
 # One cut often serves several of the balances, so the seven count as this many tests.
@@ -81,7 +81,7 @@ def structure_of(
     links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
-    noise = tested.leaks_of_noise(links, smallest_cluster, TABLE_CLOUDS, random)
+    noise = tested.leaks_of_noise(links, smallest_cluster, cloud_count(table.rows), random)
     by_kind = _INDEPENDENT_LOOKS * _chances(links.least_leaks(), noise).min(axis=1)
     leaks, balances = links.leaks(cuts[:, tested.rows])
     usual = np.interp(balances, BALANCES, noise.mean(axis=1).min(axis=0))
@@ -108,6 +108,11 @@ def split_p(
     noise = tested.leaks_of_noise(links, smallest_cluster, SPLIT_CLOUDS, random)
     as_balanced = max(int(np.count_nonzero(balance >= BALANCES)) - 1, 0)
     return float(max(_chances(leak, noise[:, :, [as_balanced]]).max(), SMALLEST_P))
+
+
+def cloud_count(rows: int) -> int:
+    """Of each kind, for the test of a table. Large clouds cost more, and differ less."""
+    return 30 if rows <= TABLE_ROWS // 2 else SPLIT_CLOUDS
 
 
 def all_distances(table: Table, distance: str, who: str = "The table") -> Floats:

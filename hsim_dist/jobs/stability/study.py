@@ -21,9 +21,13 @@ MAX_LEVEL = 10_000
 MAX_CELLS = 50_000_000
 AUTO_METHODS = ("ward", "average", "single", "genie")
 _LAST_DEFAULT_LEVEL = 10
+# With fewer rows, some replicate is likely to draw just one of them.
+_FEWEST_FOR_BOOTSTRAP = 8
+# A large table's null sets are smaller. That only makes them a little harder to beat.
+_NULL_ROWS, _NULL_ROWS_PER_LEVEL, _NULL_ROWS_PER_PROTOTYPE = 1000, 10, 5
 
 # The first part of a stream's key. The table's own replicates have a key of one part, as in build.
-NOISE, NOISE_REPLICATE, SCALE, PAIRS, STRUCTURE, SPLIT, NOISE_REFERENCE = range(7)
+NOISE, NOISE_REPLICATE, SCALE, PAIRS, STRUCTURE, SPLIT, NOISE_REFERENCE, NOISE_ROWS = range(8)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,14 @@ class Study:
         if null_set is None:
             return stream(self.seed, replicate)
         return stream(self.seed, NOISE_REPLICATE, null_set, replicate)
+
+    def null_rows(self, rows: int) -> int:
+        enough = max(
+            _NULL_ROWS,
+            _NULL_ROWS_PER_LEVEL * int(self.levels[-1]),
+            _NULL_ROWS_PER_PROTOTYPE * (self.candidates[0].prototypes or 0),
+        )
+        return min(rows, round(enough / self.fraction) if self.resample == "subsample" else enough)
 
     def rows_drawn(self, rows: int) -> int:
         """By a typical replicate."""
@@ -182,10 +194,10 @@ def _default_levels(table: Table, chosen: StabilityOptions, recipe: Recipe) -> s
         "subsample": subsample_size(table.rows, chosen.fraction) - 1,
         "features": table.rows,
     }[chosen.resample]
-    if last < 2:
+    if last < 2 or (chosen.resample == "bootstrap" and table.rows < _FEWEST_FOR_BOOTSTRAP):
         raise InputError(
-            f"A table of {table.rows:,} rows has too few for a stability study. Add rows, or "
-            "resample features."
+            f"A table of {table.rows:,} rows has too few for a study that resamples by "
+            f"{chosen.resample}. Add rows, or choose another way to resample."
         )
     return f"2-{min(last, _LAST_DEFAULT_LEVEL, recipe.prototypes or last)}"
 

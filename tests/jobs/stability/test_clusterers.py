@@ -135,3 +135,13 @@ def test_ties_are_reported():
     with pytest.warns(hs.HsimWarning, match="Ties in the distances"):
         assert hs.stability(ratings, **FEW).arbitrary_tree
     assert not hs.stability(blobs(), **FEW).arbitrary_tree
+
+
+def test_a_large_tables_null_sets_are_smaller(tmp_path):
+    def noting_sizes(rows):
+        (tmp_path / str(len(rows))).touch()
+        return hierarchy.ward(rows)
+
+    options = FEW | {"replicates": 1, "null_replicates": 1, "levels": 3}
+    hs.stability(blobs(1300), method=noting_sizes, resample="subsample", **options)
+    assert {int(path.name) for path in tmp_path.iterdir()} == {1300, 1040, 1250, 1000}

@@ -106,7 +106,7 @@ def test_another_table_is_refused(store):
     ("shape", "options", "message"),
     [
         ((8, 3), {"levels": "2-10"}, "k can be 1 to 8"),
-        ((3, 3), {}, "3 rows has too few"),
+        ((7, 3), {}, "7 rows has too few"),
         (
             (20, 3),
             {"levels": "2-10"},
