@@ -65,6 +65,11 @@ def export_tree(result: xr.Dataset, path: Path, support: str | None) -> None:
 
 def tree_in(result: xr.Dataset) -> Tree:
     """The tree that `linkage` holds. A consensus's has its polytomies, and may lack some leaves."""
+    if "linkage" not in result and result.attrs["kind"] == "stability":
+        raise InputError(
+            "This study has no tree, because its clusterer gives flat partitions. Export its "
+            "clusters or leaves as a table."
+        )
     if "linkage" not in result:
         raise InputError(
             "This consensus has no tree, because its trees differ in their leaves. Run it with a "

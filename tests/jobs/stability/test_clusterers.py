@@ -81,8 +81,10 @@ def test_level_by_level_gives_the_numbers_of_one_tree():
         assert_allclose(flat[name], tree[name], err_msg=name)
 
 
-def test_k_means():
-    assert_finds_the_groups(hs.stability(blobs(), method=KMeans(n_init=2), **FEW))
+def test_k_means(tmp_path):
+    assert_finds_the_groups(hs.stability(blobs(), tmp_path / "out", method=KMeans(n_init=2), **FEW))
+    with pytest.raises(hs.InputError, match="flat partitions"):
+        hs.export(tmp_path / "out", tmp_path / "tree.nwk")
 
 
 def test_prototypes():
