@@ -13,6 +13,8 @@ from hsim_dist.options import unknown
 from hsim_dist.trees.ties import ARBITRARY
 from hsim_dist.trees.tree import NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED
 
+NO_VALUE = "(none)"
+
 _MARKS = dict([ARBITRARY, NO_HEIGHTS, POSITIONAL_LEAVES, UNNAMED_LEAVES, UNROOTED])
 
 
@@ -51,5 +53,5 @@ def groups_of(*coordinates: xr.DataArray) -> Groups:
     """In order of first appearance, along the coordinates end to end. No value is a value too."""
     values = pd.concat([pd.Series(coordinate.values) for coordinate in coordinates])
     numbers, distinct = pd.factorize(values.where(values != ""), use_na_sentinel=False)
-    labels = ["(none)" if pd.isna(value) else str(value) for value in distinct.tolist()]
+    labels = [NO_VALUE if pd.isna(value) else str(value) for value in distinct.tolist()]
     return Groups(str(coordinates[0].name), labels, numbers.astype(np.int64))

@@ -29,8 +29,8 @@ class CutShares(NamedTuple):
 
 def cut_shares(result: xr.Dataset) -> CutShares:
     if "sampled_trees" in result.attrs and "tied_share" in result:
-        shares = (result[f"{name}_share"].values for name in ("tied", "lopsided"))
-        return CutShares(*shares, trees=result.attrs["sampled_trees"])
+        sampled = result.attrs["sampled_trees"]
+        return CutShares(result["tied_share"].values, result["lopsided_share"].values, sampled)
     tied, lopsided, trees = np.zeros(result.sizes["k"]), np.zeros(result.sizes["k"]), 0
     for side in ("", "_b"):
         if f"largest_cluster{side}" not in result:

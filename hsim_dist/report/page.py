@@ -62,7 +62,7 @@ def write_report(
     chosen, path = ReportOptions.checked(options), Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report is written as .html.")
-    results = list(result) if isinstance(result, list | tuple) else [result]
+    results: list[Any] = list(result) if isinstance(result, list | tuple) else [result]
     if not results:
         raise InputError("The list of results is empty.")
     views = [view_of(one, k=chosen.k) for one in results]

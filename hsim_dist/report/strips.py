@@ -44,7 +44,7 @@ def strip(
         {
             "type": "bar",
             "orientation": "v" if along == "x" else "h",
-            along: [places[at] for at in held],
+            along: [places[at] for at in held.tolist()],
             across: shares[held, group],
             f"{across}axis": f"{across}2",
             "base": starts[held, group],

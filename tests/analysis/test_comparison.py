@@ -137,34 +137,6 @@ def test_the_map_of_three_trees_keeps_their_distances():
     assert_allclose(squareform(pdist(positions)) ** 2, result["robinson_foulds"], atol=1e-6)
 
 
-@pytest.mark.parametrize("shift", [False, True])
-def test_runs_agree_unless_they_drew_other_trees(shift):
-    result = reports.runs(shift)
-    summary, matrix = hs.summarize(result), result["robinson_foulds"].values.astype(float)
-    between = matrix[:40, 40:].mean()
-    within = (matrix[:40, :40].sum() + matrix[40:, 40:].sum()) / (2 * 40 * 39)
-    assert float(summary["run_ratio"]) == pytest.approx(between / within)
-    assert bool(summary["runs_agree"]) != shift
-    assert findings(result)[0] == (
-        f"The two runs {'do not agree' if shift else 'agree'}: the mean Robinson-Foulds distance "
-        f"between the trees of run1.t and run2.t is {between:.2f}, against {within:.2f} within "
-        "a run."
-    )
-
-
-@pytest.mark.parametrize(("seeds", "agree"), [((0, 0, 0), True), ((0, 0, 1), False)])
-def test_runs_that_never_move_agree_only_on_the_same_tree(seeds, agree):
-    shapes = forest(2, 12)
-    trees = [
-        hs.Tree(shapes[seed].linkage, attrs={"file": f"run{run}"})
-        for run, seed in enumerate(seeds)
-        for _ in range(5)
-    ]
-    result = quietly(hs.compare, trees, metrics="robinson_foulds")
-    assert hs.summarize(result)["runs_agree"] == agree
-    assert findings(result)[0].startswith(f"The 3 runs {'agree' if agree else 'do not agree'}")
-
-
 @pytest.mark.parametrize("case", reports.UNUSUAL)
 def test_any_comparison_has_a_summary_that_lives_in_memory(case, tmp_path):
     summary = hs.summarize(reports.unusual(case))

@@ -1,5 +1,6 @@
 """The pages on a phone, on paper and as saved figures."""
 
+import html
 import re
 import subprocess
 
@@ -24,7 +25,9 @@ def everything():
 
 def words_in(pdf):
     text = subprocess.check_output(["pdftotext", "-bbox", pdf, "-"], text=True)
-    return [(word, float(top), float(bottom)) for top, bottom, word in WORD.findall(text)]
+    return [
+        (html.unescape(word), float(top), float(bottom)) for top, bottom, word in WORD.findall(text)
+    ]
 
 
 def test_on_a_phone_every_figure_fits(opened):

@@ -4,13 +4,13 @@ import numpy as np
 
 from hsim_dist.analysis.attributes import Groups, checked_attribute, groups_of, own_attributes
 from hsim_dist.analysis.comparison.excerpt import affordable_levels
-from hsim_dist.analysis.comparison.pair_means import means_by_sort
-from hsim_dist.analysis.comparison.runs import RUN
+from hsim_dist.analysis.comparison.pair_means import sums_by_sort
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.reading import names_in
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.options import NameList
+from hsim_dist.trees.tree import FILE
 
 _MOST_LEVELS = 100
 
@@ -46,7 +46,7 @@ def agreement_across(
             sort[is_the_only_one] = at
         return sort
 
-    return means_by_sort(view, metric, places, sorter, len(choices))
+    return sums_by_sort(view, metric, places, sorter, len(choices)).means()
 
 
 def drawn_levels(view: ComparisonView) -> Integers:
@@ -58,7 +58,7 @@ def drawn_levels(view: ComparisonView) -> Integers:
 
 def _is_only_a_container(choice: Groups, varying: list[Groups]) -> bool:
     """Where each file was imported with its own attributes, the file changes with every one."""
-    if choice.attribute != RUN or len(varying) == 1:
+    if choice.attribute != FILE or len(varying) == 1:
         return False
     combinations = np.unique([groups.numbers for groups in varying], axis=1)
     return bool(combinations.shape[1] == len(choice.labels))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,9 +20,20 @@ Sorter = Callable[[Integers, Integers], Integers]
 _BLOCK_VALUES, _BLOCK_SIDE = 4_000_000, 1000
 
 
-def means_by_sort(
+class Sums(NamedTuple):
+    """Of the scores that are defined."""
+
+    totals: Floats
+    counts: Floats
+
+    def means(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return self.totals / self.counts
+
+
+def sums_by_sort(
     view: ComparisonView, metric: str, places: Integers, sorter: Sorter, sorts: int
-) -> Floats:
+) -> Sums:
     """By level and sort, over the pairs of different trees. A whole-tree metric has one row."""
     variable = view.result[metric]
     totals, counts = np.zeros((2, len(places), sorts))
@@ -46,20 +58,23 @@ def means_by_sort(
             defined = ~np.isnan(values)
             totals[run] += np.where(defined, values, 0) @ membership
             counts[run] += defined @ membership
-    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
+    return Sums(totals, counts)
 
 
-def means_between(view: ComparisonView, metric: str, place: int, groups: Groups) -> Floats:
-    """Group by group, for one ensemble. No tree is paired with itself."""
+def sums_between(view: ComparisonView, metric: str, place: int, groups: Groups) -> Sums:
+    """Group by group, over the ordered pairs of one ensemble. The group -1 is left out."""
     count, of_tree = len(groups.labels), groups.numbers
 
     def sorter(a: Integers, b: Integers) -> Integers:
-        if view.is_ordered(metric):
-            return count * of_tree[a] + of_tree[b]
-        return count * np.minimum(of_tree[a], of_tree[b]) + np.maximum(of_tree[a], of_tree[b])
+        return np.where((of_tree[a] < 0) | (of_tree[b] < 0), -1, count * of_tree[a] + of_tree[b])
 
-    means = means_by_sort(view, metric, np.array([place]), sorter, count**2).reshape(count, count)
-    return means if view.is_ordered(metric) else np.fmax(means, means.T)
+    sums = sums_by_sort(view, metric, np.array([place]), sorter, count**2)
+    totals, counts = (row.reshape(count, count) for row in sums)
+    return (
+        Sums(totals, counts)
+        if view.is_ordered(metric)
+        else Sums(totals + totals.T, counts + counts.T)
+    )
 
 
 def _tiles(view: ComparisonView, variable: xr.DataArray) -> Iterator[tuple[slice, slice]]:

@@ -7,8 +7,8 @@ from hsim_dist.analysis.attributes import Groups
 from hsim_dist.analysis.comparison.arrangement import tree_map_of
 from hsim_dist.analysis.comparison.choices import agreement_across, choices_of
 from hsim_dist.analysis.comparison.excerpt import excerpt_of
-from hsim_dist.analysis.comparison.pair_means import means_between
-from hsim_dist.analysis.comparison.runs import RUN, runs_summary
+from hsim_dist.analysis.comparison.pair_means import sums_between
+from hsim_dist.analysis.comparison.runs import runs_summary
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.reading import closest_first
 from hsim_dist.analysis.view import Variables
@@ -16,6 +16,7 @@ from hsim_dist.arrays import Floats
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
 from hsim_dist.trees.ties import ARBITRARY
+from hsim_dist.trees.tree import FILE
 
 # The closest and the farthest pair are looked for in a matrix of up to this many cells.
 _MOST_CELLS = 100 * 100
@@ -29,7 +30,7 @@ def comparison_summary(
     choices, runs = choices_of(view, by), runs_summary(view)
     variables = _agreement(view) | _whole_trees(view) | _extreme_pairs(view) | _typical_trees(view)
     # That files differ is said as a verdict on runs, if at all.
-    if brief and [choice.attribute for choice in choices] == [RUN]:
+    if brief and [choice.attribute for choice in choices] == [FILE]:
         choices = []
     if view.metric in view.with_matrices:
         variables |= _choices(view, choices, brief)
@@ -168,7 +169,7 @@ def _between_groups(view: ComparisonView, choices: list[Groups], is_asked: bool)
     groups = choices[0]
     if len(groups.labels) > _MOST_GROUPS:
         return {}
-    means = means_between(view, view.metric, view.focus or 0, groups)
+    means = sums_between(view, view.metric, view.focus or 0, groups).means()
     return {
         "value_a": groups.labels,
         "value_b": groups.labels,

@@ -76,10 +76,11 @@ async function draw(plot, figure) {
   const { data, layout } = forScreen(figure, room);
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d"]];
   const config = { displaylogo: false, modeBarButtons, ...(room < NARROW && { displayModeBar: false }) };
-  await Plotly.react(plot, structuredClone(data), structuredClone(layout), config);
+  const drawAt = (height) => Plotly.react(plot, structuredClone(data), structuredClone({ ...layout, height }), config);
+  await drawAt(layout.height);
   // A legend below the plot gets room of its own, and takes none from the plot.
   const legend = room < NARROW && plot.querySelector(".legend .bg");
-  if (legend) await Plotly.relayout(plot, { height: layout.height + legend.getBBox().height });
+  if (legend) await drawAt(layout.height + legend.getBBox().height);
 }
 
 async function asSvg({ data, layout }, widest = Infinity) {

@@ -70,16 +70,35 @@ def run_sentences(summary: xr.Dataset) -> Iterator[str]:
         f"the mean {METRICS[metric].label}{level} between the trees of {pair} is {between}, "
         f"against {within} within a run."
     )
+    yield " ".join(_run_evidence(summary))
+
+
+def unjudged_runs(summary: xr.Dataset) -> Iterator[str]:
+    if "run_size" in summary and "runs_agree" not in summary:
+        yield (
+            f"The trees come from {summary.sizes['run_a']} files. To learn whether those agree as "
+            "a sampler's runs should, compare them by robinson_foulds, or by "
+            "robinson_foulds_unrooted if they have no root, and without summary_only."
+        )
+
+
+def _run_evidence(summary: xr.Dataset) -> Iterator[str]:
     ratio, allowed = float(summary["run_ratio"]), float(summary["run_ratio_allowed"])
     if np.isfinite(ratio):
-        text = (
-            f"Trees of different runs are {ratio:.2f} times as far apart as trees of one run, and "
-            f"up to {allowed:.2f} counts as agreement."
+        yield (
+            f"Trees of different runs are {ratio:.2f} times as far apart as trees of one run, "
+            f"where up to {allowed:.2f} is allowed."
         )
-        if not summary["runs_agree"]:
-            text += " If one sampler made these files, run it for longer, or raise burn_in."
-        elif allowed > 1 + TOLERANCE:
-            text += " With so few trees, only a large difference could have shown."
-        else:
-            text += " This is a verdict on whole trees: a single clade may still differ."
-        yield text
+    if "run_excess" in summary:
+        parts = "splits" if summary.attrs["run_metric"].endswith("unrooted") else "clades"
+        yield (
+            f"The runs differ as if {number(max(float(summary['run_excess']), 0))} {parts} were in "
+            "every tree of one and in none of the other, where up to "
+            f"{number(float(summary['run_excess_allowed']))} is allowed."
+        )
+    if not summary["runs_agree"]:
+        yield "If one sampler made these files, run it for longer, or raise burn_in."
+    elif allowed > 1 + TOLERANCE:
+        yield "With so few trees, only a large difference could have shown."
+    else:
+        yield "Smaller differences in some clades may remain."

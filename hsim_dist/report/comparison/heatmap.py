@@ -39,7 +39,7 @@ def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) 
             "coloraxis": "coloraxis",
             "hoverongaps": False,
             "hovertemplate": "%{y}<br>vs %{x}<br>%{z:.3f}<extra></extra>",
-            **(_numbers(values) if is_numbered else {}),
+            **(_numbers(excerpt.values) if is_numbered else {}),
         }
         for at, layer in enumerate(values)
     ]

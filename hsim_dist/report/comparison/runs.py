@@ -4,7 +4,7 @@ import numpy as np
 
 from hsim_dist.analysis.attributes import Groups
 from hsim_dist.analysis.comparison.excerpt import Excerpt
-from hsim_dist.analysis.comparison.runs import pair_histograms
+from hsim_dist.analysis.comparison.run_pairs import pair_histograms
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.reading import spread_evenly
 from hsim_dist.metrics.definitions import METRICS
@@ -71,7 +71,7 @@ def run_courses(view: ComparisonView, metric: str, runs: Groups) -> Figure:
         "Each tree against all the others, in the order of its file",
         [
             "A run that drifts at its start needs a longer burn-in.",
-            thinning(drawn, len(means), "trees"),
+            thinning(drawn, int(np.sum(runs.numbers >= 0)), "trees"),
         ],
         xaxis=titled("Place among the trees kept from the file"),
         yaxis=titled(f"Mean {METRICS[metric].label}"),

@@ -8,7 +8,7 @@ import xarray as xr
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.reading import closest_first
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.comparison.causes import choice_sentences, run_sentences
+from hsim_dist.report.comparison.causes import choice_sentences, run_sentences, unjudged_runs
 from hsim_dist.report.cut_warnings import cut_warnings
 from hsim_dist.report.wording import (
     counted,
@@ -55,6 +55,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     if not has_levels:
         yield from choice_sentences(summary)
     yield from _typical_trees(summary)
+    yield from unjudged_runs(summary)
     if has_levels:
         yield from cut_warnings(summary)
         yield from _undefined(summary)
@@ -63,7 +64,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     if summary.attrs["sampled"]:
         yield (
             f"These figures come from a random sample of {counted(summary.attrs['pairs'], 'pair')}"
-            ", which names no typical tree and no outlier."
+            ", which names no typical tree or outlier, and cannot judge choices or runs."
         )
 
 
