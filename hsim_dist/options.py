@@ -8,6 +8,7 @@ the names. A test holds the two in step.
 import difflib
 import inspect
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -44,7 +45,9 @@ def _as_attributes(value: Any) -> Any:
     """A flag's `key=value` texts become a mapping. What is spelled as a number is one."""
     if not isinstance(value, str | tuple):
         return value
-    pairs = [text.partition("=") for text in ([value] if isinstance(value, str) else value)]
+    flags = [value] if isinstance(value, str) else value
+    # A comma parts two attributes only where another key follows it.
+    pairs = [text.partition("=") for flag in flags for text in re.split(r",(?=[^,=]*=)", flag)]
     if not all(key.strip() and sign for key, sign, _ in pairs):
         raise ValueError("write each attribute as key=value")
     if len({key.strip() for key, _, _ in pairs}) < len(pairs):

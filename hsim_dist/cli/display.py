@@ -35,7 +35,8 @@ def short(path: str) -> str:
 
 
 def show_ensemble(catalog: "Catalog", out: str) -> None:
-    say(f"Ensemble: {short(out)} ({len(catalog):,} trees on {catalog.universe:,} leaves)")
+    trees = "1 tree" if len(catalog) == 1 else f"{len(catalog):,} trees"
+    say(f"Ensemble: {short(out)} ({trees} on {catalog.universe:,} leaves)")
 
 
 def show_result(result: "xr.Dataset", out: str) -> None:
@@ -58,9 +59,16 @@ def show_facts(facts: Mapping[str, Any]) -> None:
     say(f"{short(facts['store'])}: {facts['kind']}, {state}")
     for name, value in facts.items():
         if name in ("options", "versions"):
-            say(f"{name}: " + ", ".join(f"{key}={_plain(item)}" for key, item in value.items()))
+            say(f"{name}: {_settings(value)}")
+        elif name == "builds":
+            for number, build in enumerate(value, 1):
+                say(f"build {number}: {_settings(build['options'])}")
         elif isinstance(value, int) and not isinstance(value, bool):
             say(f"{name}: {value:,}")
+
+
+def _settings(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={_plain(value)}" for key, value in values.items())
 
 
 def _plain(value: Any) -> str:

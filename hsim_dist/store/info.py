@@ -33,7 +33,9 @@ def info(store: StoreLike) -> dict[str, Any]:
     else:
         sizes = manifest.inputs.get("trees", {})
         facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
-    if manifest.options:
+    if isinstance(manifest, EnsembleManifest) and len(manifest.builds) > 1:
+        facts["builds"] = [{"options": b.options, "inputs": b.inputs} for b in manifest.builds]
+    elif manifest.options:
         facts |= {"options": manifest.options, "inputs": manifest.inputs}
     if isinstance(manifest, ResultManifest):
         facts |= {

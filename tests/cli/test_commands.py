@@ -179,3 +179,18 @@ def test_every_shipped_job_file_loads():
     jobs = {file.stem: read_job_file(file, {}) for file in files}
     assert jobs["s3"].steps[1].paths["trees"] == "s3://my-bucket/wine-bootstrap.zarr"
     assert jobs["slurm"].batch.jobs == 8
+
+
+def test_attributes_as_flags_and_the_builds_that_info_lists(configs, tmp_path, capsys):
+    build = ("build", configs / "data/wine.csv", "-o", tmp_path / "trees", "--methods", "ward")
+    call(*build, "--attrs", "scale=raw,top=5", "--attrs", "batch=007", "--attrs", "site=Cork, IE")
+    attrs = hs.open_ensemble(tmp_path / "trees")[0].attrs
+    assert {"scale": "raw", "top": 5, "batch": "007", "site": "Cork, IE"}.items() <= attrs.items()
+    for bad, reason in [("scale", "key=value"), ("a=1,a=2", "given twice")]:
+        with pytest.raises(hs.InputError, match=reason):
+            call(*build, "--attrs", bad)
+    call(*build, "--append", "--standardize", "--attrs", "scale=z")
+    builds = hs.info(tmp_path / "trees")["builds"]
+    assert [build["options"]["standardize"] for build in builds] == [False, True]
+    call("info", tmp_path / "trees")
+    assert "build 2: " in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""Warnings about trees whose clades may not be what their user means."""
+"""Warnings about trees whose cuts or clades may not be what their user means."""
 
 import numpy as np
 
@@ -8,6 +8,16 @@ from hsim_dist.jobs.consensus.tasks import Division
 from hsim_dist.metrics.caveats import Quirk, with_origins
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.tree import NO_HEIGHTS
+
+
+def warn_of_doubtful_cuts(catalog: Catalog) -> None:
+    trees = [catalog.names[position] for position in np.flatnonzero(catalog.marked(NO_HEIGHTS))]
+    if trees:
+        warn(
+            f"Without branch lengths, the cuts of {listed(trees)} follow from their shape alone. "
+            "Read the support of the clades, and not the consensus clusters."
+        )
 
 
 def warn_of_doubtful_clades(division: Division, catalog: Catalog, workspace: Workspace) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsim_dist.jobs.consensus.caveats import warn_of_doubtful_clades
+from hsim_dist.jobs.consensus.caveats import warn_of_doubtful_clades, warn_of_doubtful_cuts
 from hsim_dist.jobs.consensus.tasks import Division
 from hsim_dist.jobs.results import Gathered
 from hsim_dist.kernels.transfers import SupportTally
@@ -10,6 +10,7 @@ from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.metadata import Variable
 from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.tree import NO_HEIGHTS
 
 
 def gather(
@@ -17,12 +18,15 @@ def gather(
 ) -> Gathered:
     """`reference` is empty where the user named none."""
     variables = _by_level(division, workspace)
+    warn_of_doubtful_cuts(catalog)
     if division.has_clades:
         tree = reference or workspace.result_of(division.majority_name)
         variables |= _by_clade(division, tree, workspace)
         warn_of_doubtful_clades(division, catalog, workspace)
     exact, has_heights = division.matrix is not None, reference.get("has_heights", False)
-    return variables, {"pac_exact": exact, "has_heights": has_heights}
+    without_heights = int(catalog.marked(NO_HEIGHTS).sum())
+    findings = {"has_heights": has_heights, "trees_without_heights": without_heights}
+    return variables, {"pac_exact": exact, **findings}
 
 
 def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:

@@ -154,3 +154,9 @@ def test_a_job_file_finds_its_reference_by_path_or_by_name(tmp_path, reference):
     run_job_file(tmp_path / "job.toml", {})
     assert hs.open_result(tmp_path / "out").options["reference"] == "t3"
     assert (tmp_path / "tree.nwk").read_text().endswith(";\n")
+
+
+def test_trees_without_lengths_are_counted_and_get_a_warning(tmp_path):
+    (tmp_path / "trees.nwk").write_text("(((a,b),c),(d,e));\n(((a,c),b),(d,e));")
+    with pytest.warns(hs.HsimWarning, match="Without branch lengths"):
+        assert hs.consensus(hs.read_trees(tmp_path / "trees.nwk")).trees_without_heights == 2
