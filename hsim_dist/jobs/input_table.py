@@ -40,12 +40,18 @@ def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> 
     return {"table": old}
 
 
-def named_as_before(table: Table, earlier: Manifest | None) -> Table:
-    """Release 0.1 took names only from a first column. Its stores keep their numbered leaves."""
+def read_as_before(table: Table, earlier: Manifest | None) -> Table:
+    """The table as release 0.1 read it for this store.
+
+    That took names only from a first column, and standardized an array in the layout that it had.
+    """
     if earlier is None or earlier.first_format > 1 or "table" not in earlier.inputs:
         return table
-    unnamed = replace(table, leaves=None)
-    return unnamed if earlier.inputs["table"]["fingerprint"] == _fingerprint(unnamed) else table
+    readings = [replace(table, leaves=None)]
+    if table.format_1_values:
+        readings.append(replace(table, values=table.format_1_values()))
+    recorded = earlier.inputs["table"]["fingerprint"]
+    return next((reading for reading in readings if _fingerprint(reading) == recorded), table)
 
 
 def _fingerprint(table: Table) -> str:

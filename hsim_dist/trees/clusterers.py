@@ -15,7 +15,8 @@ import numpy as np
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, JobError
 from hsim_dist.options import unknown
-from hsim_dist.trees.identity import digest_of, is_installed, own_code_in
+from hsim_dist.trees.identity import clusterer_digest, is_installed, own_code_in
+from hsim_dist.trees.linkage import holds_tree
 from hsim_dist.trees.tracebacks import SourceLines, source_lines, users_traceback
 from hsim_dist.trees.tree import Tree, leaf_count
 
@@ -32,8 +33,7 @@ _FLAT_METHODS = {
     "mclust": "sklearn.mixture:GaussianMixture",
 }
 _FLAT_WITHOUT_ESTIMATOR = ("pam", "kmedoids", "dbscan", "leiden", "louvain")
-# Where fitted estimators keep their trees, and the parameters that make them keep all of it.
-_TREE_ATTRIBUTES = ("children_", "single_linkage_tree_", "_single_linkage_tree_")
+# The parameters that make an estimator keep all of its tree.
 _WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
 _LEVEL_PARAMETERS = ("n_clusters", "n_components")
 
@@ -68,6 +68,11 @@ class UserClusterer:
                 f"{who}: the clusterer {self.name} gave a label for each row, and not a tree such "
                 "as a linkage. For a flat method, give stability an estimator with n_clusters."
             )
+        if hasattr(made, "fit") and not holds_tree(made):
+            raise InputError(
+                f"{who}: the clusterer {self.name} gave a {type(made).__name__} that holds no "
+                "tree. Give the estimator itself as the method, not a function that fits it."
+            )
         try:
             tree = Tree(made)
         except InputError as error:
@@ -82,8 +87,7 @@ class UserClusterer:
     def gives_tree(self, rows: Floats, who: str) -> bool:
         """Whether the estimator holds a tree once it is fitted."""
         with self._reporting_failure(who):
-            fitted = self._fitted(rows, 0, level=2)
-            return any(getattr(fitted, name, None) is not None for name in _TREE_ATTRIBUTES)
+            return holds_tree(self._fitted(rows, 0, level=2))
 
     def partition(self, rows: Floats, level: int, seed: int, who: str) -> Integers:
         """A flat estimator's cluster for each row, numbered by first row from 0."""
@@ -155,13 +159,17 @@ def clusterer_of(given: Any) -> str | UserClusterer:
     named = getattr(code, "func", code)  # a partial has no name of its own
     name = getattr(named, "__name__", type(named).__name__).strip("<>")
     try:
+        code = _unfitted_copy(code) if hasattr(code, "fit") else code
+    except Exception as error:
+        raise InputError(f"The estimator {name} cannot be cloned: {error}") from None
+    try:
         cloudpickle.dumps(code)
     except Exception as error:
         raise InputError(
             f"The clusterer {name} cannot be sent to the workers: {error}. Open files and "
             "connections inside the function, not outside it."
         ) from None
-    return UserClusterer(code, name, digest_of(code), source_lines(own_code_in(code)))
+    return UserClusterer(code, name, clusterer_digest(code), source_lines(own_code_in(code)))
 
 
 def _method_name(given: str) -> str:
@@ -175,6 +183,11 @@ def _method_name(given: str) -> str:
     if name in _FLAT_WITHOUT_ESTIMATOR:
         raise InputError(
             f"{given} makes a flat partition and no tree, so it is not a linkage method."
+        )
+    if name == "ward.d":
+        raise InputError(
+            "R's ward.D is not offered: it leaves the distances unsquared. The method ward is R's "
+            "ward.D2, which gives another tree."
         )
     if name not in METHODS:
         raise InputError(f"{unknown('method', name, METHODS)} Or name your own, as module:name.")
@@ -215,6 +228,8 @@ def _steps(estimator: Any) -> list[Any]:
 
 
 def _unfitted_copy(estimator: Any) -> Any:
+    if hasattr(estimator, "__sklearn_clone__"):  # also clones the estimators within it
+        return estimator.__sklearn_clone__()
     if hasattr(estimator, "get_params"):
         return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
     return copy.deepcopy(estimator)

@@ -7,11 +7,12 @@ line numbers and file names. The digest is all that is stored, so a store holds 
 
 import dis
 import hashlib
+import importlib.util
 import logging
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
+_ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 # What Python itself notes in a class.
 _BOOKKEEPING = {
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__annotations__"),
@@ -27,7 +29,7 @@ _BOOKKEEPING = {
 }
 
 
-def digest_of(clusterer: Any) -> str:
+def clusterer_digest(clusterer: Any) -> str:
     if hasattr(clusterer, "get_params"):  # it is cloned, so what it was fitted to does not count
         clusterer = type(clusterer), clusterer.get_params(deep=False)
     return _Digester().digest(clusterer).hex()[:16]
@@ -46,9 +48,9 @@ def is_installed(module_name: str) -> bool:
         return True
     if module_name == "__main__" or module_name not in sys.modules:
         return False
-    file = getattr(sys.modules[module_name], "__file__", None)
-    homes = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    return file is None or any(Path(file).is_relative_to(home) for home in homes)
+    module = sys.modules[module_name]
+    file = getattr(module, "__file__", None)
+    return _are_in_libraries([file] if file else getattr(module, "__path__", None))
 
 
 class _Digester:
@@ -100,12 +102,45 @@ def _function_parts(function: FunctionType) -> Iterator[Any]:
         yield from (home, function.__qualname__)
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    steps = list(_instructions(function.__code__))
-    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
-    for name in dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL"):
-        yield (value := function.__globals__.get(name))
-        if isinstance(value, ModuleType) and not is_installed(value.__name__):
-            yield {key: item for key, item in vars(value).items() if key in attributes}
+    steps = [step for step in _instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
+    attributes = {step.argval for step in steps if step.opname in _ATTRIBUTE_READS}
+    names = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+    waiting = [*map(function.__globals__.get, names), *_own_imports(function, steps)]
+    opened = set()
+    for value in waiting:
+        yield value
+        if (
+            isinstance(value, ModuleType)
+            and not is_installed(value.__name__)
+            and value not in opened
+        ):
+            opened.add(value)
+            waiting += [vars(value)[name] for name in sorted(attributes & vars(value).keys())]
+
+
+def _own_imports(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
+    """The user's modules that the function imports as it runs. Libraries are left unloaded."""
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(Exception):  # the function will report it, with its traceback
+                if level.argval or not _is_library(step.argval.partition(".")[0]):
+                    scope = function.__globals__
+                    yield __import__(step.argval, scope, None, members.argval, level.argval)
+
+
+def _is_library(package: str) -> bool:
+    spec = importlib.util.find_spec(package)
+    if spec is None or package == "hsim_dist":
+        return True
+    return _are_in_libraries(
+        [spec.origin] if spec.has_location else spec.submodule_search_locations
+    )
+
+
+def _are_in_libraries(paths: Iterable[Any] | None) -> bool:
+    """A built-in module has no path."""
+    homes = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    return all(any(Path(path).is_relative_to(home) for home in homes) for path in paths or ())
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

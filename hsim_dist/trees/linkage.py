@@ -16,6 +16,8 @@ _NOT_LABELS = (
     "Labels are flat clusterings, and a tree is the table of merges that they were cut from. "
     "To hold labels against trees, use score"
 )
+# scikit-learn's HDBSCAN has no public name for its tree.
+_HDBSCAN_TREES = ("single_linkage_tree_", "_single_linkage_tree_")
 _HDBSCAN_COLUMNS = ["parent", "left_child", "right_child", "distance", "size"]
 
 
@@ -44,6 +46,10 @@ def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
     return linkage, columns > 2
 
 
+def holds_tree(model: Any) -> bool:
+    return any(getattr(model, name, None) is not None for name in ("children_", *_HDBSCAN_TREES))
+
+
 def _unwrapped(source: Any, who: str) -> Any:
     """The merge table inside a scikit-learn, genieclust or hdbscan object."""
     if isinstance(source, np.ndarray):
@@ -57,9 +63,7 @@ def _unwrapped(source: Any, who: str) -> Any:
             return np.column_stack([source.children_, source.distances_])
         return source.children_
     if hasattr(source, "fit"):
-        # scikit-learn's HDBSCAN has no public name for its tree.
-        names = ("single_linkage_tree_", "_single_linkage_tree_")
-        trees = [getattr(source, name) for name in names if hasattr(source, name)]
+        trees = [getattr(source, name) for name in _HDBSCAN_TREES if hasattr(source, name)]
         if not trees:
             raise InputError(
                 f"{who} is a model that holds no tree. If it is hierarchical, call fit() first."

@@ -93,8 +93,10 @@ class Linker:
         assert recipe.user_clusterer is not None
         prototypes = self._prototypes(recipe, drawn, who)
         rows = prototypes.centres if prototypes else drawn.values_of(self.table)
-        fit = recipe.user_clusterer.partition
-        labels = np.array([fit(rows, level, drawn.seed, who) for level in levels.tolist()])
+        labels = np.tile(np.arange(len(rows)), (len(levels), 1))
+        for place, level in enumerate(levels.tolist()):
+            if level < len(rows):  # repeated rows can leave fewer prototypes than clusters
+                labels[place] = recipe.user_clusterer.partition(rows, level, drawn.seed, who)
         return labels[:, prototypes.of_row] if prototypes else labels
 
     def link_columns(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -183,10 +184,10 @@ def _is_flat(table: Table, clusterer: UserClusterer, is_allowed: bool) -> bool:
     if not clusterer.is_estimator:
         return False
     table, rows = table.measured_by("euclidean"), np.arange(table.rows)
-    try:
-        few = Draw(rows[:: -(-table.rows // _TRIAL_ROWS)], None, 0)
+    few, gives_tree = Draw(rows[:: -(-table.rows // _TRIAL_ROWS)], None, 0), None
+    with suppress(JobError):
         gives_tree = clusterer.gives_tree(few.values_of(table), "The table")
-    except JobError:
+    if gives_tree is None:
         gives_tree = clusterer.gives_tree(Draw(rows, None, 0).values_of(table), "The table")
     if not gives_tree and clusterer.level_parameter is None:
         raise InputError(

@@ -1,5 +1,6 @@
 """The data that trees are built from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -28,6 +29,8 @@ class Table:
     origin: dict[str, str] = field(default_factory=dict)
     # One for each column, or empty where all are numbers. Only Gower's distance tells them apart.
     kinds: tuple[ColumnKind, ...] = ()
+    # Gives the values as format 1 rounded them, where that may have been otherwise.
+    format_1_values: Callable[[], Floats] | None = field(default=None, compare=False, repr=False)
 
     @property
     def precomputed(self) -> bool:

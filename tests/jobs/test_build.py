@@ -135,3 +135,18 @@ def test_a_format_1_store_of_tied_data_extends_with_the_trees_it_would_have_had(
     for new, old in zip(grown, hs.open_ensemble(tmp_path / f"{columns}-columns-2"), strict=True):
         assert (new.name, new.leaves, new.attrs) == (old.name, old.leaves, old.attrs)
         assert_allclose(new.linkage, old.linkage, atol=1e-15, err_msg=new.name)
+
+
+@pytest.mark.filterwarnings("ignore:Ties")
+def test_the_layout_of_an_array_in_memory_changes_no_tree(tmp_path):
+    data = np.random.default_rng(4).integers(1, 4, (200, 5)).astype(float)
+    by_rows, by_columns = (
+        hs.build(np.array(data, order=order), tmp_path / order, methods="ward", standardize=True)
+        for order in "CF"
+    )
+    assert_array_equal(by_rows[0].linkage, by_columns[0].linkage)
+
+
+def test_a_build_of_hours_says_so(tmp_path):
+    with pytest.warns(hs.HsimWarning, match="hours of CPU time.*prototypes"):
+        hs.build(np.zeros((10**6, 1)), tmp_path, methods="ward", resample="bootstrap", dry_run=True)

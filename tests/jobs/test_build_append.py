@@ -57,7 +57,7 @@ def test_another_table_without_attrs_gets_other_names_and_a_warning(tmp_path):
         add(tmp_path, LOG, append=False)
     with pytest.warns(hs.HsimWarning, match="its own attrs"):
         assert add(tmp_path, LOG).names == ["ward-euclidean", "ward-euclidean-build2"]
-    assert len(add(tmp_path, LOG)) == 2
+    assert [tree.attrs.get("build") for tree in add(tmp_path, LOG)] == [None, 2]
 
 
 def test_leaves_are_matched_by_name_also_with_imported_trees(tmp_path):

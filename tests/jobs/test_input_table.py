@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import cophenet, linkage
 
 import hsim_dist as hs
-from hsim_dist.jobs.input_table import named_as_before, table_inputs
+from hsim_dist.jobs.input_table import read_as_before, table_inputs
 from hsim_dist.store.location import locate
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.trees.table import Table
@@ -42,4 +42,4 @@ def test_anndata_is_clustered_on_its_chosen_columns_and_the_choice_is_recorded(t
 def test_a_store_of_format_1_keeps_its_numbered_leaves(tmp_path, first_format, leaves):
     inputs = table_inputs(Table(np.eye(2), 2), locate(tmp_path), None)
     earlier = ResultManifest(kind="stability", first_format=first_format, inputs=inputs)
-    assert named_as_before(Table(np.eye(2), 2, ("a", "b")), earlier).leaves == leaves
+    assert read_as_before(Table(np.eye(2), 2, ("a", "b")), earlier).leaves == leaves

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import hsim_dist as hs
-from hsim_dist.trees.identity import digest_of
+from hsim_dist.trees.identity import clusterer_digest
 from hsim_dist.trees.linker import Linker
 from hsim_dist.trees.recipes import recipes_for
 from hsim_dist.trees.resampling import draw, stream
@@ -110,6 +110,8 @@ def test_a_failure_names_the_replicate_and_shows_the_users_traceback(tmp_path):
         ("dbscan", "flat partition"),
         (KMeans(), "KMeans makes a flat partition and no tree"),
         (DBSCAN(), "DBSCAN holds no tree once it is fitted"),
+        ("ward.D", "ward.D2, which gives another tree"),
+        (lambda rows: KMeans(2).fit(rows), "Give the estimator itself"),
         (7, "type int"),
         (lambda rows: rows[:, 0] > 0, "Replicate 7: .*lambda gave a label for each row"),
         (lambda rows: None, "gave no tree"),
@@ -148,7 +150,7 @@ clusterer = make(1)
 def notebook_digest(text):
     names = {"__name__": "__main__"}
     exec(text, names)
-    return digest_of(names["clusterer"])
+    return clusterer_digest(names["clusterer"])
 
 
 @pytest.mark.parametrize(
@@ -171,16 +173,22 @@ def test_the_digest_sees_all_that_a_function_refers_to(old, new):
 
 def test_the_digest_is_the_same_in_another_process_and_on_other_lines():
     script = f"# a comment\n\n{NOTEBOOK}\nclusterer(np.eye(3))\n"
-    script += "from hsim_dist.trees.identity import digest_of\nprint(digest_of(clusterer))"
+    script += (
+        "from hsim_dist.trees.identity import clusterer_digest\nprint(clusterer_digest(clusterer))"
+    )
     environment = {**os.environ, "PYTHONHASHSEED": "5"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == notebook_digest(NOTEBOOK)
 
 
 def test_an_estimators_digest_is_that_of_its_parameters():
-    assert digest_of(KMeans(3)) == digest_of(KMeans(3).fit(DATA)) != digest_of(KMeans(3, n_init=2))
+    assert (
+        clusterer_digest(KMeans(3))
+        == clusterer_digest(KMeans(3).fit(DATA))
+        != clusterer_digest(KMeans(3, n_init=2))
+    )
     pipelines = [make_pipeline(StandardScaler(with_std=std), KMeans()) for std in (True, False)]
-    assert digest_of(pipelines[0]) != digest_of(pipelines[1])
+    assert clusterer_digest(pipelines[0]) != clusterer_digest(pipelines[1])
 
 
 def test_a_fitted_model_that_a_function_uses_counts_with_what_it_has_learnt():
@@ -188,7 +196,7 @@ def test_a_fitted_model_that_a_function_uses_counts_with_what_it_has_learnt():
         scaler = StandardScaler().fit(rows)
         return lambda rows: hierarchy.ward(scaler.transform(rows))
 
-    assert len({digest_of(on_scale_of(rows)) for rows in (DATA, DATA.copy(), 2 * DATA)}) == 2
+    assert len({clusterer_digest(on_scale_of(rows)) for rows in (DATA, DATA.copy(), 2 * DATA)}) == 2
 
 
 def test_a_build_takes_lambdas_to_processes_and_goes_on_only_with_the_same(tmp_path):
@@ -222,3 +230,46 @@ def test_a_module_in_the_current_folder(tmp_path, monkeypatch):
     (tree,) = hs.build(DATA, tmp_path / "trees", methods="own_linkage:merges")
     assert (tree.name, tree.attrs) == ("merges", {"method": "merges", "heights": "row numbers"})
     assert_array_equal(tree.cut(3), GROUPS)
+
+
+def test_what_a_pipeline_was_fitted_to_counts_for_nothing():
+    model = make_pipeline(StandardScaler(), GaussianMixture(2, warm_start=True, random_state=0))
+    (before,) = recipes_for(TABLE, [model], ["euclidean"], flat=True)
+    (after,) = recipes_for(TABLE, [model.fit(DATA)], ["euclidean"], flat=True)
+    assert after.identity == before.identity
+    labels = Linker(TABLE).partitions(after, draw(TABLE, None, 1, stream(0)), np.array([3]), "")
+    assert_array_equal(labels[0], GROUPS)
+
+
+def test_levels_beyond_the_distinct_prototypes_keep_each_apart():
+    table = Table(DATA[GROUPS], len(DATA))
+    (recipe,) = recipes_for(table, [KMeans()], ["euclidean"], 20, flat=True)
+    labels = Linker(table).partitions(recipe, draw(table, None, 1, stream(0)), np.array([2, 4]), "")
+    assert [len(set(level)) for level in labels] == [2, 3]
+
+
+def test_an_estimators_failure_shows_one_traceback():
+    with pytest.raises(hs.HsimError, match="The table: the clusterer KMeans failed") as caught:
+        linked(KMeans(n_init=-1))
+    assert str(caught.value).count("Traceback") == 1
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import own_package.settings\ndef clusterer(rows): return own_package.settings.METHOD",
+        "def clusterer(rows):\n import own_package.settings as s\n return s.METHOD",
+        "def clusterer(rows):\n from own_package import settings\n return settings.METHOD",
+        "def clusterer(rows):\n from own_package.settings import METHOD\n return METHOD",
+    ],
+)
+def test_the_digest_follows_imports_of_the_users_own_modules(tmp_path, monkeypatch, code):
+    (tmp_path / "own_package").mkdir()
+    (tmp_path / "own_package/settings.py").write_text("METHOD = 'single'")
+    monkeypatch.syspath_prepend(tmp_path)
+    first = notebook_digest(code)
+    assert notebook_digest(code) == first
+    sys.modules["own_package.settings"].METHOD = "complete"
+    changed = notebook_digest(code)
+    del sys.modules["own_package.settings"], sys.modules["own_package"]
+    assert changed != first

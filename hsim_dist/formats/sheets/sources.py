@@ -32,7 +32,8 @@ def read_sheet(
     suffix = suffix_of(path)
     if suffix in _NOT_TABLES:
         raise InputError(
-            f"{path}: {suffix} is not a table format here. Save it as CSV, .xlsx, Parquet or .npy."
+            f"{path}: {suffix} is not a table format here. "
+            "Save it as CSV, .xlsx, Parquet, .npy or, if it is sparse, .h5ad."
         )
     if suffix in PARQUET:
         return sheet_of_frame(_read_parquet(path), str(path))

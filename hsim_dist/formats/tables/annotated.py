@@ -52,8 +52,8 @@ def observations_of(annotated: Any, source: str) -> Sheet:
     """The observations' names, and then the columns of obs."""
     cells = annotated.obs.reset_index(drop=True)
     headings = ["obs_names", *map(str, cells.columns)]
-    cells = pd.concat([pd.Series(annotated.obs_names), cells], axis=1)
-    cells = cells.set_axis(range(len(headings)), axis=1)
+    cells = cells.set_axis(range(1, len(headings)), axis=1)
+    cells.insert(0, 0, pd.Series(annotated.obs_names))
     return Sheet(source, cells, headings, has_index=True, is_frame=True)
 
 

@@ -10,6 +10,9 @@ from hsim_dist.formats.sheets.numerals import is_missing
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.trees.table import ColumnKind
 
+# Gaps among numbers, but answers in a column of text, as for smoking or a strand.
+_ALSO_ANSWERS = ("none", "-", "--", "\u2013")
+
 
 def coded_column(sheet: Sheet, column: int) -> tuple[ColumnKind, Floats]:
     """The codes 0, 1, 2, ... of a column of text, with NaN for a gap."""
@@ -20,7 +23,7 @@ def coded_column(sheet: Sheet, column: int) -> tuple[ColumnKind, Floats]:
     else:
         texts = sheet.texts(column)
         if not sheet.is_frame:
-            texts = ["" if text in NO_CLASS or text == "?" else text for text in texts]
+            texts = ["" if _is_gap(text) else text for text in texts]
         kind, codes = "category", class_codes(spelled_alike(texts, where))
         if codes.max() >= max(len(codes) / 2, 10):
             warn(
@@ -28,6 +31,10 @@ def coded_column(sheet: Sheet, column: int) -> tuple[ColumnKind, Floats]:
                 "data, give it as --id-column or in --ignore-columns."
             )
     return kind, np.where(codes < 0, np.nan, codes)
+
+
+def _is_gap(text: str) -> bool:
+    return text in NO_CLASS or (is_missing(text) and text.lower() not in _ALSO_ANSWERS)
 
 
 def is_logical(sheet: Sheet, column: int) -> bool:

@@ -1,6 +1,7 @@
 """Preparing rows of data: top_variance, then standardize, then transpose."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,15 +24,22 @@ def table_of_features(contents: Contents, options: TableOptions, mixed: bool) ->
         )
     if options.top_variance is not None:
         contents = _most_variable(contents, options.top_variance, options.transpose)
-    values = _dense(contents)
+    given = _dense(contents)
+    # NumPy's sums round by the layout in memory, which format 1 took as it came.
+    values = _prepared(np.ascontiguousarray(given), contents, options)
+    rounds_otherwise = options.standardize and not given.flags.c_contiguous
+    as_before = partial(_prepared, given, contents, options) if rounds_otherwise else None
+    leaves = contents.headings_as_leaves() if options.transpose else contents.row_names
+    kinds = _kinds(contents, options.transpose) if mixed else ()
+    return Table(values, len(values), leaves, contents.origin, kinds, as_before)
+
+
+def _prepared(values: Floats, contents: Contents, options: TableOptions) -> Floats:
     if options.standardize and len(values) > 1:
         values = _standardized(values, contents)
     if options.missing:
         values = np.where(np.isnan(values), np.nan, values)  # one bit pattern, for the fingerprint
-    leaves = contents.headings_as_leaves() if options.transpose else contents.row_names
-    values = np.require(values.T if options.transpose else values, float, ["C", "W"])
-    kinds = _kinds(contents, options.transpose) if mixed else ()
-    return Table(values, len(values), leaves, contents.origin, kinds)
+    return np.require(values.T if options.transpose else values, float, ["C", "W"])
 
 
 def _kinds(contents: Contents, transpose: bool) -> tuple[ColumnKind, ...]:

@@ -19,6 +19,8 @@ _ID_WORDS = {
 }  # fmt: skip
 # These say so only as the whole heading: a subject's age is data.
 _ID_HEADINGS = NAME_HEADINGS | {"case", "code", "index", "no", "participant", "patient", "subject"}
+# These say so only in a first column whose values all differ: SampleNo, Probe, plot_number.
+_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "probe", "probeset", "spot", "well"}
 
 
 def leading_names(
@@ -73,7 +75,8 @@ def _could_be_ids(title: str, column: Floats) -> bool:
     ascends = len(column) > 9 and bool((np.diff(column) > 0).all())
     is_numbering = len(column) > 2 and counts_up(np.sort(column))
     # As in geneid and PATIENTID, but also in lipid: hence only a first column of distinct values.
-    return ascends or is_numbering or title.lower().endswith("id")
+    words = {word.lower() for word in _WORDS.findall(title)}
+    return ascends or is_numbering or title.lower().endswith("id") or bool(words & _WEAK_ID_WORDS)
 
 
 def _is_called_id(title: str) -> bool:

@@ -34,11 +34,11 @@ def _dense(matrix: Array) -> tuple[Floats, Floats]:
     counts, sums, squares = np.zeros((3, matrix.shape[1]))
     step = max(_PIECE_VALUES // matrix.shape[1], 1)
     pieces = [matrix[first : first + step] for first in range(0, len(matrix), step)]
-    for piece in pieces:
+    for piece in map(np.ascontiguousarray, pieces):
         counts += len(piece) - np.isnan(piece).sum(axis=0)
         sums += np.nansum(piece, axis=0, dtype=float)
     means = sums / np.maximum(counts, 1)
-    for piece in pieces:
+    for piece in map(np.ascontiguousarray, pieces):
         squares += np.nansum((piece - means) ** 2, axis=0)
     return counts, squares
 

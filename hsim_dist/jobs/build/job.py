@@ -13,7 +13,7 @@ from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.build.options import BuildKeywords, BuildOptions
 from hsim_dist.jobs.build.plan import BuildPlan, LeafNumbers
 from hsim_dist.jobs.input_table import (
-    named_as_before,
+    read_as_before,
     recorded_table_options,
     refuse_impossible_resampling,
     table_inputs,
@@ -79,7 +79,7 @@ def _plan(
     manifest = earlier or EnsembleManifest()
     table = read_table(data, chosen, chosen.distances)
     if manifest.builds:
-        table = named_as_before(table, manifest.changed(inputs=manifest.builds[0].inputs))
+        table = read_as_before(table, manifest.changed(inputs=manifest.builds[0].inputs))
     refuse_impossible_resampling(table, chosen.resample, chosen.fraction)
     recipes = recipes_for(table, chosen.methods, chosen.distances)
     attrs = _own_attributes(chosen, table, recipes)
@@ -98,9 +98,11 @@ def _plan(
     build = replace(found, lots=[]) if is_new else found
     build = placing.lengthened(build, table, design, trees, manifest)
     if is_new:
-        design = replace(design, label=placing.free_label(design, attrs, trees, catalog))
-        build = replace(build, layout={"label": design.label, "known_leaves": manifest.leaves})
+        naming = placing.naming(design, attrs, trees, catalog)
+        build = replace(build, layout={**naming, "known_leaves": manifest.leaves})
+    design = _named(design, build)
     placing.refuse_taken_names(build, design, manifest, catalog)
+    _warn_of_hours(table, design, build, manifest)
     leaves = _leaf_numbers(table, build.layout.get("known_leaves", 0), catalog)
     builds = placing.builds_with(manifest, found, build)
     return BuildPlan(table, design, build, leaves, builds, chosen.append or len(builds) > 1)
@@ -111,6 +113,7 @@ def _own_attributes(
 ) -> dict[str, Attribute]:
     attrs = checked_attributes(chosen.attrs, "attrs")
     reserved = {"method", "replicate", ARBITRARY[0], NO_HEIGHTS[0], POSITIONAL_LEAVES[0]}
+    reserved.add(placing.BUILD_NUMBER)
     if not table.precomputed and any(recipe.distance for recipe in recipes):
         reserved.add("distance")
     for key in sorted(reserved & attrs.keys()):
@@ -146,10 +149,22 @@ def _design(
         recipes = [recipe.as_in_format_1(from_rows) for recipe, from_rows in routes]
     if table.leaves is None and chosen.resample in ("bootstrap", "subsample"):
         attrs = attrs | dict([POSITIONAL_LEAVES])
-    label = build.layout.get("label", "")
-    return Design(
-        recipes, chosen.resample, chosen.fraction, build.options["seed"] or 0, attrs, label
-    )
+    return Design(recipes, chosen.resample, chosen.fraction, build.options["seed"] or 0, attrs)
+
+
+def _named(design: Design, build: Build) -> Design:
+    number = {placing.BUILD_NUMBER: build.layout["number"]} if "number" in build.layout else {}
+    return replace(design, label=build.layout.get("label", ""), attrs=design.attrs | number)
+
+
+def _warn_of_hours(table: Table, design: Design, build: Build, manifest: EnsembleManifest) -> None:
+    waiting = build.lots[len(placing.finished_lots(manifest, build)) :]
+    hours = sum(lot.stop - lot.first for lot in waiting) * design.seconds_for_a_tree(table) / 3600
+    if hours >= 1:
+        warn(
+            f"This build will take about {hours:,.1f} hours of CPU time. If you only want to know "
+            "which clusters are stable, stability with prototypes=1000 is quicker on many rows."
+        )
 
 
 def _leaf_numbers(table: Table, known: int, catalog: Catalog) -> LeafNumbers:

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from hsim_dist.errors import DamagedError, InputError, warn
@@ -25,6 +24,8 @@ from hsim_dist.store.root import refuse_unfinished
 from hsim_dist.trees.recipes import Recipe
 from hsim_dist.trees.table import Table
 from hsim_dist.trees.tree import Attribute
+
+BUILD_NUMBER = "build"
 
 _OR_APPEND = "To add these trees to it, use append."
 
@@ -101,20 +102,24 @@ def readable_catalog(location: Location, manifest: EnsembleManifest) -> Catalog:
     return Catalog(location, readable)
 
 
-def free_label(design: Design, attrs: dict[str, Attribute], trees: int, catalog: Catalog) -> str:
-    """The user's attributes in a few words, with a number if those names are taken."""
+def naming(
+    design: Design, attrs: dict[str, Attribute], trees: int, catalog: Catalog
+) -> dict[str, Any]:
+    """A new build's `label`: its attributes in a few words. If those names are taken, it also gets
+    a `number`, so that its trees never pass for those of the other preparation."""
     words = [value if isinstance(value, str) else f"{key}={value}" for key, value in attrs.items()]
-    numbered = ("-".join([*words, f"build{number}"]) for number in count(2))
-    labelled = plain = replace(design, label="-".join(words))
-    while _taken_name(labelled, range(trees), catalog):
-        labelled = replace(design, label=next(numbered))
-    if labelled is not plain:
-        warn(
-            f"{catalog.location} has a tree named {_taken_name(plain, range(trees), catalog)!r} "
-            f"from another table, clusterer or options, so the new ones are named like "
-            f"{labelled.name_of(0)!r}. Give each preparation its own attrs to tell them apart."
-        )
-    return labelled.label
+    named, number = replace(design, label="-".join(words)), 1
+    if not (taken := _taken_name(named, range(trees), catalog)):
+        return {"label": named.label}
+    while _taken_name(named, range(trees), catalog):
+        number += 1
+        named = replace(design, label="-".join([*words, f"build{number}"]))
+    warn(
+        f"{catalog.location} has a tree named {taken!r} from another table, clusterer or options. "
+        f"The new ones are named like {named.name_of(0)!r}, and have the attribute "
+        f"{BUILD_NUMBER}={number}. Give each preparation its own attrs to tell them apart."
+    )
+    return {"label": named.label, "number": number}
 
 
 def refuse_taken_names(

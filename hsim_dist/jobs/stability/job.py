@@ -11,7 +11,7 @@ from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import warn
 from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.input_table import (
-    named_as_before,
+    read_as_before,
     recorded_table_options,
     table_inputs,
     table_record,
@@ -73,7 +73,7 @@ def _plan(
     location: Location,
     earlier: ResultManifest | None,
 ) -> ResultPlan:
-    table = named_as_before(table, earlier)
+    table = read_as_before(table, earlier)
     is_done = bool(
         earlier and earlier.complete and earlier.options["replicates"] == chosen.replicates
     )

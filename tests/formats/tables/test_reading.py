@@ -222,7 +222,11 @@ def test_what_is_no_distance_matrix(matrix, reason):
 
 
 @pytest.mark.parametrize(
-    "heading", ["GeneID", "EntrezID", "PatientID", "taxid", "patient_id", "geneid", "ID_REF", "No."]
+    "heading",
+    [
+        *("GeneID", "EntrezID", "PatientID", "taxid", "patient_id", "geneid", "ID_REF", "No."),
+        *("Probe", "SampleNo"),
+    ],
 )
 @pytest.mark.parametrize("rows", [2, 3])
 def test_a_column_of_numeric_ids_is_never_clustered_in_silence(write, heading, rows):
@@ -279,6 +283,13 @@ def test_what_allowing_gaps_would_hide(write):
         read(write("t.csv", text + "Source: a survey\n"), "gower", missing="pairwise")
     with pytest.warns(UserWarning, match="nothing but gaps in 'spare'"):
         read(FRAME.assign(spare=np.nan), missing="pairwise")
+
+
+@pytest.mark.parametrize("mark", ["NA", "null", "NULL", "n/a", ".", "?"])
+def test_text_and_numbers_have_the_same_marks_for_a_gap(write, mark):
+    text = f"x,smokes\n1.5,None\n{mark},{mark}\n2.5,None\n0.5,-\n0.7,daily\n"
+    table = read(write("t.csv", text), "gower", missing="pairwise")
+    assert np.isnan(table.values).sum(axis=1).tolist() == [0, 2, 0, 0, 0]
 
 
 def test_the_columns_of_a_mixed_table(write):
