@@ -1,4 +1,4 @@
-"""What about a tree makes a whole-tree metric impossible, arbitrary or undefined."""
+"""What about a tree makes a metric impossible, arbitrary or undefined."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntFlag
@@ -9,6 +9,7 @@ from hsim_dist.arrays import Flags, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.own_cuts import has_tied_clade
 from hsim_dist.kernels.unfolding import by_step
+from hsim_dist.metrics.definitions import tree_metrics_among
 from hsim_dist.metrics.metric import TreeMetric
 from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import FILE, UNROOTED, Attribute
@@ -61,14 +62,25 @@ def with_origins(
 
 
 def refuse_missing_heights(
-    metrics: Iterable[tuple[str, TreeMetric]], names: Sequence[str], lacks_heights: Flags
+    metrics: Iterable[str], names: Sequence[str], lacks_heights: Flags
 ) -> None:
-    for name, metric in metrics:
+    for name, metric in tree_metrics_among(metrics):
         if metric.needs_heights and lacks_heights.any():
             raise InputError(
                 f"{name} needs heights, and there are none in {_listed(names, lacks_heights)}. "
                 "Give the heights (scikit-learn: compute_distances=True), or use bakers_gamma."
             )
+
+
+def warn_of_arbitrary_roots(metrics: Sequence[str], names: Sequence[str], unrooted: Flags) -> None:
+    """For trees that their file marks as unrooted. The clade counts have a warning of their own."""
+    counting = [name for name, metric in tree_metrics_among(metrics) if metric.counts_clades]
+    if unrooted.any() and (rooted := [name for name in metrics if name not in counting]):
+        warn(
+            f"The values of {', '.join(rooted)} depend on the root, which is arbitrary in "
+            f"{_listed(names, unrooted)} (marked as unrooted). For unrooted trees, use "
+            "robinson_foulds_unrooted."
+        )
 
 
 def warn_of_caveats(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of, renumbered
 from hsim_dist.kernels.splits import splits_of
@@ -15,6 +15,7 @@ from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.caveats import (
     quirks_of,
     refuse_missing_heights,
+    warn_of_arbitrary_roots,
     warn_of_caveats,
     with_origins,
 )
@@ -27,6 +28,7 @@ from hsim_dist.trees.leaves import leaf_numbers_of_pair
 from hsim_dist.trees.levels import resolve_levels
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
+    UNROOTED,
     Tree,
     added_merges,
     as_tree,
@@ -71,6 +73,7 @@ class SimilarityMetrics:
 
     def __init__(self, a: Any, b: Any, levels: Levels = "all") -> None:
         self._trees = as_tree(a, "A"), as_tree(b, "B")
+        self._names = [str(tree.name) for tree in self._trees]
         self._levels = resolve_levels(levels, min(map(leaf_count, self._trees)))
         in_order = np.arange(leaf_count(self._trees[0]), dtype=np.uint32)
         self._numbers = leaf_numbers_of_pair(*self._trees) or (in_order, in_order)
@@ -200,14 +203,21 @@ class SimilarityMetrics:
 
         return renumbered(*map(forest, self._trees, self._numbers))
 
-    def _curve(self, name: str) -> Floats:
+    def _check(self, name: str) -> None:
+        def marked(mark: tuple[str, str]) -> Flags:
+            return np.array([is_marked(tree.attrs, mark) for tree in self._trees])
+
         checked_metrics([name], max(map(leaf_count, self._trees)))
+        refuse_missing_heights([name], self._names, marked(NO_HEIGHTS))
+        warn_of_arbitrary_roots([name], self._names, marked(UNROOTED))
+
+    def _curve(self, name: str) -> Floats:
+        self._check(name)
         return _in_merge_order(LEVEL_METRICS[name].scores(self._by_level))
 
     def _whole_tree(self, name: str) -> float:
-        metric, names = TREE_METRICS[name], [str(tree.name) for tree in self._trees]
-        lack_heights = np.array([is_marked(tree.attrs, NO_HEIGHTS) for tree in self._trees])
-        refuse_missing_heights([(name, metric)], names, lack_heights)
+        self._check(name)
+        metric = TREE_METRICS[name]
         block = block_of(
             (tree.linkage, numbers, added_merges(tree))
             for tree, numbers in zip(self._trees, self._numbers, strict=True)
@@ -221,7 +231,7 @@ class SimilarityMetrics:
             for forest, tree in zip(forests, self._trees, strict=True)
         )
         value = float(metric.formula.of_pairs(a, b, _the_pair())[0])
-        warn_of_caveats(name, metric, names, quirks, np.isnan(value))
+        warn_of_caveats(name, metric, self._names, quirks, np.isnan(value))
         return value
 
 

@@ -85,3 +85,19 @@ def test_the_rooted_metric_warns_of_trees_that_look_unrooted(read, texts):
             hs.compare(trees, metrics="robinson_foulds_unrooted").robinson_foulds_unrooted[0, 1]
             == 0
         )
+
+
+def test_the_other_metrics_warn_of_trees_that_are_marked_unrooted(read):
+    trees = read("[&U] ((a:1,b:1):1,(c:1,d:1):1);", "((a:1,c:1):1,(b:1,d:1):1);")
+    message = "values of adjusted_rand depend on the root.*tree 'trees_0'.*robinson_foulds_unrooted"
+    with pytest.warns(hs.HsimWarning, match=message):
+        hs.compare(trees, metrics="adjusted_rand,robinson_foulds_unrooted")
+    with pytest.warns(hs.HsimWarning, match=message):
+        hs.similarity_metrics(*trees).adjusted_rand()
+
+
+def test_a_tree_of_two_leaves_does_not_stop_a_job_without_levels(read, tmp_path):
+    trees = read("(a,b);", "((a,b),(c,d));", "((a,c),(b,d));")
+    hs.compare(trees[:2], tmp_path / "result", metrics="robinson_foulds")
+    result = hs.compare(trees, tmp_path / "result", metrics="robinson_foulds")
+    assert_array_equal(result.robinson_foulds, [[0, 0, 0], [0, 0, 4], [0, 4, 0]])

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Estimate, Work
 from hsim_dist.errors import DamagedError, warn
 from hsim_dist.jobs.compare import variables
@@ -27,14 +28,14 @@ from hsim_dist.jobs.inputs import (
 )
 from hsim_dist.jobs.results import ResultPlan, run_result_job
 from hsim_dist.limits import format_duration
-from hsim_dist.metrics.caveats import refuse_missing_heights
-from hsim_dist.metrics.definitions import checked_metrics, tree_metrics_among
+from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_arbitrary_roots
+from hsim_dist.metrics.definitions import TREE_METRICS, checked_metrics
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.output import refuse_other_options
-from hsim_dist.trees.tree import NO_HEIGHTS
+from hsim_dist.trees.tree import NO_HEIGHTS, UNROOTED
 
 _ROLES = ("trees", "against")
 _WORTH_SAMPLING_SECONDS = 3600
@@ -83,10 +84,9 @@ def _plan(
     smallest, largest = int(sizes.min()), int(sizes.max())
     metrics = fixed_metrics(checked_metrics(chosen.metrics, largest), earlier)
     for catalog in catalogs:
-        refuse_missing_heights(
-            tree_metrics_among(metrics), catalog.names, catalog.marked(NO_HEIGHTS)
-        )
-    levels, levels_text = fixed_levels(chosen.levels, smallest, earlier)
+        refuse_missing_heights(metrics, catalog.names, catalog.marked(NO_HEIGHTS))
+        warn_of_arbitrary_roots(metrics, catalog.names, catalog.marked(UNROOTED))
+    levels, levels_text = _levels(chosen, smallest, earlier)
     options = {"metrics": metrics, "levels": levels_text, **chosen.recorded()}
     roles = dict(zip(_ROLES, catalogs, strict=False))
     inputs = {role: identify(catalog) for role, catalog in roles.items()}
@@ -136,6 +136,16 @@ def _plan(
         {role: digests(catalog) for role, catalog in roles.items()},
         [variables.tree_mean(tiling, name).name for name in metrics],
     )
+
+
+def _levels(
+    chosen: CompareOptions, smallest: int, earlier: ResultManifest | None
+) -> tuple[Integers, str]:
+    """A tree of two leaves has no level between 1 and n, which whole-tree metrics do not mind."""
+    first_smallest = earlier.layout["smallest_tree"] if earlier else smallest
+    needs_none = chosen.levels == "all" and set(chosen.metrics) <= set(TREE_METRICS)
+    asked = "1" if needs_none and first_smallest == 2 else chosen.levels
+    return fixed_levels(asked, smallest, earlier)
 
 
 def _suggest_sampling(estimate: Estimate) -> None:
