@@ -83,15 +83,16 @@ def multiscale_fit(frequency, scales, replicates):
     return [norm.cdf(c - v), norm.cdf(-v - c), np.clip(1 - norm.cdf(v - c) / norm.cdf(-c), 0, 1)]
 
 
-def leak(square, labels, smallest):
+def leak(square, labels, smallest, scale):
     """A cut's leak and balance, for distances without ties."""
-    n, count = len(square), min(10, len(square) - 1)
+    n, count = len(square), min(scale, len(square) - 1)
+    reaches = np.sort(square)[:, min(max(smallest - 1, 2), 10, n - 1)]
     broken = total = 0
     for row in range(n):
         nearest = sorted((other for other in range(n) if other != row), key=square[row].__getitem__)
-        reach = square[row, nearest[min(max(smallest - 1, 2), count) - 1]]
+        longest = 0.3 * scale * max(reaches[row], np.median(reaches))
         for rank, other in enumerate(nearest[:count]):
-            weight = count - rank if square[row, other] <= 3 * reach else 0
+            weight = count - rank if square[row, other] <= longest else 0
             total += weight
             broken += weight * (labels[row] != labels[other])
     balance = np.mean([labels[a] != labels[b] for a in range(n) for b in range(a)])

@@ -12,14 +12,16 @@ from hsim_dist.kernels.neighbours import broken_links, first_of_equals, nearest_
 from hsim_dist.kernels.overlaps import Labels, cut_finest
 from hsim_dist.trees.linking import Distances, link_distances
 
-NEIGHBOURS = 10
+# The links of each row, at two scales. The narrow one sees thin gaps and small clusters. The wide
+# one is for long, thin tables, whose noise can be cut with hardly a leak at the narrow one.
+SCALES = (10, 40)
 # A cut's balance is the share of the pairs of rows that it parts: 0.5 for two halves, and 0.875 for
 # eight equal clusters. Cuts are compared with those of noise that are at least as balanced.
 BALANCES = np.array([0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.87])
-# A link may be this many times as long as the row needs to reach a smallest cluster's worth of
-# rows. Otherwise a small group would be linked to others however far away they are.
-_LONGEST_LINK = 3
-_FINEST_LEVEL = 24
+# No link is longer than this share of the scale, times the distance that takes in a smallest
+# cluster's worth of rows. Otherwise a small group would be linked to others however far they are.
+_LONGEST_LINK = 0.3
+_FINEST_LEVEL, _TIE_BREAK = 24, 1e-4
 
 
 class Links:
@@ -28,44 +30,54 @@ class Links:
     def __init__(self, distances: Floats, rows: int, smallest_cluster: int) -> None:
         self.rows: Integers = first_of_equals(distances, rows)
         self.distances = Distances(distances, rows, self.rows).gathered()
-        self._smallest, count = smallest_cluster, min(NEIGHBOURS, len(self.rows) - 1)
-        self._neighbours, lengths = nearest_rows(self.distances, len(self.rows), max(count, 1))
-        reach = lengths[:, min(max(smallest_cluster - 1, 2), count) - 1, None]
-        self._weights = (count - np.arange(max(count, 1.0))) * (lengths / _LONGEST_LINK <= reach)
+        self._smallest, n = smallest_cluster, len(self.rows)
+        counts = [max(min(scale, n - 1), 1) for scale in SCALES]
+        neighbours, lengths = nearest_rows(self.distances, n, counts[-1])
+        reach = lengths[:, min(max(smallest_cluster - 1, 2), counts[0]) - 1, None]
+        # A few rows that lie close by chance do not count as far from the rest.
+        reach = np.maximum(reach, np.median(reach))
+        self._by_scale: list[tuple[Integers, Floats]] = []
+        for scale, count in zip(SCALES, counts, strict=True):
+            is_near = lengths[:, :count] / (_LONGEST_LINK * scale) <= reach
+            weights = np.arange(count, 0, -1, dtype=np.float64) * is_near
+            self._by_scale.append((neighbours[:, :count].copy(), weights))
 
     @property
     def has_room_for_two_clusters(self) -> bool:
         return len(self.rows) >= max(2 * self._smallest, 4)
 
     def leaks(self, cuts: Labels) -> tuple[Floats, Floats]:
-        """The leak and the balance of each cut, given as a cluster for every row of the table."""
+        """The leaks by scale and cut, and the balances. A cut labels every row of the table."""
         leaks, balances, _ = self._measure(cuts.take(self.rows, axis=1))
         return leaks, balances
 
     def least_leaks(self) -> Floats:
-        """For each of the `BALANCES`, the least leak of a cut that follows the links; 1 if none.
+        """By scale and balance, the least leak of a cut that follows the links; 1 if there is none.
 
-        The cuts are those of average linkage on the links' weights.
+        The cuts are those of average linkage on the narrow links' weights.
         """
         if not self.has_room_for_two_clusters:
-            return np.ones(len(BALANCES))
+            return np.ones((len(SCALES), len(BALANCES)))
         leaks, balances, main_clusters = self._measure(self._cuts_along_links())
         counts = (main_clusters >= 2) & (balances >= BALANCES[:, None])
-        least: Floats = np.where(counts, leaks, 1).min(axis=1)
+        least: Floats = np.where(counts, leaks[:, None], 1).min(axis=2)
         return least
 
     def _measure(self, cuts: Labels) -> tuple[Floats, Floats, Integers]:
-        broken, balances, main = broken_links(self._neighbours, self._weights, cuts, self._smallest)
-        by_chance = balances * self._weights.sum()
-        leaks = np.divide(broken, by_chance, out=np.ones(len(cuts)), where=by_chance > 0)
+        leaks = np.ones((len(SCALES), len(cuts)))
+        for of_scale, (neighbours, weights) in zip(leaks, self._by_scale, strict=True):
+            broken, balances, main = broken_links(neighbours, weights, cuts, self._smallest)
+            np.divide(broken, balances * weights.sum(), out=of_scale, where=balances > 0)
         return leaks, balances, main
 
     def _cuts_along_links(self) -> Labels:
-        n, own = len(self.rows), np.arange(len(self.rows))
-        low = np.minimum(own[:, None], self._neighbours).ravel()
-        high = np.maximum(own[:, None], self._neighbours).ravel()
-        apart = np.full(n * (n - 1) // 2, 2.0 * NEIGHBOURS + 1)
-        np.subtract.at(apart, low * (2 * n - low - 3) // 2 + high - 1, self._weights.ravel())
+        (neighbours, weights), n = self._by_scale[0], len(self.rows)
+        own = np.arange(n)
+        low = np.minimum(own[:, None], neighbours).ravel()
+        high = np.maximum(own[:, None], neighbours).ravel()
+        # The distances only break ties between the weights, which the rows' order would otherwise.
+        apart = 2 * SCALES[0] + _TIE_BREAK * (self.distances / self.distances.max())
+        np.subtract.at(apart, low * (2 * n - low - 3) // 2 + high - 1, weights.ravel())
         linkage = link_distances(Distances(apart, n, own), "average").linkage
         linkage.flags.writeable = False
         finest = min(_FINEST_LEVEL, n)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.jobs.stability.leaks import BALANCES, Links
+from hsim_dist.jobs.stability.leaks import BALANCES, SCALES, Links
 from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
 from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.distances import distances_among
@@ -24,8 +24,10 @@ TABLE_ROWS, SPLIT_ROWS = 1000, 300
 SPLIT_CLOUDS = 12
 # A few dozen clouds say nothing about rarer events.
 SMALLEST_P = 0.001
-# One cut often serves several of the balances, so the seven count as this many tests.
-_INDEPENDENT_LOOKS = 4
+# One cut often serves several balances, so the seven count as four tests at each scale.
+_INDEPENDENT_LOOKS = 4 * len(SCALES)
+# Between these p-values the luck of the clouds could decide, so this many times more are drawn.
+_CLOSE_CALL, _MORE_CLOUDS = (0.005, 0.3), 4
 # Leaks are compared as logarithms, and one below this is as good as none.
 _NO_LEAK = 0.002
 # No noise is quite like the data. This allows for 10% in the leak, or 20% with one kind alone.
@@ -59,12 +61,12 @@ class _TestedRows:
     def leaks_of_noise(
         self, links: Links, smallest_cluster: int, clouds: int, random: np.random.Generator
     ) -> Floats:
-        """The least leaks, by kind of noise, cloud and balance."""
+        """The least leaks, by kind of noise, cloud, scale and balance."""
         kinds: list[tuple[AxisNoise | ColumnNoise, str]]
         kinds = [(AxisNoise(links.distances, len(links.rows)), "euclidean")]
         if 0 < self.table.columns < self.table.rows:
             kinds.append((ColumnNoise(self.table, self.distance), self.distance))
-        leaks = np.empty((len(kinds), clouds, len(BALANCES)))
+        leaks = np.empty((len(kinds), clouds, len(SCALES), len(BALANCES)))
         for of_kind, (noise, distance) in zip(leaks, kinds, strict=True):
             for cloud in range(clouds):
                 table = noise.draw(random)
@@ -81,12 +83,16 @@ def structure_of(
     links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
-    noise = tested.leaks_of_noise(links, smallest_cluster, cloud_count(table.rows), random)
-    by_kind = _INDEPENDENT_LOOKS * _chances(links.least_leaks(), noise).min(axis=1)
-    leaks, balances = links.leaks(cuts[:, tested.rows])
-    usual = np.interp(balances, BALANCES, noise.mean(axis=1).min(axis=0))
+    least, clouds = links.least_leaks(), cloud_count(table.rows)
+    noise = tested.leaks_of_noise(links, smallest_cluster, clouds, random)
+    if _CLOSE_CALL[0] < _INDEPENDENT_LOOKS * _chance(least, noise) < _CLOSE_CALL[1]:
+        more = tested.leaks_of_noise(links, smallest_cluster, _MORE_CLOUDS * clouds, random)
+        noise = np.concatenate([noise, more], axis=1)
+    p = _INDEPENDENT_LOOKS * _chance(least, noise)
+    (leaks, _), balances = links.leaks(cuts[:, tested.rows])
+    usual = np.interp(balances, BALANCES, noise[:, :, 0].mean(axis=1).min(axis=0))
     separation = np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
-    return Structure(float(np.clip(by_kind.max(), SMALLEST_P, 1)), separation)
+    return Structure(min(max(p, SMALLEST_P), 1.0), separation)
 
 
 def split_p(
@@ -104,10 +110,10 @@ def split_p(
     if not links.has_room_for_two_clusters:
         return 1.0
     is_first: Flags = np.isin(tested.rows, sides[0])
-    leak, (balance,) = links.leaks(is_first[None].astype(np.uint16))
+    leaks, (balance,) = links.leaks(is_first[None].astype(np.uint16))
     noise = tested.leaks_of_noise(links, smallest_cluster, SPLIT_CLOUDS, random)
     as_balanced = max(int(np.count_nonzero(balance >= BALANCES)) - 1, 0)
-    return float(max(_chances(leak, noise[:, :, [as_balanced]]).max(), SMALLEST_P))
+    return max(_chance(leaks, noise[..., [as_balanced]]), SMALLEST_P)
 
 
 def cloud_count(rows: int) -> int:
@@ -135,10 +141,11 @@ def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.G
             )
 
 
-def _chances(leaks: Floats, noise: Floats) -> Floats:
-    """By kind and balance, the chance that one more cloud leaks as little, from Student's t."""
-    kinds, clouds, _ = noise.shape
+def _chance(leaks: Floats, noise: Floats) -> float:
+    """That one more cloud leaks as little, from Student's t: at the balance and the scale where it
+    is least likely, but in the kind of noise where it is most likely."""
+    kinds, clouds = noise.shape[:2]
     logs, misfit = np.log(noise + _NO_LEAK), _MISFIT_OF_TWO if kinds == 2 else _MISFIT_OF_ONE
     spread = np.sqrt(logs.var(axis=1, ddof=1) * (1 + 1 / clouds) + misfit**2)
-    chances: Floats = stdtr(clouds - 1, (np.log(leaks + _NO_LEAK) - logs.mean(axis=1)) / spread)
-    return chances
+    chances = stdtr(clouds - 1, (np.log(leaks + _NO_LEAK) - logs.mean(axis=1)) / spread)
+    return float(chances.min(axis=2).max(axis=0).min())

@@ -18,14 +18,16 @@ def structure_p(values, distance="euclidean", smallest=5):
     return structure_of(Table(values, len(values)), distance, cuts, smallest, random).p
 
 
-@pytest.mark.parametrize(("rows", "smallest"), [(7, 2), (40, 5), (40, 20)])
+@pytest.mark.parametrize(("rows", "smallest"), [(7, 2), (60, 5), (40, 20)])
 def test_leaks_are_the_oracles_and_repeats_count_once(rows, smallest):
     random = np.random.default_rng(rows)
     values, cuts = random.lognormal(0, 2, (rows, 2)), random.integers(3, size=(4, rows))
-    expected = [oracle.leak(squareform(pdist(values)), cut, smallest) for cut in cuts]
     repeated = np.r_[np.arange(rows), 0, 0, 3]
     links = Links(pdist(values[repeated]), rows + 3, smallest)
-    assert_allclose(np.transpose(links.leaks(cuts[:, repeated].astype(np.uint16))), expected)
+    leaks, balances = links.leaks(cuts[:, repeated].astype(np.uint16))
+    for scale, of_scale in zip((10, 40), leaks, strict=True):
+        expected = [oracle.leak(squareform(pdist(values)), cut, smallest, scale) for cut in cuts]
+        assert_allclose(np.column_stack([of_scale, balances]), expected)
 
 
 def test_column_noise_keeps_skew_steps_gaps_and_correlation_but_fills_valleys():
@@ -86,6 +88,13 @@ def test_rings_and_small_far_groups_are_structure():
     groups = random.normal(size=(12, 3)) + 30 * np.eye(3)[np.arange(12) % 3]
     assert structure_p(groups, smallest=3) <= 0.05
     assert structure_p(groups, smallest=7) == 1
+
+
+@pytest.mark.parametrize(("rows", "columns", "apart"), [(30, 3, 1e4), (150, 1, 10), (700, 3, 100)])
+def test_groups_so_far_apart_that_their_noise_is_a_line_are_structure(rows, columns, apart):
+    values = np.random.default_rng(0).normal(size=(rows, columns))
+    values[::2, 0] += apart
+    assert structure_p(values) <= 0.01
 
 
 def test_a_split_is_tested_on_its_own_rows():
