@@ -58,7 +58,8 @@ def main(folder: Path) -> None:
         f"(adjusted Rand {float(best.best_score):.2f})"
     )
 
-    hs.write_report([comparison, consensus], folder / "comparison.html", labels=cultivars)
+    hs.write_report(comparison, folder / "comparison.html", k=K)
+    hs.write_report(consensus, folder / "consensus.html", labels=cultivars)
     hs.write_report(scores, folder / "scores.html")
 
 

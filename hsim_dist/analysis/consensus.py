@@ -81,6 +81,7 @@ class ConsensusView(ClusteringView):
             pac_exact=result.attrs["pac_exact"],
             reference=options["reference"] or "",
             unrooted=options["unrooted"],
+            trees_without_heights=result.attrs.get("trees_without_heights", 0),
         )
 
     def _clades(self, brief: bool) -> Variables:

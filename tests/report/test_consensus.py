@@ -81,7 +81,7 @@ def test_the_sentences_state_the_results_numbers():
     assert f"at k = 3, where the clarity is {level.clarity:.2f}" in text
     assert "cluster 2 (8 leaves, consensus 1.00)" in text
     assert f"1 leaf is unsure, with a consensus below 0.5: drifter ({5 / 12:.2f})" in text
-    assert f"each tree: drifter ({level.leaf_transfers.sel(leaf='drifter'):.2f})" in text
+    assert f"they are drifter ({level.leaf_transfers.sel(leaf='drifter'):.2f})" in text
 
 
 def test_the_heatmap_has_the_matrix_with_each_cluster_in_one_frame():
@@ -150,3 +150,15 @@ def test_figures_name_what_a_result_lacks():
         hs.plot.consensus_heatmap(planted().drop_vars("consensus_matrix"))
     with pytest.raises(hs.InputError, match="clade_transfer, clade_frequency"):
         hs.plot.supported_tree(planted(), support="au")
+
+
+@pytest.mark.filterwarnings("ignore::hsim_dist.HsimWarning")
+def test_without_heights_the_clades_come_first_and_the_clusters_get_a_warning(tmp_path):
+    (tmp_path / "trees.nwk").write_text("((((a,b),c),d),((e,f),g));\n((((a,b),d),c),((e,f),g));\n")
+    trees = hs.read_trees(tmp_path / "trees.nwk")
+    said = findings(hs.consensus(trees, levels="2-3", unrooted=True, progress=False))
+    assert said[0].startswith("The majority-rule tree has 3 splits, where a tree can have 4.")
+    (warning,) = (text for text in said if text.startswith("Rely on the clades"))
+    assert "a root" in warning
+    assert "heights, which were made up for 2 trees" in warning
+    assert "Rely on" not in " ".join(findings(planted()))

@@ -81,6 +81,18 @@ async function draw(plot, figure) {
   // A legend below the plot gets room of its own, and takes none from the plot.
   const legend = room < NARROW && plot.querySelector(".legend .bg");
   if (legend) await drawAt(layout.height + legend.getBBox().height);
+  dropOverprintedNames(plot);
+}
+
+// Names are placed for a plot of a set size, which the narrowest screens do not reach.
+function dropOverprintedNames(plot) {
+  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  const kept = [];
+  for (const text of plot.querySelectorAll(".annotation-text")) {
+    const box = text.getBoundingClientRect();
+    if (kept.some((other) => meet(box, other))) text.closest(".annotation").remove();
+    else kept.push(box);
+  }
 }
 
 async function asSvg({ data, layout }, widest = Infinity) {

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.attributes import Groups
-from hsim_dist.analysis.consensus import ROGUE_FACTOR, ConsensusView
+from hsim_dist.analysis.consensus import ROGUE_FACTOR, ROGUE_MOVES, ConsensusView
 from hsim_dist.analysis.reading import CURVE_LEVELS, closest_first, spread_in_log
 from hsim_dist.errors import InputError
 from hsim_dist.report.clustering.leaves import MOST_LEAVES, leaves_section
@@ -41,7 +41,8 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
             yield Section(
                 "Rogue leaves",
                 "Where a tree lacks a clade, some leaves must move to make it. A rogue moves over "
-                f"{ROGUE_FACTOR} times as often as the mean leaf, and spoils many clades.",
+                f"{ROGUE_FACTOR} times as often as the mean leaf, and at least {ROGUE_MOVES} times "
+                "in a tree on average.",
                 {"Rogues": rogue_leaves(view)},
             )
 
@@ -83,7 +84,7 @@ def rogue_leaves(view: ConsensusView) -> Figure:
         view.names(shown),
         moves[shown],
         [f" {number(value)}" for value in moves[shown]],
-        Groups("Leaf", ["other", "rogue"], view.is_rogue[shown].astype(np.int64)),
+        Groups("Leaf", ["not a rogue", "rogue"], view.is_rogue[shown].astype(np.int64)),
         "The leaves that move most",
         [f"The top {len(shown)} of {len(moves):,} leaves. Mean: {number(np.nanmean(moves))}."],
         (titled("Moves for each tree", range=[0, 1.04 * top]), "Leaf"),

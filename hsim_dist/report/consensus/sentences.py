@@ -11,7 +11,7 @@ from hsim_dist.jobs.cut_facts import LOPSIDED
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 
-TITLE = "What the trees agree on"
+TITLE = "The consensus of the trees"
 
 # Of more clusters than the first number, only the main ones are named.
 _ALL_NAMED, _MOST_NAMED, _LEAVES_NAMED = 4, 6, 5
@@ -24,16 +24,24 @@ def scope(view: ConsensusView) -> str:
 
 def sentences(summary: xr.Dataset) -> Iterator[str]:
     level = summary.sel(k=int(summary["detail_k"]))
-    yield _agreement(summary, level)
-    yield _clusters(level)
-    yield _unsure_leaves(level)
-    yield from class_sentences(summary)
+    clusters = [_agreement(summary, level), _clusters(level), _unsure_leaves(level)]
+    clusters += class_sentences(summary)
+    clades = ["The trees differ in their leaves, so clades and rogue leaves need a reference tree."]
     if "rogue" in summary:
-        yield _clades(summary)
-        yield from _rogues(summary)
+        clades = [_clades(summary), *_rogues(summary)]
+    if lack := _what_the_cuts_lack(summary):
+        warning = f"Rely on the clades, not on the clusters that follow: cuts depend on {lack}."
+        yield from [*clades, warning, *clusters]
     else:
-        yield "The trees differ in their leaves, so clades and rogue leaves need a reference tree."
+        yield from [*clusters, *clades]
     yield from _cautions(level)
+
+
+def _what_the_cuts_lack(summary: xr.Dataset) -> str:
+    lacks = ["a root, which these trees are taken not to have"] if summary.attrs["unrooted"] else []
+    if count := summary.attrs["trees_without_heights"]:
+        lacks.append(f"heights, which were made up for {counted(count, 'tree')}")
+    return ", and on ".join(lacks)
 
 
 def _agreement(summary: xr.Dataset, level: xr.Dataset) -> str:
@@ -102,7 +110,7 @@ def _clades(summary: xr.Dataset) -> str:
     else:
         most = summary.sizes["clade"] - (2 if unrooted else 1)
         text = (
-            f"The majority-rule tree has {clades:,} of the {most:,} {noun}s that a tree can have."
+            f"The majority-rule tree has {counted(clades, noun)}, where a tree can have {most:,}."
         )
     exact, near = (
         int((summary[name] >= WELL_SUPPORTED).sum())
@@ -123,12 +131,13 @@ def _rogues(summary: xr.Dataset) -> Iterator[str]:
     order = closest_first(moves, 1)[: min(rogues, _LEAVES_NAMED) or 1]
     names = [named(summary["leaf"].values[at], moves[at]) for at in order]
     if not rogues:
-        yield f"No leaf stands out as a rogue. In moves for each tree, the first is {names[0]}."
+        leaf, most = printable(str(summary["leaf"].values[order[0]])), number(moves[order[0]])
+        yield f"No leaf is a rogue. The one that moves most is {leaf}: {most} times in a tree."
         return
     yield (
         f"{counted(rogues, 'rogue leaf accounts', 'rogue leaves account')} for "
-        f"{percent(moves[is_rogue].sum() / total)} of the moves between clades. In moves for each "
-        f"tree: {listed(names, _LEAVES_NAMED, rogues)}."
+        f"{percent(moves[is_rogue].sum() / total)} of the moves between clades. With their mean "
+        f"number of moves in a tree, they are {listed(names, _LEAVES_NAMED, rogues)}."
     )
 
 

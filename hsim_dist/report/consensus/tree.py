@@ -27,7 +27,7 @@ MOST_TIPS = 40
 
 _LABELS = {"clade_transfer": "transfer support", "clade_frequency": "frequency"}
 _BARE = {"showgrid": False, "showline": False, "showticklabels": False, "ticks": ""}
-_ROW_PIXELS = 17
+_ROW_PIXELS = 21
 
 
 def tree_section(view: ClusteringView) -> Section:
