@@ -3,7 +3,7 @@
 python benchmarks/stability_speed.py [ROW ...] [--small] [--no-r] [--release FOLDER]
 
 The rows are wide, golub, tall, multiscale, large and prototypes; by default, all. R's peers are
-The rows are wide, golub, tall, multiscale, large and prototypes; by default, all. R's peers are
+left out where they are not installed. With --release, another release's checkout runs `tall` too.
 Slow peers are timed on part of their work, as each line says.
 """
 

@@ -136,4 +136,6 @@ OTHER_TABLES = {
     "precomputed, yes or no": (partial(as_distances, yes_or_no, "jaccard"), _PRECOMPUTED),
     "40 rows by 1,000": (partial(shifted, 40, 1000, "normal", 12), {}),
     "15 rows by 3": (partial(shifted, 15, 3, "normal", 10), {}),
+    "18 rows by 500": (partial(shifted, 18, 500, "normal", 25), {}),
+    "yes or no, gower": (yes_or_no, {"distance": "gower"}),
 }

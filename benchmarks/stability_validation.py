@@ -69,7 +69,7 @@ def answers(data, method="auto", **options):
     candidates = evidence.read_evidence(study, tallies, receipts)
     references = reference.read_references(study, receipts)
     for recipe, facts, whole in zip(study.candidates, candidates, references, strict=True):
-        if k := rule.suggest(study.levels, facts, p, is_tree=True).suggested_k:
+        if k := rule.suggest(study.levels, facts, p, split_p=None).suggested_k:
             place = facts.best_place
             found[recipe.method] = Answer(k, facts.main_clusters[place], whole.membership[place])
     found["auto"] = found[study.candidates[rule.best_candidate(candidates)].method]

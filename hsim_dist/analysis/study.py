@@ -15,7 +15,7 @@ from hsim_dist.options import unknown
 
 # Hennig's (2007) bounds on a cluster's Jaccard stability.
 DISSOLVED, RECOVERED = 0.5, 0.75
-STRONG_SUPPORT, SIGNIFICANT = 0.95, 0.05
+STRONG_SUPPORT = 0.95
 # A leaf is loose when it stays in its cluster in less than this share of the replicates.
 LOOSE = 0.5
 # The variables of a clade's support, the one to show first.

@@ -115,7 +115,7 @@ def test_a_study_without_a_suggestion_says_why(written):
     rows = np.random.default_rng(0).normal(size=(60, 3))
     sizes = {"replicates": 10, "null_sets": 2, "null_replicates": 3}
     noise = quietly(hs.stability, rows, method="single", levels="2-4", **sizes)
-    assert said(noise).startswith("No stable clusters were found at k = 2 to 4")
+    assert said(noise).startswith("No clusters were proven at k = 2 to 4")
     assert "holds together" not in said(noise)
     assert not [text for text in written(noise).text if "suggested" in text]
     variables = reports.study_of_variables()

@@ -72,6 +72,21 @@ def test_a_close_runner_up_is_named(told):
     assert f"the runner-up is k = 4 ({score:.2f})" in told(auto().assign_attrs(runners_up=[4]))
 
 
+def test_doubts_about_a_suggestion_are_told(told):
+    study = auto().drop_dims("candidate")
+    assert not [words for words in ("may be one cluster", "touch") if words in told(study)]
+    doubtful = study.assign(
+        split_p=study.split_p.where(study.k != 4, 0.5).where(study.k != 7, 0.01),
+        separation=study.separation * 0.3,
+        main_clusters=study.main_clusters.where(study.k != 5, 4),
+    )
+    text = told(doubtful)
+    assert "At k = 4, the split that makes the level does not beat noise" in text
+    assert "7 part the leaves" not in text
+    assert "there are 2 groups, and within them 4." in text
+    assert "may not be round" in text
+
+
 def test_where_nothing_is_found_the_best_cut_is_unproven_and_auto_is_mentioned(told):
     text = told(noise())
     assert f"one cloud of noise (structure_p = {noise().structure_p:.2f})" in text

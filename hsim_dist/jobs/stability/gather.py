@@ -49,7 +49,7 @@ def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
             variables |= _candidates(schedule, candidates)
         findings |= {
             "structure_p": structure_p,
-            **suggest(study.levels, evidence, structure_p, not study.is_flat)._asdict(),
+            **suggest(study.levels, evidence, structure_p, variables.get("split_p"))._asdict(),
             "noise": study.noise,
             "smallest_cluster": study.smallest_cluster,
             "mostly_repeats": study.mostly_repeats,

@@ -15,6 +15,11 @@ from hsim_dist.trees.linking import Distances, link_distances
 # The links of each row, at two scales. The narrow one sees thin gaps and small clusters. The wide
 # one is for long, thin tables, whose noise can be cut with hardly a leak at the narrow one.
 SCALES = (10, 40)
+# With many columns, all distances are much alike, so no link of a small group is too long. A small
+# table therefore has a third scale: the narrow links, judged by how far their squares exceed the
+# least one. Those are often unbroken by chance, so their leaks are raised a little.
+_FEW_ROWS, _LONGEST_EXCESS, _CHANCE_LEAK = 40, 4, 0.05
+LEAKS_OF_A_CUT = len(SCALES) + 1
 # A cut's balance is the share of the pairs of rows that it parts: 0.5 for two halves, and 0.875 for
 # eight equal clusters. Cuts are compared with those of noise that are at least as balanced.
 BALANCES = np.array([0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.87])
@@ -41,6 +46,10 @@ class Links:
             is_near = lengths[:, :count] / (_LONGEST_LINK * scale) <= reach
             weights = np.arange(count, 0, -1, dtype=np.float64) * is_near
             self._by_scale.append((neighbours[:, :count].copy(), weights))
+        if 1 < n < _FEW_ROWS:
+            (narrow, weights), least = self._by_scale[0], lengths.min()
+            excess, usual = (lengths[:, : counts[0]] / least) ** 2 - 1, (reach / least) ** 2 - 1
+            self._by_scale.append((narrow, weights * (excess <= _LONGEST_EXCESS * usual)))
 
     @property
     def has_room_for_two_clusters(self) -> bool:
@@ -57,17 +66,18 @@ class Links:
         The cuts are those of average linkage on the narrow links' weights.
         """
         if not self.has_room_for_two_clusters:
-            return np.ones((len(SCALES), len(BALANCES)))
+            return np.ones((LEAKS_OF_A_CUT, len(BALANCES)))
         leaks, balances, main_clusters = self._measure(self._cuts_along_links())
         counts = (main_clusters >= 2) & (balances >= BALANCES[:, None])
         least: Floats = np.where(counts, leaks[:, None], 1).min(axis=2)
         return least
 
     def _measure(self, cuts: Labels) -> tuple[Floats, Floats, Integers]:
-        leaks = np.ones((len(SCALES), len(cuts)))
-        for of_scale, (neighbours, weights) in zip(leaks, self._by_scale, strict=True):
+        leaks = np.ones((LEAKS_OF_A_CUT, len(cuts)))
+        for of_scale, (neighbours, weights) in zip(leaks, self._by_scale, strict=False):
             broken, balances, main = broken_links(neighbours, weights, cuts, self._smallest)
             np.divide(broken, balances * weights.sum(), out=of_scale, where=balances > 0)
+        leaks[-1] += _CHANCE_LEAK
         return leaks, balances, main
 
     def _cuts_along_links(self) -> Labels:

@@ -13,6 +13,7 @@ from hsim_dist.trees.table import Table
 
 # Fewer axes than the table has make noise easier to cut, which errs on the side of no clusters.
 _MOST_AXES = 256
+_MOST_WILD_ROWS = 4
 _UNDEFINED_IF_CONSTANT, _UNDEFINED_IF_ZERO = ("correlation", "spearman"), ("cosine", "braycurtis")
 
 
@@ -25,9 +26,9 @@ class AxisNoise:
     def __init__(self, distances: Floats, rows: int) -> None:
         """The noise has `rows` rows, which may be more than the distances are of."""
         unit = distances.max() or 1.0
-        products = -0.5 * squareform((distances / unit) ** 2)
-        products -= products.mean(axis=0)
-        products -= products.mean(axis=1, keepdims=True)
+        products = _centred_products(squareform((distances / unit) ** 2))
+        if (is_wild := _wild_rows(products.diagonal())).any():
+            products = _centred_products(-2 * products[np.ix_(~is_wild, ~is_wild)])
         squares = np.linalg.eigvalsh(products)[::-1]
         # Where distances are not Euclidean, an axis no longer than a negative one is an artefact.
         axes = np.count_nonzero(squares > max(-squares[-1], 1e-9 * squares[0]))
@@ -40,7 +41,7 @@ class AxisNoise:
 
 
 class ColumnNoise:
-    """A Gaussian copula (as in Helgeson and others 2021): each column keeps its skew, tails and
+    """A Gaussian copula (as in UNPaC): each column keeps its skew, tails and
     steps but is made unimodal, and the columns keep the correlations of their normal scores."""
 
     def __init__(self, table: Table, distance: str) -> None:
@@ -87,12 +88,29 @@ class ColumnNoise:
     def _without_distances(self, values: Floats) -> Flags | None:
         """The rows that the distance is undefined for; None if it is defined for any row."""
         is_all_logical = set(self._table.kinds) == {"logical"}
-        undefined: Flags | None = None
         if self._distance in _UNDEFINED_IF_CONSTANT:
-            undefined = np.ptp(values, axis=1) == 0
-        elif self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
-            undefined = ~values.any(axis=1)
-        return undefined
+            return np.asarray(np.ptp(values, axis=1) == 0)
+        if self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
+            return np.asarray(~values.any(axis=1))
+        return None
+
+
+def _centred_products(squares: Floats) -> Floats:
+    """From squared distances, the products of the rows about their mean (Torgerson's scaling)."""
+    products: Floats = -0.5 * (squares - squares.mean(axis=0))
+    products -= products.mean(axis=1, keepdims=True)
+    return products
+
+
+def _wild_rows(squares: Floats) -> Flags:
+    """The few rows that each lie further out than all the rest together, as a typing error does.
+
+    Such a row would be the noise's long axis, and long noise is easy to cut, which hides clusters.
+    """
+    descending = np.sort(squares)[::-1]
+    rests = descending[::-1].cumsum()[::-1][1:]
+    counts = np.flatnonzero((descending[:-1] > rests)[: min(_MOST_WILD_ROWS, len(squares) // 5)])
+    return squares >= (descending[counts[-1]] if len(counts) else np.inf)
 
 
 def _orthonormal(values: Floats) -> Floats:

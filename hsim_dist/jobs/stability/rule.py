@@ -8,8 +8,8 @@ from scipy.special import entr
 
 from hsim_dist.arrays import Flags, Floats, Integers
 
-SIGNIFICANT = 0.05
-_FIRM_JACCARD, _CLEAR_SEPARATION = 0.8, 0.5
+SIGNIFICANT, CLEAR_SEPARATION = 0.05, 0.5
+_FIRM_JACCARD = 0.8
 # As shares of the best score. Within the first, the difference may be the seed's.
 _AS_GOOD, _CLOSE = 0.98, 0.9
 _MOST_RUNNERS_UP = 3
@@ -66,15 +66,26 @@ def best_candidate(candidates: Sequence[Evidence]) -> int:
     return int(np.argmax(scores >= _AS_GOOD * scores.max()))
 
 
-def suggest(levels: Integers, evidence: Evidence, structure_p: float, is_tree: bool) -> Suggestion:
+def suggest(
+    levels: Integers, evidence: Evidence, structure_p: float, split_p: Floats | None
+) -> Suggestion:
+    """Without `split_p`, the levels are not those of a tree, and none is nested in another."""
     if (best := evidence.best_place) is None:
         return Suggestion(0, 0, [], [])
     is_proven = structure_p <= SIGNIFICANT and evidence.separation[best] > 0
-    nested = _nested(evidence, best) if is_proven and is_tree else []
+    nested, rivals = [], []
+    if is_proven and split_p is not None:
+        for place in _clear_levels(evidence, best):
+            if (split_p[min(place, best) + 1 : max(place, best) + 1] <= SIGNIFICANT).any():
+                nested.append(place)
+            elif place < best:  # the best cut adds no real split to it, so it may be the answer
+                rivals.append(place)
     return Suggestion(
         int(levels[best]) if is_proven else 0,
         int(levels[best]),
-        levels[_runners_up(evidence, best, nested)].tolist(),
+        levels[
+            [*rivals, *_runners_up(evidence, best, nested + rivals)][:_MOST_RUNNERS_UP]
+        ].tolist(),
         levels[sorted([best, *nested])].tolist() if nested else [],
     )
 
@@ -89,10 +100,10 @@ def stable_levels(
     return is_firm & ~tied & (scores.mean(axis=1) > needed), needed
 
 
-def _nested(evidence: Evidence, best: int) -> list[int]:
+def _clear_levels(evidence: Evidence, best: int) -> list[int]:
     """The clearest coarser level and the clearest finer one, of those that are firm and apart."""
     is_clear = (evidence.weakest_jaccard > _FIRM_JACCARD) & (evidence.cut_score > 0)
-    is_clear &= evidence.separation > _CLEAR_SEPARATION
+    is_clear &= evidence.separation > CLEAR_SEPARATION
     clarity = np.where(is_clear, evidence.weakest_jaccard * evidence.separation, 0)
     more_clusters = evidence.main_clusters - evidence.main_clusters[best]
     place = np.arange(len(clarity))
@@ -101,12 +112,12 @@ def _nested(evidence: Evidence, best: int) -> list[int]:
     return [int(np.argmax(side >= _AS_GOOD * side.max())) for side in sides if side.any()]
 
 
-def _runners_up(evidence: Evidence, best: int, nested: list[int]) -> list[int]:
+def _runners_up(evidence: Evidence, best: int, others: list[int]) -> list[int]:
     """Close levels, best first, each with a number of main clusters that is not yet named."""
-    named, places = set(evidence.main_clusters[[best, *nested]].tolist()), []
+    named, places = set(evidence.main_clusters[[best, *others]].tolist()), []
     for place in np.argsort(-evidence.cut_score, kind="stable").tolist():
         is_close = evidence.cut_score[place] >= _CLOSE * evidence.cut_score.max()
         if is_close and evidence.main_clusters[place] not in named:
             named.add(evidence.main_clusters[place])
             places.append(place)
-    return places[:_MOST_RUNNERS_UP]
+    return places

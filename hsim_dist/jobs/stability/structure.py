@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.jobs.stability.leaks import BALANCES, SCALES, Links
+from hsim_dist.jobs.stability.leaks import BALANCES, LEAKS_OF_A_CUT, SCALES, Links
 from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
 from hsim_dist.kernels.arguments import read_only
 from hsim_dist.kernels.distances import distances_among
@@ -22,6 +22,8 @@ from hsim_dist.trees.table import Table
 # The most rows that a test looks at.
 TABLE_ROWS, SPLIT_ROWS = 1000, 300
 SPLIT_CLOUDS = 12
+# A cluster needs no more of the tested rows than this, which may be a small part of the table.
+_ENOUGH_TESTED_ROWS = 5
 # A few dozen clouds say nothing about rarer events.
 SMALLEST_P = 0.001
 # One cut often serves several balances, so the seven count as four tests at each scale.
@@ -66,7 +68,7 @@ class _TestedRows:
         kinds = [(AxisNoise(links.distances, len(links.rows)), "euclidean")]
         if 0 < self.table.columns < self.table.rows:
             kinds.append((ColumnNoise(self.table, self.distance), self.distance))
-        leaks = np.empty((len(kinds), clouds, len(SCALES), len(BALANCES)))
+        leaks = np.empty((len(kinds), clouds, LEAKS_OF_A_CUT, len(BALANCES)))
         for of_kind, (noise, distance) in zip(leaks, kinds, strict=True):
             for cloud in range(clouds):
                 table = noise.draw(random)
@@ -80,6 +82,7 @@ def structure_of(
 ) -> Structure:
     """The p-value does not depend on `cuts`, so it holds however many of them are tried."""
     tested = _TestedRows(table, np.arange(table.rows), TABLE_ROWS, distance, random)
+    smallest_cluster = min(smallest_cluster, _ENOUGH_TESTED_ROWS)
     links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
@@ -89,7 +92,7 @@ def structure_of(
         more = tested.leaks_of_noise(links, smallest_cluster, _MORE_CLOUDS * clouds, random)
         noise = np.concatenate([noise, more], axis=1)
     p = _INDEPENDENT_LOOKS * _chance(least, noise)
-    (leaks, _), balances = links.leaks(cuts[:, tested.rows])
+    (leaks, *_), balances = links.leaks(cuts[:, tested.rows])
     usual = np.interp(balances, BALANCES, noise[:, :, 0].mean(axis=1).min(axis=0))
     separation = np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
     return Structure(min(max(p, SMALLEST_P), 1.0), separation)
@@ -106,6 +109,7 @@ def split_p(
     if min(map(len, sides)) < smallest_cluster:
         return 1.0
     tested = _TestedRows(table, np.concatenate(sides), SPLIT_ROWS, distance, random)
+    smallest_cluster = min(smallest_cluster, _ENOUGH_TESTED_ROWS)
     links = tested.links(smallest_cluster)
     if not links.has_room_for_two_clusters:
         return 1.0
@@ -134,7 +138,7 @@ def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.G
     nothing for real clusters to beat. Spread out, categories touch unless other columns part them.
     """
     for column, kind in zip(values.T, kinds or ["number"] * values.shape[1], strict=True):
-        present = np.flatnonzero(~np.isnan(column))
+        present = random.permutation(np.flatnonzero(~np.isnan(column)))
         if kind != "number" or len(np.unique(column[present])) == 2:
             column[present[column[present].argsort(kind="stable")]] = np.sort(
                 random.random(len(present))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from hsim_dist.analysis.reading import CURVE_LEVELS, spread_in_log
-from hsim_dist.analysis.study import SIGNIFICANT, StudyView
+from hsim_dist.analysis.study import StudyView
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError
+from hsim_dist.jobs.stability.rule import SIGNIFICANT
 from hsim_dist.report.curves import curve, level_axis, star
 from hsim_dist.report.style import (
     BLUE,

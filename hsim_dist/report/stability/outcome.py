@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.study import SIGNIFICANT
+from hsim_dist.jobs.stability.rule import CLEAR_SEPARATION, SIGNIFICANT
 from hsim_dist.report.wording import (
     counted,
     level_list,
@@ -40,17 +40,19 @@ def outcome(summary: xr.Dataset) -> Iterator[str]:
     elif suggested == 0:
         yield _advice(summary)
     if "split_p" in summary and suggested:
-        yield from _splits(summary)
+        yield from _splits(summary, suggested)
     yield from _caveats(summary)
 
 
 def _nothing_found(summary: xr.Dataset) -> str:
-    start = f"No stable clusters were found at {level_span(summary['k'].values)}"
+    levels = level_span(summary["k"].values)
     if "structure_p" not in summary:
         return (
-            f"{start}: no level clearly beats the noise with two or more clusters of at least "
-            f"{summary.attrs['smallest_cluster']} leaves, all of them stable."
+            f"No stable clusters were found at {levels}: no level clearly beats the noise with two "
+            f"or more clusters of at least {summary.attrs['smallest_cluster']} leaves, all of them "
+            "stable."
         )
+    start = f"No clusters were proven at {levels}"
     if summary["structure_p"] > SIGNIFICANT:
         return f"{start}: the data cannot be told from one cloud of noise ({_structure(summary)})."
     return (
@@ -65,7 +67,11 @@ def _advice(summary: xr.Dataset) -> str:
             f"For the best cuts of other methods, try {_TRY_AUTO}. They would be unproven too, as "
             "the test for structure does not depend on the method."
         )
-    return f"Try {_TRY_AUTO}, which chooses among Ward, average, single and Genie, or more levels."
+    levels = "finer levels" if summary["k"].values[0] <= 2 else "the levels from 2 on"
+    return (
+        f"In a new store, try {_TRY_AUTO}, which chooses among Ward, average, single and Genie, or "
+        f"try {levels}."
+    )
 
 
 def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
@@ -79,6 +85,15 @@ def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
     yield from _other_answers(summary, k)
     if k == summary["k"].values[-1]:
         yield "The suggested level is the finest that was studied: try finer ones too."
+    elif k == summary["k"].values[0] > 2:
+        yield "The suggested level is the coarsest that was studied: try coarser ones too."
+    if "separation" in summary and "candidate_k" not in summary:
+        separation = float(summary["separation"].sel(k=k))
+        if separation < CLEAR_SEPARATION:
+            yield (
+                f"The clusters of this cut touch (separation {number(separation)}). If they may "
+                f"not be round, try {_TRY_AUTO}."
+            )
 
 
 def _structure(summary: xr.Dataset) -> str:
@@ -129,13 +144,13 @@ def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
     if len(close := scores[summary["runner_up"].values].sort_values(ascending=False)):
         rivals = [f"k = {level} ({number(score)})" for level, score in close.items()]
         yield (
-            f"The choice of k is close: it scores {number(scores[k])}, and "
+            f"The choice of k is not sure: it scores {number(scores[k])}, and "
             f"{'the runner-up is' if len(close) == 1 else 'the runners-up are'} {listed(rivals)}."
         )
     elif len(levels) > 1:
         yield f"None of the other levels comes close to this cut's score of {number(scores[k])}."
-    if len(nested := levels[summary["nested"].values]) > 1:
-        within = "".join(f", and within them {level}" for level in nested[1:])
+    if len(nested := summary["main_clusters"].values[summary["nested"].values]) > 1:
+        within = "".join(f", and within them {count}" for count in nested[1:])
         yield f"The answer is nested: there are {nested[0]} groups{within}."
 
 
@@ -151,15 +166,22 @@ def _methods(summary: xr.Dataset) -> str:
     return f"The method chosen is {chosen}: {best(chosen)}; {'; '.join(others)}."
 
 
-def _splits(summary: xr.Dataset) -> Iterator[str]:
+def _splits(summary: xr.Dataset, suggested: int) -> Iterator[str]:
+    """Only of the levels that the answer names: of the many finer splits, some pass by chance."""
     levels, p = summary["k"].values, summary["split_p"].values
-    if (real := p <= SIGNIFICANT).any():
+    is_named = levels <= levels[summary["nested"].values].max(initial=suggested)
+    adds_cluster = np.diff(summary["main_clusters"].values, prepend=1) > 0
+    passed, failed = is_named & (p <= SIGNIFICANT), is_named & adds_cluster & (p > SIGNIFICANT)
+    if passed.any():
         yield (
-            f"Each split was tested on its own. Those that make {level_list(levels[real])} part "
+            f"Each split was tested on its own. Those that make {level_list(levels[passed])} part "
             f"the leaves more cleanly than noise does (split_p of {SIGNIFICANT} or less)."
         )
-    elif not np.isnan(p).all():
-        yield f"Tested on its own, no single split has a split_p of {SIGNIFICANT} or less."
+    if failed.any():
+        yield (
+            f"At {level_list(levels[failed])}, the split that makes the level does not beat noise "
+            f"on its own (split_p above {SIGNIFICANT}), so its two sides may be one cluster."
+        )
 
 
 def _caveats(summary: xr.Dataset) -> Iterator[str]:

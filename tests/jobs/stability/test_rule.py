@@ -18,8 +18,8 @@ def evidence(*levels, separation=1.0, tied=()):
     return k, evidence_of(clusters[..., 0], clusters[..., 1], apart, np.isin(k, tied), 5)
 
 
-def suggestion(*levels, structure_p=0.01, **facts):
-    return suggest(*evidence(*levels, **facts), structure_p, is_tree=True)
+def suggestion(*levels, structure_p=0.01, split_p=0.01, **facts):
+    return suggest(*evidence(*levels, **facts), structure_p, np.broadcast_to(split_p, len(levels)))
 
 
 def test_the_score_is_the_documented_product():
@@ -56,6 +56,14 @@ def test_an_unproven_cut_is_named_but_not_suggested(doubt):
 def test_nested_answers_and_runners_up():
     found = suggestion([FIRM] * 2, [WEAK] * 3, [FIRM] * 4, [FIRM] * 4 + [(20, 0.45)])
     assert found == (4, 4, [5], [2, 4])
+
+
+def test_levels_are_nested_only_across_a_split_that_passes_its_test():
+    levels = [FIRM] * 2, [FIRM] * 3, [FIRM] * 4
+    facts = {"separation": [1, 1, 0.6]}
+    assert suggestion(*levels, **facts) == (3, 3, [], [2, 3, 4])
+    assert suggestion(*levels, split_p=[0.01, 0.01, 0.4], **facts) == (3, 3, [], [2, 3])
+    assert suggestion(*levels, split_p=[0.01, 0.4, 0.4], **facts) == (3, 3, [2], [])
 
 
 def test_of_candidates_that_are_as_good_the_first_is_taken():

@@ -1,6 +1,7 @@
 """Leaks, noise, and the tests that are made of them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -11,6 +12,7 @@ from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
 from hsim_dist.jobs.stability.structure import split_p, structure_of
 from hsim_dist.trees.table import Table
 from tests.oracles import stability as oracle
+from tests.samples import WINE
 
 
 def structure_p(values, distance="euclidean", smallest=5):
@@ -25,7 +27,7 @@ def test_leaks_are_the_oracles_and_repeats_count_once(rows, smallest):
     repeated = np.r_[np.arange(rows), 0, 0, 3]
     links = Links(pdist(values[repeated]), rows + 3, smallest)
     leaks, balances = links.leaks(cuts[:, repeated].astype(np.uint16))
-    for scale, of_scale in zip((10, 40), leaks, strict=True):
+    for scale, of_scale in zip((10, 40), leaks[:2], strict=True):
         expected = [oracle.leak(squareform(pdist(values)), cut, smallest, scale) for cut in cuts]
         assert_allclose(np.column_stack([of_scale, balances]), expected)
 
@@ -87,7 +89,7 @@ def test_rings_and_small_far_groups_are_structure():
     assert structure_p(np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])) <= 0.05
     groups = random.normal(size=(12, 3)) + 30 * np.eye(3)[np.arange(12) % 3]
     assert structure_p(groups, smallest=3) <= 0.05
-    assert structure_p(groups, smallest=7) == 1
+    assert structure_p(groups[:9]) == 1
 
 
 @pytest.mark.parametrize(("rows", "columns", "apart"), [(30, 3, 1e4), (150, 1, 10), (700, 3, 100)])
@@ -95,6 +97,33 @@ def test_groups_so_far_apart_that_their_noise_is_a_line_are_structure(rows, colu
     values = np.random.default_rng(0).normal(size=(rows, columns))
     values[::2, 0] += apart
     assert structure_p(values) <= 0.01
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(12, 2), (16, 2), (18, 3), (36, 6)])
+def test_small_groups_in_a_wide_table_are_structure(rows, groups):
+    random = np.random.default_rng(0)
+    noise, centres = random.normal(size=(rows, 500)), random.normal(size=(groups, 500))
+    assert structure_p(noise + centres[np.arange(rows) % groups]) <= 0.05 < structure_p(noise)
+
+
+def test_columns_of_categories_are_spread_independently():
+    random = np.random.default_rng(0)
+    assert structure_p(random.integers(2, size=(120, 3)) * 1.0, "gower") > 0.05
+    answers = (np.arange(120) % 2 == 1)[:, None] ^ (random.random((120, 12)) < 0.1)
+    assert structure_p(answers * 1.0, "gower") <= 0.05
+
+
+def test_one_wild_cell_hides_nothing():
+    wine = stats.zscore(pd.read_csv(WINE, index_col="sample").drop(columns="class").to_numpy())
+    wine[0, 0] = 100
+    assert structure_p(np.ascontiguousarray(wine)) <= 0.05
+
+
+def test_a_large_smallest_cluster_is_not_asked_of_the_rows_that_are_tested():
+    random, rows = np.random.default_rng(0), np.arange(1600)
+    values = random.normal(size=(1600, 2)) + 20 * (rows >= 800)[:, None]
+    assert structure_p(values, smallest=700) <= 0.05
+    assert split_p(Table(values, 1600), "euclidean", (rows[:800], rows[800:]), 700, random) <= 0.05
 
 
 def test_a_split_is_tested_on_its_own_rows():
