@@ -8,7 +8,6 @@ import functools
 import hashlib
 import inspect
 import pickle
-import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -63,7 +62,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        digest = _source_digest(Path(inspect.getfile(function)))
+        digest = _source_digest(Path(inspect.getfile(function)).parent)
         name = f"{self._impl.filename_base}-numba{numba.__version__}-{digest}"
         self._cache_file = IndexDataCacheFile(self.cache_path, name, digest)
         self.lock_file = Path(self.cache_path, f"{name}.lock")
@@ -90,12 +89,7 @@ def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock_file: Path, sig
 
 
 @functools.cache
-def _source_digest(file: Path) -> str:
-    root, files = Path(__file__).parents[2], [file]
-    for source in files:
-        for module, names in re.findall(r"from (hsim_dist\S*) import (.*)", source.read_text()):
-            for name in [module, *(f"{module}.{word}" for word in re.findall(r"\w+", names))]:
-                path = root / f"{name.replace('.', '/')}.py"
-                if path.exists() and path not in files and path.name != "compiling.py":
-                    files.append(path)
-    return hashlib.sha256(b"".join(source.read_bytes() for source in files)).hexdigest()[:16]
+def _source_digest(folder: Path) -> str:
+    """Of all that a kernel in this folder can inline: its neighbours, and every other kernel."""
+    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
