@@ -7,21 +7,18 @@ connections and heartbeats. Every task goes the product's whole way, and writes 
 """
 
 import argparse
-import asyncio
-import logging
 import multiprocessing
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
-import dask
 import numpy as np
 import psutil
 import timing
-from distributed import Client, Worker
+from distributed import Client
+from waiting_workers import serve
 
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
@@ -31,28 +28,6 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.running import Processes
 
 WORKERS_IN_A_PROCESS, TASKS_IN_A_GROUP = 100, 8
-# Hundreds of workers on a few cores have no time to watch themselves.
-QUIET_WORKERS = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.system-monitor.interval": "60s",
-    "distributed.admin.tick.interval": "60s",
-    "distributed.worker.http.routes": [],
-}
-
-
-def serve(address, count):
-    async def workers():
-        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-        async with AsyncExitStack() as stack:
-            for _ in range(count):
-                worker = Worker(address, nthreads=1, memory_limit=0, **loopback)
-                await stack.enter_async_context(worker)
-            await asyncio.Event().wait()
-
-    logging.disable(logging.CRITICAL)
-    with dask.config.set(QUIET_WORKERS):
-        asyncio.run(workers())
 
 
 def wait(seconds, _workspace):

@@ -1,9 +1,11 @@
+import runpy
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 from numba.core.dispatcher import Dispatcher
 
+from tests import samples
 from tests.running import Processes
 
 settings.register_profile(
@@ -26,3 +28,16 @@ def processes(tmp_path):
     started = Processes(tmp_path)
     yield started
     started.end_all()
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs a benchmark or a workflow in this process, and returns what it printed."""
+
+    def run_script(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        monkeypatch.syspath_prepend((samples.ROOT / script).parent)
+        runpy.run_path(str(samples.ROOT / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_script

@@ -5,17 +5,16 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
-from tests.test_scripts import run  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 
 
-def test_the_speed_benchmark_runs_small(run):  # noqa: F811
+def test_the_speed_benchmark_runs_small(run):
     printed = run("benchmarks/stability_speed.py", "--small", "--no-r")
     assert all(words in printed for words in ("fastcluster", "linkage_vector", "| overlapping |"))
 
 
-def test_the_validation_runs_small_and_scores_a_labelled_set(run, tmp_path):  # noqa: F811
+def test_the_validation_runs_small_and_scores_a_labelled_set(run, tmp_path):
     groups = np.arange(60) % 3
     data = np.random.default_rng(0).normal(size=(60, 3)) + 20 * np.eye(3)[groups]
     np.savetxt(tmp_path / "three.data.gz", data)

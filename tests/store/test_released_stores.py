@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
+from hsim_dist.store.manifest import FORMAT_VERSION
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.results import assert_same_result
@@ -17,12 +18,19 @@ CLASSES = dict(zip("abcdef", "xxxyyz", strict=True))
 COMPARISON = {"metrics": "adjusted_rand,purity,cophenetic", "tile": 2}
 BUILD = {"methods": "ward", "resample": "bootstrap"}
 STUDY = {"levels": "2-3", "null_sets": 2, "null_replicates": 2}
+POLYTOMIES = "((a:1,b:1,c:1):1,(d:1,e:1):1);\n(((a:1,b:1):1,c:2):1,(d:1,e:1):2);\n" * 2
+NEW_IN_FORMAT_2 = {
+    "rounded": (hs.compare, {"metrics": "nmi,robinson_foulds", "digits": 3}),
+    "sampled": (hs.compare, {"pairs": 4}),
+    "consensus": (hs.consensus, {}),
+}
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stores(request, tmp_path):
     shutil.unpack_archive(samples.DATA / f"stores/format-{request.param}.zip", tmp_path)
-    assert [hs.verify(store)["faults"] for store in tmp_path.iterdir()] == [{}] * 5
+    assert {hs.info(store)["format_version"] for store in tmp_path.iterdir()} == {request.param}
+    assert all(hs.verify(store)["complete"] for store in tmp_path.iterdir())
     return tmp_path
 
 
@@ -59,3 +67,14 @@ def test_built_ensemble_and_stability_study(stores):
     assert_allclose(
         longer.cluster_jaccard, hs.stability(TABLE, replicates=6, **STUDY).cluster_jaccard
     )
+
+
+@pytest.mark.parametrize("stores", range(2, FORMAT_VERSION + 1), indirect=True)
+def test_polytomies_and_the_results_that_format_2_added(stores):
+    trees = stores / "polytomies"
+    assert hs.open_result(stores / "rounded").robinson_foulds[0].values.tolist() == [0, 1, 0, 1]
+    for name, (job, options) in NEW_IN_FORMAT_2.items():
+        assert_same_result(hs.open_result(stores / name), job(trees, **options))
+    hs.write_ensemble(trees, [hs.Tree(samples.linkage(5, 0), "abcde", "new")], append=True)
+    for name, (job, options) in NEW_IN_FORMAT_2.items():
+        assert_same_result(job(trees, stores / name, **options), job(trees, **options))
