@@ -7,6 +7,8 @@ import psutil
 # The fixed-point sums of x log x fit int64 up to twice this many leaves.
 MAX_LEAVES = 10_000_000
 MAX_TREES = 1_000_000
+# Decimals that a matrix can be kept to.
+MAX_DIGITS = 9
 MAX_RESULT_IN_MEMORY = 2 * 10**9
 
 

@@ -14,8 +14,13 @@ from hsim_dist.errors import InputError
 from hsim_dist.log import log
 from hsim_dist.options import IS_PATH, IS_PATH_OR_NAME, Options, fields_of, unknown
 
-# The name that the Python function has for the output, where it is not `out`.
-_OTHER_NAME_FOR_OUT = {"import": "store", "build": "store", "report": "path"}
+# The names that the Python functions have for some of a step's paths.
+_PYTHON_NAMES = {
+    "import": {"store": "out"},
+    "build": {"store": "out"},
+    "report": {"path": "out"},
+    "export": {"store": "result", "path": "out"},
+}
 _PLACEMENT = ("workers", "processes", "scheduler")
 
 
@@ -25,7 +30,7 @@ class Step(NamedTuple):
     options: dict[str, Any]
 
 
-class Job(NamedTuple):
+class JobFile(NamedTuple):
     steps: list[Step]
     batch: BatchOptions | None
 
@@ -53,7 +58,7 @@ def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
             planned_outputs.add(paths.get("out"))
 
 
-def read_job_file(path: Path, overrides: Mapping[str, Any]) -> Job:
+def read_job_file(path: Path, overrides: Mapping[str, Any]) -> JobFile:
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -85,7 +90,7 @@ def read_job_file(path: Path, overrides: Mapping[str, Any]) -> Job:
             steps.append(Step(verb, paths, options))
     if not steps:
         raise InputError(f"{path} has no step to run. Add a table such as [compare].")
-    return Job(steps, batch)
+    return JobFile(steps, batch)
 
 
 def _tables(path: Path, tables: Mapping[str, Any], name: str) -> Iterator[dict[str, Any]]:
@@ -126,8 +131,9 @@ def _paths(
 ) -> dict[str, Any]:
     """Takes the step's inputs and output out of its table."""
     spec, paths = VERBS[verb], {}
-    if "out" not in table and _OTHER_NAME_FOR_OUT.get(verb) in table:
-        table["out"] = table.pop(_OTHER_NAME_FOR_OUT[verb])
+    for name, key in _PYTHON_NAMES.get(verb, {}).items():
+        if name in table and key not in table:
+            table[key] = table.pop(name)
     for key in (spec.source, *spec.needs, *(["out"] if spec.out_help else [])):
         several = key == spec.source and spec.takes_several
         made = {step.paths["out"]: None for step in earlier if VERBS[step.verb].makes == key}

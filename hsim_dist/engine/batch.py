@@ -12,9 +12,10 @@ from distributed import Client
 
 from hsim_dist.engine.batch_systems import (
     cluster_settings,
+    goes_to_another_cluster,
     is_final_refusal,
+    mended,
     queued_job_ids,
-    with_quoted_logs,
 )
 from hsim_dist.engine.connection import Connection, close_quickly, in_background
 from hsim_dist.engine.options import BatchOptions
@@ -78,7 +79,7 @@ class BatchCluster:
     def connection(self) -> Connection:
         if self._connection is None:
             try:
-                job_class = with_quoted_logs(self._kind.job_cls)
+                job_class = mended(self._kind.job_cls)
                 self._cluster = self._kind(job_cls=job_class, **self.settings())
             except (ValueError, RuntimeError) as error:
                 raise InputError(f"The [cluster] table cannot be used: {error}") from error
@@ -129,6 +130,8 @@ class BatchCluster:
         """Only the batch system knows of a job that ended before any of its workers connected."""
         unseen = [job for job in self._jobs if job.last_seen is None]
         if not unseen or not self._looks.is_over:
+            return
+        if goes_to_another_cluster(unseen[0].handle.job_header):
             return
         self._looks.pause()
         queued = await asyncio.to_thread(queued_job_ids, self._options.batch)

@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 from contextlib import suppress
+from shlex import quote
 from typing import Any
 
 import dask
@@ -17,7 +18,8 @@ from hsim_dist.engine.encryption import security_across_machines
 from hsim_dist.engine.options import BatchOptions
 
 _FINAL_REFUSAL = re.compile(
-    r"invalid|unknown|unrecognized|illegal|bad |no such|not available|denied", re.IGNORECASE
+    r"invalid|unknown|unrecognized|illegal|bad |no such|not found|denied|configuration is not",
+    re.IGNORECASE,
 )
 _QUEUE_SECONDS = 120
 
@@ -25,10 +27,12 @@ _QUEUE_SECONDS = 120
 def cluster_settings(options: BatchOptions) -> dict[str, Any]:
     """For dask-jobqueue. The lists in a site's jobqueue.yaml come before the job file's."""
 
-    def site(key: str) -> Any:
-        return dask.config.get(f"jobqueue.{options.batch}.{key}", None) or []
+    def site(*names: str) -> Any:
+        """A setting by its name, or by an older one."""
+        values = (dask.config.get(f"jobqueue.{options.batch}.{name}", None) for name in names)
+        return next(filter(None, values), [])
 
-    directives = [*site("job-extra-directives"), *options.directives]
+    directives = [*site("job-extra-directives", "job-extra"), *options.directives]
     if options.batch == "sge":
         directives += _sge_resources(options, " ".join([*directives, site("resource-spec") or ""]))
     scheduler = dict(site("scheduler-options"))
@@ -42,8 +46,8 @@ def cluster_settings(options: BatchOptions) -> dict[str, Any]:
         "walltime": _in_minutes(options.walltime) if options.batch == "lsf" else options.walltime,
         "processes": options.cores,
         "job_extra_directives": directives,
-        "job_script_prologue": [*site("job-script-prologue"), *options.prologue],
-        "worker_extra_args": [*site("worker-extra-args"), *no_dashboard],
+        "job_script_prologue": [*site("job-script-prologue", "env-extra"), *options.prologue],
+        "worker_extra_args": [*site("worker-extra-args", "extra"), *no_dashboard],
         "scheduler_options": {
             **scheduler,
             "dashboard": False,
@@ -67,6 +71,11 @@ def queued_job_ids(batch: str) -> set[str] | None:
         )
         return set(re.findall(r"(?m)^\s*(\d+)", listing))
     return None
+
+
+def goes_to_another_cluster(header: str) -> bool:
+    """Slurm's queue would not list such a job."""
+    return bool(re.search(r"#SBATCH.*\s(-M|--cluster)", header))
 
 
 def is_final_refusal(error: Exception) -> bool:
@@ -95,8 +104,10 @@ def _in_minutes(walltime: str) -> str:
     return f"{hours:02}:{minutes:02}"
 
 
-def with_quoted_logs(job_class: type) -> type:
-    class Job(job_class):  # type: ignore[misc]
+def mended(job_class: type) -> type:
+    """dask-jobqueue's job, with its log folder quoted and bsub's complaints kept."""
+
+    class MendedJob(job_class):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **settings: Any) -> None:
             super().__init__(*arguments, **settings)
             folder = str(self.log_directory or "")
@@ -109,4 +120,9 @@ def with_quoted_logs(job_class: type) -> type:
                     self.job_header,
                 )
 
-    return Job
+        async def _submit_job(self, script: str) -> Any:
+            if getattr(self, "use_stdin", False):
+                return await self._call([f"{self.submit_command} < {quote(script)}"], shell=True)
+            return await super()._submit_job(script)
+
+    return MendedJob

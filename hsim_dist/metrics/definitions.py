@@ -107,11 +107,6 @@ def tree_metrics_among(names: Iterable[str]) -> list[tuple[str, TreeMetric]]:
     return [(name, TREE_METRICS[name]) for name in names if name in TREE_METRICS]
 
 
-def best_first(names: Iterable[str]) -> list[str]:
-    """The best judge of levels first."""
-    return sorted(names, key=list(METRICS).index)
-
-
 def checked_metrics(names: Iterable[str], leaves: int, per_level: bool = False) -> list[str]:
     """The distinct names, once each is known to exist and to cope with trees of this size."""
     distinct = list(dict.fromkeys(names))

@@ -36,7 +36,7 @@ _SECTIONS: dict[str, Callable[[Any, xr.Dataset], Iterable[Section]]] = {
 }
 
 
-class _Part(NamedTuple):
+class _Chapter(NamedTuple):
     """What the page holds of one result."""
 
     title: str
@@ -69,7 +69,7 @@ def write_report(
     _lay_classes(views, chosen)
     with replacing(path) as temporary:
         template = _environment().get_template("page.html")
-        page = template.stream(parts=[_part(view) for view in views], plotly=get_plotlyjs())
+        page = template.stream(parts=[_chapter(view) for view in views], plotly=get_plotlyjs())
         page.dump(str(temporary), encoding="utf-8")
 
 
@@ -87,9 +87,9 @@ def _lay_classes(views: list[AnyView], chosen: ReportOptions) -> None:
         view.take_classes(chosen.labels, chosen.label_column, chosen.id_column)
 
 
-def _part(view: AnyView) -> _Part:
+def _chapter(view: AnyView) -> _Chapter:
     kind, summary = view.result.attrs["kind"], summary_of(view, brief=True)
-    return _Part(
+    return _Chapter(
         TEXTS[kind].TITLE,
         TEXTS[kind].scope(view),
         sentences(summary),

@@ -21,7 +21,6 @@ from hsim_dist.store.location import Location
 
 CHECKSUM_BYTES = 4
 # With more, a bounded score would take 64 bits, as it does unrounded.
-MAX_DIGITS = 9
 
 # The last bytes of a float are noise, on which a stronger compressor gains little. Rounded scores
 # have none, and zstd makes them up to two fifths smaller than lz4 does.

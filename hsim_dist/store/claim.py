@@ -54,13 +54,13 @@ class Claim:
             self.location.put(key, data, f"{STAGING}/{self.token}", durable)
         except OSError as error:
             self.confirm()
-            raise cannot_write(self.location, error) from error
+            raise _cannot_write(self.location, error) from error
 
     def flush(self, prefixes: Iterable[str]) -> None:
         try:
             self.location.flush(prefixes)
         except OSError as error:
-            raise cannot_write(self.location, error) from error
+            raise _cannot_write(self.location, error) from error
 
     def delete_tree(self, prefix: str) -> None:
         self.confirm()
@@ -72,7 +72,7 @@ class Claim:
             raise ClaimLostError(f"This run no longer holds {self.location}: another took it over.")
 
 
-def cannot_write(location: Location, error: OSError) -> JobError:
+def _cannot_write(location: Location, error: OSError) -> JobError:
     return JobError(f"Cannot write to {location}: {error.strerror or error}. {GO_ON}")
 
 
@@ -119,6 +119,7 @@ def _take(claim: Claim, record: dict[str, Any]) -> None:
     try:
         if not location.put_new(f"{CLAIMS}/{claim.number}", _encode(record)):
             raise _busy(location, _latest(location)[1])
+        claim.confirm()  # a process that stalled may have taken a number that is long outdated
         if isinstance(location, Folder):
             for token in location.children(STAGING):
                 _remove_staging(location, token)
@@ -128,7 +129,7 @@ def _take(claim: Claim, record: dict[str, Any]) -> None:
                 if number < claim.number:
                     location.delete(f"{CLAIMS}/{number}")
     except OSError as error:
-        raise cannot_write(location, error) from error
+        raise _cannot_write(location, error) from error
     claim.put(f"{WORK}/{METADATA}", group_document({}))  # or zarr warns of a stray folder
 
 
@@ -203,7 +204,7 @@ def _place(location: Location) -> dict[str, Any]:
             location.path.mkdir(parents=True, exist_ok=True)
         return {"store": str(location), "identity": location.identity()}
     except OSError as error:
-        raise cannot_write(location, error) from error
+        raise _cannot_write(location, error) from error
 
 
 def _age(process: psutil.Process) -> float:

@@ -72,6 +72,17 @@ def test_a_refusal_is_tried_again_unless_the_request_is_at_fault(submit, reason,
     assert submit("slurm", f"echo {reason} >&2; exit 1", reason).count("#!/") == tries
 
 
+def test_lsf_gives_its_reason(submit):
+    assert submit("lsf", "echo No such queue >&2; exit 1", "No such queue").count("#!/") == 1
+
+
+def test_a_sites_older_settings_are_kept(submit):
+    older = dask.config.set({"jobqueue.slurm.env-extra": ["module load old"]})
+    with older, pytest.warns(FutureWarning, match="env_extra"):
+        sent = submit("slurm", "echo Invalid >&2; exit 1", "Invalid", prologue=["source own"])
+    assert "module load old\nsource own\n" in sent
+
+
 def test_a_users_own_sge_resources_stand_alone(submit):
     sent = submit(
         "sge", "echo Unknown >&2; exit 1", "Unknown", directives=["-pe mp 4 -l h_vmem=2G"]

@@ -7,7 +7,8 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
-from hsim_dist.store.chunks import MAX_DIGITS, Array, scaled_dtype
+from hsim_dist.limits import MAX_DIGITS
+from hsim_dist.store.chunks import Array, scaled_dtype
 from hsim_dist.store.metadata import METADATA, Draft, group_document
 
 

@@ -20,7 +20,7 @@ Sorter = Callable[[Integers, Integers], Integers]
 _BLOCK_VALUES, _BLOCK_SIDE = 4_000_000, 1000
 
 
-class Sums(NamedTuple):
+class PairSums(NamedTuple):
     """Of the scores that are defined."""
 
     totals: Floats
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
 
 def sums_by_sort(
     view: ComparisonView, metric: str, places: Integers, sorter: Sorter, sorts: int
-) -> Sums:
+) -> PairSums:
     """By level and sort, over the pairs of different trees. A whole-tree metric has one row."""
     variable = view.result[metric]
     totals, counts = np.zeros((2, len(places), sorts))
@@ -58,10 +58,10 @@ def sums_by_sort(
             defined = ~np.isnan(values)
             totals[run] += np.where(defined, values, 0) @ membership
             counts[run] += defined @ membership
-    return Sums(totals, counts)
+    return PairSums(totals, counts)
 
 
-def sums_between(view: ComparisonView, metric: str, place: int, groups: Groups) -> Sums:
+def sums_between(view: ComparisonView, metric: str, place: int, groups: Groups) -> PairSums:
     """Group by group, over the ordered pairs of one ensemble. The group -1 is left out."""
     count, of_tree = len(groups.labels), groups.numbers
 
@@ -71,9 +71,9 @@ def sums_between(view: ComparisonView, metric: str, place: int, groups: Groups) 
     sums = sums_by_sort(view, metric, np.array([place]), sorter, count**2)
     totals, counts = (row.reshape(count, count) for row in sums)
     return (
-        Sums(totals, counts)
+        PairSums(totals, counts)
         if view.is_ordered(metric)
-        else Sums(totals + totals.T, counts + counts.T)
+        else PairSums(totals + totals.T, counts + counts.T)
     )
 
 

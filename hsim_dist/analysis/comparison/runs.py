@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.attributes import NO_VALUE, Groups, groups_of
-from hsim_dist.analysis.comparison.pair_means import Sums, sums_between
+from hsim_dist.analysis.comparison.pair_means import PairSums, sums_between
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.metrics.definitions import METRICS
@@ -84,7 +84,7 @@ def runs_summary(view: ComparisonView) -> xr.Dataset:
     stretches, run_of_stretch = _stretches(runs)
     sums = sums_between(view, metric, view.focus or 0, stretches)
     in_run = np.eye(len(sizes))[run_of_stretch]
-    means = Sums(*(in_run.T @ (part + part.T) @ in_run for part in sums)).means()
+    means = PairSums(*(in_run.T @ (part + part.T) @ in_run for part in sums)).means()
     if np.isnan(means).any():
         return summary
     distances = means if METRICS[metric].is_distance else np.maximum(1 - means, 0)

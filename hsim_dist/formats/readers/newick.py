@@ -44,7 +44,7 @@ class _Heading(NamedTuple):
     taxa: Taxa
 
 
-class _Batch(NamedTuple):
+class _ParsedText(NamedTuple):
     """With `is_sound`, each tree has distinct, named leaves and passes every other check."""
 
     headings: list[_Heading]
@@ -77,10 +77,10 @@ def read_newick(path: Path, format: str) -> Iterator[Found]:
             warn(f"{path}: {times:,} of {conventions.total():,} trees {convention}.")
 
 
-def _batches(path: Path, format: str) -> Iterator[_Batch]:
+def _batches(path: Path, format: str) -> Iterator[_ParsedText]:
     """Threads parse a few batches ahead, since the kernels and Arrow release the GIL."""
     numbering = LeafNumbering()
-    ahead: deque[Future[_Batch]] = deque()
+    ahead: deque[Future[_ParsedText]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for tokens, headings in _trees_in(path, format):
             ahead.append(pool.submit(_batch, tokens, headings, numbering))
@@ -89,13 +89,13 @@ def _batches(path: Path, format: str) -> Iterator[_Batch]:
         yield from (future.result() for future in ahead)
 
 
-def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -> _Batch:
+def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -> _ParsedText:
     trees = trees_of(tokens, [heading.first for heading in headings], headings[0].taxa, numbering)
     block, named = trees.block, len(trees.names) - 1
     columns = block.offsets, block.merges, block.heights, block.added, block.leaves
     is_in_bounds = bool(block.heights.min() >= 0 and block.sizes.max() <= MAX_LEAVES)
     is_sound = is_in_bounds and first_unsound_tree(*columns, named, block.counts) < 0
-    return _Batch(headings, trees, is_sound)
+    return _ParsedText(headings, trees, is_sound)
 
 
 def count_trees(path: Path, format: str) -> int:

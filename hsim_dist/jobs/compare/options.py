@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from hsim_dist.engine.options import RunKeywords, RunOptions
 from hsim_dist.jobs.options import CurveKeywords, CurveOptions
+from hsim_dist.limits import MAX_DIGITS
 from hsim_dist.options import IS_PATH, NameList, Names
 
 
@@ -20,7 +21,7 @@ class CompareOptions(CurveOptions, RunOptions):
     """Score only this many pairs, drawn at random, and keep the summaries with standard errors."""
     seed: NonNegativeInt = 0
     """Decides which pairs are drawn."""
-    digits: Annotated[int, Field(ge=0, le=9)] | None = None
+    digits: Annotated[int, Field(ge=0, le=MAX_DIGITS)] | None = None
     """Keep the matrices to this many decimals, which makes them much smaller."""
     tile: Annotated[int, Field(ge=1, le=2048)] | None = None
     """Trees along a side of one task's tile of pairs. By default, chosen by cost and memory."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.core.buffer import cpu
 from zarr.storage import FsspecStore
 
@@ -15,8 +16,10 @@ from hsim_dist.errors import JobError
 from hsim_dist.store.backends.base import Location
 from hsim_dist.store.backends.zarr_stores import ObjectStore
 
+# Not the name of a KMS key or the switch for a bucket key, which workers must encrypt with.
 _SECRET_OPTION = re.compile(
-    r"key|secret|token|password|credential|connection_string|session", re.IGNORECASE
+    r"(?<!kms)(?<!bucket)key|secret|token|pass|auth|credential|connection_string|session",
+    re.IGNORECASE,
 )
 
 # With their credentials, by reference: the stores of this process, and those lent to it.
@@ -39,14 +42,19 @@ class FileSystemStore(ObjectStore):
             _own[self._reference] = self
 
     @property
+    def _given_file_system(self) -> Any:
+        """zarr wraps one that is not async."""
+        return getattr(self._store.fs, "sync_fs", self._store.fs)
+
+    @property
     def _has_credentials(self) -> bool:
-        options = self._store.fs.storage_options
+        options = self._given_file_system.storage_options
         return bool(_without_secrets(options) != options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._has_credentials:
             return FileSystemStore, (self._store, self._label)
-        fs = self._store.fs
+        fs = self._given_file_system
         kind: Callable[..., Any] = type(fs)
         bare = partial(kind, *fs.storage_args, **_without_secrets(fs.storage_options))
         return _reopened, (self._reference, self._label, bare, self._store.path)
@@ -89,10 +97,14 @@ def _reopened(reference: str, label: str, bare: Callable[[], Any], path: str) ->
     if reference in _own:
         return _own[reference]
     try:
-        store = _lent.get(reference) or FsspecStore(bare(), path=path)
+        store = _lent.get(reference) or FsspecStore(_as_async(bare()), path=path)
     except Exception as error:  # some libraries look for credentials at once
         raise JobError(f"Cannot use {label}: {error}") from error
     return FileSystemStore(store, label, reference)
+
+
+def _as_async(fs: Any) -> Any:
+    return fs if fs.async_impl else AsyncFileSystemWrapper(fs, asynchronous=True)
 
 
 def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
