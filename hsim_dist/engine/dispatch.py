@@ -1,13 +1,11 @@
 """Feeding tasks to a cluster through a bounded window, and noticing when it stops working."""
 
-import queue
 import time
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 from distributed import Future, KilledWorker
@@ -18,6 +16,7 @@ from hsim_dist.engine.blas import one_library_thread
 from hsim_dist.engine.connection import Connection, in_background
 from hsim_dist.engine.survey import Survey, explained
 from hsim_dist.engine.tasks import Task
+from hsim_dist.engine.window import Attempt, Window
 from hsim_dist.errors import GO_ON, HsimError, JobError
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.workspace import Workspace
@@ -30,13 +29,6 @@ def run_task(claim: Claim, task: Task) -> None:
     with one_library_thread():
         result = task.run(workspace)
     workspace.write_receipt(task.name, result)
-
-
-class _Running(NamedTuple):
-    task: Task
-    # The worker for whose share of the window it counts.
-    address: str
-    is_second_try: bool
 
 
 class Dispatcher:
@@ -65,7 +57,7 @@ class Dispatcher:
             # Dask blames every task that a dying worker held. Alone, only the guilty one fails.
             for task in suspects:
                 guilty: list[Task] = []
-                yield from self._stream(Allotment([task]), guilty)
+                yield from self._stream(Allotment([task._replace(group=None)]), guilty)
                 if guilty:
                     raise JobError(
                         f"The task {task.name} killed its worker again and again, most likely by "
@@ -74,67 +66,42 @@ class Dispatcher:
 
     def _stream(self, waiting: Allotment, suspects: list[Task]) -> Iterator[int]:
         """Until the tasks run out or one is suspected of killing a worker."""
-        running: dict[Future[Any], _Running] = {}
-        ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        load = Counter[str]()
-
-        def start(task: Task, address: str, is_second_try: bool = False) -> None:
-            future = self._submit(task, address)
-            running[future] = _Running(task, address, is_second_try)
-            load[address] += 1
-            future.add_done_callback(ended.put)
-
-        try:
-            while running or (waiting and not suspects):
-                for address in self._free_places(load) if not suspects else ():
+        with closing(Window(self._submit)) as window:
+            while window or (waiting and not suspects):
+                for address in () if suspects else window.free_places(self._threads):
                     if not waiting:
                         break
-                    start(waiting.next_for(address), address)
-                if (future := self._next_to_end(ended, bool(running))) is None:
+                    window.start(Attempt(waiting.next_for(address), address))
+                if not window:  # there are no workers yet
+                    time.sleep(min(time.monotonic() - self._had_workers, _POLL_SECONDS) / 5)
+                    yield 0
+                elif (future := window.next_to_end(_POLL_SECONDS)) is None:
+                    window.rescue_stranded(self._threads)
                     yield 0
                 else:
-                    (task, address, is_second_try), error = running.pop(future), _error_of(future)
-                    future.release()  # or Dask runs it again when its worker dies
-                    load[address] -= 1
-                    self._progressed = time.monotonic()
-                    if error is None:
-                        yield task.amount
-                    elif isinstance(error, KilledWorker):
-                        suspects.append(task)
-                    elif isinstance(error, JobError) and not is_second_try and self._lend():
-                        start(task, address, is_second_try=True)
-                    else:
-                        raise explained(error, f"The task {task.name}")
+                    yield self._settle(future, window, suspects)
                 self._watch()
-        finally:
-            for future in running:
-                future.release()
 
-    def _free_places(self, load: Counter[str]) -> list[str]:
-        """A worker's address for each task that it has room for, the idlest workers first."""
-        places = [
-            (place, address)
-            for address, threads in self._threads.items()
-            for place in range(load[address], 2 * threads + 1)
-        ]
-        return [address for _, address in sorted(places)]
-
-    def _next_to_end(
-        self, ended: "queue.SimpleQueue[Future[Any]]", any_is_running: bool
-    ) -> "Future[Any] | None":
-        if any_is_running:
-            with suppress(queue.Empty):
-                return ended.get(timeout=_POLL_SECONDS)
-        else:  # there are no workers yet
-            time.sleep(min(time.monotonic() - self._had_workers, _POLL_SECONDS) / 5)
-        return None
+    def _settle(self, future: Future[Any], window: Window, suspects: list[Task]) -> int:
+        """The amount that a task which has ended got done."""
+        error, attempt = _error_of(future), window.remove(future)
+        self._progressed = time.monotonic()
+        if error is None:
+            return attempt.task.amount
+        if isinstance(error, KilledWorker):
+            suspects.append(attempt.task)
+        elif isinstance(error, JobError) and not attempt.is_second_try and self._lend():
+            window.start(attempt._replace(is_second_try=True))
+        else:
+            raise explained(error, f"The task {attempt.task.name}")
+        return 0
 
     def _lend(self) -> bool:
         """A worker may have joined since the survey, or have credentials that only read."""
         with self._noticing_lost_scheduler():
             return self._survey.lend_credentials()
 
-    def _submit(self, task: Task, address: str) -> "Future[Any]":
+    def _submit(self, task: Task, address: str) -> Future[Any]:
         payload = cloudpickle.dumps(partial(run_task, self._claim, task))
         preference = {} if task.group is None else {"workers": address, "allow_other_workers": True}
         key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
@@ -180,7 +147,7 @@ class Dispatcher:
             raise JobError(f"No progress for {self._timeout:g} s (timeout): {cause}. {GO_ON}")
 
 
-def _error_of(future: "Future[Any]") -> BaseException | None:
+def _error_of(future: Future[Any]) -> BaseException | None:
     if future.status == "error":
         error: BaseException = future.exception()
         return error

@@ -56,9 +56,9 @@ class Claim:
             self.confirm()
             raise _cannot_write(self.location, error) from error
 
-    def flush(self, prefixes: Iterable[str]) -> None:
+    def flush(self, prefixes: Iterable[str], most_bytes: float) -> None:
         try:
-            self.location.flush(prefixes)
+            self.location.flush(prefixes, most_bytes)
         except OSError as error:
             raise _cannot_write(self.location, error) from error
 

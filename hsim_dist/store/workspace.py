@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from numpy.typing import NDArray
@@ -26,6 +27,10 @@ from hsim_dist.store.seal import SEAL
 
 SHARED = f"{WORK}/shared"
 TREE_DIGESTS = f"{WORK}/trees"
+
+# For one array of a result. Waiting for the disk to take large matrices adds a third to a job.
+# Unlike trees, they can be computed again, and the seal shows if a power cut has lost some.
+_MOST_BYTES_TO_FLUSH = 16 * 10**6
 
 # The latest run's shared record, so that a worker reads it once.
 _shared: dict[str, Record] = {}
@@ -69,10 +74,11 @@ class Workspace:
         return record
 
     def commit(self, manifest: Manifest, **more: Any) -> None:
-        """Write the root, after all that a complete one vouches for has reached the disk."""
+        """Write the root, after what a complete one vouches for has reached the disk."""
         self.claim.confirm()
         if manifest.complete:
-            self.claim.flush([*manifest.arrays, SEAL])
+            is_result = isinstance(manifest, ResultManifest)
+            self.claim.flush([*manifest.arrays, SEAL], _MOST_BYTES_TO_FLUSH if is_result else inf)
         if self.claim.lineage is not None:
             manifest = manifest.changed(lineage=self.claim.lineage)
         attributes = manifest.attributes()

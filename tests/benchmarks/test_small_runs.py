@@ -4,7 +4,10 @@ import pytest
 
 from tests import samples
 
-pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
+pytestmark = [
+    pytest.mark.benchmark,
+    pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning"),
+]
 
 # Each command, with words that only a whole run of it prints.
 COMMANDS = {

@@ -6,7 +6,10 @@ import pytest
 import hsim_dist as hs
 from tests import samples
 
-pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
+pytestmark = [
+    pytest.mark.benchmark,
+    pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning"),
+]
 
 
 def test_the_speed_benchmark_runs_small(run):

@@ -132,6 +132,17 @@ def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
     assert_same_result(job.finish(), undisturbed)
 
 
+def test_a_job_goes_on_when_its_only_worker_is_replaced(job, processes, undisturbed):
+    scheduler = processes.scheduler()
+    only = processes.worker(scheduler)
+    driver = processes.hsim(*job.command, "--scheduler", scheduler.address, "--timeout", 60)
+    job.wait_for_tiles()
+    only.kill()
+    processes.worker(scheduler)
+    assert driver.wait(120) == 0, driver.log.read_text()
+    assert_same_result(hs.open_result(job.out), undisturbed)
+
+
 @pytest.mark.parametrize("method", ["nthreads", "submit"])
 def test_only_a_broken_connection_is_blamed_on_the_scheduler(method, monkeypatch):
     monkeypatch.setattr(Client, method, Mock(side_effect=KeyError("another fault")))

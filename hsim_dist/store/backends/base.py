@@ -47,8 +47,8 @@ class Location(ABC):
     @abstractmethod
     def zarr_store(self) -> Store: ...
 
-    def flush(self, prefixes: Iterable[str]) -> None:
-        """Make all that lies at or below these keys outlast a power cut, if a put does not."""
+    def flush(self, prefixes: Iterable[str], most_bytes: float) -> None:
+        """Make what lies at or below each key outlast a power cut, unless that is too much."""
         return
 
     def modified(self, key: str) -> float:

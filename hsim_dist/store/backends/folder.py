@@ -60,14 +60,11 @@ class Folder(Location):
         if durable:
             self._sync(target.parent)
 
-    def flush(self, prefixes: Iterable[str]) -> None:
-        paths = []
-        for prefix in prefixes:
-            paths += [str(self.path / prefix)] if (self.path / prefix).is_file() else []
-            for folder, _, files in os.walk(self.path / prefix):
-                paths += [folder, *(f"{folder}/{file}" for file in files)]
-        for _ in in_parallel(self._sync, paths):
-            pass
+    def flush(self, prefixes: Iterable[str], most_bytes: float) -> None:
+        if not self._temporary:
+            paths = [path for key in prefixes for path in _all_below(self.path / key, most_bytes)]
+            for _ in in_parallel(self._sync, paths):
+                pass
 
     def _sync(self, path: str | Path) -> None:
         if not self._temporary:
@@ -118,6 +115,18 @@ class Folder(Location):
         return shutil.disk_usage(
             next(p for p in (self.path, *self.path.parents) if p.exists())
         ).free
+
+
+def _all_below(top: Path, most_bytes: float) -> list[str]:
+    """The files and folders at or below a path, or none if they hold more than `most_bytes`."""
+    paths, size = [str(top)] if top.is_file() else [], 0
+    for folder, _, names in os.walk(top):
+        files = [f"{folder}/{name}" for name in names]
+        size += sum(map(os.path.getsize, files))
+        if size > most_bytes:
+            return []
+        paths += [folder, *files]
+    return paths
 
 
 @contextmanager
