@@ -6,8 +6,8 @@ peers   the majority-rule tree and transfer support of 1,000 trees of 1,000 leav
 trees   the same job on 1,000 to 16,000 trees of 250 leaves
 leaves  consensus clusters of 200 trees of 100,000 leaves, with the peak memory
 
-Our times are whole jobs with two workers, store to store, and include the nine default levels.
-R's are the one call, on trees that it has read already.
+Our times are whole jobs with two workers, store to store, and include consensus clusters at
+one level or at the nine default ones. R's are the one call, on trees that it has read already.
 """
 
 import argparse
@@ -59,14 +59,16 @@ def r_seconds(ensemble, folder):
 def beside_peers(folder, leaves, trees, with_r):
     store = folder / "peers.zarr"
     ensemble = hs.write_ensemble(store, ward_trees(leaves, trees))
-    ours = {
-        ("majority-rule tree", "ape"): job_seconds(store, unrooted=True),
-        ("transfer support", "phangorn"): job_seconds(store, unrooted=True, reference=ensemble[0]),
-    }
+    cases = [("majority-rule tree", "ape", None), ("transfer support", "phangorn", ensemble[0])]
     theirs = (with_r and r_seconds(ensemble, folder)) or [None, None]
-    for ((work, peer), seconds), other in zip(ours.items(), theirs, strict=True):
-        beside = f"{other:.1f} s, {other / seconds:.1f} times as long" if other else "not run"
-        print(f"{work}, {trees:,} trees of {leaves:,} leaves: {seconds:.2f} s; {peer}: {beside}")
+    for (work, peer, reference), other in zip(cases, theirs, strict=True):
+        for levels in ("2", "2-10"):
+            seconds = job_seconds(store, unrooted=True, reference=reference, levels=levels)
+            beside = f"{other:.1f} s, {other / seconds:.1f} times as long" if other else "not run"
+            print(
+                f"{work} and levels {levels}, {trees:,} trees of {leaves:,} leaves: "
+                f"{seconds:.2f} s; {peer}: {beside}"
+            )
 
 
 def by_trees(folder, leaves, fewest):
