@@ -37,7 +37,7 @@ class RowWriter:
 
     def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
         self._workspace, self._part = workspace, part
-        self._chunk = self._blank_chunk()
+        self._chunk: Sequence[NDArray[Any]] = self._blank_chunk()
         self.rows = first_chunk * part.chunk_rows
 
     def add(self, columns: Sequence[NDArray[Any]]) -> int:
