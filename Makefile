@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-cluster test-browser test-benchmarks lint benchmark
+.PHONY: demo test test-cluster test-browser test-slow lint benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/hsim run configs/quickstart.toml
@@ -16,8 +16,8 @@ test-cluster: $(VENV)/installed-dev
 test-browser: $(VENV)/installed-dev
 	$(BIN)/pytest -m browser
 
-test-benchmarks: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m benchmark
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import pytest
 import hsim_dist as hs
 from tests import samples
 
-pytestmark = [pytest.mark.benchmark, pytest.mark.filterwarnings("ignore::hsim_dist.HsimWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::hsim_dist.HsimWarning")]
 
 
 def test_every_case_of_the_report_benchmark_runs_small(monkeypatch, capsys, tmp_path):

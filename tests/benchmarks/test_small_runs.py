@@ -5,7 +5,7 @@ import pytest
 from tests import samples
 
 pytestmark = [
-    pytest.mark.benchmark,
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning"),
 ]
 

@@ -7,7 +7,7 @@ import hsim_dist as hs
 from tests import samples
 
 pytestmark = [
-    pytest.mark.benchmark,
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning"),
 ]
 

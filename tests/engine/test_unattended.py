@@ -81,6 +81,7 @@ def test_a_stopped_driver_is_resumed(job, processes, undisturbed, how, code):
     assert_same_result(job.finish(), undisturbed)
 
 
+@pytest.mark.slow
 def test_a_live_output_shows_progress_and_refuses_a_second_driver(job, processes):
     driver = processes.hsim(*job.command, "--processes", "--workers", 2)
     job.wait_for_tiles()
@@ -112,6 +113,7 @@ def test_a_claim_from_another_machine_holds_while_it_is_renewed(tmp_path, monkey
     assert hs.compare(TREES[:2], tmp_path).complete
 
 
+@pytest.mark.slow
 def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
     job, processes, undisturbed
 ):
@@ -132,6 +134,7 @@ def test_a_separate_scheduler_outlasts_a_worker_and_is_missed_when_it_dies(
     assert_same_result(job.finish(), undisturbed)
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_when_its_only_worker_is_replaced(job, processes, undisturbed):
     scheduler = processes.scheduler()
     only = processes.worker(scheduler)
@@ -153,6 +156,7 @@ def test_only_a_broken_connection_is_blamed_on_the_scheduler(method, monkeypatch
         hs.compare(TREES[:2], timeout=60)
 
 
+@pytest.mark.slow
 def test_no_workers_and_a_frozen_scheduler_end_the_job(job, processes):
     scheduler = processes.scheduler()
     with pytest.raises(hs.HsimError, match=r"No progress for 2 s.*has no workers"):
@@ -263,6 +267,7 @@ def test_a_killed_build_is_resumed(tmp_path, processes):
     assert_same_trees(resumed, hs.build(data, tmp_path / "whole", **options))
 
 
+@pytest.mark.slow
 def test_old_values_survive_a_kill_in_either_step_of_an_append(job, processes, undisturbed):
     hs.write_ensemble(job.trees, TREES[:15], overwrite=True)
     old = hs.compare(job.trees, job.out, tile=2, **OPTIONS).load()
@@ -288,6 +293,7 @@ def test_old_values_survive_a_kill_in_either_step_of_an_append(job, processes, u
     assert_same_result(hs.compare(job.trees, job.out, **OPTIONS), undisturbed)
 
 
+@pytest.mark.slow
 def test_the_memory_estimate_holds(tmp_path):
     trees = hs.write_ensemble(
         tmp_path / "trees", [samples.linkage(20_000, seed) for seed in range(4)] * 16

@@ -39,6 +39,7 @@ def test_more_replicates_are_only_the_new_ones_and_equal_a_fresh_run(
     assert all(name.endswith("-21-37") for name in after.keys() - before.keys())
 
 
+@pytest.mark.slow
 def test_a_killed_study_is_refused_and_then_carries_on(tmp_path, processes):
     data, out = points(1500, 5), tmp_path / "study.zarr"
     np.save(tmp_path / "data.npy", data)
