@@ -37,7 +37,7 @@ class RowWriter:
 
     def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
         self._workspace, self._part = workspace, part
-        self._chunk: Sequence[NDArray[Any]] = self._blank_chunk()
+        self._chunk = self._blank_chunk()
         self.rows = first_chunk * part.chunk_rows
 
     def add(self, columns: Sequence[NDArray[Any]]) -> int:
@@ -46,7 +46,8 @@ class RowWriter:
         while (taken := self.rows - start) < size:
             filled = self.rows % chunk_rows
             count = min(size - taken, chunk_rows - filled)
-            for block, column in zip(self._chunk, columns, strict=False):
+            blocks: Sequence[NDArray[Any]] = self._chunk
+            for block, column in zip(blocks, columns, strict=False):
                 block[filled : filled + count] = column[taken : taken + count]
             self.rows += count
             if filled + count == chunk_rows:
