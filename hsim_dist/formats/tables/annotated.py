@@ -93,15 +93,20 @@ def _chosen_matrix(annotated: Any, source: str, options: TableOptions) -> tuple[
     except KeyError:  # a file without one
         matrix = None
     if matrix is None:
+        layers = _names_in(annotated.layers)
         raise InputError(
-            f"{source} has no X. Choose with --layer ({listed(annotated.layers) or 'it has none'}) "
+            f"{source} has no X. Choose with --layer ({listed(layers) or 'it has none'}) "
             f"or with --use-rep ({listed(annotated.obsm) or 'it has none'})."
         )
     return "X", matrix
 
 
+def _names_in(entries: Mapping[str, Any]) -> list[str]:
+    return [key for key in entries if key is not None]  # newer versions list X as the layer None
+
+
 def _entry(entries: Mapping[str, Any], kind: str, name: str, source: str) -> Any:
-    names = [key for key in entries if key is not None]  # newer versions list X as the layer None
+    names = _names_in(entries)
     if not names:
         raise InputError(f"{source} has no {kind} at all, so none called {name!r}.")
     if name not in names:
