@@ -27,7 +27,8 @@ def test_every_method_and_distance_equals_scipy(tmp_path, columns):
     assert len(trees) == 3 + 4 * len(distances)
     for tree in trees:
         method, distance = tree.attrs["method"], tree.attrs["distance"]
-        expected = hierarchy.linkage(pdist(data, distance), method)
+        rows = data != 0 if distance == "jaccard" else data  # SciPy before 1.15 compares the values
+        expected = hierarchy.linkage(pdist(rows, distance), method)
         assert (tree.name, tree.leaves) == (f"{method}-{distance}", None)
         assert_allclose(tree.linkage[:, 2], expected[:, 2], rtol=1e-9, err_msg=tree.name)
         if distance not in ("hamming", "jaccard"):  # all tied on these data
