@@ -17,7 +17,7 @@ import timing
 import yardstick
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import needs
+from hsim_dist.jobs.compare import tiling as needs
 from hsim_dist.jobs.compare.tiling import Tiling
 
 STORE_BYTES_A_SECOND = 1e9

@@ -22,7 +22,7 @@ from waiting_workers import serve
 
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
-from hsim_dist.jobs.results import ResultPlan, run_result_job
+from hsim_dist.jobs.running import ResultPlan, run_result_job
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.running import Processes

@@ -20,9 +20,9 @@ import timing
 import yardstick
 
 import hsim_dist as hs
-from hsim_dist.kernels import sweep
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
-from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.kernels.matching import sweep
 
 TOP = 50
 THREE_METRICS = ["adjusted_rand", "nmi", "purity"]

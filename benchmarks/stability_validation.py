@@ -23,7 +23,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import hsim_dist as hs
 from hsim_dist.formats.tables.reading import read_table
-from hsim_dist.jobs.stability import evidence, reference, rule
+from hsim_dist.jobs.stability import evidence, replicates, rule
 from hsim_dist.jobs.stability.job import shared_record
 from hsim_dist.jobs.stability.options import StabilityOptions
 from hsim_dist.jobs.stability.schedule import schedule_of
@@ -58,7 +58,7 @@ def answers(data, method="auto", **options):
     study = study_of(table, chosen)
     schedule = schedule_of(study, table, chosen.replicates, None)
     receipts.shared = shared_record(table, schedule)
-    receipts.run(reference.reference_task(study))
+    receipts.run(replicates.reference_task(study))
     receipts.run(evidence.structure_task(study))
     found, p = defaultdict(Answer), evidence.read_structure(receipts).p
     if p > rule.SIGNIFICANT:
@@ -67,7 +67,7 @@ def answers(data, method="auto", **options):
         receipts.run(batch.task)
     tallies = evidence.read_tallies(study, table.rows, schedule.batches(), receipts)
     candidates = evidence.read_evidence(study, tallies, receipts)
-    references = reference.read_references(study, receipts)
+    references = replicates.read_references(study, receipts)
     for recipe, facts, whole in zip(study.candidates, candidates, references, strict=True):
         if k := rule.suggest(study.levels, facts, p, split_p=None).suggested_k:
             place = facts.best_place

@@ -46,9 +46,8 @@ if TYPE_CHECKING:
     from hsim_dist.report.page import write_report
     from hsim_dist.store.ensemble import Ensemble, open_ensemble
     from hsim_dist.store.ensemble_writer import write_ensemble
-    from hsim_dist.store.info import info
     from hsim_dist.store.result import open_result
-    from hsim_dist.store.verify import verify
+    from hsim_dist.store.verify import info, verify
     from hsim_dist.trees.tree import Tree
 else:
     # Names load on first use, so that one pair needs no Dask and `hsim --help` no NumPy.
@@ -64,7 +63,7 @@ else:
         "compare": "jobs.compare.job",
         "consensus": "jobs.consensus.job",
         "export": "formats.export",
-        "info": "store.info",
+        "info": "store.verify",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
         "read_trees": "formats.tree_files",

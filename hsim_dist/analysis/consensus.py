@@ -6,8 +6,8 @@ import xarray as xr
 from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.view import Variables
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.formats.clustering_export import tree_in
-from hsim_dist.jobs.cut_facts import LOPSIDED
+from hsim_dist.formats.result_tables import tree_in
+from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
 from hsim_dist.trees.tree import Tree
 

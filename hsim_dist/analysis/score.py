@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.reading import chosen_metric, closest_first, tree_blocks
-from hsim_dist.analysis.view import Variables, View
+from hsim_dist.analysis.view import Variables, View, chosen_metric, closest_first, tree_blocks
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.definitions import METRICS

@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.reading import closest_first, defined_mean
-from hsim_dist.analysis.view import Variables
+from hsim_dist.analysis.view import Variables, closest_first, defined_mean
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.lazy import lazy

@@ -6,9 +6,9 @@ from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.comparison.summary import comparison_summary
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.consensus import ConsensusView
-from hsim_dist.analysis.reading import KINDS, ResultLike, finished
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
+from hsim_dist.analysis.view import KINDS, ResultLike, finished
 from hsim_dist.errors import InputError
 from hsim_dist.options import NameList
 

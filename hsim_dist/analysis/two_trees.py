@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.analysis.cut_shares import CutShares
-from hsim_dist.analysis.reading import CURVE_LEVELS, names_in, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, names_in, spread_in_log
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.jobs.cut_facts import LOPSIDED
-from hsim_dist.kernels.splits import splits_of
+from hsim_dist.jobs.cuts import LOPSIDED
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.metrics.pair import similarity_metrics
 from hsim_dist.options import Levels, NameList

@@ -18,7 +18,7 @@ _FAULTS_SHOWN = 50
 
 
 def do_import(files: Sequence[str], out: str, options: Given) -> None:
-    from hsim_dist.formats.tree_import import import_trees
+    from hsim_dist.formats.tree_files import import_trees
 
     catalog = import_trees(files, out, ImportOptions.checked(options))
     display.show_ensemble(catalog, out)

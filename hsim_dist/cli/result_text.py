@@ -1,19 +1,107 @@
 """What a command prints of its result: a table or two, and the findings."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
+from rich import box
 from rich.table import Table
 
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.summary import summary_of, view_of
-from hsim_dist.cli.columns import fixed, table_of
-from hsim_dist.cli.stability_text import cluster_table, level_table, method_table
 from hsim_dist.report.findings import sentences
 from hsim_dist.report.stability.sentences import scope
 from hsim_dist.report.wording import printable
+
+
+def table_of(*headings: str, first: str | None = None) -> Table:
+    """Numbers stand to the right. `first` heads a column of names before them."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    if first is not None:
+        table.add_column(first)
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading else "left")
+    return table
+
+
+def fixed(values: NDArray[Any], digits: int = 2) -> list[str]:
+    if values.dtype.kind in "iu":
+        return [f"{value:,}" for value in values]
+    return ["-" if np.isnan(value) else f"{value:z.{digits}f}" for value in values]
+
+
+_ROWS_SHOWN = 30
+# By the summary's variable, where it has one.
+_LEVEL_COLUMNS = {
+    "agreement": "adjusted Rand",
+    "noise_agreement": "noise",
+    "adjusted_rand_needed": "needed",
+    "main_clusters": "main clusters",
+    "weakest_jaccard": "weakest Jaccard",
+    "separation": "separation",
+    "cut_score": "score",
+    "split_p": "split p",
+    "pac": "PAC",
+}
+
+
+def level_table(summary: xr.Dataset) -> Table:
+    levels, suggested = summary["k"].values, int(summary.get("suggested_k", 0))
+    has_scores = "cut_score" in summary
+    names = [name for name in _LEVEL_COLUMNS if name in summary]
+    if has_scores:
+        names.remove("adjusted_rand_needed")
+    columns = {
+        _LEVEL_COLUMNS[name]: fixed(summary[name].values, 3 if name == "split_p" else 2)
+        for name in names
+    }
+    notes = np.where(summary["tied_share"].values, "tied", "").astype(object)
+    if has_scores:
+        notes[summary["nested"].values] = "nested"
+        notes[summary["runner_up"].values] = "runner-up"
+        notes[levels == int(summary["best_k"])] = "unproven"
+    elif "stable" in summary:
+        notes[summary["stable"].values] = "stable"
+    notes[levels == suggested] = "suggested"
+    table = table_of("k", *columns, "")
+    shown = np.flatnonzero(
+        (np.arange(len(levels)) < _ROWS_SHOWN) | (levels == int(summary["detail_k"]))
+    )
+    for row in shown:
+        table.add_row(str(levels[row]), *(cells[row] for cells in columns.values()), notes[row])
+    if len(shown) < len(levels):
+        table.caption = f"{len(shown)} of {len(levels):,} levels"
+    return table
+
+
+def method_table(summary: xr.Dataset) -> Table:
+    """Under auto: each method at its own best level."""
+    table = table_of("best k", "score", "mean Jaccard", "separation", "", first="method")
+    for name in summary["candidate"].values:
+        one = summary.sel(candidate=name)
+        best = one[["candidate_score", "candidate_jaccard", "candidate_separation"]]
+        k = int(one["candidate_k"])
+        cells = fixed(best.reindex(k=[k]).to_dataarray().values.ravel())
+        chosen = "chosen" if name == summary.attrs["suggested_method"] else ""
+        table.add_row(name, str(k or "-"), *cells, chosen)
+    return table
+
+
+def cluster_table(summary: xr.Dataset) -> Table:
+    table = table_of("cluster", "leaves", "Jaccard", "dissolved", "recovered")
+    sizes, drawn = summary["cluster_size"].values, summary["cluster_replicates"].values
+    jaccard = fixed(summary["cluster_jaccard"].values)
+    outcomes = summary["dissolved"].values, summary["recovered"].values
+    for cluster in np.sort(np.argsort(-sizes, kind="stable")[:_ROWS_SHOWN]):
+        times = (f"{outcome[cluster]:,.0f} of {drawn[cluster]:,.0f}" for outcome in outcomes)
+        table.add_row(str(cluster), f"{sizes[cluster]:,}", jaccard[cluster], *times)
+    if len(sizes) > _ROWS_SHOWN:
+        table.caption = f"The {_ROWS_SHOWN} largest of {len(sizes):,} clusters"
+    return table
+
 
 _FEW_TREES, _PAIRS_SHOWN, _COLUMNS_SHOWN = 40, 8, 7
 _LEVELS_SHOWN = (2, 3, 4, 5, 10, 20, 50, 100, 1000, 10_000)

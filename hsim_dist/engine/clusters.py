@@ -18,8 +18,8 @@ from hsim_dist.engine.connection import (
     Connection,
     close_quickly,
     in_background,
+    security_on_loopback,
 )
-from hsim_dist.engine.encryption import security_on_loopback
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.errors import InputError, JobError
 

@@ -1,25 +1,108 @@
-"""Feeding tasks to a cluster through a bounded window, and noticing when it stops working."""
+"""Feeding tasks to a cluster through a bounded window, and noticing when it stops answering."""
 
+import itertools
+import queue
 import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 from distributed import Future, KilledWorker
 
 from hsim_dist.engine import worker
-from hsim_dist.engine.allotment import Allotment
-from hsim_dist.engine.blas import one_library_thread
-from hsim_dist.engine.connection import Connection, in_background
-from hsim_dist.engine.survey import Survey, explained
+from hsim_dist.engine.connection import Connection, Survey, explained, in_background
 from hsim_dist.engine.tasks import Task
-from hsim_dist.engine.window import Attempt, Window
+from hsim_dist.engine.worker import one_library_thread
 from hsim_dist.errors import GO_ON, HsimError, JobError
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.workspace import Workspace
+
+
+class Allotment:
+    """Holds no more than one group for each worker, however many tasks are still to come."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        runs = itertools.groupby(tasks, lambda task: object() if task.group is None else task.group)
+        self._groups = (deque(run) for _, run in runs)
+        self._next_group = next(self._groups, None)
+        self._waiting: dict[str, deque[Task]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._next_group) or any(self._waiting.values())
+
+    def next_for(self, worker: str) -> Task:
+        """There must be a task left."""
+        if not self._waiting.get(worker):
+            self._waiting[worker] = self._next_group or self._half_of_the_longest()
+            self._next_group = next(self._groups, None)
+        return self._waiting[worker].popleft()
+
+    def _half_of_the_longest(self) -> deque[Task]:
+        """This also empties the share of a worker that has died."""
+        longest = max(self._waiting.values(), key=len)
+        taken = [longest.pop() for _ in range(-(-len(longest) // 2))]
+        return deque(reversed(taken))
+
+
+class Attempt(NamedTuple):
+    task: Task
+    # The worker for whose share of the window it counts, and which it prefers if it has a group.
+    address: str
+    is_second_try: bool = False
+
+
+class Window:
+    def __init__(self, submit: Callable[[Task, str], Future[Any]]) -> None:
+        self._submit = submit
+        self._running: dict[Future[Any], Attempt] = {}
+        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._load = Counter[str]()
+
+    def __bool__(self) -> bool:
+        return bool(self._running)
+
+    def free_places(self, threads: Mapping[str, int]) -> list[str]:
+        """A worker's address for each task that it has room for, the idlest workers first."""
+        places = [
+            (place, address)
+            for address, count in threads.items()
+            for place in range(self._load[address], 2 * count + 1)
+        ]
+        return [address for _, address in sorted(places)]
+
+    def start(self, attempt: Attempt) -> None:
+        future = self._submit(attempt.task, attempt.address)
+        self._running[future] = attempt
+        self._load[attempt.address] += 1
+        future.add_done_callback(self._ended.put)
+
+    def next_to_end(self, seconds: float) -> Future[Any] | None:
+        with suppress(queue.Empty):
+            if (future := self._ended.get(timeout=seconds)) in self._running:
+                return future
+        return None
+
+    def remove(self, future: Future[Any]) -> Attempt:
+        attempt = self._running.pop(future)
+        future.release()  # or Dask runs it again when its worker dies
+        self._load[attempt.address] -= 1
+        return attempt
+
+    def rescue_stranded(self, threads: Mapping[str, int]) -> None:
+        """Once a task has found no worker at all, Dask waits for the one it prefers, for good."""
+        gone = {address for address, load in self._load.items() if load and address not in threads}
+        for future, (task, address, _) in list(self._running.items()) if gone else ():
+            if address in gone and task.group is not None and not future.done():
+                self.start(self.remove(future)._replace(task=task._replace(group=None)))
+
+    def close(self) -> None:
+        for future in list(self._running):
+            self.remove(future)
+
 
 _POLL_SECONDS = 0.5
 

@@ -10,18 +10,17 @@ from contextlib import ExitStack, suppress
 from distributed import Worker
 
 from hsim_dist.engine.clusters import available_cpus, connect, is_embedded, refuse_unusable_client
+from hsim_dist.engine.connection import Survey
 from hsim_dist.engine.dispatch import Dispatcher, run_task
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.progress import announcing_compilation, meter
-from hsim_dist.engine.survey import Survey
 from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
 from hsim_dist.errors import HsimError, InputError, JobError, warn
 from hsim_dist.limits import format_bytes, memory_limit
+from hsim_dist.store.chunks import METADATA, receipts_in
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.location import Location
-from hsim_dist.store.metadata import METADATA
 from hsim_dist.store.receipts import Checksums, chunks_just_written, honoured_receipts
-from hsim_dist.store.records import receipts_in
 from hsim_dist.store.workspace import Workspace
 
 _DEFAULT_TIMEOUT = 600

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location
-from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 
 # A worker's interpreter and libraries.

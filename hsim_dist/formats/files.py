@@ -1,4 +1,4 @@
-"""Opening users' files: the size limits, text, and the message when a library cannot read one."""
+"""Opening users' files: the size limits, text, NumPy arrays, and the message when that fails."""
 
 import codecs
 import gzip
@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+import numpy as np
 
 from hsim_dist.errors import HsimError, InputError
 from hsim_dist.limits import format_bytes, memory_limit
@@ -91,3 +93,14 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts run2 before run10."""
     parts = re.split(r"([0-9]+)", name.lower())
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+
+
+Array = np.ndarray[Any, Any]
+
+NO_OBJECTS = "Python objects are never unpickled: save plain arrays of numbers or text."
+
+
+def mapped_array(path: Path) -> Array:
+    """The array of a .npy file, which stays on disk until it is used."""
+    with reading(path, "a NumPy array", NO_OBJECTS):
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))

@@ -1,4 +1,4 @@
-"""Known classes of the leaves, for `score`."""
+"""Files that describe leaves: their names, or their known classes."""
 
 import re
 from collections.abc import Mapping
@@ -11,17 +11,36 @@ import pandas as pd
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.arrays import mapped_array
-from hsim_dist.formats.files import existing_file, listed, suffix_of
-from hsim_dist.formats.sheets.classes import NO_CLASS, class_codes, spelled_alike
-from hsim_dist.formats.sheets.columns import holds_names, is_row_numbers
-from hsim_dist.formats.sheets.delimited import read_delimited
+from hsim_dist.formats.files import (
+    existing_file,
+    listed,
+    mapped_array,
+    open_text,
+    reading,
+    refuse_past_memory,
+    suffix_of,
+)
 from hsim_dist.formats.sheets.margins import NAME_HEADINGS, Rows, has_corner_gap
-from hsim_dist.formats.sheets.numerals import is_missing, is_word
-from hsim_dist.formats.sheets.sheet import Sheet
-from hsim_dist.formats.sheets.sources import PARQUET, WORKBOOKS, read_sheet, sheet_of_frame
+from hsim_dist.formats.sheets.sheet import (
+    NO_CLASS,
+    Sheet,
+    class_codes,
+    holds_names,
+    is_missing,
+    is_row_numbers,
+    is_word,
+    spelled_alike,
+)
+from hsim_dist.formats.sheets.sources import (
+    PARQUET,
+    WORKBOOKS,
+    read_delimited,
+    read_sheet,
+    sheet_of_frame,
+)
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.annotated import is_anndata, observations_of, opened_h5ad
+from hsim_dist.trees.tree import leaf_name
 
 _SOURCE = "The labels"
 
@@ -167,3 +186,64 @@ def _as_meant(classes: list[str], source: str) -> list[str]:
     if markers := NO_CLASS.intersection(classes):
         warn(f"{source}: {listed(sorted(markers))} is read as no class.")
     return ["" if cell in markers else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in classes]
+
+
+_TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
+# R's write.table puts a quoted row name before each value.
+_ROW_NAME = re.compile(r'"[^"]*" +\S')
+
+
+def read_leaves(path: Path) -> tuple[str, ...]:
+    """A line is dropped as a heading only where it looks like one, never to make a count fit."""
+    if suffix_of(path) == ".npy":
+        return tuple(map(leaf_name, mapped_array(path).ravel().tolist()))
+    if suffix_of(path) in _TABLES:
+        return _names_in(read_sheet(path, TableOptions(), _heads_leaf_names, as_text=True))
+    refuse_past_memory(path.stat().st_size, path)
+    with reading(path, "leaf names"), open_text(path) as file:
+        lines = [text for line in file if (text := line.strip()) and text[:2] != "# "]
+    if any("\t" in line or "\0" in line or _ROW_NAME.match(line) for line in lines):
+        return _names_in(read_delimited(path, TableOptions(), _heads_leaf_names, as_text=True))
+    names = list(map(_unquoted, lines))
+    return tuple(names[1:] if names and names[0].lower() in NAME_HEADINGS else names)
+
+
+def _unquoted(name: str) -> str:
+    """R's write.table puts each name in double quotes."""
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name
+
+
+def _names_in(sheet: Sheet) -> tuple[str, ...]:
+    first, *others = sheet.columns
+    if others and _is_index(sheet, first, others):
+        if sheet.heading(first):
+            warn(
+                f"{sheet.source}: the leaves' names are read from {sheet.title(others[0])!r}, "
+                f"since {sheet.title(first)!r} holds plain numbers."
+            )
+        first = others[0]
+    return sheet.names(first, "The leaves' names are read from this column.")
+
+
+def _is_index(sheet: Sheet, first: int, others: list[int]) -> bool:
+    """R and pandas write row numbers before the names, out of order once rows are sampled."""
+    if sheet.heading(first).lower() in NAME_HEADINGS or holds_names(sheet, first):
+        return False
+    is_names = holds_names(sheet, others[0]) or sheet.heading(others[0]).lower() in NAME_HEADINGS
+    if is_row_numbers(sheet, first) and (is_names or (len(others) == 1 and sheet.headings)):
+        return True
+    are_whole = all(map(str.isdigit, sheet.texts(first)))
+    return is_names and are_whole and bool(sheet.cells[others[0]].is_unique)
+
+
+def _heads_leaf_names(rows: Rows, source: str) -> bool:
+    top = rows[0]
+    if top[0].lower() in NAME_HEADINGS or has_corner_gap(rows):
+        return True
+    if len(top) > 1:
+        return all(map(is_word, top))
+    # What R and pandas call a column without a name.
+    below = [row[0] for row in rows[1:]]
+    if top[0] == "0":
+        return 2 * sum(map(is_word, below)) > len(below)
+    return top[0] in ("x", "V1") and not {"y", "V2"} & set(below)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import warn
-from hsim_dist.kernels import lockstep
+from hsim_dist.kernels.matching import lockstep
 from hsim_dist.limits import format_duration
-from hsim_dist.metrics.batching import prefers_dense
+from hsim_dist.metrics.counts import prefers_dense
 from hsim_dist.metrics.definitions import LEVEL_METRICS, tree_metrics_among
 
 # Compressed over raw size, on the cautious side for scores.

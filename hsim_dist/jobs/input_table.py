@@ -5,15 +5,14 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from hsim_dist.clustering.linker import Linker
+from hsim_dist.clustering.table import Table, subsample_size
 from hsim_dist.errors import InputError
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import Manifest
-from hsim_dist.store.output import START_AFRESH
-from hsim_dist.store.records import Record
-from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.resampling import subsample_size
-from hsim_dist.trees.table import Table
+from hsim_dist.store.workspace import START_AFRESH, Workspace
 
 _RECORDED_OPTIONS = {
     "layer", "use_rep", "missing", "top_variance", "standardize", "transpose", "precomputed",
@@ -81,3 +80,13 @@ def shared_table(workspace: Workspace) -> Table:
     shared = workspace.shared
     leaves = shared["leaves"] and tuple(shared["leaves"])
     return Table(shared["values"], shared["rows"], leaves, kinds=tuple(shared["kinds"]))
+
+
+def shared_linker(workspace: Workspace, distance: str | None) -> Linker:
+    """Its table is the run's, as that distance sees it. It lives as long as the shared record."""
+    shared = workspace.shared
+    key = "linker with text columns" if distance == "gower" else "linker"
+    if key not in shared:
+        shared.setdefault(key, Linker(shared_table(workspace).measured_by(distance or "euclidean")))
+    linker: Linker = shared[key]
+    return linker

@@ -10,15 +10,12 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.store.chunks import Variable, read_record
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import add_trees
+from hsim_dist.store.ensemble_writer import FILE_ATTRIBUTES, add_trees
 from hsim_dist.store.location import Location, is_store_like, new_memory
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.metadata import Variable
-from hsim_dist.store.output import START_AFRESH
-from hsim_dist.store.records import read_record
-from hsim_dist.store.twins import FILE_ATTRIBUTES
-from hsim_dist.store.workspace import TREE_DIGESTS
+from hsim_dist.store.workspace import START_AFRESH, TREE_DIGESTS
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
 

@@ -1,22 +1,28 @@
-"""The course of every job: plan, claim, run, commit."""
+"""The course of every job: plan, claim, run and commit."""
 
+import math
+import tempfile
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import xarray as xr
 
 from hsim_dist.engine.driver import Run, refuse_unfit, worker_count
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Work
+from hsim_dist.errors import InputError
+from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
 from hsim_dist.log import log
+from hsim_dist.store.chunks import Array, Record, Variable, encode_record, receipts_in
 from hsim_dist.store.claim import claimed
-from hsim_dist.store.location import Location
-from hsim_dist.store.manifest import Manifest
-from hsim_dist.store.output import inspect_output
-from hsim_dist.store.records import receipts_in
-from hsim_dist.store.workspace import Workspace
+from hsim_dist.store.location import Folder, Location, StoreLike, locate
+from hsim_dist.store.manifest import Manifest, ResultManifest
+from hsim_dist.store.result import ResultWriter, result_at
+from hsim_dist.store.workspace import TREE_DIGESTS, Workspace, inspect_output
 
 M = TypeVar("M", bound=Manifest)
 M_contra = TypeVar("M_contra", bound=Manifest, contravariant=True)
@@ -85,3 +91,106 @@ def _describe(estimate: Estimate, options: RunOptions, location: Location) -> xr
         "seconds": estimate.seconds / min(workers, max(estimate.tasks, 1)),
     }
     return xr.Dataset(figures, attrs={"kind": "plan", "unit": estimate.unit})
+
+
+# The small variables, and the findings that become the result's attributes.
+Gathered = tuple[Mapping[str, Variable], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class ResultPlan:
+    """Everything about one result, worked out before any work starts.
+
+    `options`, `inputs` and `layout` are JSON values for the manifest. A complete store with the
+    same options and inputs needs no work. Tasks write the `arrays`; once they are all done,
+    `gather` gives what comes from their receipts.
+    """
+
+    options: dict[str, Any]
+    inputs: dict[str, Any]
+    layout: dict[str, Any]
+    work: Work
+    arrays: Sequence[Array]
+    coordinates: Mapping[str, Variable]
+    gather: Callable[[Workspace], Gathered]
+    tree_digests: Record = field(default_factory=dict)
+    # Those of `arrays` that mean nothing until all tasks are done.
+    summaries: Sequence[str] = ()
+
+
+Planner = Callable[[Location, ResultManifest | None], ResultPlan]
+
+
+def run_result_job(
+    kind: str,
+    planner: Planner,
+    out: StoreLike | None,
+    options: RunOptions,
+    inputs: Sequence[Location] = (),
+) -> xr.Dataset:
+    def plan_of(location: Location, earlier: ResultManifest | None) -> _PlanOfKind:
+        plan = planner(location, earlier)
+        if out is None and not options.dry_run:
+            _refuse_too_large_for_memory(plan)
+        return _PlanOfKind(kind, plan)
+
+    with _output(out) as location:
+        if (needs := run_job(kind, plan_of, location, options, inputs)) is not None:
+            return needs
+        result = result_at(location)
+        return result if out is not None else result.load().drop_encoding()
+
+
+class _PlanOfKind(NamedTuple):
+    """A result's plan, as the runner takes it."""
+
+    kind: str
+    plan: ResultPlan
+
+    @property
+    def work(self) -> Work:
+        return self.plan.work
+
+    def is_met_by(self, earlier: ResultManifest) -> bool:
+        # The planner has seen to it that options younger than the store have their defaults.
+        options = {**self.plan.options, **earlier.options}
+        return (options, earlier.inputs) == (self.plan.options, self.plan.inputs)
+
+    @contextmanager
+    def writing(
+        self, workspace: Workspace, run: Run, earlier: ResultManifest | None
+    ) -> Iterator[None]:
+        plan = self.plan
+        manifest = ResultManifest(
+            kind=self.kind, options=plan.options, inputs=plan.inputs, layout=plan.layout
+        ).changed(**run.counts)
+        if earlier:
+            kept = earlier.model_dump(include={"arrays", "first_format", "user_attributes"})
+            manifest = manifest.changed(**kept)
+        writer = ResultWriter(workspace, manifest, plan.arrays, plan.coordinates, plan.summaries)
+        workspace.claim.put(TREE_DIGESTS, encode_record(plan.tree_digests))
+        yield
+        writer.finish(*plan.gather(workspace), run.chunks)
+
+
+@contextmanager
+def _output(out: StoreLike | None) -> Iterator[Location]:
+    if out is not None:
+        yield locate(out)
+    else:
+        with tempfile.TemporaryDirectory(prefix="hsim-", ignore_cleanup_errors=True) as folder:
+            yield Folder(folder, temporary=True)
+
+
+def _refuse_too_large_for_memory(plan: ResultPlan) -> None:
+    size = sum(math.prod(array.shape) * _bytes_when_loaded(array) for array in plan.arrays)
+    if size > MAX_RESULT_IN_MEMORY:
+        raise InputError(
+            f"The result would take {format_bytes(size)}, and out=None holds up to "
+            f"{format_bytes(MAX_RESULT_IN_MEMORY)}. Give a store as out. "
+            f"{plan.work.estimate.less_disk}"
+        )
+
+
+def _bytes_when_loaded(array: Array) -> int:
+    return 8 if array.digits is not None else np.dtype(array.dtype).itemsize

@@ -1,8 +1,4 @@
-"""How kernels are compiled: on first call, without the GIL, and once for all who share a cache.
-
-Each kernel must be called with one signature only (a read-only array is another type), since every
-further one is another wait for the user.
-"""
+"""How kernels are compiled and called: on first use, without the GIL, and with one signature."""
 
 import functools
 import hashlib
@@ -14,10 +10,18 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
 from filelock import FileLock
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
+
+from hsim_dist.arrays import Floats
+
+# How kernels are compiled: on first call, without the GIL, and once for all who share a cache.
+#
+# Each kernel must be called with one signature only (a read-only array is another type), since
+# every further one is another wait for the user.
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -93,3 +97,10 @@ def _source_digest(folder: Path) -> str:
     """Of all that a kernel in this folder can inline: its neighbours, and every other kernel."""
     files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+def read_only(values: Floats) -> Floats:
+    """A contiguous view, so that a kernel which only reads is compiled once for all its callers."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

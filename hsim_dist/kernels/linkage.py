@@ -1,11 +1,12 @@
-"""Checking trees, which is the gate that every index passes before any other kernel."""
+"""One tree at a time: checking its linkage, reading it from the root, and describing its cuts."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.kernels.compiling import in_place_kernel
+from hsim_dist.kernels.compiling import in_place_kernel, kernel
 
 SOUND, NOT_WHOLE, NOT_YET_MADE, USED_TWICE, NAN_HEIGHT, WRONG_COUNT = range(6)
 
@@ -91,3 +92,118 @@ def _first_unsound_tree(
                 return tree
             counts[first + row] = unmerged_size[n + row] = size
     return -1
+
+
+class Splits(NamedTuple):
+    """Step s takes level s + 1 to level s + 2, and undoes linkage row n - 2 - s.
+
+    It parts `order[low[s]:middle[s]]`, which becomes cluster s + 1, from
+    `order[middle[s]:high[s]]`, which keeps its number. In a whole tree the first part is never the
+    larger. Restricted to fewer leaves it may be, and either part may be empty. Deep steps that
+    no level needs may be left off.
+    """
+
+    order: Indices
+    low: Indices
+    middle: Indices
+    high: Indices
+
+    def labels(self, k: int) -> Indices:
+        """The cluster at level k of each place in `order`."""
+        return _label_places(len(self.order), self.low, self.middle, k)
+
+
+def splits_of(linkage: Floats) -> Splits:
+    """The splits of a validated, read-only linkage, with leaves numbered as it numbers them."""
+    return Splits(*_walk_from_root(linkage))
+
+
+@kernel
+def _walk_from_root(linkage: Floats) -> tuple[Indices, Indices, Indices, Indices]:
+    n = len(linkage) + 1
+    size, start = np.ones(2 * n - 1, np.uint32), np.zeros(2 * n - 1, np.uint32)
+    for row in range(n - 1):
+        size[n + row] = np.uint32(linkage[row, 3])
+    low, middle = np.empty(n - 1, np.uint32), np.empty(n - 1, np.uint32)
+    high, order = np.empty(n - 1, np.uint32), np.empty(n, np.uint32)
+    for step in range(n - 1):
+        row = n - 2 - step
+        left, right = np.uint32(linkage[row, 0]), np.uint32(linkage[row, 1])
+        first, left_size, right_size = start[n + row], size[left], size[right]
+        left_is_larger = left_size > right_size  # as a factor: a branch here is mispredicted
+        start[left] = first + left_is_larger * right_size
+        start[right] = first + (not left_is_larger) * left_size
+        low[step], high[step] = first, first + left_size + right_size
+        middle[step] = first + min(left_size, right_size)
+    for leaf in range(n):
+        order[start[leaf]] = leaf
+    return order, low, middle, high
+
+
+@kernel
+def _label_places(n: int, low: Indices, middle: Indices, k: int) -> Indices:
+    label = np.zeros(n, np.uint32)
+    for step in range(k - 1):
+        for place in range(low[step], middle[step]):
+            label[place] = step + 1
+    return label
+
+
+def tied_and_largest(
+    offsets: Integers, heights: Floats, counts: Indices, levels: Integers
+) -> tuple[Flags, Floats]:
+    """For each tree and ascending level: whether a merge already made is at least as high as one
+    still to come, and the share of the leaves in the largest cluster (NaN past the last level)."""
+    shape = len(offsets) - 1, len(levels)
+    tied, largest = np.empty(shape, bool), np.empty(shape)
+    _scan_levels((offsets, heights, counts), levels, np.empty(len(levels)), tied, largest)
+    return tied, largest
+
+
+def has_tied_clade(offsets: Integers, merges: Indices, heights: Floats, added: Flags) -> Flags:
+    """Whether each tree has a merge that is as high as its parent, and yet counts as a clade."""
+    found = np.empty(len(offsets) - 1, bool)
+    _scan_merges(offsets, merges, heights, added, found)
+    return found
+
+
+@in_place_kernel
+def _scan_levels(
+    trees: tuple[Integers, Floats, Indices],
+    levels: Integers,
+    lowest_to_come: Floats,
+    tied: Flags,
+    largest: Floats,
+) -> None:
+    offsets, heights, counts = trees
+    for tree in range(len(tied)):
+        first, n = offsets[tree], offsets[tree + 1] - offsets[tree]
+        lowest, row = np.inf, first + n - 2
+        for index in range(len(levels)):
+            while row >= first and row >= first + n - levels[index]:
+                lowest = heights[row] if heights[row] < lowest else lowest
+                row -= 1
+            lowest_to_come[index] = lowest
+        highest, most, row = -np.inf, 1, first
+        for index in range(len(levels) - 1, -1, -1):
+            k = levels[index]
+            while row < first + n - k:
+                highest = heights[row] if heights[row] > highest else highest
+                most = counts[row] if counts[row] > most else most
+                row += 1
+            tied[tree, index] = 1 < k < n and highest >= lowest_to_come[index]
+            largest[tree, index] = most / n if k <= n else np.nan
+
+
+@in_place_kernel
+def _scan_merges(
+    offsets: Integers, merges: Indices, heights: Floats, added: Flags, found: Flags
+) -> None:
+    for tree in range(len(found)):
+        first, n, tied = offsets[tree], offsets[tree + 1] - offsets[tree], False
+        for row in range(first, first + n - 1):
+            for side in range(2):
+                is_merge = merges[row, side] >= n
+                child = first + is_merge * (merges[row, side] - n)
+                tied |= is_merge & (heights[child] == heights[row]) & ~added[child]
+        found[tree] = tied

@@ -7,10 +7,9 @@ import numpy as np
 
 from hsim_dist.arrays import Flags, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.kernels.own_cuts import has_tied_clade
-from hsim_dist.kernels.unfolding import by_step
-from hsim_dist.metrics.definitions import tree_metrics_among
-from hsim_dist.metrics.metric import TreeMetric
+from hsim_dist.kernels.forest import by_step
+from hsim_dist.kernels.linkage import has_tied_clade
+from hsim_dist.metrics.definitions import TreeMetric, tree_metrics_among
 from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import FILE, UNROOTED, Attribute
 

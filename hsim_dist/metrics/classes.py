@@ -10,9 +10,8 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
-from hsim_dist.kernels.splits import Splits
-from hsim_dist.metrics.batching import batches
-from hsim_dist.metrics.counts import Side
+from hsim_dist.kernels.linkage import Splits
+from hsim_dist.metrics.counts import Side, batches
 from hsim_dist.metrics.definitions import LEVEL_METRICS
 
 

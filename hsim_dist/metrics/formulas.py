@@ -1,9 +1,4 @@
-"""Scores from sums. Each formula is written for one level; `applied` runs it over a batch.
-
-The pair-counting formulas get N, T, P and Q as floats, which hold them exactly. The information
-formulas get the leaves and the sums of x log x: over the whole, the cells, and the clusters of each
-side. Where a formula would be 0 / 0, the value is scikit-learn's.
-"""
+"""From the counts of a batch of pairs to their scores at each level."""
 
 import math
 from collections.abc import Callable
@@ -13,9 +8,17 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
-from hsim_dist.kernels.events import XLOGX_SCALE
+from hsim_dist.kernels.matching.assignment import best_matchings
+from hsim_dist.kernels.matching.events import XLOGX_SCALE, cubed, pairs_among, xlogx
+from hsim_dist.kernels.matching.expected_information import expected_xlogx
 from hsim_dist.kernels.vectors import exact_float
-from hsim_dist.metrics.counts import Sums
+from hsim_dist.metrics.counts import Batch, Sums
+
+# Scores from sums. Each formula is written for one level; `applied` runs it over a batch.
+#
+# The pair-counting formulas get N, T, P and Q as floats, which hold them exactly. The information
+# formulas get the leaves and the sums of x log x: over the whole, the cells, and the clusters of
+# each side. Where a formula would be 0 / 0, the value is scikit-learn's.
 
 Formula = Callable[[int, int, int, int, int], float]
 
@@ -106,3 +109,100 @@ def _over_batch(formula: Formula, of_leaf_pairs: bool) -> Callable[[Sums, Intege
 
     over_batch.__qualname__ = f"{formula.__name__}_over_batch"  # a cache file of its own
     return in_place_kernel(over_batch)
+
+
+# The sum of cubed cluster sizes has to fit int64.
+MAX_LEAVES_FOR_Z = 2_000_000
+
+
+def fowlkes_mallows_z(batch: Batch) -> Floats:
+    """Fowlkes and Mallows' (1983) z, with their variance written as a sum of two positive terms.
+
+    Their own form is a difference of numbers near 1 that is about 1 / n squared, and loses most of
+    its digits for large n.
+    """
+    sums = batch.leaf_pairs
+    cubes_a, cubes_b, rows = batch.cluster_sums(cubed)
+    n, t, p, q = sums.leaves[:, None], sums.cells, sums.a[rows.a], sums.b[rows.b]
+    whole = pairs_among(n)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        main_a, rest_a = _sums_of_squares(n, p, cubes_a[rows.a])
+        main_b, rest_b = _sums_of_squares(n, q, cubes_b[rows.b])
+        variance = main_a * main_b / (n - 1) + rest_a * rest_b / np.maximum(whole - n, 1)
+        excess = (1.0 * t * (whole - p - q + t) - 1.0 * (p - t) * (q - t)) / whole
+        return np.where(variance > 0, excess / np.sqrt(variance), np.nan)
+
+
+def _sums_of_squares(n: Integers, together: Integers, cubes: Integers) -> tuple[Floats, Floats]:
+    """The spread of "these two leaves are together": that due to single leaves, and the rest."""
+    whole, partners = pairs_among(n), 2 * together
+    mean_partners, remainder = np.divmod(partners, n)
+    squared_partners = cubes - 2 * partners - n
+    main = (squared_partners - partners * mean_partners - partners * (remainder / n)) / (n - 2)
+    rest = 1.0 * together * (whole - together) / whole - main
+    all_but_one = (together == whole - n + 1) & (cubes == (n - 1) ** 3 + 1)
+    return main, np.where(all_but_one, 0, rest)
+
+
+def adjusted_mutual_info(batch: Batch, expected: Floats) -> Floats:
+    """Vinh, Epps and Bailey (2010), from the expected sum of x log x over the cells."""
+    sums = batch.xlogx
+    a, b = sums.a[sums.rows.a], sums.b[sums.rows.b]
+    shortfall = ((a - sums.cells) + (b - sums.cells)) / (2 * XLOGX_SCALE)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = 1 - shortfall / ((1.0 * a + b) / (2 * XLOGX_SCALE) - expected)
+    return np.where(shortfall == 0, 1.0, scores)
+
+
+def from_leaf_pairs(formula: Formula, batch: Batch) -> Floats:
+    sums = batch.leaf_pairs
+    return applied(formula, sums, pairs_among(sums.leaves), of_leaf_pairs=True)
+
+
+def from_xlogx(formula: Formula, batch: Batch) -> Floats:
+    sums = batch.xlogx
+    return applied(formula, sums, xlogx(sums.leaves), of_leaf_pairs=False)
+
+
+def purity(side: int, batch: Batch) -> Floats:
+    return batch.largest_cells(side) / np.maximum(batch.leaves, 1)[:, None]
+
+
+def ami(batch: Batch) -> Floats:
+    return adjusted_mutual_info(batch, expected_xlogx(*batch.cluster_logs, batch.levels))
+
+
+def accuracy(batch: Batch) -> Floats:
+    a, b = (side.clusters for side in batch.sides)
+    return best_matchings(a, b, batch.pairs, batch.levels) / np.maximum(batch.leaves, 1)[:, None]
+
+
+def blank_undefined(batch: Batch, values: Floats) -> None:
+    if not _always_defined(batch):
+        sizes = [
+            side.forest.sizes[trees] for side, trees in zip(batch.sides, batch.pairs, strict=True)
+        ]
+        _blank_undefined(
+            batch.leaf_pairs, np.minimum(*sizes), np.maximum(*sizes), batch.levels, values
+        )
+
+
+def _always_defined(batch: Batch) -> bool:
+    return batch.same_leaves and 2 <= batch.sides[0].universe >= batch.levels.max(initial=0)
+
+
+@in_place_kernel
+def _blank_undefined(
+    sums: Sums, smaller: Integers, larger: Integers, levels: Integers, values: Floats
+) -> None:
+    """NaN past a tree's last level, and where dropping unshared leaves left nothing to compare."""
+    for pair in range(len(values)):
+        n, row = sums.leaves[pair], values[pair]
+        last, all_singletons, both_whole = smaller[pair] if n >= 2 else 0, larger[pair], n * (n - 1)
+        a, b = sums.a[sums.rows.a[pair]], sums.b[sums.rows.b[pair]]
+        for index in range(len(levels)):
+            k, together = levels[index], a[index] + b[index]
+            trivial = ((together == both_whole) & (k > 1)) | (
+                (together == 0) & (k < all_singletons)
+            )
+            row[index] = np.nan if (k > last) | trivial else row[index]

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of, renumbered
-from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.batching import batches
 from hsim_dist.metrics.caveats import (
     quirks_of,
     refuse_missing_heights,
@@ -19,7 +18,7 @@ from hsim_dist.metrics.caveats import (
     warn_of_caveats,
     with_origins,
 )
-from hsim_dist.metrics.counts import Batch, Side
+from hsim_dist.metrics.counts import Batch, Side, batches
 from hsim_dist.metrics.definitions import LEVEL_METRICS, METRICS, TREE_METRICS, checked_metrics
 from hsim_dist.metrics.whole_tree import WholeTrees
 from hsim_dist.options import Levels, unknown

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.kernels import clades, join_vectors, joins
-from hsim_dist.kernels.clade_keys import Keys, clade_keys, leaf_keys, leaf_set_keys, number_keys
-from hsim_dist.kernels.clades_of_pairs import unshared_of_pairs
+from hsim_dist.kernels.clades import joins, robinson_foulds
+from hsim_dist.kernels.clades.keys import Keys, clade_keys, leaf_keys, leaf_set_keys, number_keys
+from hsim_dist.kernels.clades.robinson_foulds import unshared_of_pairs
 from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.lazy import lazy
 
@@ -22,7 +22,7 @@ class WholeTrees:
 
     def __init__(self, forest: Forest, heights: Floats, added: Flags, universe: int) -> None:
         self.forest, self.heights, self.added, self.universe = forest, heights, added, universe
-        self._indexes: dict[bool, clades.CladeIndex] = {}
+        self._indexes: dict[bool, robinson_foulds.CladeIndex] = {}
 
     @lazy
     def leaf_keys(self) -> Keys:
@@ -32,10 +32,10 @@ class WholeTrees:
     def leaf_sets(self) -> Keys:
         return leaf_set_keys(self.forest, self.leaf_keys)
 
-    def clade_index(self, unrooted: bool) -> clades.CladeIndex:
+    def clade_index(self, unrooted: bool) -> robinson_foulds.CladeIndex:
         if unrooted not in self._indexes:
             keys = clade_keys(self.forest, self.added, self.leaf_keys, unrooted)
-            self._indexes[unrooted] = clades.index_of(keys)
+            self._indexes[unrooted] = robinson_foulds.index_of(keys)
         return self._indexes[unrooted]
 
 
@@ -64,7 +64,9 @@ class RobinsonFoulds:
 
     def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
-        values = clades.unshared_of_all_pairs(*(t.clade_index(self.unrooted) for t in (a, b)))
+        values = robinson_foulds.unshared_of_all_pairs(
+            *(t.clade_index(self.unrooted) for t in (a, b))
+        )
         if sets_a.any() or sets_b.any():
             differ = wanted & (sets_a[:, None] != sets_b)
             values[differ] = self.of_pairs(a, b, pairs_of(differ))
@@ -109,10 +111,10 @@ class JoinCorrelation:
         leaves = np.sort(a.forest.order[rows[0], : a.forest.sizes[rows[0]]])
         number = np.zeros(a.universe, np.uint32)
         number[leaves] = np.arange(len(leaves))
-        first = second = join_vectors.join_table(a.forest, a.heights, rows, number, self.by_rank)
+        first = second = joins.join_table(a.forest, a.heights, rows, number, self.by_rank)
         if a is not b:
-            second = join_vectors.join_table(b.forest, b.heights, columns, number, self.by_rank)
-        return join_vectors.correlations_of_all_pairs(first, second)
+            second = joins.join_table(b.forest, b.heights, columns, number, self.by_rank)
+        return joins.correlations_of_all_pairs(first, second)
 
 
 def pairs_of(wanted: Flags) -> Pairs:

@@ -1,16 +1,34 @@
-"""Parts of any figure that is drawn against k."""
+"""Figures that several pages draw: curves against k, and rankings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.analysis.cut_shares import CutShares
+from hsim_dist.analysis.two_trees import pair_curves
+from hsim_dist.analysis.view import CutShares, Groups
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.jobs.cut_facts import LOPSIDED
-from hsim_dist.metrics.metric import Scale
-from hsim_dist.report.style import INK, MUTED, ORANGE, Spec, faded, titled
+from hsim_dist.jobs.cuts import LOPSIDED
+from hsim_dist.metrics.definitions import METRICS, Scale
+from hsim_dist.options import Levels, NameList
+from hsim_dist.report.style import (
+    COLOURS,
+    DASHES,
+    INK,
+    MUTED,
+    ORANGE,
+    SYMBOLS,
+    Figure,
+    Spec,
+    dashed_across,
+    faded,
+    figure,
+    labels,
+    titled,
+)
+from hsim_dist.report.wording import printable, thinning
+from hsim_dist.trees.tree import Tree
 
 _LONG_RANGE = 40
 _FEW_LEVELS = 25
@@ -144,4 +162,87 @@ def _share_of_trees(levels: Integers, shares: Floats, name: str, colour: str, da
         fill="tozeroy",
         fillcolor=faded(colour, 0.18),
         hovertemplate="At k = %{x:,}, in %{y:.1%} of the trees,<br>%{fullData.name}<extra></extra>",
+    )
+
+
+def similarity_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> Figure:
+    levels, levels_asked, scores, cuts = pair_curves(a, b, metrics, asked)
+    traces = [
+        curve(
+            levels,
+            values,
+            METRICS[name].label,
+            {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.2},
+        )
+        for at, (name, values) in enumerate(scores.items())
+    ]
+    widest = min((METRICS[name] for name in scores), key=lambda measure: measure.at_most_one)
+    axis = value_axis(widest, scores.values()) | (titled("Score") if len(scores) > 1 else {})
+    traces, layout = with_warnings(traces, axis, cuts, levels, np.arange(len(levels)))
+    title = f"Similarity of {printable(str(a.name), 30)} and {printable(str(b.name), 30)}"
+    return figure(traces, title, [thinning(len(levels), levels_asked, "levels")], **layout)
+
+
+MOST_ROWS = 30
+
+
+def both_ends(order: Integers) -> Integers:
+    half = MOST_ROWS // 2
+    return order if len(order) <= MOST_ROWS else np.concatenate([order[:half], order[-half:]])
+
+
+def dot_plot(
+    names: Sequence[str],
+    values: Floats,
+    remarks: Sequence[str],
+    groups: Groups,
+    title: str,
+    notes: Sequence[str],
+    axes: tuple[Spec, str],
+    split: bool = False,
+) -> Figure:
+    """Rows run from the top. `split` draws a rule halfway down, where rows were left out."""
+    rows, safe_remarks = np.array(labels(names), object), np.array(remarks, object)
+    traces = [
+        {
+            "type": "scatter",
+            "x": values[members],
+            "y": rows[members].tolist(),
+            "text": safe_remarks[members].tolist(),
+            "name": label,
+            "mode": "markers+text",
+            "textposition": "middle right",
+            "textfont": {"size": 11, "color": MUTED},
+            "marker": {"size": 11, "color": COLOURS[group], "symbol": SYMBOLS[group]},
+            "cliponaxis": False,
+            "hovertemplate": "%{y}<br>%{x:.3f}<extra></extra>",
+        }
+        for group, label in enumerate(labels(groups.labels))
+        if (members := groups.numbers == group).any()
+    ]
+    return figure(
+        traces,
+        title,
+        notes,
+        narrow={
+            "yaxis": {
+                "tickvals": rows.tolist(),
+                "ticktext": labels(names, 22),
+                "tickmode": "array",
+            },
+            "margin": {"r": 76},
+        },
+        xaxis=axes[0],
+        yaxis=titled(
+            axes[1],
+            type="category",
+            categoryarray=rows.tolist(),
+            range=[len(rows) - 0.4, -0.6],
+            dtick=1,
+        ),
+        shapes=[dashed_across(len(rows) / 2 - 0.5)] if split else [],
+        showlegend=bool(groups.attribute),
+        legend=titled(groups.attribute, x=1.1),
+        margin={"r": 90},
+        height=max(70 + 22 * len(rows), 200),
     )

@@ -3,17 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+import plotly
 import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+import hsim_dist
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.reading import ResultLike
 from hsim_dist.analysis.summary import AnyView, summary_of, view_of
+from hsim_dist.analysis.view import ResultLike, attribute_names, groups_of
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import FilePath
 from hsim_dist.formats.writing import replacing
@@ -22,11 +24,40 @@ from hsim_dist.report.comparison import sections as comparison
 from hsim_dist.report.consensus import sections as consensus
 from hsim_dist.report.findings import TEXTS, sentences
 from hsim_dist.report.options import ReportKeywords, ReportOptions
-from hsim_dist.report.provenance import provenance
 from hsim_dist.report.score import sections as score
-from hsim_dist.report.section import Section
 from hsim_dist.report.stability import sections as stability
-from hsim_dist.report.style import Figure
+from hsim_dist.report.style import Figure, Section
+from hsim_dist.report.wording import listed, printable
+
+
+def provenance(result: xr.Dataset) -> dict[str, list[tuple[str, str]]]:
+    drawn_with = f"hsim_dist {hsim_dist.__version__}, Plotly {plotly.__version__}"
+    tables = {
+        "Options": [*_rows(result.attrs.get("options", {}))],
+        "Tree attributes": [*_attributes(result)],
+        "Inputs": [*_rows(result.attrs.get("inputs", {}))],
+        "Versions": [*_rows(result.attrs.get("versions", {})), ("this page", drawn_with)],
+    }
+    return {heading: rows for heading, rows in tables.items() if rows}
+
+
+def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in entries.items():
+        label = name if prefix in ("", "trees") else f"{prefix}: {name}"
+        if isinstance(value, Mapping):
+            yield from _rows(value, label)
+        elif value is not None:
+            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield label, printable(text, 400)
+
+
+def _attributes(result: xr.Dataset) -> Iterator[tuple[str, str]]:
+    """These tell how the trees were built: method, distance, resampling and seed."""
+    second = ["tree_b"] if result.attrs["options"].get("against") else []
+    for dimension in ("tree", "tree_a", *second):
+        for name in attribute_names(result, dimension)[:20]:
+            yield name, listed([printable(text) for text in groups_of(result[name]).labels], 6)
+
 
 _SECTIONS: dict[str, Callable[[Any, xr.Dataset], Iterable[Section]]] = {
     "comparison": comparison.sections,

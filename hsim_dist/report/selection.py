@@ -2,16 +2,19 @@
 
 from typing import Any, TypeVar
 
-from hsim_dist.analysis.attributes import Groups
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.comparison.arrangement import TreeMap, tree_map_of
-from hsim_dist.analysis.comparison.excerpt import Excerpt, excerpt_of
 from hsim_dist.analysis.comparison.runs import FEWEST_TREES, MOST_RUNS, run_metric, runs_of
-from hsim_dist.analysis.comparison.view import ComparisonView
-from hsim_dist.analysis.reading import ResultLike, chosen_metric, finished
+from hsim_dist.analysis.comparison.view import (
+    ComparisonView,
+    Excerpt,
+    TreeMap,
+    excerpt_of,
+    tree_map_of,
+)
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.summary import VIEWS
+from hsim_dist.analysis.view import Groups, ResultLike, chosen_metric, finished
 from hsim_dist.errors import InputError
 
 WithLeaves = TypeVar("WithLeaves", bound=ClusteringView)

@@ -1,14 +1,15 @@
-"""The look that all figures share, and text that Plotly will not read as markup."""
+"""The look and the parts that all figures share, and text that Plotly will not read as markup."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import plotly.graph_objects as go
 
-from hsim_dist.metrics.metric import Scale
+from hsim_dist.arrays import Integers
+from hsim_dist.metrics.definitions import Scale
 from hsim_dist.report.wording import printable
 
 Spec = dict[str, Any]
@@ -134,3 +135,70 @@ def shades(reverse: bool = False, under_text: bool = False) -> list[tuple[float,
 
 def direction(measure: Scale) -> str:
     return "Lower is closer." if measure.is_distance else ""
+
+
+class Members(NamedTuple):
+    """One cluster's leaves, to read and to copy."""
+
+    heading: str
+    remark: str
+    names: list[str]
+
+
+class Listing(NamedTuple):
+    """The clusters of several levels, by k, and the level to show first."""
+
+    levels: Mapping[int, list[Members]]
+    first: int
+    is_open: bool
+
+
+class Section(NamedTuple):
+    heading: str
+    caption: str
+    # By the label of their tab. With neither figures nor a listing, the caption says why.
+    figures: dict[str, Figure]
+    listing: Listing | None = None
+
+
+SLIDER_HEIGHT = 84
+
+
+def with_slider(
+    layout: Spec, levels: Integers, titles: Sequence[str], first: int, fixed_traces: int = 0
+) -> Spec:
+    """The layout, with room for the slider below its bottom margin.
+
+    The figure has one trace for each level, and then `fixed_traces` that are always shown.
+    """
+    if len(levels) < 2:
+        return layout
+    steps = [
+        {
+            "label": f"{k:,}",
+            "value": str(k),
+            "method": "update",
+            "args": [
+                {"visible": [other == at for other in range(len(levels))] + [True] * fixed_traces},
+                {"title.text": plain(titles[at])},
+            ],
+        }
+        for at, k in enumerate(levels)
+    ]
+    slider = {
+        "steps": steps,
+        "active": first,
+        "currentvalue": {"prefix": "Number of clusters, k = "},
+        "pad": {"t": layout["margin"]["b"] + 10},
+        "bgcolor": GRID,
+        "bordercolor": MUTED,
+        "tickcolor": MUTED,
+        "minorticklen": 0,
+        "ticklen": 4,
+    }
+    return layout | {
+        "sliders": [slider],
+        "margin": layout["margin"] | {"b": layout["margin"]["b"] + SLIDER_HEIGHT},
+        "height": layout["height"] + SLIDER_HEIGHT,
+        "meta": {"slider_height": SLIDER_HEIGHT},
+    }

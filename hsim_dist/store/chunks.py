@@ -1,23 +1,31 @@
-"""Zarr chunks, written and read whole.
-
-Workers encode their own chunks, which saves zarr's copies and its millisecond under the GIL for
-each. zarr writes the metadata, and any zarr reader opens the outcome.
-"""
+"""What a store's files hold: checksummed zarr chunks, their metadata, and a job's records."""
 
 import itertools
+import json
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import google_crc32c
+import msgpack
 import numpy as np
+import zarr
 from numcodecs import Blosc
 from numpy.typing import NDArray
+from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
+from zarr.errors import ZarrUserWarning
+from zarr.storage import MemoryStore
 
 from hsim_dist.errors import DamagedError
 from hsim_dist.store.location import Location
+
+# Zarr chunks, written and read whole.
+#
+# Workers encode their own chunks, which saves zarr's copies and its millisecond under the GIL for
+# each. zarr writes the metadata, and any zarr reader opens the outcome.
 
 CHECKSUM_BYTES = 4
 # With more, a bounded score would take 64 bits, as it does unrounded.
@@ -156,3 +164,127 @@ def damage(location: Location, key: str, fault: str | None) -> DamagedError:
         f"{location} is damaged: {key} {fault}. "
         "Run `hsim verify --repair` on it, then its job again."
     )
+
+
+METADATA = "zarr.json"
+
+# A small array that the driver writes whole: its dimensions, its values, and perhaps attributes.
+Variable = (
+    tuple[tuple[str, ...], NDArray[Any]] | tuple[tuple[str, ...], NDArray[Any], Mapping[str, Any]]
+)
+
+
+def group_document(attributes: Mapping[str, Any], **more: Any) -> bytes:
+    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes, **more}
+    return json.dumps(document, indent=1).encode()
+
+
+class Draft:
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+        self._store = MemoryStore(self._values)
+        self._handed_over = {METADATA}
+        self.names: list[str] = []
+
+    def declare(self, array: Array) -> None:
+        inner = (*range(1, len(array.shape)), 0)
+        self._create(
+            array.name,
+            array.dimensions,
+            array.compressor,
+            shape=array.shape,
+            chunks=array.chunks,
+            dtype=array.dtype,
+            fill_value=array.fill,
+            attributes=array.attributes,
+            filters=[TransposeCodec(order=inner)] if array.first_axis_last else [],
+        )
+
+    def write(self, name: str, variable: Variable) -> None:
+        dimensions, values = variable[0], variable[1]
+        is_text = values.dtype.kind in "OUT"
+        array = self._create(
+            name,
+            dimensions,
+            QUICK,
+            shape=values.shape,
+            chunks=tuple(max(length, 1) for length in values.shape),
+            dtype=str if is_text else values.dtype,
+            attributes=dict(*variable[2:]),
+            config={"write_empty_chunks": True},
+        )
+        array[...] = values.astype(np.dtypes.StringDType()) if is_text else values
+
+    def new_values(self) -> Iterator[tuple[str, bytes]]:
+        """What was drafted since the last call, apart from the root."""
+        for key in sorted(self._values.keys() - self._handed_over):
+            self._handed_over.add(key)
+            yield key, self._values[key].to_bytes()
+
+    def consolidated(self) -> Any:
+        with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
+            zarr.consolidate_metadata(self._store)  # warns that the specification lacks this
+        return json.loads(self._values[METADATA].to_bytes())["consolidated_metadata"]
+
+    def _create(
+        self, name: str, dimensions: tuple[str, ...], compressor: Blosc, **settings: Any
+    ) -> Any:
+        self.names.append(name)
+        blosc = BloscCodec(
+            cname=compressor.cname,
+            clevel=compressor.clevel,
+            shuffle="shuffle",
+            blocksize=compressor.blocksize,
+        )
+        return zarr.create_array(
+            self._store,
+            name=name,
+            dimension_names=dimensions,
+            compressors=[blosc, Crc32cCodec()],
+            zarr_format=3,
+            **settings,
+        )
+
+
+WORK = "_hsim"
+RECEIPTS = f"{WORK}/receipts"
+
+Record = dict[str, Any]
+
+_PIECE_BYTES = 2**28  # Blosc takes 2 GB at the most
+
+
+def encode_record(record: Record) -> bytes:
+    return with_checksum(msgpack.packb(record, default=_pack_array))
+
+
+def read_record(location: Location, key: str, with_arrays: bool = True) -> Record:
+    return decode_record(checked(location.get(key), location, key), with_arrays)
+
+
+def decode_record(data: bytes | memoryview, with_arrays: bool = True) -> Record:
+    """Without arrays, they stay compressed."""
+    record: Record = msgpack.unpackb(data, object_hook=_unpack_array if with_arrays else None)
+    return record
+
+
+def receipts_in(location: Location) -> set[str]:
+    return set(location.children(RECEIPTS))
+
+
+def _pack_array(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    flat, step = np.ascontiguousarray(value).reshape(-1), _PIECE_BYTES // value.itemsize
+    pieces = [compress(flat[start : start + step]) for start in range(0, len(flat), step)]
+    return {"array": pieces, "dtype": value.dtype.str, "shape": value.shape}
+
+
+def _unpack_array(fields: Record) -> Any:
+    if "array" not in fields:
+        return fields
+    array = np.empty(fields["shape"], fields["dtype"])
+    flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
+    for number, piece in enumerate(fields["array"]):
+        decompress(piece, flat[number * step : (number + 1) * step])
+    return array

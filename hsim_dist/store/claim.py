@@ -20,9 +20,8 @@ from typing import Any
 import psutil
 
 from hsim_dist.errors import GO_ON, HsimError, JobError
+from hsim_dist.store.chunks import METADATA, WORK, group_document
 from hsim_dist.store.location import Folder, Location
-from hsim_dist.store.metadata import METADATA, group_document
-from hsim_dist.store.records import WORK
 
 CLAIMS, STAGING = f"{WORK}/claims", f"{WORK}/staging"
 RENEW_SECONDS = 2.0

@@ -1,25 +1,163 @@
-"""Adding trees to an ensemble, all or nothing: a new part is written, then the root names it."""
+"""Adding trees to an ensemble, all or nothing: a new part is written, and then the root."""
 
+import hashlib
+import json
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from hsim_dist.arrays import Flags, Floats, Indices
 from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.limits import MAX_TREES
+from hsim_dist.store.chunks import METADATA, WORK, Draft, group_document, receipts_in
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.location import Folder, Location, StoreLike, is_store_like, locate
 from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, ResultManifest, current_versions
-from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.output import inspect_output
-from hsim_dist.store.part_layout import PARTS, Entry, Part, finished_parts, keeps_order
-from hsim_dist.store.parts import RowWriter, columns_of, digest_of, finish_part
-from hsim_dist.store.records import WORK, receipts_in
+from hsim_dist.store.parts import PARTS, Entry, Part, Rows, finished_parts, keeps_order
 from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_unfinished, spare_manifest
-from hsim_dist.store.twins import is_twin
-from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.tree import Tree, added_merges, as_tree, checked_attributes, describe
+from hsim_dist.store.workspace import Workspace, inspect_output
+from hsim_dist.trees.tree import (
+    FILE,
+    UNROOTED,
+    Attribute,
+    Tree,
+    added_merges,
+    as_tree,
+    checked_attributes,
+    describe,
+)
+
+
+def columns_of(linkage: Floats, leaves: Indices, added: Flags | None = None) -> list[NDArray[Any]]:
+    """A tree's rows. A binary tree has no column `added`, and so the digest of format 1."""
+    merges, heights = np.zeros((len(leaves), 2), np.uint32), np.zeros(len(leaves))
+    merges[:-1], heights[:-1] = linkage[:, :2], linkage[:, 2]
+    if added is None or not np.count_nonzero(added):
+        return [merges, heights, leaves]
+    return [merges, heights, leaves, np.append(added, False)]
+
+
+def digest_of(columns: Sequence[NDArray[Any]]) -> str:
+    digest = hashlib.sha256()
+    for column in columns:
+        digest.update(column.tobytes())
+    return digest.hexdigest()[:32]
+
+
+class RowWriter:
+    """Writes trees one after another, from the start of a chunk on."""
+
+    def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
+        self._workspace, self._part = workspace, part
+        self._chunk = self._blank_chunk()
+        self.rows = first_chunk * part.chunk_rows
+
+    def add(self, columns: Sequence[NDArray[Any]]) -> int:
+        """Returns the row at which the tree starts."""
+        start, size, chunk_rows = self.rows, len(columns[0]), self._part.chunk_rows
+        while (taken := self.rows - start) < size:
+            filled = self.rows % chunk_rows
+            count = min(size - taken, chunk_rows - filled)
+            blocks: Sequence[NDArray[Any]] = self._chunk
+            for block, column in zip(blocks, columns, strict=False):
+                block[filled : filled + count] = column[taken : taken + count]
+            self.rows += count
+            if filled + count == chunk_rows:
+                self._write_chunk()
+        return start
+
+    def flush(self) -> None:
+        if self.rows % self._part.chunk_rows:
+            self._write_chunk()
+
+    def _blank_chunk(self) -> Rows:
+        rows = self._part.chunk_rows
+        merges, leaves = np.zeros((rows, 2), np.uint32), np.zeros(rows, np.uint32)
+        return Rows(merges, np.zeros(rows), leaves, np.zeros(rows, bool))
+
+    def _write_chunk(self) -> None:
+        chunk = (self.rows - 1) // self._part.chunk_rows
+        for array, block in zip(self._part.columns, self._part.blocks_of(self._chunk), strict=True):
+            self._workspace.write(array, (chunk, 0)[: block.ndim], block)
+        self._chunk = self._blank_chunk()
+
+
+def finish_part(
+    workspace: Workspace, part: Part, entries: Sequence[Entry], new_leaves: Sequence[str]
+) -> Part:
+    """Write the index and the metadata. The part counts only once the root lists it."""
+    index = {"trees": entries, "new_leaves": new_leaves}
+    part = replace(part, rows=entries[-1].start + entries[-1].size)
+    if not part.is_packed:
+        text = json.dumps(index).encode()
+        part = replace(part, index_bytes=len(text))
+        workspace.write(part.index, [0], np.frombuffer(text, np.uint8))
+    draft = Draft()
+    for array in part.arrays:
+        array.confirm_whole(workspace.location)
+        draft.declare(array)
+    documents = dict(draft.new_values())
+    if part.is_packed:
+        # zarr would put each field of the index on a line of its own.
+        key = f"{part.path}/{METADATA}"
+        documents[key] = json.dumps(json.loads(documents[key]) | {"attributes": index}).encode()
+        part = replace(part, index_checksum=google_crc32c.value(documents[key]))
+    # The index's metadata says that the part is finished, so it goes last.
+    for key in sorted(documents, key=lambda key: key.startswith(part.index.name)):
+        workspace.claim.put(key, documents[key])
+    workspace.claim.put(f"{PARTS}/{METADATA}", group_document({}))
+    return part
+
+
+# What a reader notes of a tree's file. Release 0.1 noted neither.
+FILE_ATTRIBUTES = (FILE, UNROOTED[0])
+
+
+def is_twin(ensemble: Ensemble, position: int, tree: Tree, digest: str) -> bool:
+    """`digest` is the tree's, on the ensemble's numbering of the leaves."""
+    catalog = open_catalog(ensemble)
+    if _own(catalog.attrs_of(position)) != _own(tree.attrs):
+        return False
+    if catalog.digests[position] == digest:
+        return True
+    return bool(catalog.lacks_polytomies[position]) and is_reading_of(ensemble[position], tree)
+
+
+def is_reading_of(stored: Tree, tree: Tree) -> bool:
+    """Whether `stored` is `tree`, or is what release 0.1 made of the same Newick text.
+
+    That release took tied merges in the order of the file, so only the true clades must agree.
+    """
+    if stored.leaves != tree.leaves or stored.linkage.shape != tree.linkage.shape:
+        return False
+    if np.array_equal(stored.linkage, tree.linkage):
+        return True
+    return FILE in tree.attrs and _runs(tree) <= _runs(stored)
+
+
+def _runs(tree: Tree) -> set[tuple[int, int, float, float]]:
+    """Each clade's first leaf, last leaf, height and size. In Newick, its leaves are a run."""
+    first = list(range(len(tree.linkage) + 1))
+    last, runs = first.copy(), set()
+    rows = zip(tree.linkage.tolist(), added_merges(tree).tolist(), strict=True)
+    for (left, right, height, size), is_added in rows:
+        first.append(min(first[int(left)], first[int(right)]))
+        last.append(max(last[int(left)], last[int(right)]))
+        if not is_added:
+            runs.add((first[-1], last[-1], height, size))
+    return runs
+
+
+def _own(attrs: dict[str, Attribute]) -> dict[str, Attribute]:
+    return {key: value for key, value in attrs.items() if key not in FILE_ATTRIBUTES}
+
 
 CHUNK_ROWS = 2**17
 

@@ -1,20 +1,42 @@
-"""The manifest: what a store is, how it was made, and whether it is whole.
-
-It is kept as the root group's attributes, where plain zarr and xarray show it too.
-"""
+"""The manifest: what a store is, how it was made, and whether it is whole."""
 
 import functools
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 import hsim_dist
-from hsim_dist.store.builds import Build
-from hsim_dist.store.part_layout import PARTS, Part
+from hsim_dist.store.parts import PARTS, Part
+
+
+@dataclass(frozen=True)
+class Lot:
+    """The trees that one call asked for. They make one part, with a task for each chunk."""
+
+    part: Part
+    first: int
+    stop: int
+    per_task: int
+
+
+@dataclass(frozen=True)
+class Build:
+    """One table with one set of options. Asking for more replicates adds a lot."""
+
+    options: dict[str, Any]
+    inputs: dict[str, Any]
+    layout: dict[str, Any]
+    lots: list[Lot]
+
+
+# The manifest: what a store is, how it was made, and whether it is whole.
+#
+# It is kept as the root group's attributes, where plain zarr and xarray show it too.
 
 FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"

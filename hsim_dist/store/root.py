@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 import hsim_dist
 from hsim_dist.errors import DamagedError, InputError, UnfinishedError
+from hsim_dist.store.chunks import METADATA, WORK, receipts_in
 from hsim_dist.store.claim import was_left_by_a_run
+from hsim_dist.store.legacy import upgrade
 from hsim_dist.store.location import Folder, Location
 from hsim_dist.store.manifest import (
     CHECKSUM,
@@ -18,10 +20,7 @@ from hsim_dist.store.manifest import (
     digest_of_attributes,
     manifest_from,
 )
-from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.part_layout import PARTS, finished_parts
-from hsim_dist.store.records import WORK, receipts_in
-from hsim_dist.store.upgrade import upgrade
+from hsim_dist.store.parts import PARTS, finished_parts
 
 # A copy of the root, for when another program has replaced it.
 SPARE_ROOT = f"{WORK}/root"

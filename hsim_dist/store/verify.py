@@ -1,4 +1,4 @@
-"""Reading every checksum of a store, and marking what is damaged to be done again."""
+"""Looking into a store: what it holds, whether its checksums are right, and repairing it."""
 
 import json
 from collections.abc import Iterator
@@ -7,26 +7,147 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hsim_dist.errors import DamagedError, warn
-from hsim_dist.store.chunks import checksum_of, chunk_keys, fault_of
-from hsim_dist.store.claim import claimed
+from hsim_dist.store.chunks import METADATA, checksum_of, chunk_keys, fault_of, receipts_in
+from hsim_dist.store.claim import claimed, is_running
 from hsim_dist.store.ensemble import Catalog
-from hsim_dist.store.location import Location, StoreLike, locate
+from hsim_dist.store.location import Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import EnsembleManifest, Manifest, ResultManifest
-from hsim_dist.store.metadata import METADATA
-from hsim_dist.store.parallel import in_parallel
-from hsim_dist.store.part_layout import PARTS, leaves_in
-from hsim_dist.store.rebuild import rebuilt_manifest
-from hsim_dist.store.receipts import Checksums, chunks_by_task, receipt_key
-from hsim_dist.store.records import receipts_in
+from hsim_dist.store.parts import PARTS, Part, finished_parts, keeps_order, leaves_in, stored_part
+from hsim_dist.store.receipts import (
+    FOREIGN,
+    SEAL,
+    Checksums,
+    checksum_of_metadata,
+    chunks_by_task,
+    fault_under_seal,
+    read_seal,
+    receipt_key,
+)
 from hsim_dist.store.root import (
     DamagedRootError,
     read_manifest,
     refuse_outdated_root,
     refuse_unfinished,
     spare_manifest,
+    tasks_done,
 )
-from hsim_dist.store.seal import FOREIGN, SEAL, checksum_of_metadata, fault_under_seal, read_seal
 from hsim_dist.store.workspace import Workspace
+
+_FINDINGS_SHOWN = ("suggested_k", "suggested_method", "structure_p", "classes", "unlabelled_leaves")
+
+
+def info(store: StoreLike) -> dict[str, Any]:
+    """What a store holds and how far its job is: the facts that `hsim info --json` prints.
+
+    Parameters
+    ----------
+    store
+        An ensemble or a result, finished or not: a path, a URL or a zarr store.
+    """
+    location = locate(store)
+    manifest = read_manifest(location)
+    done, total = tasks_done(location, manifest)
+    fraction = done / total if total else float(manifest.complete)
+    facts: dict[str, Any] = {
+        "store": str(location),
+        **manifest.model_dump(include={"kind", "format_version", "complete"}),
+        "running": is_running(location),
+        "progress": {"done": done, "total": total, "fraction": fraction},
+    }
+    if isinstance(manifest, EnsembleManifest):
+        facts |= {"trees": manifest.trees, "leaves": manifest.leaves}
+    else:
+        sizes = manifest.inputs.get("trees", {})
+        facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
+    if isinstance(manifest, EnsembleManifest) and len(manifest.builds) > 1:
+        facts["builds"] = [{"options": b.options, "inputs": b.inputs} for b in manifest.builds]
+    elif manifest.options:
+        facts |= {"options": manifest.options, "inputs": manifest.inputs}
+    if isinstance(manifest, ResultManifest):
+        facts |= {
+            key: manifest.findings[key] for key in _FINDINGS_SHOWN if key in manifest.findings
+        }
+    return {**facts, "versions": manifest.versions}
+
+
+def rebuilt_manifest(location: Location) -> Manifest:
+    spare, names = spare_manifest(location), finished_parts(location)
+    if isinstance(spare, ResultManifest):
+        return spare
+    if isinstance(spare, EnsembleManifest) and _lists_all(spare, names):
+        return spare
+    if not names:
+        raise DamagedError(
+            f"{location} has lost its root, and holds no copy of it. Restore its zarr.json from a "
+            "backup, or run its job again with overwrite."
+        )
+    return _from_parts(location, names, spare)
+
+
+def _lists_all(manifest: EnsembleManifest, names: list[str]) -> bool:
+    return set(names) <= {part.name for part in manifest.parts} | manifest.built_parts
+
+
+def _from_parts(location: Location, names: list[str], spare: Manifest | None) -> EnsembleManifest:
+    """Parts are put in the order in which they were written."""
+    parts = [stored_part(location, name) for name in names]
+    parts.sort(
+        key=lambda part: (
+            location.modified(part.arrays[-1].key([0, 0] if part.is_packed else [0])),
+            part.name,
+        )
+    )
+    parts = _in_order_of_leaves(location, parts)
+    trees, leaves, one_leaf_order = set[str](), 0, True
+    for part in parts:
+        for entry, numbers in part.leaf_numbers(location):
+            if entry.name in trees:
+                raise DamagedError(
+                    f"Two parts of {location} hold a tree named {entry.name!r}, so one is left "
+                    "from an earlier ensemble. Move that one out of its folder parts."
+                )
+            trees.add(entry.name)
+            one_leaf_order = one_leaf_order and keeps_order(numbers, leaves)
+            leaves = max(leaves, int(numbers.max()) + 1)
+    kept = spare if isinstance(spare, EnsembleManifest) else EnsembleManifest()
+    return kept.changed(
+        complete=True,
+        cleared=False,
+        parts=parts,
+        trees=len(trees),
+        leaves=leaves,
+        one_leaf_order=one_leaf_order,
+    )
+
+
+def _in_order_of_leaves(location: Location, parts: list[Part]) -> list[Part]:
+    """A copy can lose the files' times, but a part's highest leaf number still tells which names
+    came before it. In the wrong order, the leaves would get each other's names."""
+    highest = {
+        part: max(int(numbers.max()) for _, numbers in part.leaf_numbers(location))
+        for part in parts
+    }
+    brought = {part: len(part.read_index(location)[1]) for part in parts}
+    if not any(brought.values()):
+        return parts
+    ordered: list[Part] = []
+    named = 0
+    while waiting := [part for part in parts if part not in ordered]:
+        fitting = [
+            part
+            for part in waiting
+            if (
+                highest[part] + 1 == named + brought[part]
+                if brought[part]
+                else highest[part] < named
+            )
+        ]
+        if not fitting:
+            raise DamagedError(f"{location} has lost the part that named some of its leaves.")
+        ordered.append(fitting[0])
+        named += brought[fitting[0]]
+    return ordered
+
 
 _CHANGED = "is missing or changed"
 _FROM_PARTS_ALONE = (

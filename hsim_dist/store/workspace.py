@@ -1,29 +1,47 @@
-"""What a task, or the driver, may do to the store of the job that it works for."""
+"""Writing to a job's store: what a job finds there, and what its tasks and its driver may do."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from numpy.typing import NDArray
 
-from hsim_dist.errors import JobError
-from hsim_dist.store.chunks import Array, checksum_of
-from hsim_dist.store.claim import Claim
-from hsim_dist.store.manifest import Manifest, ResultManifest
-from hsim_dist.store.metadata import METADATA, group_document
-from hsim_dist.store.receipts import Checksums, Receipt, chunks_by_task, read_receipt, receipt_key
-from hsim_dist.store.records import (
+from hsim_dist.errors import InputError, JobError
+from hsim_dist.options import Options
+from hsim_dist.store.chunks import (
+    METADATA,
     RECEIPTS,
     WORK,
+    Array,
     Record,
+    checksum_of,
     encode_record,
+    group_document,
     read_record,
     receipts_in,
 )
-from hsim_dist.store.root import SPARE_ROOT, DamagedRootError, find_manifest, spare_manifest
-from hsim_dist.store.seal import SEAL
+from hsim_dist.store.claim import Claim
+from hsim_dist.store.location import Folder, Location
+from hsim_dist.store.manifest import ENSEMBLE, Manifest, ResultManifest
+from hsim_dist.store.parts import finished_parts
+from hsim_dist.store.receipts import (
+    SEAL,
+    Checksums,
+    Receipt,
+    chunks_by_task,
+    read_receipt,
+    receipt_key,
+)
+from hsim_dist.store.root import (
+    SPARE_ROOT,
+    DamagedRootError,
+    find_manifest,
+    refuse_outdated_root,
+    spare_manifest,
+)
 
 SHARED = f"{WORK}/shared"
 TREE_DIGESTS = f"{WORK}/trees"
@@ -121,3 +139,81 @@ class Workspace:
         listed = chunks_by_task(self.location, receipts_in(self.location))
         arrays = {key.split("/")[0] for _, chunks in listed for key in chunks or ()}
         return spare_manifest(self.location) or ResultManifest(kind="unknown", arrays=[*arrays])
+
+
+M = TypeVar("M", bound=Manifest)
+
+START_AFRESH = "Choose another output, or replace this one with overwrite."
+
+
+@dataclass(frozen=True)
+class Output(Generic[M]):
+    location: Location
+    # The root as it was seen. A plan holds only as long as that has not changed.
+    root: bytes | None
+    # The store to carry on with, or None if the job starts afresh.
+    earlier: M | None
+
+
+def inspect_output(
+    location: Location, kind: str, overwrite: bool, inputs: Iterable[Location] = ()
+) -> Output[Any]:
+    for source in inputs:
+        if location.holds(source) or source.holds(location):
+            raise InputError(f"The output {location} overlaps the input {source}. Choose another.")
+    root = location.get(METADATA)
+    try:
+        if manifest := find_manifest(location):
+            refuse_outdated_root(location, manifest)
+    except DamagedRootError:
+        if not overwrite:
+            raise
+        if finished_parts(location):
+            _refuse_other_kind(location, ENSEMBLE, kind, overwrite)
+        return Output(location, root, None)
+    if manifest is None:
+        _refuse_other_files(location)
+    elif manifest.cleared:
+        return Output(location, root, None)
+    else:
+        _refuse_other_kind(location, manifest.kind, kind, overwrite)
+    return Output(location, root, None if overwrite else manifest)
+
+
+def refuse_other_options(
+    location: Location,
+    stored: Mapping[str, Any],
+    asked: Mapping[str, Any],
+    defaults: type[Options] = Options,
+) -> None:
+    """An option that is younger than the store counts there as its default, or else as None."""
+    fields = {name: field for name, field in defaults.model_fields.items() if name not in stored}
+    there = {name: field.get_default(call_default_factory=True) for name, field in fields.items()}
+    there |= stored
+    differences = [
+        f"{name} is {there.get(name)!r} there and {value!r} here"
+        for name, value in asked.items()
+        if there.get(name) != value
+    ]
+    if differences:
+        listed = "; ".join(differences)
+        raise InputError(f"{location} was made with other options: {listed}. {START_AFRESH}")
+
+
+def _refuse_other_files(location: Location) -> None:
+    present = location.children("")
+    is_file = isinstance(location, Folder) and location.path.is_file()
+    if is_file or (present and WORK not in present):
+        raise InputError(
+            f"{location} exists and is not an hsim_dist store. Choose another output; "
+            "overwrite replaces only stores."
+        )
+
+
+def _refuse_other_kind(location: Location, there: str, kind: str, overwrite: bool) -> None:
+    if there == ENSEMBLE != kind:
+        raise InputError(f"{location} holds trees, which a result never replaces. Choose another.")
+    if there != kind and not overwrite:
+        raise InputError(
+            f"{location} holds another kind of store ({there}, not {kind}). {START_AFRESH}"
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.splits import Splits
+from hsim_dist.kernels.linkage import Splits
 from hsim_dist.options import Levels
 
 _FORMS = "Write 'all', a range such as 2-50, a list such as 2,3,5-8, or log:100."

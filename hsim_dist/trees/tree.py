@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.linkage import as_linkage
 
 Attribute = str | int | float | bool

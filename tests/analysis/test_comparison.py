@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.analysis.comparison import pair_means
+from hsim_dist.analysis.comparison import choices
 from hsim_dist.report.findings import findings
 from tests.report import samples as reports
 from tests.report.samples import quietly
@@ -49,7 +49,7 @@ def across_by_loops(scores, rows, columns, choice, by):
 def test_agreement_across_is_the_mean_over_pairs_that_differ_in_one_choice(
     metric, against, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pair_means, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(choices, "_BLOCK_VALUES", 100)
     rows = designed(17, 0, share=0.5)
     columns = designed(9, 1, share=0.5) if against else rows
     second = {"against": columns} if against else {}

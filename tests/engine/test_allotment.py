@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import pytest
 
-from hsim_dist.engine.allotment import Allotment
+from hsim_dist.engine.dispatch import Allotment
 from hsim_dist.engine.tasks import Task
 
 

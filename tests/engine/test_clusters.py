@@ -6,7 +6,7 @@ from distributed import Scheduler, Worker
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import hsim_dist as hs
-from hsim_dist.engine.blas import one_library_thread
+from hsim_dist.engine.worker import one_library_thread
 from tests import samples
 from tests.results import assert_same_result
 from tests.running import wait_until

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hsim_dist import HsimError, Tree, read_trees
-from hsim_dist.formats.ensemble_export import export_ensemble
+from hsim_dist.formats.export import export_ensemble
 from tests.formats.samples import AVERAGE, DATA, chain, clusters
 
 AWKWARD = ["=1+1", 'say "a"', "it's [x]", "é,\n;", " 007"]

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 from hsim_dist import HsimError, Tree, compare, open_ensemble, read_trees, write_ensemble
-from hsim_dist.formats import tidy
+from hsim_dist.formats import result_tables
 from hsim_dist.formats.export import export, export_result
 from hsim_dist.formats.export_options import ExportOptions
 from hsim_dist.formats.writing import write_tables
@@ -36,7 +36,7 @@ def result():
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("block_rows", [5, 1000])
 def test_a_row_for_each_cell(result, tmp_path, monkeypatch, suffix, block_rows):
-    monkeypatch.setattr(tidy, "BLOCK_ROWS", block_rows)
+    monkeypatch.setattr(result_tables, "BLOCK_ROWS", block_rows)
     result["rand"].encoding["chunks"] = (3, 2, 2)
     path = tmp_path / f"out.{suffix}"
     export_result(result, path, ExportOptions(levels="2,4-6,8"))

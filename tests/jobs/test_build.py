@@ -7,8 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.trees.clusterers import METHODS
-from hsim_dist.trees.distances import DISTANCES
+from hsim_dist.clustering.clusterers import METHODS
+from hsim_dist.clustering.distances import DISTANCES
 from tests import samples
 from tests.data.stores import make_tied
 from tests.oracles import levels as oracle

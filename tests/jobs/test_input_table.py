@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.cluster.hierarchy import cophenet, linkage
 
 import hsim_dist as hs
+from hsim_dist.clustering.table import Table
 from hsim_dist.jobs.input_table import read_as_before, table_inputs
 from hsim_dist.store.location import locate
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.trees.table import Table
 
 DATA = Path(__file__).parents[1] / "data" / "distances"
 R = pd.read_csv(DATA / "answers.csv")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from hsim_dist.kernels.clade_keys import NO_CLADE, clade_keys, leaf_keys, number_keys
+from hsim_dist.kernels.clades.keys import NO_CLADE, clade_keys, leaf_keys, number_keys
 from hsim_dist.kernels.forest import forest_of
-from hsim_dist.kernels.splits import splits_of
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.tree import Tree
 from tests import samples
 

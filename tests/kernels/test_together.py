@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.kernels.overlaps import NOT_DRAWN, cut_finest
-from hsim_dist.kernels.together import consensus_among, cuts_at
+from hsim_dist.kernels.matching.overlaps import NOT_DRAWN, consensus_among, cut_finest, cuts_at
 from tests.oracles import consensus as oracle
 from tests.samples import linkage
 

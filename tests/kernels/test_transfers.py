@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.kernels.transfers import MOVE_SCALE, CladeSupport
+from hsim_dist.kernels.clades.support import MOVE_SCALE, CladeSupport
 from tests.oracles import consensus as oracle
 from tests.samples import linkage
 

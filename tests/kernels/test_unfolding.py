@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from hsim_dist.kernels.forest import forest_of
-from hsim_dist.kernels.splits import splits_of
-from hsim_dist.kernels.unfolding import by_step, unfolded
+from hsim_dist.kernels.forest import by_step, forest_of, unfolded
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.tree import Tree
 from tests import samples
 

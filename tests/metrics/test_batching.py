@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 import hsim_dist as hs
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
-from hsim_dist.kernels.splits import splits_of
-from hsim_dist.metrics import batching, counts
+from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.metrics import counts
 from hsim_dist.trees.leaves import LeafIndex
 from tests import samples
 
@@ -60,9 +60,9 @@ def test_all_forms_give_the_same_counts(levels, share, only_leaf_pairs):
     if share < 1:
         trees[3] = trees[20] = hs.Tree(samples.linkage(5, 0), trees[0].leaves[:5])
     a, b = sides(trees, 9, levels)
-    assert_as_swept(batching._in_lockstep, a, b, all_pairs(a, b), only_leaf_pairs)
+    assert_as_swept(counts._in_lockstep, a, b, all_pairs(a, b), only_leaf_pairs)
     if levels[-1] <= 255:
-        assert_as_swept(batching._densely, a, b, all_pairs(a, b), only_leaf_pairs)
+        assert_as_swept(counts._densely, a, b, all_pairs(a, b), only_leaf_pairs)
 
 
 @pytest.mark.parametrize("only_leaf_pairs", [False, True])
@@ -72,7 +72,7 @@ def test_any_sample_of_pairs_is_counted_once(density, deepest, only_leaf_pairs):
     a, b = sides(samples.forest(145, 90), 70, range(2, deepest + 1))
     wanted = np.random.default_rng(0).random((70, 75)) < density
     pairs = Pairs(*map(np.ascontiguousarray, np.nonzero(wanted)))
-    assert_as_swept(batching.batches, a, b, pairs, only_leaf_pairs)
+    assert_as_swept(counts.batches, a, b, pairs, only_leaf_pairs)
 
 
 @pytest.mark.parametrize("only_leaf_pairs", [False, True])
@@ -83,5 +83,5 @@ def test_counts_at_the_limit_of_a_lane(leaves, only_leaf_pairs):
     bushy = np.arange(2 * leaves - 2).reshape(-1, 2)
     trees = [hs.Tree(merges, rng.permutation(leaves)) for merges in (chain, bushy)]
     a, b = sides(trees * 2, 2, range(1, 6))
-    for form in [batching._densely, batching._in_lockstep][: 2 if leaves < 2**16 else 1]:
+    for form in [counts._densely, counts._in_lockstep][: 2 if leaves < 2**16 else 1]:
         assert_as_swept(form, a, b, all_pairs(a, b), only_leaf_pairs)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
-from hsim_dist.report.consensus.cladogram import Cladogram
+from hsim_dist.report.clustering.tree import Cladogram
 from hsim_dist.report.findings import findings
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row

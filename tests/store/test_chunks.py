@@ -8,8 +8,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from hsim_dist.limits import MAX_DIGITS
-from hsim_dist.store.chunks import Array, scaled_dtype
-from hsim_dist.store.metadata import METADATA, Draft, group_document
+from hsim_dist.store.chunks import METADATA, Array, Draft, group_document, scaled_dtype
 
 
 def read_back(folder, array, block):

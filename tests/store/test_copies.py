@@ -8,9 +8,9 @@ import pytest
 import zarr
 
 import hsim_dist as hs
+from hsim_dist.store.chunks import encode_record, read_record
 from hsim_dist.store.claim import claimed
 from hsim_dist.store.location import locate
-from hsim_dist.store.records import encode_record, read_record
 from tests import samples
 from tests.results import assert_same_result
 from tests.running import contents

@@ -1,11 +1,4 @@
-"""Whether a sampler's runs, one in each file, have drawn the same trees.
-
-The Robinson-Foulds distance is the squared Euclidean distance between two trees' lists of clades.
-So the mean distance between two runs, over the mean within them, is the square of Gelman and
-Rubin's statistic with the variances summed over the clades. And the one mean less the other is the
-sum over the clades of the squared difference in their frequencies. Runs must pass on both: the
-ratio misses a few conflicting clades among many uncertain ones, and the excess misses a drift.
-"""
+"""Whether a sampler's runs, one in each file, have drawn the same trees."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -13,12 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.attributes import NO_VALUE, Groups, groups_of
-from hsim_dist.analysis.comparison.pair_means import PairSums, sums_between
-from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.comparison.choices import PairSums, sums_between
+from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt
+from hsim_dist.analysis.view import NO_VALUE, Groups, groups_of
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.trees.tree import FILE, UNROOTED
+
+# Whether a sampler's runs, one in each file, have drawn the same trees.
+#
+# The Robinson-Foulds distance is the squared Euclidean distance between two trees' lists of clades.
+# So the mean distance between two runs, over the mean within them, is the square of Gelman and
+# Rubin's statistic with the variances summed over the clades. And the one mean less the other is
+# the sum over the clades of the squared difference in their frequencies. Runs must pass on both:
+# the ratio misses a few conflicting clades among many uncertain ones, and the excess misses a
+# drift.
 
 MOST_RUNS, FEWEST_TREES = 16, 5
 # The metrics that count clades or splits.
@@ -145,3 +147,37 @@ def _farthest_by_chance(distances: Floats, runs: Integers) -> float:
 
     excess = values.mean(axis=1, where=dealt[:, a] != dealt[:, b]) - within(dealt)
     return float(within(runs)[0] + _DEVIATIONS * excess.std())
+
+
+_BINS = 30
+
+
+def pair_histograms(excerpt: Excerpt, runs: Groups) -> tuple[Floats, Floats]:
+    """The middles of some bins, and the share of the excerpt's pairs in each.
+
+    There is a row for the pairs within each run, and a last one for the pairs between runs.
+    """
+    a, b = np.triu_indices(len(excerpt.rows), 1)
+    values = excerpt.values[0, a, b]
+    of_a, of_b = runs.numbers[excerpt.rows[a]], runs.numbers[excerpt.rows[b]]
+    sorts, defined = np.where(of_a == of_b, of_a, len(runs.labels)), ~np.isnan(values)
+    defined &= (of_a >= 0) & (of_b >= 0)
+    edges = _bin_edges(values[defined])
+    counts = np.array(
+        [
+            np.histogram(values[defined & (sorts == sort)], edges)[0]
+            for sort in range(len(runs.labels) + 1)
+        ]
+    )
+    return (edges[1:] + edges[:-1]) / 2, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def _bin_edges(values: Floats) -> Floats:
+    """Distances between binary trees are even, so bins of other widths would look like a comb."""
+    if (values % 1).any():
+        return np.histogram_bin_edges(values, _BINS)
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    step = max(int(np.gcd.reduce((values - low).astype(np.int64))), 1)
+    width = step * max(np.ceil((high - low) / step / _BINS), 1)
+    edges: Floats = np.arange(low - width, high + 2 * width + 1, width) - step / 2
+    return edges

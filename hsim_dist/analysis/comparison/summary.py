@@ -3,19 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.attributes import Groups
-from hsim_dist.analysis.comparison.arrangement import tree_map_of
-from hsim_dist.analysis.comparison.choices import agreement_across, choices_of
-from hsim_dist.analysis.comparison.excerpt import excerpt_of
-from hsim_dist.analysis.comparison.pair_means import sums_between
+from hsim_dist.analysis.comparison.choices import agreement_across, choices_of, sums_between
 from hsim_dist.analysis.comparison.runs import runs_summary
-from hsim_dist.analysis.comparison.view import ComparisonView
-from hsim_dist.analysis.reading import closest_first
-from hsim_dist.analysis.view import Variables
+from hsim_dist.analysis.comparison.view import ComparisonView, excerpt_of, tree_map_of
+from hsim_dist.analysis.view import Groups, Variables, closest_first
 from hsim_dist.arrays import Floats
+from hsim_dist.clustering.linking import ARBITRARY
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
-from hsim_dist.trees.ties import ARBITRARY
 from hsim_dist.trees.tree import FILE
 
 # The closest and the farthest pair are looked for in a matrix of up to this many cells.

@@ -1,16 +1,27 @@
-"""A comparison's best level, and its typical and outlying trees."""
+"""A comparison's best level, its typical and outlying trees, and the excerpt that figures show."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import pdist, squareform
 
-from hsim_dist.analysis.reading import chosen_metric, closest_first, defined_mean, tree_blocks
-from hsim_dist.analysis.view import View
+from hsim_dist.analysis.view import (
+    View,
+    chosen_metric,
+    chunk_length,
+    closest_first,
+    defined_mean,
+    spread_evenly,
+    spread_in_log,
+    tree_blocks,
+)
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.metrics.definitions import METRICS, Scale
 
 # In robust standard deviations from the median (Iglewicz and Hoaglin's rule).
 OUTLIER_DEVIATIONS = 3.5
@@ -153,3 +164,153 @@ def _aligned(result: xr.Dataset, shape: tuple[int, int], against: bool) -> xr.Da
     rows, columns = result.indexes["tree_a"], result.indexes.get("tree_b")
     is_aligned = against or columns is None or rows.equals(columns)
     return result if is_aligned else result.sel(tree_b=rows.values)
+
+
+MOST_TREES, MOST_LEVELS = 200, 50
+
+# For a whole page: a cell takes 5.3 bytes there, and a chunk is decoded whole to get one cell.
+_CELLS, _DECODED_BYTES = 1_000_000, 2 * 10**9
+# Trees are thinned until this many levels fit, and this many chunks along k can be read.
+_FEWEST_LEVELS, _RUNS = 8, 5
+
+
+class Excerpt(NamedTuple):
+    metric: str
+    # None for a whole-tree metric, whose values have one layer.
+    levels: Integers | None
+    rows: Integers
+    columns: Integers
+    values: Floats
+
+
+def excerpt_of(
+    view: ComparisonView, metric: str, place: int | None = None, shares: int = 1
+) -> Excerpt:
+    """At one level, or at many. `shares` is the number of excerpts that have to fit on the page."""
+    if metric not in view.with_matrices:
+        raise InputError("This figure needs the matrices, which summary_only and pairs leave out.")
+    variable = view.result[metric]
+    most = min(MOST_TREES, int(np.sqrt(_CELLS / shares / _FEWEST_LEVELS)))
+    rows = columns = _some_trees(variable, "tree_a", most, _notable_trees(view, most), shares)
+    if view.against:
+        columns = _some_trees(variable, "tree_b", most, rows[:0], shares)
+    trees = {"tree_a": rows, "tree_b": columns}
+    if metric in view.whole_tree:
+        return Excerpt(metric, None, rows, columns, variable.isel(trees).values[None])
+    if place is None:
+        layers = min(MOST_LEVELS, _CELLS // shares // (len(rows) * len(columns)))
+        places = _some_levels(view, metric, trees, layers, _DECODED_BYTES // shares)
+    else:
+        places = np.array([place])
+    values = variable.isel({"k": places, **trees}).values
+    return Excerpt(metric, view.levels[places], rows, columns, values)
+
+
+def affordable_levels(view: ComparisonView, metric: str, most: int) -> Integers:
+    """The places of about `most` levels at which the whole matrix can be read in a few seconds."""
+    trees = {"tree_a": np.arange(view.shape[0]), "tree_b": np.arange(view.shape[1])}
+    return _some_levels(view, metric, trees, most, _DECODED_BYTES)
+
+
+def _notable_trees(view: ComparisonView, most: int) -> Integers:
+    if view.shape[0] <= most:
+        return np.empty(0, np.int64)
+    order = view.ranking(view.metric)
+    return np.unique(np.concatenate([order[:1], order[-1:], view.outliers(view.metric)[:3]]))
+
+
+def _some_trees(
+    variable: xr.DataArray, dimension: str, most: int, keep: Integers, shares: int
+) -> Integers:
+    count = variable.sizes[dimension]
+    if count <= most:
+        return np.arange(count)
+    band = chunk_length(variable, dimension) or count
+    affordable = int(np.sqrt(_DECODED_BYTES / shares / _RUNS / _chunk_bytes(variable)))
+    bands = spread_evenly(-(-count // band), max(affordable, 4, -(-most // band) + 1))
+    pool = np.setdiff1d(np.flatnonzero(np.isin(np.arange(count) // band, bands)), keep)
+    # A fixed stride could fall in step with the order of methods, and miss some altogether.
+    drawn = np.random.default_rng(0).choice(pool, min(most - len(keep), len(pool)), replace=False)
+    return np.union1d(drawn, keep)
+
+
+def _some_levels(
+    view: ComparisonView, metric: str, trees: dict[str, Integers], most: int, decoded_bytes: int
+) -> Integers:
+    variable, keep = view.result[metric], [] if view.focus is None else [view.focus]
+    places = spread_in_log(view.levels, most, keep)
+    depth, run_bytes = chunk_length(variable, "k") or 1, _chunk_bytes(variable)
+    for dimension, chosen in trees.items():
+        run_bytes *= len(np.unique(chosen // (chunk_length(variable, dimension) or 1)))
+    runs = np.unique(places // depth)
+    runs = runs[spread_evenly(len(runs), decoded_bytes // run_bytes)]
+    return places[np.isin(places // depth, [*runs, *(place // depth for place in keep or [0])])]
+
+
+def _chunk_bytes(variable: xr.DataArray) -> int:
+    lengths = [chunk_length(variable, str(dimension)) or 1 for dimension in variable.dims]
+    return math.prod(lengths) * variable.dtype.itemsize
+
+
+class TreeMap(NamedTuple):
+    trees: Integers
+    points: Floats
+    # The share of the spread that each axis carries.
+    spread: Floats
+    has_gaps: bool
+
+
+def tree_map_of(view: ComparisonView, excerpt: Excerpt) -> TreeMap | None:
+    """None unless three of the trees were compared with each other."""
+    if view.against:
+        return None
+    squared = _squared_distances(excerpt.values, METRICS[excerpt.metric])
+    kept = np.flatnonzero(np.count_nonzero(~np.isnan(squared), axis=1) > 1)
+    if len(kept) < 3:
+        return None
+    squared = squared[np.ix_(kept, kept)]
+    return TreeMap(excerpt.rows[kept], *_classical_scaling(squared), bool(np.isnan(squared).any()))
+
+
+def matrix_order(view: ComparisonView, excerpt: Excerpt) -> tuple[Integers, Integers]:
+    """Of the rows and of the columns. One order serves all levels, so that a cell stays put."""
+    if view.against:
+        # These rows were not compared with each other, so their scores stand for them.
+        mean = np.nan_to_num(defined_mean(excerpt.values))
+        return _seriation(pdist(mean)), _seriation(pdist(mean.T))
+    squared = _squared_distances(excerpt.values, METRICS[excerpt.metric])
+    filled = np.nan_to_num(squared, nan=np.nanmax(squared))
+    order = _seriation(squareform(np.sqrt(filled), checks=False))
+    return order, order
+
+
+def _squared_distances(values: Floats, measure: Scale) -> Floats:
+    """From square matrices by level. A similarity is read as an inner product."""
+    values = values.astype(np.float64)
+    if not measure.is_distance:
+        own = np.diagonal(values, axis1=1, axis2=2)
+        own = np.ones_like(own) if measure.at_most_one else own
+        values = own[:, :, None] + own[:, None, :] - 2 * values
+    mean = defined_mean(values)
+    squared: Floats = np.maximum((mean + mean.T) / 2, 0)
+    np.fill_diagonal(squared, 0)
+    return squared
+
+
+def _seriation(condensed: Floats) -> Integers:
+    if not len(condensed):
+        return np.zeros(1, np.int64)
+    order: Integers = leaves_list(linkage(condensed, "average", optimal_ordering=True))
+    return order
+
+
+def _classical_scaling(squared: Floats) -> tuple[Floats, Floats]:
+    """Two coordinates for each tree, and the share of the spread along each."""
+    others = squared[~np.eye(len(squared), dtype=bool)]
+    filled = np.nan_to_num(squared, nan=float(np.nan_to_num(defined_mean(others))))
+    centred = filled - filled.mean(axis=0) - filled.mean(axis=1)[:, None] + filled.mean()
+    spread, directions = np.linalg.eigh(-centred / 2)
+    spread, directions = np.maximum(spread[::-1], 0), directions[:, ::-1][:, :2]
+    # An eigenvector's sign is arbitrary; fixing it gives the same map on every machine.
+    directions = directions * np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
+    return directions * np.sqrt(spread[:2]), spread[:2] / (spread.sum() or 1)

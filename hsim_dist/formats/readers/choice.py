@@ -7,7 +7,7 @@ from pathlib import Path
 from hsim_dist.errors import HsimWarning, InputError
 from hsim_dist.formats.files import open_text, suffix_of
 from hsim_dist.formats.readers.found import Found
-from hsim_dist.formats.readers.traces import is_trace
+from hsim_dist.formats.readers.statements import is_trace
 
 FORMATS = "Trees are read from .npy, .npz, zarr, .rds, .RData, .mat, Newick, NEXUS and text."
 NEWICK, NEXUS, TRACE = "Newick", "NEXUS", "a trace of trees"
@@ -50,17 +50,17 @@ def found_in(path: Path, format: str) -> Iterator[Found]:
         return read_newick(path, format)
     match format:
         case "zarr":
-            from hsim_dist.formats.readers.zarr_arrays import read_zarr as read
+            from hsim_dist.formats.readers.linkages import read_zarr as read
         case ".npy":
-            from hsim_dist.formats.readers.numpy_files import read_npy as read
+            from hsim_dist.formats.readers.linkages import read_npy as read
         case ".npz":
-            from hsim_dist.formats.readers.numpy_files import read_npz as read
+            from hsim_dist.formats.readers.linkages import read_npz as read
         case ".mat":
-            from hsim_dist.formats.readers.matlab import read_mat as read
+            from hsim_dist.formats.readers.linkages import read_mat as read
         case ".rds" | ".rdata" | ".rda":
             from hsim_dist.formats.readers.r_objects import read_r as read
         case _:
-            from hsim_dist.formats.readers.text_linkage import read_text_linkage as read
+            from hsim_dist.formats.readers.linkages import read_text_linkage as read
     return read(path)
 
 

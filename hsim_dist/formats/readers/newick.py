@@ -18,16 +18,21 @@ from hsim_dist.formats.readers import statements
 from hsim_dist.formats.readers.branches import (
     NO_LENGTHS,
     SOME_LENGTHS,
+    LeafNumbering,
     ParsedTrees,
     nodes_of,
     trees_of,
 )
 from hsim_dist.formats.readers.choice import NEXUS, TRACE
 from hsim_dist.formats.readers.found import Found
-from hsim_dist.formats.readers.leaf_numbering import LeafNumbering
-from hsim_dist.formats.readers.nexus import Commands, Taxa
-from hsim_dist.formats.readers.statements import Origin, Tokens, tokens_in
-from hsim_dist.formats.readers.traces import trace_statements
+from hsim_dist.formats.readers.statements import (
+    Commands,
+    Origin,
+    Taxa,
+    Tokens,
+    tokens_in,
+    trace_statements,
+)
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.tree import FILE, NO_HEIGHTS, UNROOTED, PickedLeaves, is_marked

@@ -1,17 +1,19 @@
-"""Newick or NEXUS text as statements, each up to its semicolon, about a megabyte at a time."""
+"""Newick text, NEXUS commands and samplers' traces as a stream of statements."""
 
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 
 from hsim_dist.arrays import Integers
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import refuse_past_memory
-from hsim_dist.kernels import newick
+from hsim_dist.kernels.parsing import newick
 
 PIECE = 2**20  # characters
 _BYTES_FOR_A_CHARACTER = 20
@@ -133,3 +135,137 @@ def _cut_statement(rest: bytes, origin: Origin) -> Tokens:
         what = "comment" if rest[scanned] == ord("[") else "quote"
         raise tokens.fault(len(tokens.kinds), f"a {what} starts that is never closed.")
     return Tokens(rest[:scanned] + b"\n;", origin, is_cut=True)
+
+
+_TREE = re.compile(r"(\[&[RUru]\] ?)?\(")
+
+
+def is_trace(start: str) -> bool:
+    """Judged by a file's first characters: a line of headings, and a tree after a tab below."""
+    lines = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
+    return len(lines) > 1 and "\t" in lines[0] and any(map(_TREE.match, lines[1].split("\t")))
+
+
+def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
+    """Each line with only its first cell, the iteration, and its tree left in their places."""
+    has_headings = False
+    for number, line in enumerate(file, 1):
+        cells = line.rstrip("\n").split("\t")
+        trees = [column for column, cell in enumerate(cells) if _TREE.match(cell)]
+        is_row = bool(line.strip()) and not line.startswith("#")
+        if is_row and len(trees) > 1:
+            raise InputError(
+                f"{path}, line {number:,}, has {len(trees)} columns of trees. Write each column to "
+                "a file of its own."
+            )
+        if is_row and trees:
+            before = len("\t".join(cells[: trees[0]])) + 1
+            tree = cells[trees[0]].rstrip()
+            is_unended = line.endswith("\n") and not tree.endswith(";")
+            yield f"{cells[0] if trees[0] else '':<{before}}{tree}{';' if is_unended else ''}\n"
+        elif is_row and cells[0][:1].isdigit() and has_headings and line.endswith("\n"):
+            raise InputError(f"{path}, line {number:,}, has no tree.")
+        else:
+            if is_row and "Replicate_ID" in cells:
+                warn(
+                    f"{path} combines several runs, but is read as one, with one burn-in. To tell "
+                    "the runs apart, import the file that RevBayes wrote for each."
+                )
+            has_headings |= is_row
+            yield "\n"
+
+
+_TREE_COMMANDS = {"TREE", "TREE*", "UTREE", "UTREE*"}
+_COMMANDS_OF_TREES = {*_TREE_COMMANDS, "TRANSLATE", "TITLE", "LINK", "BEGIN", "END", "ENDBLOCK"}
+
+
+@dataclass(frozen=True, eq=False)
+class Taxa:
+    """What the labels in a tree stand for. In plain Newick, each stands for itself."""
+
+    names: dict[str, str] = field(default_factory=dict)
+
+    def name_of(self, label: str) -> str | None:
+        """None for a number that should be among the file's taxa, and is not."""
+        if label in self.names:
+            return self.names[label]
+        return None if self.names and label.isdigit() else label
+
+
+class Commands:
+    """Follows a file's statements. `taxa` is replaced, never changed, when the labels change."""
+
+    def __init__(self) -> None:
+        self.taxa = Taxa()
+        self._block = self._title = ""
+        self._taxa_by_title: dict[str, list[str]] = {}
+        self._listed: list[str] = []
+
+    def tree_name(self, tokens: Tokens, statement: Statement) -> str | None:
+        """The name that a tree statement gives, which may be empty; None for any other."""
+        words = statement.words
+        if self._block == "TREES":  # a stray word must not hide a tree
+            words = list(dropwhile(lambda word: word.upper() not in _COMMANDS_OF_TREES, words))
+        if not words:
+            return None
+        if self._block == "TREES" and words[0].upper() in _TREE_COMMANDS:
+            name = [word for word in words[1:] if not (isinstance(word, Sign) and word == "=")]
+            return " ".join(name[1:] if name[:1] == ["*"] else name)
+        if not tokens.is_cut:
+            self._follow(tokens, statement._replace(words=words))
+        return None
+
+    def _follow(self, tokens: Tokens, statement: Statement) -> None:
+        words = statement.words
+        command = words[0].upper()
+        # What comes before a block, such as #NEXUS, has no semicolon of its own.
+        may_begin = not self._block or command in ("BEGIN", "#NEXUS")
+        if may_begin and len(words) > 1 and words[-2].upper() == "BEGIN":
+            self._block, self._title = words[-1].upper(), ""
+            self._use(self._listed, {})
+            return
+        match self._block, command:
+            case _, "END" | "ENDBLOCK":
+                self._block = ""
+            case "TAXA", "TITLE":
+                self._title = words[-1].upper()
+            case "TAXA", "TAXLABELS":
+                _refuse_parenthesis(tokens, statement)
+                self._listed = self._taxa_by_title[self._title] = words[1:]
+            case "TREES", "LINK" if words[-1].upper() in self._taxa_by_title:
+                self._use(self._taxa_by_title[words[-1].upper()], {})
+            case "TREES", "TRANSLATE":
+                _refuse_parenthesis(tokens, statement)
+                self._use(self._listed, _translation(tokens, statement))
+
+    def _use(self, listed: list[str], translation: dict[str, str]) -> None:
+        """A label is first a key of the translation, then a taxon's name, and then its number."""
+        by_number = {str(number): name for number, name in enumerate(listed, 1)}
+        by_name = {name: name for name in (*listed, *translation.values())}
+        self._listed, self.taxa = listed, Taxa(by_number | by_name | translation)
+
+
+def _translation(tokens: Tokens, statement: Statement) -> dict[str, str]:
+    entries: list[list[str]] = [[]]
+    for word in statement.words[1:]:
+        if isinstance(word, Sign) and word == ",":
+            entries.append([])
+        else:
+            entries[-1].append(word)
+    for entry in entries:
+        if len(entry) not in (0, 2):
+            raise tokens.fault(
+                statement.first,
+                f"the TRANSLATE table has the entry {' '.join(entry)[:80]!r}, which is not a key "
+                "and a name. Put a comma after each name, and quotes around one with spaces.",
+            )
+    return {entry[0]: entry[1] for entry in entries if entry}
+
+
+def _refuse_parenthesis(tokens: Tokens, statement: Statement) -> None:
+    if tokens.has_tree(statement):
+        raise tokens.fault(
+            statement.body,
+            "there is a '(' among the taxa. End their list with a semicolon, and put single "
+            "quotes around a name with parentheses.",
+        )

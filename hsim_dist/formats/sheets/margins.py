@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
 import pandas as pd
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.sheets.numerals import is_word
-from hsim_dist.formats.sheets.sheet import Sheet
+from hsim_dist.formats.sheets.sheet import Sheet, is_missing, is_numeral, is_word, number
 
 Rows = list[list[str]]
 # Whether the first of these equally long rows is a header. It is also told the file's name.
@@ -105,3 +105,148 @@ def _extent(row: list[str]) -> int:
 
 def _padded(row: list[str], width: int) -> list[str]:
     return row + [""] * (width - len(row))
+
+
+def heads_distances(rows: Rows, source: str) -> bool:
+    """Distances start with a 0, and their first row equals their first column."""
+    top, *body = rows
+    if len(top) == 1 or not body:
+        return is_word(top[0])
+    if has_corner_gap(rows):
+        return True
+    if len(top) > 2 and (is_word(body[0][1]) or (len(top) == 3 and len(body) > 3)):
+        return not any(map(is_numeral, top[2:]))  # a list of pairs
+    if any(map(is_word, top[1:])):
+        return True
+    start = int(is_word(body[0][0]))
+    if is_word(top[0]) and not start:
+        return True
+    if len(top) > start + 1 and top[start + 1] == body[0][start]:
+        return False
+    return len(top) > start and number(body[0][start].replace(",", "."), ".") == 0
+
+
+def heads_numbers(rows: Rows, source: str) -> bool:
+    """Headings such as years are numbers too, so it may refuse to say."""
+    top, *body = rows
+    if not body:
+        return any(map(is_word, top))
+    numeric = [
+        column
+        for column, cells in enumerate(zip(*body[:10], strict=True))
+        if sum(map(is_numeral, cells)) > sum(map(is_word, cells))
+    ]
+    above = [top[column] for column in numeric]
+    numerals = [cell for cell in above if is_numeral(cell)]
+    words = sum(map(is_word, above))
+    are_whole = all(map(str.isdigit, numerals))
+    is_mostly_words = words > len(numerals) or (words == len(numerals) > 0 and are_whole)
+    if top[0].lower() in NAME_HEADINGS or not numeric or is_mostly_words:
+        return True
+    if has_corner_gap(rows) and (words or 0 not in numeric or _are_row_names(body)):
+        return True
+    if not words and any(map(is_missing, above)):
+        return False
+    is_numbering = numerals == [str(column) for column in range(len(numerals))]
+    whole_below = all(row[column].isdigit() for row in body for column in numeric)
+    if is_numbering and len(numerals) > 2 and not whole_below:
+        warn(
+            f"{source}: the first row, 0, 1, 2, ..., is read as a header. If not, use --no-header."
+        )
+        return True
+    is_ordered = len(numerals) > 1 and _is_ordered(numerals)
+    second_row = [body[0][column] for column in numeric]
+    alone_ordered = is_ordered and not _is_ordered(second_row)
+    could_be_axis = (is_ordered and are_whole and not whole_below) or (
+        alone_ordered and len(numerals) > 5
+    )
+    if words or could_be_axis or (_are_years(numerals) and not _are_years(second_row)):
+        raise InputError(
+            f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
+            "Say which with --header or --no-header."
+        )
+    if are_whole or alone_ordered or any(map(is_word, top)):
+        warn(f"{source} seems to have no header, so its first row is data. If not, use --header.")
+    return False
+
+
+def _are_row_names(body: Rows) -> bool:
+    return all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body)
+
+
+def _are_years(cells: list[str]) -> bool:
+    return all(cell.isdecimal() and 1800 <= int(cell) <= 2200 for cell in cells)
+
+
+def _is_ordered(cells: list[str]) -> bool:
+    values = [number(cell.replace(",", "."), ".") or 0 for cell in cells]
+    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+
+
+# The headings of Cluster's own columns, and the names of its own rows. CDT files add GID and AID.
+_PCL_COLUMNS = ("GWEIGHT", "GORDER")
+_PCL_ROWS = ("EWEIGHT", "EORDER", "AID")
+
+
+def expression_margins(sample: Rows, source: str) -> Margins | None:
+    """None for any other table."""
+    filled = [(at, row) for at, row in enumerate(sample) if any(row)]
+    if len(filled) < 2:
+        return None
+    top = filled[0][1]
+    if top[0] in ("#1.2", "#1.3") and not any(top[1:]):
+        return _gct(filled[1:], source)
+    for titles, ((_, row), (_, below)) in enumerate(pairwise(filled[:10])):
+        if below[0] in _PCL_ROWS[:2] or any(cell in _PCL_COLUMNS for cell in row[:5]):
+            if titles:
+                warn(f"{source}: left out the {titles} title row(s), from {top[0][:40]!r}.")
+            return _pcl(filled[titles:], source)
+    return None
+
+
+def _gct(filled: list[tuple[int, list[str]]], source: str) -> Margins:
+    """The sizes are those of the data, and in version 1.3 also those of the annotations."""
+    sizes = " ".join(filled[0][1]).split()
+    if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)) or len(filled) < 2:
+        raise InputError(
+            f"{source} is a GCT file, so its second row must give its size and its third the "
+            "headings."
+        )
+    rows, columns, note_columns, note_rows = map(int, [*sizes, "1", "0"][:4])
+    header_row, headings = filled[1]
+    if (found := sum(map(bool, headings[1 + note_columns :]))) != columns:
+        raise InputError(f"{source} announces {columns:,} columns of data, but has {found:,}.")
+    return Margins(
+        headings,
+        header_row + 1 + note_rows,
+        left=0,
+        width=max(len(row) for _, row in filled),
+        names_column=0,
+        annotations=tuple(range(1, 1 + note_columns)),
+        announced_rows=rows,
+    )
+
+
+def _pcl(filled: list[tuple[int, list[str]]], source: str) -> Margins:
+    (_, headings), *body = filled
+    own_rows = list(takewhile(lambda line: line[1][0] in _PCL_ROWS, body))
+    data = body[len(own_rows) :]
+    if not data:
+        raise InputError(f"{source} has a header but no rows under it.")
+    for at, row in data:
+        if row[0] == "EWEIGHT":
+            raise InputError(f"{source}, row {at + 1}: EWEIGHT belongs right under the header.")
+    weights = [cell for _, row in own_rows if row[0] == "EWEIGHT" for cell in row[1:] if cell]
+    if len({number(cell.replace(",", "."), ".") for cell in weights}) > 1:
+        warn(f"{source}: the weights in the row EWEIGHT differ, and are not applied.")
+    leading = [cell.upper() for cell in headings[:5]]
+    own = [at for at, cell in enumerate(leading) if cell in ("GID", "NAME", *_PCL_COLUMNS)]
+    names = int(leading[0] == "GID")
+    return Margins(
+        headings,
+        data[0][0],
+        left=0,
+        width=max(len(row) for _, row in filled),
+        names_column=names,
+        annotations=tuple(at for at in own if at != names),
+    )

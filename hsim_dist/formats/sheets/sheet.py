@@ -1,15 +1,70 @@
-"""Cells under headings, which know their place in the user's file."""
+"""Cells under headings, and reading them as numbers or as classes."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hsim_dist.arrays import Floats
-from hsim_dist.errors import InputError
-from hsim_dist.formats.files import listed
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.files import listed, refuse_past_memory
 from hsim_dist.trees.tree import leaf_name
+
+_PLAIN = r"[-+\u2212]?(?:(?:[0-9]+{0}?[0-9]*|{0}[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
+_NUMBER = {mark: re.compile(_PLAIN.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
+# A number as a spreadsheet displays it: 1,234.50 or 12 % or $5 or (3.5) or <0.01.
+_FORMATTED = re.compile(
+    r"[-+\u2212<>~('$€£¥\s]*(?:\d{1,3}(?:[.,'\u2019\s]\d{2,3})*[.,'\u2019\s]\d{3}|\d+)"
+    r"(?:[.,]\d+)?[-%$€£¥)*\s]*"
+)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "\u2013", "?", "."} | {
+    "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?",
+}  # fmt: skip
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def number(cell: str, decimal: str) -> float | None:
+    if _NUMBER[decimal].fullmatch(cell):
+        return float(cell.replace(",", ".").replace("\u2212", "-"))
+    return _TRUTH.get(cell.lower())
+
+
+def is_number(cell: str) -> bool:
+    """With either decimal mark."""
+    return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether a person would call it a number, even where it is not a plain one."""
+    return is_number(cell) or bool(_FORMATTED.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_numeral(cell)
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str, source: str) -> str:
+    """The mark that these cells show. On its own, 1,234 may as well be a whole number."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    marked = {mark: [cell for cell in numbers if mark in cell] for mark in ".,"}
+    sure = {m: sum(not _MAYBE_THOUSANDS.fullmatch(cell) for cell in marked[m]) for m in marked}
+    if any(sure.values()):
+        return max(sure, key=sure.__getitem__)
+    usual, other = (",", ".") if delimiter == ";" else (".", ",")
+    if marked[other]:
+        raise InputError(
+            f"{source}: in {marked[other][0]!r}, {other!r} may mark decimals or thousands. Give "
+            f"--decimal '{other}' for decimals, or save the file without thousands separators."
+        )
+    return usual if marked[usual] else "."
 
 
 @dataclass(frozen=True)
@@ -97,3 +152,99 @@ class Sheet:
 def counts_up(values: Floats) -> bool:
     """Whether these are consecutive whole numbers, as row numbers are."""
     return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
+
+
+def typed_as_numbers(sheet: Sheet) -> set[int]:
+    return {column for column, dtype in sheet.cells.dtypes.items() if dtype.kind in "biuf"}
+
+
+def is_wholly_text(sheet: Sheet, column: int) -> bool:
+    if isinstance(sheet.cells[column].dtype, pd.CategoricalDtype):
+        return True
+    distinct = set(sheet.texts(column))
+    return any(map(is_word, distinct)) and not any(map(is_numeral, distinct))
+
+
+def holds_names(sheet: Sheet, column: int) -> bool:
+    """Mostly words, or codes such as 007. A few words among numbers are faults, not names."""
+    if sheet.cells[column].dtype.kind in "biuf":
+        return False
+    cells = sheet.texts(column)
+    codes = sum(cell.isdigit() and cell[0] == "0" and len(cell) > 1 for cell in cells)
+    if all(map(str.isdigit, cells)):
+        return codes > 0
+    return sum(map(is_word, cells)) + codes > sum(map(is_numeral, cells)) - codes
+
+
+def is_row_numbers(sheet: Sheet, column: int) -> bool:
+    """Whether this is the index that pandas or R wrote for rows without names."""
+    if sheet.heading(column) or len(sheet.columns) == 1:
+        return False
+    values = numbers_of(sheet, [column])[:, 0]
+    return values[0] in (0, 1) and counts_up(values)
+
+
+def numbers_of(sheet: Sheet, columns: list[int]) -> Floats:
+    """A new array of these columns, with NaN wherever a cell is not a number."""
+    refuse_past_memory(8 * len(sheet.cells) * len(columns), sheet.source)
+    values = np.empty((len(sheet.cells), len(columns)))
+    typed = typed_as_numbers(sheet)
+    for place, column in enumerate(columns):
+        if column in typed:
+            values[:, place] = sheet.cells[column].to_numpy(float, na_value=np.nan)
+        else:
+            values[:, place] = _parsed(sheet, column)
+    return values
+
+
+def _parsed(sheet: Sheet, column: int) -> list[float | None]:
+    """A workbook, or pandas in a long file, gives a mixed column's numbers already parsed."""
+    pairs = zip(sheet.cells[column].tolist(), sheet.texts(column), strict=True)
+    return [
+        cell if isinstance(cell, float) else number(text, sheet.decimal) for cell, text in pairs
+    ]
+
+
+def bad_cell(sheet: Sheet, position: int, column: int, advice: str) -> InputError:
+    cell = sheet.texts(column)[position]
+    if is_missing(cell):
+        fault = f"the value is missing ({cell!r})" if cell else "the cell is empty"
+    elif number(cell, sheet.decimal) is not None:
+        fault = f"{cell} is not finite"
+    elif is_number(cell):
+        fault = f"{cell!r} does not have the decimal mark {sheet.decimal!r} (see --decimal)"
+    elif is_numeral(cell):
+        fault = f"{cell!r} is not a plain number, free of units and thousands separators"
+    else:
+        fault = f"{cell[:80]!r} is not a number"
+    return InputError(f"{sheet.place(position, column)}: {fault}. {advice}")
+
+
+# How R, pandas and spreadsheets write a missing value. "None" or "-" may well be a class.
+NO_CLASS = {"NA", "NaN", "nan", "N/A", "#N/A", "<NA>"}
+# The soft hyphen, zero-width space, direction marks, word joiner and byte-order mark.
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
+
+
+def spelled_alike(cells: Sequence[str], source: str) -> list[str]:
+    """The cells, with one spelling for those that look the same."""
+    as_seen = {text: _as_seen(text) for text in dict.fromkeys(cells)}
+    by_letters: dict[str, str] = {}
+    for name in as_seen.values():
+        letters = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").rstrip(".")
+        # A and a, or Aa and AA, may well be two genotypes.
+        if len(name) > 2 and (other := by_letters.setdefault(letters, name)) != name:
+            warn(f"{source}: {other!r} and {name!r} are nearly the same, but count as two classes.")
+            break
+    return [as_seen[text] for text in cells]
+
+
+def class_codes(classes: Sequence[str]) -> Integers:
+    """0, 1, 2, ... in the order of first mention, and -1 for an empty cell."""
+    codes: Integers = pd.factorize(np.array([name or None for name in classes], object))[0]
+    return codes.astype(np.int64)
+
+
+def _as_seen(text: str) -> str:
+    """With one plain space for any run of spaces, and one encoding of each accented letter."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())

@@ -16,8 +16,7 @@ from hsim_dist.errors import InputError
 from hsim_dist.formats.files import is_gzipped, listed, reading, refuse_past_memory
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.contents import Contents
-from hsim_dist.formats.tables.matrices import contents_of_matrix, without_ignored
+from hsim_dist.formats.tables.matrices import Contents, contents_of_matrix, without_ignored
 from hsim_dist.options import unknown
 
 

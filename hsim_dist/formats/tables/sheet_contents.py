@@ -1,23 +1,153 @@
-"""The data in a sheet: which columns are used, and which cells are gaps or faults."""
+"""The data in a sheet: which column names the leaves, which are used, and which cells are gaps."""
+
+import re
 
 import numpy as np
+import pandas as pd
 
 from hsim_dist.arrays import Flags, Floats
+from hsim_dist.clustering.table import ColumnKind
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
-from hsim_dist.formats.sheets import columns as cells
-from hsim_dist.formats.sheets.numerals import is_missing
-from hsim_dist.formats.sheets.sheet import Sheet
-from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.categories import coded_column, is_logical
-from hsim_dist.formats.tables.contents import ALLOW_GAPS, Contents
-from hsim_dist.formats.tables.name_column import (
-    leading_names,
-    names_among_text,
-    warn_of_clustered_ids,
+from hsim_dist.formats.sheets import sheet as cells
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS
+from hsim_dist.formats.sheets.sheet import (
+    NO_CLASS,
+    Sheet,
+    class_codes,
+    counts_up,
+    holds_names,
+    is_missing,
+    spelled_alike,
 )
+from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables.matrices import ALLOW_GAPS, Contents
 from hsim_dist.formats.tables.precomputed import mirror_triangle
-from hsim_dist.trees.table import ColumnKind
+
+# Gaps among numbers, but answers in a column of text, as for smoking or a strand.
+_ALSO_ANSWERS = ("none", "-", "--", "\u2013")
+
+
+def coded_column(sheet: Sheet, column: int) -> tuple[ColumnKind, Floats]:
+    """The codes 0, 1, 2, ... of a column of text, with NaN for a gap."""
+    cells, where = sheet.cells[column], f"{sheet.source}, column {sheet.title(column)!r}"
+    kind: ColumnKind
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+        kind, codes = "ordered", cells.cat.codes.to_numpy()
+    else:
+        texts = sheet.texts(column)
+        if not sheet.is_frame:
+            texts = ["" if _is_gap(text) else text for text in texts]
+        kind, codes = "category", class_codes(spelled_alike(texts, where))
+        if codes.max() >= max(len(codes) / 2, 10):
+            warn(
+                f"{where} has {codes.max() + 1:,} categories in {len(codes):,} rows. If it is not "
+                "data, give it as --id-column or in --ignore-columns."
+            )
+    return kind, np.where(codes < 0, np.nan, codes)
+
+
+def _is_gap(text: str) -> bool:
+    return text in NO_CLASS or (is_missing(text) and text.lower() not in _ALSO_ANSWERS)
+
+
+def is_logical(sheet: Sheet, column: int) -> bool:
+    cells = sheet.cells[column]
+    if cells.dtype.kind in "biuf":
+        return bool(cells.dtype.kind == "b")
+    values = {text.lower() for text in set(sheet.texts(column)) if not is_missing(text)}
+    return bool(values) and values <= {"true", "false"}
+
+
+# The words of a heading: GeneID, gene_id, geneId and ID_REF each have two.
+_WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_ID_WORDS = {
+    "id", "ids", "uid", "identifier", "accession", "barcode", "entrez", "entrezgene", "taxid",
+    "pmid", "seqn",
+}  # fmt: skip
+# These say so only as the whole heading: a subject's age is data.
+_ID_HEADINGS = NAME_HEADINGS | {"case", "code", "index", "no", "participant", "patient", "subject"}
+# These say so only in a first column whose values all differ: SampleNo, Probe, plot_number.
+_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "probe", "probeset", "spot", "well"}
+
+
+def leading_names(
+    sheet: Sheet, columns: list[int], options: TableOptions, mixed: bool
+) -> int | None:
+    """The column that was asked for, the index, or the first of `columns` if it holds names."""
+    if options.id_column is not None:
+        return sheet.find_one(options.id_column, "id_column")
+    if not columns:
+        return None
+    first = columns[0]
+    if first == sheet.names_column:
+        return first
+    if sheet.has_index and first == 0:
+        # Filtering or sorting a DataFrame leaves old row numbers in its index.
+        is_leftover = sheet.is_unheaded(0) and sheet.cells[0].dtype.kind in "iu"
+        return 1 if is_leftover and 1 in columns and _is_names(sheet, 1, mixed) else 0
+    labels_a_square = options.precomputed and len(columns) == len(sheet.cells) + 1
+    is_names = sheet.is_unheaded(first) or labels_a_square or _is_names(sheet, first, mixed)
+    return first if is_names else None
+
+
+def names_among_text(sheet: Sheet, text: list[int], mixed: bool) -> int | None:
+    """The only column of text, if its cells all differ. Categories do not count as text here."""
+    if mixed:
+        text = [column for column in text if _all_differ(sheet, column)]
+    return text[0] if len(text) == 1 and _all_differ(sheet, text[0]) else None
+
+
+def warn_of_clustered_ids(source: str, titles: list[str], values: Floats) -> None:
+    """Any column may be called an id. Only the first is suspected for its values alone."""
+    if len(values) < 2:
+        return
+    for at, title in enumerate(titles):
+        is_called_id = _is_called_id(title)
+        if at > 0 and not is_called_id:
+            continue
+        column = values[:, at]
+        if not (column % 1 == 0).all():
+            continue
+        if is_called_id or _could_be_ids(title, column):
+            warn(
+                f"{source}: the column {title!r} looks like row numbers or ids, but is clustered "
+                "as data. If it is not data, give it as --id-column or in --ignore-columns."
+            )
+            return
+
+
+def _could_be_ids(title: str, column: Floats) -> bool:
+    if len(np.unique(column)) < len(column):
+        return False
+    ascends = len(column) > 9 and bool((np.diff(column) > 0).all())
+    is_numbering = len(column) > 2 and counts_up(np.sort(column))
+    # As in geneid and PATIENTID, but also in lipid: hence only a first column of distinct values.
+    words = {word.lower() for word in _WORDS.findall(title)}
+    return ascends or is_numbering or title.lower().endswith("id") or bool(words & _WEAK_ID_WORDS)
+
+
+def _is_called_id(title: str) -> bool:
+    if title.lower().strip(".# ") in _ID_HEADINGS:
+        return True
+    # ID1 is a gene, and id_7 a sample.
+    has_digits = any(map(str.isdigit, title))
+    return not has_digits and any(word.lower() in _ID_WORDS for word in _WORDS.findall(title))
+
+
+def _is_names(sheet: Sheet, column: int, mixed: bool) -> bool:
+    """In a mixed table, text that repeats is a category, unless it looks like faulty ids."""
+    if not holds_names(sheet, column):
+        return False
+    if not mixed or _all_differ(sheet, column):
+        return True
+    seldom_repeats = 2 * len(set(sheet.texts(column))) > len(sheet.cells)
+    return seldom_repeats and _is_called_id(sheet.heading(column))
+
+
+def _all_differ(sheet: Sheet, column: int) -> bool:
+    return len(set(sheet.texts(column)) - {""}) == len(sheet.cells)
+
 
 _OTHER_NAMES = "Correct it, or name another column with --id-column or --ignore-columns."
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")

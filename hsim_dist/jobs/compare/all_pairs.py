@@ -9,25 +9,29 @@ import numpy as np
 from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Stage, Task
 from hsim_dist.jobs.compare.bands import prepare_band
-from hsim_dist.jobs.compare.needs import estimate, with_best_shape
-from hsim_dist.jobs.compare.quirks import warn_of_quirks
-from hsim_dist.jobs.compare.spreads import (
+from hsim_dist.jobs.compare.summaries import (
     COUNT,
     STATISTICS,
+    gather_band,
     joined,
     statistic_coordinate,
     statistics_of,
     summary_variable,
+    warn_of_quirks,
 )
-from hsim_dist.jobs.compare.summaries import gather_band
 from hsim_dist.jobs.compare.tiles import score_strip, tile_tasks
-from hsim_dist.jobs.compare.tiling import Tiling
-from hsim_dist.jobs.compare.variables import all_arrays, coordinates_of_trees
-from hsim_dist.jobs.results import Gathered
+from hsim_dist.jobs.compare.tiling import (
+    Tiling,
+    all_arrays,
+    coordinates_of_trees,
+    estimate,
+    with_best_shape,
+)
+from hsim_dist.jobs.running import Gathered
+from hsim_dist.store.chunks import Variable
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.metadata import Variable
 from hsim_dist.store.workspace import Workspace
 
 _CHUNK_BYTES_OF_FORMAT_1 = 2**20

@@ -1,27 +1,66 @@
-"""A band of trees is prepared once for the whole job; its receipt holds what the tiles need."""
+"""Bands of trees, which are prepared once for a job and kept by a worker between tasks."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import warn
-from hsim_dist.jobs.compare import variables
-from hsim_dist.jobs.compare.band_cache import BandCache
-from hsim_dist.jobs.compare.needs import bands_kept
-from hsim_dist.jobs.compare.tiling import Tiling
-from hsim_dist.jobs.cut_facts import write_cut_facts
-from hsim_dist.kernels.forest import Forest, clusters_after, renumbered
-from hsim_dist.kernels.unfolding import by_step, order_from_labels, unfolded
+from hsim_dist.jobs.compare import tiling as variables
+from hsim_dist.jobs.compare.tiling import Tiling, bands_kept
+from hsim_dist.jobs.cuts import write_cut_facts
+from hsim_dist.kernels.forest import (
+    Forest,
+    by_step,
+    clusters_after,
+    order_from_labels,
+    renumbered,
+    unfolded,
+)
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.caveats import quirks_of
 from hsim_dist.metrics.counts import Side
 from hsim_dist.metrics.definitions import tree_metrics_among
 from hsim_dist.metrics.whole_tree import WholeTrees
+from hsim_dist.store.chunks import Record
 from hsim_dist.store.ensemble import Catalog, Selection
-from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.block import TreeBlock
+
+T = TypeVar("T")
+
+
+class _Slot(Generic[T]):
+    def __init__(self) -> None:
+        self.loading = threading.Lock()
+        self.value: T | None = None
+
+
+class BandCache(Generic[T]):
+    """Holds the most recently used values of one run. Threads that want the same one share it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._run = ""
+        self._slots: dict[str, _Slot[T]] = {}
+
+    def get(self, run: str, name: str, capacity: int, load: Callable[[], T]) -> T:
+        with self._lock:
+            if run != self._run:
+                self._run, self._slots = run, {}
+            slot = self._slots[name] = self._slots.pop(name, _Slot())
+            while len(self._slots) > capacity:
+                del self._slots[next(iter(self._slots))]
+        with slot.loading:
+            if slot.value is None:
+                slot.value = load()
+            return slot.value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._slots = {}
 
 
 class Band:

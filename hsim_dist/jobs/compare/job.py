@@ -11,7 +11,7 @@ import xarray as xr
 from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Estimate, Work
 from hsim_dist.errors import DamagedError, warn
-from hsim_dist.jobs.compare import variables
+from hsim_dist.jobs.compare import tiling as variables
 from hsim_dist.jobs.compare.all_pairs import AllPairs
 from hsim_dist.jobs.compare.bands import KEPT_BANDS, along_first_tree, leaf_numbering
 from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
@@ -26,7 +26,7 @@ from hsim_dist.jobs.inputs import (
     identify,
     refuse_other_trees,
 )
-from hsim_dist.jobs.results import ResultPlan, run_result_job
+from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_arbitrary_roots
 from hsim_dist.metrics.definitions import TREE_METRICS, checked_metrics
@@ -34,7 +34,7 @@ from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.output import refuse_other_options
+from hsim_dist.store.workspace import refuse_other_options
 from hsim_dist.trees.tree import NO_HEIGHTS, UNROOTED
 
 _ROLES = ("trees", "against")

@@ -1,8 +1,4 @@
-"""Summaries from a sample of the pairs.
-
-Only the trees that the sample holds are prepared, in large bands. Each task then scores some of the
-sampled pairs of two bands.
-"""
+"""Summaries from a random sample of the pairs."""
 
 import hashlib
 import itertools
@@ -15,27 +11,68 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
-from hsim_dist.jobs.compare import needs, spreads
+from hsim_dist.errors import InputError
+from hsim_dist.jobs.compare import summaries
+from hsim_dist.jobs.compare import tiling as needs
 from hsim_dist.jobs.compare.bands import band_record, kept_band
-from hsim_dist.jobs.compare.pair_sample import draw_pairs, standard_error
-from hsim_dist.jobs.compare.quirks import warn_of_quirks
-from hsim_dist.jobs.compare.spreads import COUNT, STATISTICS
+from hsim_dist.jobs.compare.summaries import COUNT, SQUARES, STATISTICS, warn_of_quirks
 from hsim_dist.jobs.compare.tiles import curves_of
 from hsim_dist.jobs.compare.tiling import Tiling
 from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
-from hsim_dist.jobs.cut_facts import LOPSIDED, cut_facts
-from hsim_dist.jobs.results import Gathered
+from hsim_dist.jobs.cuts import LOPSIDED, cut_facts
+from hsim_dist.jobs.running import Gathered
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.kernels.summaries import add_moments, blank_moments
+from hsim_dist.kernels.matching.summaries import add_moments, blank_moments
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.definitions import TREE_METRICS
-from hsim_dist.metrics.metric import Scale
-from hsim_dist.store.chunks import Array
+from hsim_dist.metrics.definitions import TREE_METRICS, Scale
+from hsim_dist.store.chunks import Array, Record, Variable
 from hsim_dist.store.ensemble import Catalog, Selection
-from hsim_dist.store.metadata import Variable
 from hsim_dist.store.receipts import read_receipt
-from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
+
+MAX_SAMPLED_PAIRS = 20_000_000
+
+
+def draw_pairs(trees: tuple[int, int], against: bool, count: int, seed: int) -> Pairs:
+    """Uniformly and without repeats; all of them where there are no more than `count`.
+
+    Within one ensemble, the first tree of a pair is the earlier one.
+    """
+    population = trees[0] * trees[1] if against else trees[0] * (trees[0] - 1) // 2
+    if not population:
+        raise InputError("pairs samples among the pairs of different trees, and there is one tree.")
+    count = min(count, population)
+    if count > MAX_SAMPLED_PAIRS:
+        raise InputError(
+            f"pairs can be up to {MAX_SAMPLED_PAIRS:,}, not {count:,}. Use summary_only to score "
+            "every pair."
+        )
+    rng = np.random.default_rng(seed)
+    numbers = (
+        rng.permutation(population)[:count] if 2 * count > population else np.zeros(0, np.int64)
+    )
+    while len(numbers) < count:
+        numbers = np.sort(np.r_[numbers, rng.integers(population, size=count - len(numbers))])
+        numbers = numbers[np.diff(numbers, prepend=-1) > 0]
+    if against:
+        return Pairs(*np.divmod(numbers, trees[1]))
+    later = ((1 + np.sqrt(1 + 8 * numbers)) // 2).astype(np.int64)
+    return Pairs(numbers - later * (later - 1) // 2, later)
+
+
+def standard_error(spread: Floats, share_drawn: float) -> Floats:
+    """Of the mean of a sample without repeats. It is 0 once all pairs are drawn."""
+    count = spread[COUNT]
+    if share_drawn == 1:
+        return np.where(count > 0, 0, np.nan)
+    variance = spread[SQUARES] / np.maximum(count * (count - 1), 1) * (1 - share_drawn)
+    return np.where(count > 1, np.sqrt(variance), np.nan)
+
+
+# Summaries from a sample of the pairs.
+#
+# Only the trees that the sample holds are prepared, in large bands. Each task then scores some of
+# the sampled pairs of two bands.
 
 _MOST_IN_TASK = 2**17
 _CUT_SHARES = {
@@ -80,7 +117,7 @@ class SampledPairs:
         return [*preparing, Stage("Comparing", "pairs", self._pair_tasks)]
 
     def coordinates(self) -> dict[str, Variable]:
-        return spreads.statistic_coordinate([*STATISTICS, "standard_error"])
+        return summaries.statistic_coordinate([*STATISTICS, "standard_error"])
 
     @lazy
     def estimate(self) -> Estimate:
@@ -121,10 +158,10 @@ class SampledPairs:
         return variables, {"sampled_pairs": self._count, "sampled_trees": self._trees}
 
     def _summary(self, metric: str, of_scores: Floats, of_pairs: Floats) -> Variable:
-        statistics = spreads.statistics_of(of_scores)
+        statistics = summaries.statistics_of(of_scores)
         statistics[STATISTICS.index("count")] = of_pairs[COUNT]
         error = standard_error(of_pairs, self._count / self._population)
-        return spreads.summary_variable(metric, np.vstack([statistics, error]))
+        return summaries.summary_variable(metric, np.vstack([statistics, error]))
 
     def _band_task(self, side: int, band: int) -> str:
         return f"{self._tiling.band_task(side, band)}-{self._label}"
@@ -171,16 +208,19 @@ def _score(tiling: Tiling, bands: tuple[str, str], pairs: Pairs, workspace: Work
         for name, _, curves, swapped in curves_of(tiling, a, b, pairs):
             both = [_spread(curves)] * 2
             if swapped is not None and swapped is not curves:
-                both = [spreads.joined(both[0], _spread(swapped)), _spread((curves + swapped) / 2)]
-            found[name] = list(map(spreads.joined, found[name], both)) if name in found else both
+                both = [
+                    summaries.joined(both[0], _spread(swapped)),
+                    _spread((curves + swapped) / 2),
+                ]
+            found[name] = list(map(summaries.joined, found[name], both)) if name in found else both
     return found
 
 
 def _spread(curves: Floats) -> Floats:
     moments = blank_moments(curves.shape[1])
     add_moments(np.ascontiguousarray(curves), np.zeros(len(curves), np.int64), moments)
-    return spreads.spread_of_moments(moments, len(curves) - np.isnan(curves).sum(axis=0))
+    return summaries.spread_of_moments(moments, len(curves) - np.isnan(curves).sum(axis=0))
 
 
 def _joined(a: Record, b: Record) -> Record:
-    return {name: list(map(spreads.joined, a[name], b[name])) for name in a}
+    return {name: list(map(summaries.joined, a[name], b[name])) for name in a}

@@ -1,19 +1,69 @@
-"""Summaries, summed a tile at a time and gathered a band at a time."""
+"""A comparison's summaries and warnings, summed a tile at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.jobs.compare import variables
+from hsim_dist.jobs.compare import tiling as variables
 from hsim_dist.jobs.compare.bands import KEPT_BANDS
-from hsim_dist.jobs.compare.spreads import joined, spread_of_moments
 from hsim_dist.jobs.compare.tiling import Tiling
-from hsim_dist.kernels import summaries as sums
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.store.records import Record
+from hsim_dist.kernels.matching import summaries as sums
+from hsim_dist.metrics.caveats import Quirk, warn_of_caveats, with_origins
+from hsim_dist.metrics.definitions import METRICS, tree_metrics_among
+from hsim_dist.store.chunks import Record, Variable
+from hsim_dist.store.ensemble import Catalog
+from hsim_dist.store.location import Location
+from hsim_dist.store.receipts import read_receipt
 from hsim_dist.store.workspace import Workspace
+
+STATISTICS = ("mean", "std", "min", "max", "count")
+
+# A spread's rows. SQUARES is about the mean.
+COUNT, MEAN, SQUARES, LOWEST, HIGHEST = range(5)
+
+
+def spread_of_moments(moments: Floats, count: Integers, copies: int = 1) -> Floats:
+    """From what `add_moments` summed. Each score stands for `copies`, which `count` includes."""
+    origin, total, squares, lowest, highest = moments
+    offset = copies * total / np.maximum(count, 1)
+    mean = np.where(count > 0, origin + offset, 0)
+    about_mean = np.maximum(copies * squares - count * offset**2, 0)
+    return np.array([count, mean, about_mean, lowest, highest])
+
+
+def joined(a: Floats, b: Floats) -> Floats:
+    """Chan, Golub and LeVeque's pairwise update."""
+    count, gap = a[COUNT] + b[COUNT], b[MEAN] - a[MEAN]
+    share = b[COUNT] / np.maximum(count, 1)
+    return np.array(
+        [
+            count,
+            a[MEAN] + gap * share,
+            a[SQUARES] + b[SQUARES] + gap**2 * a[COUNT] * share,
+            np.minimum(a[LOWEST], b[LOWEST]),
+            np.maximum(a[HIGHEST], b[HIGHEST]),
+        ]
+    )
+
+
+def statistics_of(spread: Floats) -> Floats:
+    """A row for each of STATISTICS."""
+    count, mean, squares, lowest, highest = spread
+    std = np.sqrt(squares / np.maximum(count, 1))
+    return np.vstack([np.where(count > 0, [mean, std, lowest, highest], np.nan), count])
+
+
+def statistic_coordinate(names: Sequence[str]) -> dict[str, Variable]:
+    return {"statistic": (("statistic",), np.array(names, object))}
+
+
+def summary_variable(metric: str, statistics: Floats) -> Variable:
+    attrs = {"long_name": f"{METRICS[metric].label} over the pairs of trees"}
+    if METRICS[metric].whole_tree:
+        return ("statistic",), statistics[:, 0], attrs
+    return ("statistic", "k"), statistics, attrs
 
 
 class TreeSums:
@@ -113,3 +163,33 @@ def sum_up_band(
         else:
             workspace.write(variables.tree_mean(tiling, name), [0, band], means)
     return dict(spreads)
+
+
+def warn_of_quirks(
+    metrics: Iterable[str],
+    location: Location,
+    tasks: Iterable[str],
+    trees: Sequence[tuple[Catalog, Integers]],
+    undefined: Collection[str],
+) -> None:
+    """The `tasks` read the trees at these positions of these ensembles, in this order."""
+    if not (tree_metrics := tree_metrics_among(metrics)):
+        return
+    found = np.concatenate([_found_by(location, task) for task in tasks])
+    names: list[str] = []
+    for catalog, positions in trees:
+        own = slice(len(names), len(names) + len(positions))
+        of_all = np.zeros(len(catalog), np.int64)
+        of_all[positions] = found[own]
+        found[own] = with_origins(of_all, catalog.attrs, catalog.lacks_polytomies)[positions]
+        names += [catalog.names[position] for position in positions.tolist()]
+    for name, metric in tree_metrics:
+        warn_of_caveats(name, metric, names, found, name in undefined)
+
+
+def _found_by(location: Location, task: str) -> Integers:
+    receipt = read_receipt(location, task, with_arrays=False)
+    quirks = np.array(receipt.result["quirks"], np.int64)
+    if receipt.version == 1:  # which tells only that some heights are tied
+        quirks[quirks & Quirk.TIES != 0] |= Quirk.TIED_CLADE
+    return quirks

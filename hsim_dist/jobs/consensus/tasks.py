@@ -12,16 +12,20 @@ import numpy as np
 
 from hsim_dist.arrays import Flags, Integers
 from hsim_dist.engine.tasks import Stage, Task
+from hsim_dist.jobs.consensus.clades import CladeCounts, count_clades, majority_tree
 from hsim_dist.jobs.consensus.clusters import Clustering, clusters_from_cuts, clusters_from_matrix
-from hsim_dist.jobs.consensus.majority import CladeCounts, count_clades, majority_tree
-from hsim_dist.jobs.consensus_matrix import MATRIX_LEAVES, matrix_array, write_matrix
-from hsim_dist.kernels.overlaps import NOT_DRAWN, Labels, cut_finest
-from hsim_dist.kernels.together import consensus_among, cuts_at
-from hsim_dist.kernels.transfers import CladeSupport
+from hsim_dist.jobs.cuts import MATRIX_LEAVES, matrix_array, write_matrix
+from hsim_dist.kernels.clades.support import CladeSupport
+from hsim_dist.kernels.matching.overlaps import (
+    NOT_DRAWN,
+    Labels,
+    consensus_among,
+    cut_finest,
+    cuts_at,
+)
 from hsim_dist.metrics.caveats import quirks_of
-from hsim_dist.store.chunks import Array
+from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.ensemble import Catalog, Selection
-from hsim_dist.store.records import Record
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import Tree

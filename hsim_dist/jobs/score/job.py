@@ -18,11 +18,7 @@ from hsim_dist.jobs.costs import (
     pair_seconds,
     warn_if_out_of_proportion,
 )
-from hsim_dist.jobs.cut_facts import (
-    curves_array,
-    cut_fact_arrays,
-    write_cut_facts,
-)
+from hsim_dist.jobs.cuts import curves_array, cut_fact_arrays, write_cut_facts
 from hsim_dist.jobs.inputs import (
     catalog_for,
     digests,
@@ -32,20 +28,18 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.results import ResultPlan, run_result_job
+from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.score.labelling import classes_of_leaves
 from hsim_dist.jobs.score.options import ScoreKeywords, ScoreOptions
-from hsim_dist.kernels.unfolding import unfolded
+from hsim_dist.kernels.forest import unfolded
 from hsim_dist.metrics.classes import scores_against_classes
 from hsim_dist.metrics.definitions import METRICS, checked_metrics
 from hsim_dist.options import takes
-from hsim_dist.store.chunks import Array
+from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.output import START_AFRESH, refuse_other_options
-from hsim_dist.store.records import Record
-from hsim_dist.store.workspace import Workspace
+from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
 
 _BAND_LEAVES, _BYTES_PER_LEAF = 2**19, 200
 

@@ -10,8 +10,8 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.labels import read_labels
 from hsim_dist.jobs.score.options import ScoreOptions
-from hsim_dist.store.catalog import Catalog
-from hsim_dist.trees.spellings import loosely
+from hsim_dist.store.ensemble import Catalog
+from hsim_dist.trees.leaves import loosely
 
 
 def classes_of_leaves(catalog: Catalog, labels: Any, chosen: ScoreOptions) -> Integers:

@@ -8,16 +8,16 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from hsim_dist.arrays import Floats
+from hsim_dist.clustering.table import draw, stream
 from hsim_dist.engine.tasks import Task
-from hsim_dist.jobs.shared_linker import shared_linker
+from hsim_dist.jobs.input_table import shared_linker
 from hsim_dist.jobs.stability.evidence import Choice
-from hsim_dist.jobs.stability.reference import read_references
+from hsim_dist.jobs.stability.replicates import read_references
 from hsim_dist.jobs.stability.study import SCALE
-from hsim_dist.kernels.splits import splits_of
-from hsim_dist.kernels.support import count_clades
-from hsim_dist.store.records import Record
+from hsim_dist.kernels.clades.support import count_clades
+from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.store.chunks import Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.resampling import draw, stream
 
 _EDGE, _FEWEST_SCALES = 0.001, 3
 # Starting a stream costs as much as clustering a small table, so this many replicates share one.

@@ -11,19 +11,16 @@ from functools import partial
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.clustering.table import stream
 from hsim_dist.engine.tasks import Task
-from hsim_dist.jobs.consensus_matrix import MATRIX_LEAVES, matrix_array, write_matrix
+from hsim_dist.jobs.cuts import MATRIX_LEAVES, matrix_array, write_matrix
 from hsim_dist.jobs.stability.evidence import Choice
 from hsim_dist.jobs.stability.replicates import ReplicateBatch
 from hsim_dist.jobs.stability.study import PAIRS
-from hsim_dist.kernels.consensus import count_ambiguous
-from hsim_dist.kernels.overlaps import Labels
-from hsim_dist.kernels.together import consensus_among, cuts_at
+from hsim_dist.kernels.matching.overlaps import Labels, consensus_among, count_ambiguous, cuts_at
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY
-from hsim_dist.store.chunks import Array
-from hsim_dist.store.records import Record
+from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.resampling import stream
 
 EXACT_LEAVES = 3000
 _SAMPLED_LEAVES, _SAMPLED_PAIRS = 20_000, 2_000_000

@@ -1,23 +1,252 @@
-"""Whether a table has any structure, and whether a split is real: do cuts leak less than in noise?
-
-The table must beat each kind of noise, so a p-value is the larger of the two.
-"""
+"""Whether a table has any structure, and whether a split is real: do cuts leak less than noise?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.optimize import isotonic_regression
+from scipy.spatial.distance import squareform
+from scipy.special import ndtr, ndtri, stdtr
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.jobs.stability.leaks import BALANCES, LEAKS_OF_A_CUT, SCALES, Links
-from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
-from hsim_dist.kernels.arguments import read_only
-from hsim_dist.kernels.distances import distances_among
-from hsim_dist.kernels.overlaps import Labels
-from hsim_dist.trees.distances import distances_of
-from hsim_dist.trees.resampling import Draw
-from hsim_dist.trees.table import Table
+from hsim_dist.clustering.distances import distances_of
+from hsim_dist.clustering.linking import Distances, link_distances
+from hsim_dist.clustering.table import Draw, Table
+from hsim_dist.kernels.clustering.distances import distances_among
+from hsim_dist.kernels.compiling import read_only
+from hsim_dist.kernels.matching.overlaps import (
+    Labels,
+    broken_links,
+    cut_finest,
+    first_of_equals,
+    nearest_rows,
+)
+
+# A cut's leak: the share of links between near rows that it breaks, over the share of all pairs of
+# rows that it parts. It is 0 for a cut through empty space, and about 1 for a random one.
+#
+# Links are weighed by rank, so a leak hardly depends on how dense the rows are. That is why a long
+# tail, which is stable under resampling, does not pass for a cluster.
+
+# The links of each row, at two scales. The narrow one sees thin gaps and small clusters. The wide
+# one is for long, thin tables, whose noise can be cut with hardly a leak at the narrow one.
+SCALES = (10, 40)
+# With many columns, all distances are much alike, so no link of a small group is too long. A small
+# table therefore has a third scale: the narrow links, judged by how far their squares exceed the
+# least one. Those are often unbroken by chance, so their leaks are raised a little.
+_FEW_ROWS, _LONGEST_EXCESS, _CHANCE_LEAK = 40, 4, 0.05
+LEAKS_OF_A_CUT = len(SCALES) + 1
+# A cut's balance is the share of the pairs of rows that it parts: 0.5 for two halves, and 0.875 for
+# eight equal clusters. Cuts are compared with those of noise that are at least as balanced.
+BALANCES = np.array([0.05, 0.2, 0.4, 0.6, 0.7, 0.8, 0.87])
+# No link is longer than this share of the scale, times the distance that takes in a smallest
+# cluster's worth of rows. Otherwise a small group would be linked to others however far they are.
+_LONGEST_LINK = 0.3
+_FINEST_LEVEL, _TIE_BREAK = 24, 1e-4
+
+
+class Links:
+    """Those of a table's distinct rows. Repeats count once, as in ratings they are no clusters."""
+
+    def __init__(self, distances: Floats, rows: int, smallest_cluster: int) -> None:
+        self.rows: Integers = first_of_equals(distances, rows)
+        self.distances = Distances(distances, rows, self.rows).gathered()
+        self._smallest, n = smallest_cluster, len(self.rows)
+        counts = [max(min(scale, n - 1), 1) for scale in SCALES]
+        neighbours, lengths = nearest_rows(self.distances, n, counts[-1])
+        reach = lengths[:, min(max(smallest_cluster - 1, 2), counts[0]) - 1, None]
+        # A few rows that lie close by chance do not count as far from the rest.
+        reach = np.maximum(reach, np.median(reach))
+        self._by_scale: list[tuple[Integers, Floats]] = []
+        for scale, count in zip(SCALES, counts, strict=True):
+            is_near = lengths[:, :count] / (_LONGEST_LINK * scale) <= reach
+            weights = np.arange(count, 0, -1, dtype=np.float64) * is_near
+            self._by_scale.append((neighbours[:, :count].copy(), weights))
+        if 1 < n < _FEW_ROWS:
+            (narrow, weights), least = self._by_scale[0], lengths.min()
+            excess, usual = (lengths[:, : counts[0]] / least) ** 2 - 1, (reach / least) ** 2 - 1
+            self._by_scale.append((narrow, weights * (excess <= _LONGEST_EXCESS * usual)))
+
+    @property
+    def has_room_for_two_clusters(self) -> bool:
+        return len(self.rows) >= max(2 * self._smallest, 4)
+
+    def leaks(self, cuts: Labels) -> tuple[Floats, Floats]:
+        """The leaks by scale and cut, and the balances. A cut labels every row of the table."""
+        leaks, balances, _ = self._measure(cuts.take(self.rows, axis=1))
+        return leaks, balances
+
+    def least_leaks(self) -> Floats:
+        """By scale and balance, the least leak of a cut that follows the links; 1 if there is none.
+
+        The cuts are those of average linkage on the narrow links' weights.
+        """
+        if not self.has_room_for_two_clusters:
+            return np.ones((LEAKS_OF_A_CUT, len(BALANCES)))
+        leaks, balances, main_clusters = self._measure(self._cuts_along_links())
+        counts = (main_clusters >= 2) & (balances >= BALANCES[:, None])
+        least: Floats = np.where(counts, leaks[:, None], 1).min(axis=2)
+        return least
+
+    def _measure(self, cuts: Labels) -> tuple[Floats, Floats, Integers]:
+        leaks = np.ones((LEAKS_OF_A_CUT, len(cuts)))
+        for of_scale, (neighbours, weights) in zip(leaks, self._by_scale, strict=False):
+            broken, balances, main = broken_links(neighbours, weights, cuts, self._smallest)
+            np.divide(broken, balances * weights.sum(), out=of_scale, where=balances > 0)
+        leaks[-1] += _CHANCE_LEAK
+        return leaks, balances, main
+
+    def _cuts_along_links(self) -> Labels:
+        (neighbours, weights), n = self._by_scale[0], len(self.rows)
+        own = np.arange(n)
+        low = np.minimum(own[:, None], neighbours).ravel()
+        high = np.maximum(own[:, None], neighbours).ravel()
+        # The distances only break ties between the weights, which the rows' order would otherwise.
+        apart = 2 * SCALES[0] + _TIE_BREAK * (self.distances / self.distances.max())
+        np.subtract.at(apart, low * (2 * n - low - 3) // 2 + high - 1, weights.ravel())
+        linkage = link_distances(Distances(apart, n, own), "average").linkage
+        linkage.flags.writeable = False
+        finest = min(_FINEST_LEVEL, n)
+        label, parent = np.empty(n, np.uint16), np.empty(finest, np.uint16)
+        cut_finest(linkage, own, label, parent)
+        coarse = np.tile(np.arange(finest, dtype=np.uint16), (finest - 1, 1))
+        for fine in range(2, finest):  # row r of `coarse` is level r + 2
+            coarse[: fine - 1, fine] = coarse[: fine - 1, parent[fine]]
+        return coarse.take(label, axis=1)
+
+
+# Noise: tables like the data that are one connected, unimodal cloud. There are two kinds, since
+# each is unfair to some noise that the other is fair to.
+
+# Fewer axes than the table has make noise easier to cut, which errs on the side of no clusters.
+_MOST_AXES = 256
+_MOST_WILD_ROWS = 4
+_UNDEFINED_IF_CONSTANT, _UNDEFINED_IF_ZERO = ("correlation", "spearman"), ("cosine", "braycurtis")
+
+
+class AxisNoise:
+    """Rows spread evenly through a box, as widely along each principal axis as the table's rows.
+
+    Of all unimodal clouds, an even one is the easiest to cut. It needs only the distances.
+    """
+
+    def __init__(self, distances: Floats, rows: int) -> None:
+        """The noise has `rows` rows, which may be more than the distances are of."""
+        unit = distances.max() or 1.0
+        products = _centred_products(squareform((distances / unit) ** 2))
+        if (is_wild := _wild_rows(products.diagonal())).any():
+            products = _centred_products(-2 * products[np.ix_(~is_wild, ~is_wild)])
+        squares = np.linalg.eigvalsh(products)[::-1]
+        # Where distances are not Euclidean, an axis no longer than a negative one is an artefact.
+        axes = np.count_nonzero(squares > max(-squares[-1], 1e-9 * squares[0]))
+        squares = squares[: np.clip(axes, 1, _MOST_AXES)]
+        self._rows, self._spreads = rows, unit * np.sqrt(squares * rows / len(products))
+
+    def draw(self, random: np.random.Generator) -> Table:
+        even = random.random((self._rows, len(self._spreads)))
+        return Table(_orthonormal(even) * self._spreads, self._rows)
+
+
+class ColumnNoise:
+    """A Gaussian copula (as in UNPaC): each column keeps its skew, tails and
+    steps but is made unimodal, and the columns keep the correlations of their normal scores."""
+
+    def __init__(self, table: Table, distance: str) -> None:
+        self._table, self._distance = table, distance
+        scores = np.zeros((table.columns, table.rows))
+        self._quantiles, self._slopes = np.zeros((2, table.columns, table.rows))
+        self._present = np.ones(table.columns, np.int64)
+        kinds = table.kinds or ("number",) * table.columns
+        for at, column in enumerate(table.values.T):
+            if (is_present := ~np.isnan(column)).any():
+                is_measured = kinds[at] == "number" and distance not in ("hamming", "jaccard")
+                scores[at, is_present] = self._fit_column(at, column[is_present], is_measured)
+        _, lengths, axes = np.linalg.svd(scores.T, full_matrices=False)
+        # The signs are LAPACK's choice, and must not be the machine's.
+        signs = np.sign(axes @ np.sqrt(np.arange(1, table.columns + 1)))
+        self._factor = ((signs * lengths)[:, None] * axes)[: table.rows - 1]
+
+    def draw(self, random: np.random.Generator) -> Table:
+        table, column = self._table, np.arange(self._table.columns)
+        gaussian = random.standard_normal((table.rows, len(self._factor)))
+        position = ndtr(_orthonormal(gaussian) @ self._factor) * self._present
+        rank = np.minimum(position.astype(np.int64), self._present - 1)
+        values = self._quantiles[column, rank] + self._slopes[column, rank] * (position - rank)
+        if (is_undefined := self._without_distances(values)) is None:
+            values[np.isnan(table.values)] = np.nan
+        else:
+            values[is_undefined] = table.values[is_undefined]
+        return replace(table, values=np.ascontiguousarray(values))
+
+    def _fit_column(self, at: int, column: Floats, is_measured: bool) -> Floats:
+        """Keep the column's quantiles, and return its normal scores with a variance of 1."""
+        values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        size, slopes = len(column), np.zeros(len(values))
+        if is_measured and len(values) > 2:
+            values = _unimodal(values, counts.astype(np.float64))
+            slopes[:-1] = np.diff(values) * ((counts[:-1] == 1) & (counts[1:] == 1))
+        self._present[at] = size
+        self._quantiles[at, :size] = values.repeat(counts)
+        self._slopes[at, :size] = slopes.repeat(counts)
+        scores: Floats = ndtri((counts.cumsum() - (counts - 1) / 2) / (size + 1))[which]
+        scores -= scores.mean()
+        return scores * np.sqrt(self._table.rows / (scores @ scores or 1))
+
+    def _without_distances(self, values: Floats) -> Flags | None:
+        """The rows that the distance is undefined for; None if it is defined for any row."""
+        is_all_logical = set(self._table.kinds) == {"logical"}
+        if self._distance in _UNDEFINED_IF_CONSTANT:
+            return np.asarray(np.ptp(values, axis=1) == 0)
+        if self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
+            return np.asarray(~values.any(axis=1))
+        return None
+
+
+def _centred_products(squares: Floats) -> Floats:
+    """From squared distances, the products of the rows about their mean (Torgerson's scaling)."""
+    products: Floats = -0.5 * (squares - squares.mean(axis=0))
+    products -= products.mean(axis=1, keepdims=True)
+    return products
+
+
+def _wild_rows(squares: Floats) -> Flags:
+    """The few rows that each lie further out than all the rest together, as a typing error does.
+
+    Such a row would be the noise's long axis, and long noise is easy to cut, which hides clusters.
+    """
+    descending = np.sort(squares)[::-1]
+    rests = descending[::-1].cumsum()[::-1][1:]
+    counts = np.flatnonzero((descending[:-1] > rests)[: min(_MOST_WILD_ROWS, len(squares) // 5)])
+    return squares >= (descending[counts[-1]] if len(counts) else np.inf)
+
+
+def _orthonormal(values: Floats) -> Floats:
+    """Centred unit columns at right angles, so that noise has exactly the spread it is given.
+
+    Drawing it afresh would stretch the noise of a wide table by chance, and hide real clusters.
+    """
+    columns: Floats = np.linalg.qr(values - values.mean(axis=0)).Q
+    return columns
+
+
+def _unimodal(values: Floats, counts: Floats) -> Floats:
+    """Distinct values, moved so that their density rises to the densest quarter and then falls."""
+    masses, reached = (counts[:-1] + counts[1:]) / 2, counts.cumsum()
+    every = values.repeat(counts.astype(np.int64))
+    quarter = max(len(every) // 4, 2)
+    middle = np.argmin(every[quarter:] - every[:-quarter]) + quarter // 2
+    mode = np.clip(np.searchsorted(reached, middle, side="right"), 1, len(masses) - 1)
+    spacings = np.diff(values) / masses
+    before = isotonic_regression(spacings[:mode], weights=masses[:mode], increasing=False).x
+    after = isotonic_regression(spacings[mode:], weights=masses[mode:]).x
+    moved: Floats = values[0] + np.cumsum([0, *np.concatenate([before, after]) * masses])
+    return moved
+
+
+# Whether a table has any structure, and whether a split is real: do cuts leak less than in noise?
+#
+# The table must beat each kind of noise, so a p-value is the larger of the two.
 
 # The most rows that a test looks at.
 TABLE_ROWS, SPLIT_ROWS = 1000, 300

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.reading import closest_first
+from hsim_dist.analysis.view import closest_first
 from hsim_dist.arrays import Integers
 from hsim_dist.report.wording import listed, printable
 

@@ -1,20 +1,32 @@
-"""The tree-by-tree matrix, with the trees' attributes beside it and a slider over k."""
+"""All the trees at once: as a matrix with a slider over k, and as points on a plane."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.analysis.comparison.arrangement import matrix_order
-from hsim_dist.analysis.comparison.excerpt import Excerpt
-from hsim_dist.analysis.comparison.view import ComparisonView
-from hsim_dist.analysis.reading import names_in
+from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, TreeMap, matrix_order
+from hsim_dist.analysis.view import Groups, names_in
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
-from hsim_dist.report.attributes import grouping_attributes, groups_by
 from hsim_dist.report.curves import value_range
-from hsim_dist.report.slider import with_slider
-from hsim_dist.report.strips import PALETTES, strip, strip_axis
-from hsim_dist.report.style import Figure, Spec, figure, labels, plain, shades, titled
-from hsim_dist.report.wording import listed, printable, thinning
+from hsim_dist.report.strips import PALETTES, grouping_attributes, groups_by, strip, strip_axis
+from hsim_dist.report.style import (
+    COLOURS,
+    INK,
+    MUTED,
+    SYMBOLS,
+    Figure,
+    Spec,
+    figure,
+    labels,
+    plain,
+    shades,
+    titled,
+    with_slider,
+)
+from hsim_dist.report.wording import counted, level_span, listed, printable, thinning
 
 _MOST_NUMBERED, _MOST_NAMED = 14, 45
 _STRIP_SHARE, _LEGEND_PIXELS = 0.035, 130
@@ -166,3 +178,168 @@ def _on_narrow_screens(view: ComparisonView, trees: Integers, rows: list[str]) -
         "margin": {"b": 36},
         "height": 36 + (max(13 * len(rows), 200) if are_named else 280),
     }
+
+
+_FONT_SIZE, _LINE, _GAP, _DOT = 11, 17, 13, 7
+_RISES = sorted(range(-8 * _LINE, 8 * _LINE + 1, _LINE // 2), key=abs)
+
+
+class _Box(NamedTuple):
+    """In pixels from the middle of the plot."""
+
+    left: float
+    right: float
+    y: float
+
+    def meets(self, other: "_Box") -> bool:
+        return self.left < other.right and other.left < self.right and abs(self.y - other.y) < _LINE
+
+
+def name_tags(
+    points: Floats, pixels: Floats, named: Integers, names: Sequence[str], side: int
+) -> list[Spec]:
+    """Annotations for a square plot of `side` pixels, with the points at `pixels` from its middle.
+
+    A name takes the nearest free spot beside its point, and is left out if there is none.
+    """
+    taken, tags = [_Box(x - _DOT, x + _DOT, y) for x, y in pixels], []
+    # In a crowd, only a line tells which point a name belongs to.
+    rises = _RISES if len(named) == len(points) else _RISES[5:]
+    for at in named:
+        (x, y), width = pixels[at], _width(names[at])
+        inwards = 1 if x <= 0 else -1
+        for rise, way in ((rise, way) for rise in rises for way in (-inwards, inwards)):
+            left, right = sorted((x + _GAP * way, x + (_GAP + width) * way))
+            box = _Box(left, right, y + rise)
+            is_inside = max(-left, right, abs(box.y) + _LINE / 2) < side / 2
+            if is_inside and not any(map(box.meets, taken)):
+                taken.append(box)
+                tags.append(_tag(points[at], names[at], way, rise))
+                break
+    return tags
+
+
+def _width(name: str) -> float:
+    """On the generous side, as the font is the browser's."""
+    ems = sum(
+        0.56 if letter.isascii() and letter not in "mw@%" and not letter.isupper() else 1
+        for letter in name
+    )
+    return _FONT_SIZE * ems + 8
+
+
+def _tag(point: Floats, name: str, way: int, rise: int) -> Spec:
+    return {
+        "x": float(point[0]),
+        "y": float(point[1]),
+        "text": plain(name),
+        "font": {"size": _FONT_SIZE, "color": MUTED},
+        "bgcolor": "rgba(255,255,255,0.7)",
+        "xanchor": "left" if way > 0 else "right",
+        "ax": _GAP * way,
+        "ay": -rise,
+        "arrowcolor": MUTED,
+        "arrowwidth": 0.6,
+        "arrowhead": 0,
+        "standoff": 6,
+    }
+
+
+_MOST_NAMED_POINTS = 20
+# The plot's height. It is at least as wide, so this sets the scale by which names are placed.
+_SIDE, _NARROW_SIDE = 460, 280
+# The room that the axis takes below it.
+_BELOW, _NARROW_BELOW = 56, 43
+
+
+def tree_map(
+    view: ComparisonView, excerpt: Excerpt, found: TreeMap, attribute: str | None = None
+) -> Figure:
+    trees, points = found.trees, found.points
+    groups, names = groups_by(view.result, "tree_a", attribute), view.names(trees)
+    typical = np.flatnonzero(np.isin(trees, view.ranking(excerpt.metric)[:1]))
+    far = np.flatnonzero(np.isin(trees, view.outliers(excerpt.metric)[:3]))
+    named = np.arange(len(trees)) if len(trees) <= _MOST_NAMED_POINTS else np.union1d(typical, far)
+    traces = _dots(points, labels(names), groups._replace(numbers=groups.numbers[trees]))
+    traces += [_ring(points[at]) for at in typical]
+    span = 1.3 * max(np.ptp(points, axis=0).max(), 1e-6)
+    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    ranges = (middle[:, None] + [-span / 2, span / 2]).tolist()
+    across, up = (
+        f"Axis {at + 1} ({part:.0%} of the spread)" for at, part in enumerate(found.spread)
+    )
+
+    def sized(side: int, below: int) -> Spec:
+        pixels, short = (points - middle) * side / span, [printable(name, 30) for name in names]
+        tags = name_tags(points, pixels, named, short, side)
+        return {"annotations": tags, "height": side + below, "margin": {"b": below}}
+
+    return figure(
+        traces,
+        "Map of the trees: near means alike",
+        _map_notes(view, excerpt, found),
+        sized(_NARROW_SIDE, _NARROW_BELOW),
+        xaxis=titled(across, range=ranges[0]),
+        yaxis=titled(up, range=ranges[1], scaleanchor="x"),
+        legend=titled(printable(groups.attribute, 20)),
+        showlegend=True,
+        **sized(_SIDE, _BELOW),
+    )
+
+
+def _dots(points: Floats, names: list[str], groups: Groups) -> list[Spec]:
+    are_few = len(points) <= _MOST_NAMED_POINTS
+    return [
+        {
+            "type": "scatter",
+            "x": points[members, 0],
+            "y": points[members, 1],
+            "text": [names[at] for at in members],
+            "name": label,
+            "mode": "markers",
+            "marker": {
+                "size": 13 if are_few else 8,
+                "color": COLOURS[group],
+                "symbol": SYMBOLS[group],
+                "opacity": 0.9 if are_few else 0.75,
+                "line": {"color": "white", "width": 0.8},
+            },
+            "showlegend": bool(groups.attribute),
+            "hovertemplate": "%{text}<extra></extra>",
+        }
+        for group, label in enumerate(labels(groups.labels, 20))
+        if len(members := np.flatnonzero(groups.numbers == group))
+    ]
+
+
+def _ring(point: Floats) -> Spec:
+    return {
+        "type": "scatter",
+        "x": point[:1],
+        "y": point[1:],
+        "name": "most typical tree",
+        "mode": "markers",
+        "marker": {"symbol": "circle-open", "size": 22, "color": INK, "line": {"width": 1.5}},
+        "hoverinfo": "skip",
+    }
+
+
+def _map_notes(view: ComparisonView, excerpt: Excerpt, found: TreeMap) -> list[str]:
+    notes = [
+        f"Classical scaling of the {METRICS[excerpt.metric].label}{_levels_text(view, excerpt)}.",
+        thinned_trees(view, excerpt),
+    ]
+    if left_out := len(excerpt.rows) - len(found.trees):
+        notes.append(f"Left out as undefined: {counted(left_out, 'tree')}.")
+    if found.has_gaps:
+        notes.append("Undefined pairs are given the mean distance.")
+    return notes
+
+
+def _levels_text(view: ComparisonView, excerpt: Excerpt) -> str:
+    if (levels := excerpt.levels) is None:
+        return ""
+    if len(levels) == 1:
+        return f" at {level_span(levels)}"
+    thinned = ", thinned to favour coarse cuts" if len(levels) < len(view.levels) else ""
+    return f", averaged over {len(levels)} levels ({level_span(levels)}{thinned})"

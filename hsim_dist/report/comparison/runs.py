@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from hsim_dist.analysis.attributes import Groups
-from hsim_dist.analysis.comparison.excerpt import Excerpt
-from hsim_dist.analysis.comparison.run_pairs import pair_histograms
-from hsim_dist.analysis.comparison.view import ComparisonView
-from hsim_dist.analysis.reading import spread_evenly
+from hsim_dist.analysis.comparison.runs import pair_histograms
+from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt
+from hsim_dist.analysis.view import Groups, spread_evenly
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.comparison.heatmap import thinned_trees
 from hsim_dist.report.style import COLOURS, DASHES, INK, Figure, Spec, faded, figure, labels, titled

@@ -1,22 +1,199 @@
-"""The page of a comparison."""
+"""The page of a comparison, with its figures of agreement and of choices."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.arrangement import tree_map_of
-from hsim_dist.analysis.comparison.excerpt import Excerpt, excerpt_of
+from hsim_dist.analysis.comparison.choices import agreement_across, choices_of, drawn_levels
 from hsim_dist.analysis.comparison.runs import runs_of
-from hsim_dist.analysis.comparison.view import OUTLIER_DEVIATIONS, ComparisonView
+from hsim_dist.analysis.comparison.view import (
+    OUTLIER_DEVIATIONS,
+    ComparisonView,
+    Excerpt,
+    excerpt_of,
+    tree_map_of,
+)
+from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, spread_in_log
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.attributes import grouping_attributes
-from hsim_dist.report.comparison.agreement import agreement, typical_trees
-from hsim_dist.report.comparison.choices import agreement_by_choice
-from hsim_dist.report.comparison.heatmap import heatmap
+from hsim_dist.options import NameList
+from hsim_dist.report.comparison.heatmap import heatmap, tree_map
 from hsim_dist.report.comparison.runs import run_courses, run_distances
-from hsim_dist.report.comparison.tree_map import tree_map
-from hsim_dist.report.section import Section
-from hsim_dist.report.wording import printable
+from hsim_dist.report.curves import (
+    band,
+    both_ends,
+    curve,
+    dot_plot,
+    star,
+    value_axis,
+    with_warnings,
+)
+from hsim_dist.report.strips import grouping_attributes, groups_by
+from hsim_dist.report.style import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    MUTED,
+    Figure,
+    Section,
+    Spec,
+    direction,
+    faded,
+    figure,
+    labels,
+    titled,
+)
+from hsim_dist.report.wording import counted, level_span, listed, number, printable, thinning
+
+MOST_PAIRS = 66
+_MOST_NAMED_PAIRS = 6
+
+
+def agreement(view: ComparisonView, metric: str) -> Figure:
+    measure, peak = METRICS[metric], view.peak(metric)
+    places = spread_in_log(view.levels, CURVE_LEVELS, [] if peak is None else [peak])
+    levels = view.levels[places]
+    mean, std, lowest, highest, _ = (row[places] for row in view.statistics(metric))
+    pairs = view.pair_count(metric)
+    has_curves = pairs <= MOST_PAIRS and metric in view.with_matrices
+    traces = _pair_curves(view, metric, places) if has_curves else []
+    if pairs > _MOST_NAMED_PAIRS or (pairs > 1 and not has_curves):
+        near = np.maximum(mean - std, lowest), np.minimum(mean + std, highest)
+        traces = [
+            band(levels, lowest, highest, "lowest to highest", BLUE, 0.08),
+            band(levels, *near, "mean ± 1 SD", BLUE, 0.22),
+            *traces,
+        ]
+    if pairs > 1 or not has_curves:
+        traces.append(curve(levels, mean, "mean", {"color": BLUE, "width": 3}))
+    if peak is not None and metric == view.per_level[0] and len(levels) > 1:
+        k = int(view.levels[peak])
+        kind = "best cut" if view.coarse_levels(metric).all() else "best coarse cut"
+        traces.append(star(k, view.statistics(metric).mean[peak], f"{kind}, k = {k:,}"))
+    axis = value_axis(measure, [lowest, highest])
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    notes = [
+        f"{counted(pairs, 'sampled pair' if view.is_sampled else 'pair')} of trees.",
+        direction(measure),
+        thinning(len(places), len(view.levels), "levels"),
+    ]
+    title = "Agreement between the trees at each number of clusters"
+    return figure(traces, title, notes, showlegend=True, **layout)
+
+
+def _pair_curves(view: ComparisonView, metric: str, places: Integers) -> list[Spec]:
+    values = view.result[metric].isel(k=places).values
+    rows, columns = view.pairs(metric)
+    are_named = len(rows) <= _MOST_NAMED_PAIRS
+    names_a, names_b = (
+        labels(view.names(np.arange(trees), dimension))
+        for trees, dimension in zip(view.shape, ("tree_a", "tree_b"), strict=True)
+    )
+    traces = []
+    for at, (row, column) in enumerate(zip(rows, columns, strict=True)):
+        name = f"{names_a[row]} vs {names_b[column]}"
+        points = view.levels[places], values[:, row, column]
+        if len(rows) == 1:
+            traces.append(curve(*points, name, {"color": BLUE, "width": 2.5}))
+        elif are_named:
+            line = {"color": COLOURS[at + 1], "width": 1.5, "dash": DASHES[at // 3]}
+            traces.append(curve(*points, name, line))
+        else:
+            traces.append(
+                curve(
+                    *points,
+                    "each pair",
+                    {"color": faded(MUTED, 0.3), "width": 0.8},
+                    meta=[name],
+                    legendgroup="pairs",
+                    showlegend=at == 0,
+                    hovertemplate="%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
+                )
+            )
+    return traces
+
+
+def typical_trees(view: ComparisonView, metric: str) -> Figure:
+    measure, means = METRICS[metric], view.tree_means(metric)
+    order = view.ranking(metric)
+    shown, far = both_ends(order), set(view.outliers(metric).tolist())
+    groups = groups_by(view.result, "tree_a")
+    levels = view.ranked_levels
+    where = f"{'Averaged over' if len(levels) > 1 else 'At'} {level_span(levels)}."
+    undefined = len(means) - len(order)
+    others = "the second ensemble" if view.against else "the other trees"
+    notes = [
+        where if metric in view.per_level else "",
+        direction(measure),
+        thinning(len(shown), len(order), "trees: the first and the last in this order"),
+        f"Undefined for {counted(undefined, 'tree')}." if undefined else "",
+    ]
+    return dot_plot(
+        view.names(shown),
+        means[shown],
+        [f" {number(means[tree])}{', outlier' if tree in far else ''}" for tree in shown],
+        groups._replace(numbers=groups.numbers[shown]),
+        f"Each tree's agreement with {others}",
+        notes,
+        (titled(f"Mean {measure.label}"), "Tree"),
+        split=len(shown) < len(order),
+    )
+
+
+_TITLE = "Agreement when one choice is changed"
+
+
+def agreement_by_choice(view: ComparisonView, by: NameList | None = None) -> Figure:
+    """A curve against k for each choice, or a dot where there is only one level."""
+    if not (choices := choices_of(view, by)):
+        raise InputError("This figure needs the matrices, and trees with an attribute that varies.")
+    places = drawn_levels(view)
+    across = agreement_across(view, view.metric, choices, places)
+    names = [choice.attribute for choice in choices]
+    notes = [
+        "The mean over the pairs of trees that differ in that choice and in no other.",
+        direction(METRICS[view.metric]),
+    ]
+    if lacking := [name for name, row in zip(names, across.T, strict=True) if np.isnan(row).all()]:
+        notes.append(f"There is no such pair for {listed([printable(name) for name in lacking])}.")
+    if len(places) == 1:
+        return _dots(view, names, across[0], notes)
+    return _curves(view, names, across, places, notes)
+
+
+def _dots(view: ComparisonView, names: list[str], values: Floats, notes: list[str]) -> Figure:
+    measure = METRICS[view.metric]
+    order = closest_first(values, measure.sign)[::-1]
+    return dot_plot(
+        [names[at] for at in order],
+        values[order],
+        [f" {number(value)}" for value in values[order]],
+        Groups("", ["choices"], np.zeros_like(order)),
+        _TITLE if view.focus is None else f"{_TITLE}, at k = {view.levels[view.focus]:,}",
+        notes,
+        (value_axis(measure, [values]), "Choice"),
+    )
+
+
+def _curves(
+    view: ComparisonView, names: list[str], across: Floats, places: Integers, notes: list[str]
+) -> Figure:
+    traces = [
+        curve(
+            view.levels[places],
+            across[:, at],
+            f"changing the {name}",
+            {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.5},
+        )
+        for at, name in enumerate(labels(names))
+        if not np.isnan(across[:, at]).all()
+    ]
+    axis = value_axis(METRICS[view.metric], [across])
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    notes = [*notes, thinning(len(places), len(view.levels), "levels")]
+    return figure(traces, _TITLE, notes, showlegend=True, **layout)
 
 
 def sections(view: ComparisonView, summary: xr.Dataset) -> Iterator[Section]:

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.attributes import Groups
 from hsim_dist.analysis.consensus import ROGUE_FACTOR, ROGUE_MOVES, ConsensusView
-from hsim_dist.analysis.reading import CURVE_LEVELS, closest_first, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, spread_in_log
 from hsim_dist.errors import InputError
-from hsim_dist.report.clustering.leaves import MOST_LEAVES, leaves_section
-from hsim_dist.report.clustering.members import members_section
-from hsim_dist.report.clustering.splits import splits_section
-from hsim_dist.report.consensus.heatmap import heatmap_section
-from hsim_dist.report.consensus.tree import tree_section
-from hsim_dist.report.curves import curve, level_axis, star
-from hsim_dist.report.ranking import dot_plot
-from hsim_dist.report.section import Section
-from hsim_dist.report.style import BLUE, VERMILION, Figure, figure, titled
+from hsim_dist.report.clustering.figures import (
+    MOST_UNSURE_LEAVES,
+    heatmap_section,
+    leaves_section,
+    members_section,
+    splits_section,
+)
+from hsim_dist.report.clustering.tree import tree_section
+from hsim_dist.report.curves import curve, dot_plot, level_axis, star
+from hsim_dist.report.style import BLUE, VERMILION, Figure, Section, figure, titled
 from hsim_dist.report.wording import number, thinning
 
 
@@ -78,7 +78,7 @@ def rogue_leaves(view: ConsensusView) -> Figure:
     if "leaf_transfers" not in view.result:
         raise InputError("The trees differ in their leaves, so rogues need a reference tree.")
     moves = view.result["leaf_transfers"].values
-    shown = closest_first(moves, 1)[: np.count_nonzero(moves > 0) or None][:MOST_LEAVES]
+    shown = closest_first(moves, 1)[: np.count_nonzero(moves > 0) or None][:MOST_UNSURE_LEAVES]
     top = np.nan_to_num(moves).max() or 1
     return dot_plot(
         view.names(shown),

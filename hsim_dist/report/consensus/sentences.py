@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.consensus import MAIN, UNSURE, WELL_SUPPORTED, ConsensusView
-from hsim_dist.analysis.reading import closest_first
-from hsim_dist.jobs.cut_facts import LOPSIDED
+from hsim_dist.analysis.view import closest_first
+from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 

@@ -1,13 +1,106 @@
-"""The page of a score."""
+"""The page of a score: each tree's curve against the labels, and its best cut."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.score import ScoreView
+from hsim_dist.analysis.view import CURVE_LEVELS, spread_evenly, spread_in_log
+from hsim_dist.arrays import Integers
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.score.figures import best_cuts, score_curves
-from hsim_dist.report.section import Section
+from hsim_dist.report.curves import both_ends, curve, dot_plot, star, value_axis, with_warnings
+from hsim_dist.report.strips import groups_by
+from hsim_dist.report.style import (
+    COLOURS,
+    DASHES,
+    GREY,
+    Figure,
+    Section,
+    Spec,
+    direction,
+    faded,
+    figure,
+    labels,
+    upright,
+)
+from hsim_dist.report.wording import number, thinning
+
+_MOST_NAMED, _NAMED_AMONG_MANY, _MOST_UNNAMED = 14, 6, 50
+
+
+def score_curves(view: ScoreView, metric: str) -> Figure:
+    measure, best = METRICS[metric], view.best
+    many = len(best.order) > _MOST_NAMED
+    named, rest = np.split(best.order, [_NAMED_AMONG_MANY if many else _MOST_NAMED])
+    trees = np.concatenate([named, rest[spread_evenly(len(rest), _MOST_UNNAMED)]])
+    places = spread_in_log(view.levels, CURVE_LEVELS // (1 + many), best.places[named])
+    levels, names = view.levels[places], labels(view.names(trees))
+    values = view.result[metric].isel(k=places, tree=trees).values.T
+    traces = [
+        curve(
+            levels,
+            values[at],
+            "other trees",
+            {"color": faded(GREY, 0.35), "width": 0.8},
+            meta=[names[at]],
+            legendgroup="others",
+            legendrank=1001,
+            showlegend=at == len(named),
+            hovertemplate="%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
+        )
+        for at in range(len(named), len(trees))
+    ]
+    traces += [
+        curve(levels, values[at], names[at], line) for at, line in enumerate(_lines(view, named))
+    ]
+    for winner in named[:1]:
+        k = int(view.levels[best.places[winner]])
+        traces.append(star(k, float(values[0, levels == k][0]), f"best cut, k = {k:,}"))
+    axis = value_axis(measure, [values])
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    classes = view.result.attrs["classes"]
+    is_in_range = levels[0] <= classes <= levels[-1]
+    notes = [
+        f"Listed best first, by {METRICS[view.metric].label}.",
+        f"The upright line marks the {classes:,} classes." if is_in_range else "",
+        direction(measure),
+        thinning(len(trees), len(best.values), "trees"),
+        thinning(len(places), len(view.levels), "levels"),
+    ]
+    shapes = [upright(classes)] if is_in_range else []
+    title = "How well each tree recovers the labels"
+    return figure(traces, title, notes, shapes=shapes, showlegend=True, **layout)
+
+
+def _lines(view: ScoreView, trees: Integers) -> list[Spec]:
+    """A colour for each group and a dash for each tree in it, where that tells all apart."""
+    groups = groups_by(view.result, "tree")
+    colours = groups.numbers[trees]
+    if not groups.attribute or np.bincount(colours).max(initial=0) > len(DASHES):
+        colours = np.arange(len(trees)) % (len(COLOURS) - 1)
+    return [
+        {"color": COLOURS[colour], "dash": DASHES[np.sum(colours[:at] == colour)], "width": 2}
+        for at, colour in enumerate(colours)
+    ]
+
+
+def best_cuts(view: ScoreView) -> Figure:
+    measure, (values, places, order) = METRICS[view.metric], view.best
+    shown, groups = both_ends(order), groups_by(view.result, "tree")
+    return dot_plot(
+        view.names(shown),
+        values[shown],
+        [f" {number(values[tree])} at k = {view.levels[places[tree]]:,}" for tree in shown],
+        groups._replace(numbers=groups.numbers[shown]),
+        "Each tree at its best cut",
+        [
+            direction(measure),
+            thinning(len(shown), len(order), "trees: the best and the worst"),
+        ],
+        (value_axis(measure, [values]), "Tree"),
+        split=len(shown) < len(order),
+    )
 
 
 def sections(view: ScoreView, summary: xr.Dataset) -> Iterator[Section]:

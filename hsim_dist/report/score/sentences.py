@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from hsim_dist.analysis.reading import closest_first
 from hsim_dist.analysis.score import ScoreView
-from hsim_dist.jobs.cut_facts import LOPSIDED
+from hsim_dist.analysis.view import closest_first
+from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.wording import counted, level_span, listed, named, number, printable
 

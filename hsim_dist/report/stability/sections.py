@@ -1,21 +1,303 @@
-"""The page of a stability study."""
+"""The page of a stability study, with its figures."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.study import StudyView
-from hsim_dist.report.clustering.leaves import leaves_section
-from hsim_dist.report.clustering.members import members_section
-from hsim_dist.report.clustering.splits import splits_section
-from hsim_dist.report.consensus.heatmap import heatmap_section
-from hsim_dist.report.consensus.tree import tree_section
-from hsim_dist.report.section import Section
-from hsim_dist.report.stability.clusters import cluster_stability
-from hsim_dist.report.stability.dendrogram import dendrogram
-from hsim_dist.report.stability.evidence import cut_scores, split_tests
-from hsim_dist.report.stability.levels import pac_curve, stability_curve
-from hsim_dist.report.stability.sentences import level_note
+from hsim_dist.analysis.study import DISSOLVED, RECOVERED, StudyView, quantiles
+from hsim_dist.analysis.view import CURVE_LEVELS, defined_mean, spread_in_log
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
+from hsim_dist.jobs.stability.rule import SIGNIFICANT
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.report.clustering.figures import (
+    clusters_at,
+    heatmap_section,
+    leaves_section,
+    marks,
+    marks_layout,
+    members_section,
+    splits_section,
+)
+from hsim_dist.report.clustering.tree import tree_section
+from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, with_warnings
+from hsim_dist.report.dendrograms import Outline
+from hsim_dist.report.stability.sentences import SUPPORT_LABELS, level_note
+from hsim_dist.report.strips import strip, strip_axis
+from hsim_dist.report.style import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    INK,
+    VERMILION,
+    Figure,
+    Section,
+    Spec,
+    cluster_colour,
+    dashed_across,
+    figure,
+    plain,
+    titled,
+)
+from hsim_dist.report.wording import counted, number, printable, thinning
+
+_MOST_LEVELS, _MOST_POINTS = 20, 5000
+
+
+def cluster_stability(view: StudyView) -> Figure:
+    places = spread_in_log(view.levels, _MOST_LEVELS, [view.focus])
+    places = places[: max(np.count_nonzero(view.levels[places].cumsum() <= _MOST_POINTS), 1)]
+    clusters, levels = clusters_at(view, places), view.levels[places]
+    # Side by side within a level, so that equal values do not hide each other.
+    offsets = 0.5 * ((clusters.number + 0.5) / clusters.k - 0.5)
+    return figure(
+        marks(clusters, clusters.k + offsets, clusters.score, largest=18),
+        "Stability of each cluster",
+        ["A larger mark is a larger cluster.", thinning(len(places), len(view.levels), "levels")],
+        yaxis=titled("Mean Jaccard overlap", range=[0, 1.06], dtick=0.25),
+        **marks_layout(view, levels, dashed_across(DISSOLVED), dashed_across(RECOVERED)),
+    )
+
+
+MOST_TIPS = 60
+
+_MOST_IN_LEGEND, _MOST_SUPPORTS, _MOST_TIPS_WHEN_NARROW = 12, 25, 20
+
+
+def dendrogram(view: StudyView, support: str | None) -> Figure:
+    k, outline = int(view.levels[view.focus]), Outline(view.tree, MOST_TIPS)
+    traces = _branches(view, outline)
+    traces += [_support(view, outline, support)] if support else []
+    names, order = outline.tip_names(), outline.order()
+    has_line = 1 < k < outline.tips and not view.cuts.tied[view.focus]
+    layout: Spec = {
+        "xaxis": titled(
+            "Leaves",
+            tickvals=np.arange(outline.tips),
+            ticktext=[plain(printable(names[tip], 30)) for tip in order],
+            tickangle=-90,
+            tickfont={"size": 9 if outline.tips > 40 else 12},
+            range=[-1, outline.tips],
+            showgrid=False,
+            showline=False,
+            ticklen=1,
+            tickcolor="white",
+        ),
+        "yaxis": titled("Height", range=[0, 1.07 * (outline.heights.max() or 1)], showgrid=False),
+    }
+    if view.classes:
+        traces += strip(
+            view.classes, order.argsort()[outline.tip_of_leaf], range(outline.tips), "x"
+        )
+        layout["xaxis"]["anchor"], layout["yaxis"]["domain"] = "y2", (0.07, 1)
+        layout["yaxis2"] = strip_axis(1, (0, 0.065))
+    is_crowded = outline.tips > _MOST_TIPS_WHEN_NARROW
+    return figure(
+        traces,
+        f"The reference tree, cut at k = {k}",
+        _notes(view, outline, support),
+        {"xaxis": {"showticklabels": not is_crowded}, "height": 400},
+        {"scatter": {"text": ""}} if is_crowded else {},
+        shapes=[dashed_across(float(outline.heights[-k:][:2].mean()))] if has_line else [],
+        height=480,
+        **layout,
+    )
+
+
+def _branches(view: StudyView, outline: Outline) -> list[Spec]:
+    place, k = view.focus, view.levels[view.focus]
+    of_tip = view.membership(place)[outline.first_leaves]
+    groups = outline.groups(of_tip if k <= outline.tips else np.full(outline.tips, -1))
+    sizes, jaccard = view.sizes(place), view.clusters("cluster_jaccard", place)
+    traces = []
+    for group in np.unique(groups):
+        x, y = outline.branches(groups == group)
+        trace = {"type": "scatter", "x": x, "y": y, "mode": "lines", "showlegend": False}
+        trace |= {"line": {"color": INK, "width": 1.4}, "hoverinfo": "y"}
+        if group >= 0:
+            leaves = counted(int(sizes[group]), "leaf", "leaves")
+            trace |= {
+                "name": f"{group}: {leaves}, {number(jaccard[group])}",
+                "line": {"color": cluster_colour(group), "width": 1.6},
+                "showlegend": bool(k <= _MOST_IN_LEGEND),
+                "legendgroup": "clusters",
+                "legendgrouptitle": {"text": "Cluster: size, Jaccard", "font": {"weight": 600}},
+                "hovertemplate": "cluster %{fullData.name}<extra></extra>",
+            }
+        traces.append(trace)
+    return traces
+
+
+def _notes(view: StudyView, outline: Outline, support: str | None) -> list[str]:
+    notes, leaves = [level_note(view)], len(outline.tip_of_leaf)
+    if outline.tips < leaves:
+        notes.append(
+            f"Truncated to the top {outline.tips} branches of {leaves:,} leaves; brackets give "
+            "their sizes."
+        )
+    if view.levels[view.focus] > outline.tips:
+        notes.append("The cut lies below them.")
+    if support:
+        notes.append(f"Numbers are the {SUPPORT_LABELS[support]}, in percent.")
+    if view.cuts.tied[view.focus]:
+        notes.append("The cut is tied, so no height marks it.")
+    return notes
+
+
+def _support(view: StudyView, outline: Outline, name: str) -> Spec:
+    """For every clade drawn but the root; written out where it covers no higher number."""
+    values = view.support(name)[outline.first_row : -1]
+    x, y = outline.positions()[outline.tips : -1], outline.heights[outline.tips : -1]
+    near_x, near_y = 0.028 * outline.tips, 0.035 * outline.heights.max()
+    written: list[int] = []
+    for at in np.flatnonzero(~np.isnan(values))[::-1]:
+        if not ((abs(x[written] - x[at]) < near_x) & (abs(y[written] - y[at]) < near_y)).any():
+            written.append(at)
+    shown = set(written[:_MOST_SUPPORTS])
+    return {
+        "type": "scatter",
+        "x": x,
+        "y": y,
+        "customdata": values,
+        "text": [f"{100 * value:.0f}" if at in shown else "" for at, value in enumerate(values)],
+        "name": name,
+        "mode": "markers+text",
+        "marker": {"size": 3, "color": INK},
+        "textposition": "top right",
+        "textfont": {"size": 10},
+        "showlegend": False,
+        "hovertemplate": "%{fullData.name}: %{customdata:.3f}<br>height: %{y:.4g}<extra></extra>",
+    }
+
+
+def cut_scores(view: StudyView) -> Figure:
+    """Under auto a curve for each method; otherwise the score and what it is made of."""
+    if "cut_score" not in view.result:
+        raise InputError(
+            "This study has no scores for its cuts: it has no noise control, or is of release 0.1."
+        )
+    places, k = _places(view), view.result.attrs["best_k"]
+    if "candidate_score" in view.result:
+        scores = view.result["candidate_score"].isel(k=places)
+        curves = {name: scores.sel(candidate=name).values for name in scores["candidate"].values}
+        main, title = view.result.attrs["suggested_method"], "The score of each method's cuts"
+    else:
+        parts = {"score": "cut_score", "mean Jaccard": "mean_jaccard", "separation": "separation"}
+        curves = {label: view.result[name].values[places] for label, name in parts.items()}
+        main, title = "score", "The score of each cut"
+    traces = [
+        curve(
+            view.levels[places],
+            values,
+            name,
+            {"color": COLOURS[at], "dash": DASHES[at], "width": 3 if name == main else 2},
+        )
+        for at, (name, values) in enumerate(curves.items())
+    ]
+    if k in view.levels:
+        name = f"{'suggested' if view.is_suggested else 'best but unproven'}, k = {k}"
+        traces.append(star(k, float(view.result["cut_score"].sel(k=k)), name))
+    return figure(
+        traces,
+        title,
+        ["The highest score wins.", thinning(len(places), len(view.levels), "levels")],
+        xaxis=level_axis(view.levels),
+        yaxis=titled(
+            "Score", range=[-0.04, 1.06 * np.nanmax([1, *map(np.nanmax, curves.values())])]
+        ),
+        height=340,
+    )
+
+
+def split_tests(view: StudyView) -> Figure:
+    if "split_p" not in view.result:
+        raise InputError("This study has no split_p: that takes a tree and a noise control.")
+    places = _places(view)
+    dots: Spec = {
+        "type": "scatter",
+        "x": view.levels[places],
+        "y": view.result["split_p"].values[places],
+        "name": "split_p",
+        "mode": "markers",
+        "marker": {"size": 10, "color": BLUE},
+        "hovertemplate": "k = %{x:,}: p = %{y:.3g}<extra></extra>",
+    }
+    return figure(
+        [dots],
+        "The test of the split that makes each level",
+        [
+            f"The line is at {SIGNIFICANT}. No allowance is made for the number of splits.",
+            thinning(len(places), len(view.levels), "levels"),
+        ],
+        xaxis=level_axis(view.levels),
+        yaxis=titled("p-value (log scale)", type="log", range=[-3.2, 0.2], dtick=1),
+        shapes=[dashed_across(SIGNIFICANT)],
+        height=280,
+    )
+
+
+def _places(view: StudyView) -> Integers:
+    return spread_in_log(view.levels, CURVE_LEVELS, [view.default_focus])
+
+
+def stability_curve(view: StudyView) -> Figure:
+    places = spread_in_log(view.levels, CURVE_LEVELS, [view.focus])
+    levels, spreads = view.levels[places], [quantiles(view.replicates[places], 0.1, 0.9)]
+    traces = [
+        curve(levels, view.means[places], "data: mean", {"color": BLUE, "width": 3}),
+        band(levels, spreads[0][0], spreads[0][1], "middle 80% of replicates", BLUE, 0.16),
+    ]
+    notes = [f"{counted(view.replicates.shape[1], 'replicate')}."]
+    if view.noise is not None:
+        spreads.append(quantiles(view.noise[places], 0, 1))
+        line = {"color": VERMILION, "width": 2.5, "dash": "dash"}
+        traces += [
+            curve(levels, defined_mean(view.noise[places], 1), "noise: mean", line),
+            band(levels, spreads[1][0], spreads[1][1], "range of the sets' means", VERMILION, 0.14),
+        ]
+        # Only the rule of release 0.1 asks for this much.
+        if "structure_p" not in view.result.attrs:
+            needed = view.result["adjusted_rand_needed"].values[places]
+            line = {"color": INK, "width": 1.2, "dash": "dot"}
+            traces.append(curve(levels, needed, "needed to beat noise", line))
+        notes.append(f"Noise: {counted(view.noise.shape[1], 'data set')} with no clusters.")
+    axis = value_axis(METRICS["adjusted_rand"], spreads)
+    traces += _suggestion(view, view.means)
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    title = "Stability at each number of clusters"
+    return figure(traces, title, [*notes, _thinned(view, places)], **layout)
+
+
+def pac_curve(view: StudyView) -> Figure:
+    places, pac = spread_in_log(view.levels, CURVE_LEVELS, [view.focus]), view.result["pac"].values
+    top = float(np.nan_to_num(pac).max()) or 1
+    return figure(
+        [
+            curve(view.levels[places], pac[places], "PAC", {"color": BLUE, "width": 3}),
+            *_suggestion(view, pac),
+        ],
+        "Proportion of ambiguous clustering (PAC)",
+        [
+            "Lower is more stable.",
+            "" if view.result.attrs["pac_exact"] else "From a sample of the leaf pairs.",
+            _thinned(view, places),
+        ],
+        xaxis=level_axis(view.levels),
+        yaxis=titled("Ambiguous leaf pairs", range=[-0.04 * top, 1.1 * top], tickformat=".1~%"),
+        height=280,
+    )
+
+
+def _suggestion(view: StudyView, values: Floats) -> list[Spec]:
+    if not view.is_suggested:
+        return []
+    k = int(view.levels[view.default_focus])
+    return [star(k, values[view.default_focus], f"suggested, k = {k}")]
+
+
+def _thinned(view: StudyView, places: Integers) -> str:
+    return thinning(len(places), len(view.levels), "levels")
 
 
 def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:

@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import needs
-from hsim_dist.jobs.compare.band_cache import BandCache
+from hsim_dist.jobs.compare import tiling
+from hsim_dist.jobs.compare.bands import BandCache
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.workspace import Workspace
 from tests import samples
@@ -26,7 +26,7 @@ def test_a_worker_reads_a_band_once_while_it_has_room(monkeypatch, cache_bytes, 
     """Without the cache, 78 tiles would read 144 bands."""
     trees, read, result_of = samples.forest(48, 40), Counter(), Workspace.result_of
     expected = hs.compare(trees, levels="2-6")
-    monkeypatch.setattr(needs, "CACHE_BYTES", cache_bytes)
+    monkeypatch.setattr(tiling, "CACHE_BYTES", cache_bytes)
     monkeypatch.setattr(
         Workspace, "result_of", lambda self, task: read.update([task[:4]]) or result_of(self, task)
     )

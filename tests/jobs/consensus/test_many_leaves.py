@@ -6,10 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 import hsim_dist as hs
-from hsim_dist.jobs.consensus import clusters, groups
+from hsim_dist.jobs.consensus import clusters
 from hsim_dist.jobs.consensus.clusters import clusters_from_cuts, clusters_from_matrix
-from hsim_dist.kernels.overlaps import NOT_DRAWN
-from hsim_dist.kernels.together import consensus_among
+from hsim_dist.kernels.matching.overlaps import NOT_DRAWN, consensus_among
 from tests.jobs.consensus.samples import QUIET
 from tests.samples import linkage
 
@@ -24,10 +23,10 @@ def noisy_cuts(sizes, trees, wrong, missing=0.0):
 
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_groups_find_the_clusters_of_the_full_matrix(monkeypatch, missing):
-    monkeypatch.setattr(groups, "GROUPS", 128)
+    monkeypatch.setattr(clusters, "GROUPS", 128)
     _, cuts = noisy_cuts([500, 300, 100, 30], 60, 0.15, missing)
     exact, grouped = clusters_from_matrix(consensus_among(cuts), 4), clusters_from_cuts(cuts, 4)
-    assert groups.group_leaves(cuts, 4).max() == 127
+    assert clusters.group_leaves(cuts, 4).max() == 127
     assert_array_equal(grouped.membership, exact.membership)
     assert_allclose(grouped.leaf_consensus, exact.leaf_consensus)
     assert_allclose(grouped.cluster_consensus, exact.cluster_consensus)
@@ -46,7 +45,7 @@ def test_few_kinds_of_leaf_give_exact_average_linkage():
 
 
 def test_a_lone_leaf_keeps_its_cluster_among_many_noisy_ones(monkeypatch):
-    monkeypatch.setattr(groups, "GROUPS", 128)
+    monkeypatch.setattr(clusters, "GROUPS", 128)
     truth, cuts = noisy_cuts([2000, 2000], 50, 0.1)
     truth[77] = cuts[:, 77] = 2
     assert adjusted_rand_score(truth, clusters_from_cuts(cuts, 3).membership) == 1

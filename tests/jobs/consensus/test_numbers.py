@@ -7,7 +7,7 @@ from scipy.cluster import hierarchy
 
 import hsim_dist as hs
 from hsim_dist.jobs.consensus import job
-from hsim_dist.jobs.consensus.majority import count_clades, majority_tree
+from hsim_dist.jobs.consensus.clades import count_clades, majority_tree
 from hsim_dist.trees.block import block_of
 from hsim_dist.trees.tree import added_merges
 from tests.jobs.consensus.samples import QUIET, alike_trees, as_sets, clades_in, read_newick

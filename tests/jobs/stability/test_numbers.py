@@ -7,12 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
+from hsim_dist.clustering.table import Table, stream
 from hsim_dist.jobs.stability import pairs
 from hsim_dist.jobs.stability.multiscale import GROUP, fitted_support
-from hsim_dist.jobs.stability.noise import ColumnNoise
+from hsim_dist.jobs.stability.structure import ColumnNoise
 from hsim_dist.jobs.stability.study import NOISE, NOISE_REPLICATE, SCALE
-from hsim_dist.trees.resampling import stream
-from hsim_dist.trees.table import Table
 from tests.oracles import consensus as consensus_oracle
 from tests.oracles import stability as oracle
 from tests.samples import DATA, WINE

@@ -1,0 +1,1 @@
+"""Clustering tables: distances, built-in methods, users' clusterers and resampling."""

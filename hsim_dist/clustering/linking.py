@@ -1,0 +1,158 @@
+"""The built-in linkage methods, and whether ties in the distances made their trees arbitrary."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import fastcluster
+import numpy as np
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.clustering.distances import LIKE_EUCLIDEAN, as_points
+from hsim_dist.clustering.ward import distinct_rows, ward_merges
+from hsim_dist.kernels.clustering import linking
+from hsim_dist.kernels.clustering.distances import distances_among
+from hsim_dist.kernels.clustering.linking import (
+    TIE,
+    euclidean_spanning_tree,
+    genie_heights,
+    genie_order,
+    linkage_of,
+    spanning_tree,
+)
+from hsim_dist.kernels.compiling import read_only
+
+# As an attribute of a tree: another order of the table's rows may give another tree.
+ARBITRARY = ("ties", "arbitrary")
+
+_MOST_NAMED = 5
+
+
+def has_equal_values(heights: Floats) -> bool:
+    """Other than zeros."""
+    heights = np.sort(heights[heights > 0])
+    return bool((heights[1:] <= heights[:-1] * TIE).any())
+
+
+def differ(linkage: Floats, of_reversed_rows: Floats) -> bool:
+    """Whether two trees have other clades, beyond those of height 0."""
+    keys = np.random.default_rng(0).integers(2**62, size=len(linkage) + 1).tolist()
+    return _clades(linkage, keys) != _clades(of_reversed_rows, keys[::-1])
+
+
+def tie_notice(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        listed += f" and {len(names) - _MOST_NAMED:,} more"
+    return (
+        f"Ties in the distances made the tree arbitrary for {listed}: some merges had a rival that "
+        "was just as near, so another order of the rows may give another tree, even at cuts that "
+        "are not marked as tied. Single linkage does not depend on ties."
+    )
+
+
+def _clades(linkage: Floats, leaf_keys: list[int]) -> set[int]:
+    keys, clades = list(leaf_keys), set()
+    for left, right, height, _ in linkage.tolist():
+        keys.append(keys[int(left)] + keys[int(right)])
+        if height > 0:
+            clades.add(keys[-1])
+    return clades
+
+
+GINI_THRESHOLD = 0.3
+
+_FEW_MERGES = 500
+_CHAIN_RULES = {
+    "ward": linking.WARD,
+    "average": linking.AVERAGE,
+    "complete": linking.COMPLETE,
+    "weighted": linking.WEIGHTED,
+}
+
+
+class Merged(NamedTuple):
+    linkage: Floats
+    # Whether a merge had a rival that was as near; None where the method cannot tell.
+    met_tie: bool | None
+
+
+class Distances(NamedTuple):
+    """The distances among `rows`, which ascend, within those of n rows.
+
+    `values` are condensed, or a flattened square matrix, in which a row is quicker to read.
+    """
+
+    values: Floats
+    n: int
+    rows: Integers
+
+    def gathered(self) -> Floats:
+        """Condensed, and not to be changed."""
+        if len(self.values) == len(self.rows) * (len(self.rows) - 1) // 2:
+            return self.values
+        return distances_among(read_only(self.values), self.n, self.rows)
+
+    def reversed(self) -> "Distances":
+        """Those of the same rows from last to first."""
+        count = len(self.rows)
+        condensed = distances_among(read_only(self.values), self.n, self.rows[::-1].copy())
+        return Distances(condensed, count, np.arange(count))
+
+
+def link_distances(distances: Distances, method: str, sizes: Integers | None = None) -> Merged:
+    """`sizes` are the leaves' weights in average and Genie linkage."""
+    source = (read_only(distances.values), distances.n, distances.rows)
+    sizes = np.ones(len(distances.rows), np.int64) if sizes is None else sizes
+    if method in _CHAIN_RULES:
+        weights = sizes.astype(np.float64)
+        pairs, heights, met_tie = linking.chain_merges(*source, weights, _CHAIN_RULES[method])
+        return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
+    if method in ("single", "genie"):
+        return _along_edges(*spanning_tree(*source), method, sizes)
+    condensed = distances.gathered()
+    linkage = fastcluster.linkage(condensed, method, preserve_input=condensed is distances.values)
+    return Merged(linkage, _tie_doubt(linkage[:, 2]))
+
+
+def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None = None) -> Merged:
+    """In memory that grows only with the table. `sizes` are weights in Ward and Genie linkage."""
+    if method == "ward" and sizes is None and (distinct := distinct_rows(values)):
+        linkage, met_tie = link_rows(distinct.centres, method, distance, distinct.sizes)
+        return Merged(distinct.expanded(linkage), met_tie)
+    sizes = np.ones(len(values), np.int64) if sizes is None else sizes
+    if method == "ward":
+        pairs, squares, met_tie = ward_merges(values, sizes)
+        return Merged(_sorted(pairs, np.sqrt(squares)), met_tie)
+    if method in ("single", "genie") and distance in LIKE_EUCLIDEAN:
+        edges, squares = euclidean_spanning_tree(as_points(values, distance).T.copy())
+        if distance == "euclidean":
+            return _along_edges(edges, np.sqrt(squares), method, sizes)
+        return _along_edges(edges, squares / (1 if distance == "sqeuclidean" else 2), method, sizes)
+    return link_rows_in_fastcluster(values, method, distance)
+
+
+def link_rows_in_fastcluster(values: Floats, method: str, distance: str) -> Merged:
+    linkage = fastcluster.linkage_vector(values, method, distance)
+    return Merged(linkage, False if method == "single" else _tie_doubt(linkage[:, 2]))
+
+
+def _along_edges(edges: Integers, lengths: Floats, method: str, sizes: Integers) -> Merged:
+    """From a minimum spanning tree in Prim's order."""
+    if method == "single":
+        # Joining each leaf to the one before it differs only in the order of tied merges, and is
+        # what SciPy and fastcluster do.
+        edges[1:, 0] = edges[:-1, 1]
+        return Merged(_sorted(edges, lengths), False)
+    shortest_first = np.argsort(lengths, kind="stable")
+    order = shortest_first[genie_order(edges[shortest_first], sizes.copy(), GINI_THRESHOLD)]
+    return Merged(linkage_of(edges[order], genie_heights(lengths[order])), _tie_doubt(lengths))
+
+
+def _tie_doubt(heights: Floats) -> bool | None:
+    """None where ties may have mattered. In a large table, they also leave equal heights."""
+    return None if len(heights) < _FEW_MERGES or has_equal_values(heights) else False
+
+
+def _sorted(pairs: Integers, heights: Floats) -> Floats:
+    order = np.argsort(heights, kind="stable")
+    return linkage_of(pairs[order], heights[order])

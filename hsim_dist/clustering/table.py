@@ -1,0 +1,127 @@
+"""The data that trees are built from, and resampled copies of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
+from hsim_dist.kernels.clustering.distances import distances_among
+from hsim_dist.kernels.compiling import read_only
+from hsim_dist.lazy import lazy
+
+ColumnKind = Literal["number", "logical", "ordered", "category"]
+# Columns of these kinds hold the codes 0, 1, 2, ... in place of text.
+CODED_KINDS = ("ordered", "category")
+
+
+@dataclass(frozen=True)
+class Table:
+    """C-contiguous values: a row for each leaf, or condensed distances between leaves.
+
+    NaN is a gap, which only rows can have. Every other value is finite.
+    """
+
+    values: Floats
+    rows: int
+    leaves: tuple[str, ...] | None = None
+    # The file and its columns in the user's words, for the record only.
+    origin: dict[str, str] = field(default_factory=dict)
+    # One for each column, or empty where all are numbers. Only Gower's distance tells them apart.
+    kinds: tuple[ColumnKind, ...] = ()
+    # Gives the values as format 1 rounded them, where that may have been otherwise.
+    format_1_values: Callable[[], Floats] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def precomputed(self) -> bool:
+        return self.values.ndim == 1
+
+    @property
+    def columns(self) -> int:
+        return 0 if self.precomputed else int(self.values.shape[1])
+
+    @lazy
+    def has_gaps(self) -> bool:
+        return not self.precomputed and bool(np.isnan(self.values.min()))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows are points in space: no gaps, and no codes in place of text."""
+        return not self.has_gaps and not any(kind in CODED_KINDS for kind in self.kinds)
+
+    @lazy
+    def ranges(self) -> Floats:
+        """Each column's largest value less its smallest; NaN where it has none."""
+        ranges: Floats = np.fmax.reduce(self.values) - np.fmin.reduce(self.values)
+        return ranges
+
+    def measured_by(self, distance: str) -> "Table":
+        """The table as this distance sees it: only Gower's uses the columns of text."""
+        if distance == "gower" or not self.kinds:
+            return self
+        numeric = [at for at, kind in enumerate(self.kinds) if kind not in CODED_KINDS]
+        if not numeric:
+            raise InputError(f"The table has no column of numbers, which {distance} needs.")
+        return replace(self, values=self.values.take(numeric, axis=1), kinds=())
+
+    def row_name(self, row: int) -> str:
+        """For messages."""
+        return repr(self.leaves[row]) if self.leaves else f"{row} (counting from 0)"
+
+
+def pair_at(position: int, rows: int) -> tuple[int, int]:
+    """The two rows whose distance stands at this position of the condensed distances."""
+    ends = np.cumsum(np.arange(rows - 1, 0, -1))
+    first = int(np.searchsorted(ends, position, side="right"))
+    return first, rows - int(ends[first] - position)
+
+
+class Draw(NamedTuple):
+    """What a replicate is made of. `rows` ascend; `columns` may repeat, and None means all."""
+
+    rows: Integers
+    columns: Integers | None
+    # For whatever else is random in clustering it.
+    seed: int
+
+    def values_of(self, table: Table) -> Floats:
+        """The table's own array where all of it is drawn, and else a copy.
+
+        Precomputed distances come as a square matrix.
+        """
+        if table.precomputed:
+            square: Floats = squareform(
+                distances_among(read_only(table.values), table.rows, self.rows)
+            )
+            return square
+        values = table.values if len(self.rows) == table.rows else table.values[self.rows]
+        return values if self.columns is None else values.take(self.columns, axis=1)
+
+
+def draw(table: Table, how: str | None, fraction: float, random: np.random.Generator) -> Draw:
+    """With `how` None, the whole table."""
+    rows, columns = np.arange(table.rows), None
+    if how == "features":
+        columns = random.integers(table.columns, size=table.columns)
+    elif how is not None:
+        rows = drawn_rows(table.rows, how, fraction, random)
+    return Draw(rows, columns, int(random.integers(2**31)))
+
+
+def stream(seed: int, *key: int) -> np.random.Generator:
+    """An independent random stream for each key; replicate r of a table has the key (r,)."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def drawn_rows(rows: int, how: str, fraction: float, random: np.random.Generator) -> Integers:
+    """The distinct rows of a bootstrap or a subsample, ascending."""
+    if how == "bootstrap":
+        return np.flatnonzero(np.bincount(random.integers(rows, size=rows)))
+    return np.sort(random.choice(rows, subsample_size(rows, fraction), replace=False))
+
+
+def subsample_size(rows: int, fraction: float) -> int:
+    return round(rows * fraction)

@@ -1,0 +1,232 @@
+"""Ward linkage of large tables: exactly in linear memory, or through weighted prototypes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels.clustering.linking import TIE, improve_nearest, linkage_of
+from hsim_dist.kernels.compiling import read_only
+
+# Clusters known by their centroids and sizes, and a fast, exact search for the nearest.
+#
+# Partners are kept in slabs along the table's widest column, and a slab that is too far away along
+# it is skipped. In the others, a float32 BLAS product rules out nearly all partners, with a margin
+# for its worst rounding. The few that are left are measured in float64 in a fixed order, so the
+# answer is the same with any BLAS.
+
+# The product for this many askers and one slab stays in the cache.
+_SLAB, _ASKERS_IN_A_PRODUCT = 1024, 256
+_ASKERS_AT_A_TIME = 4096
+_ROWS_TO_SAMPLE = 1000
+# More than float32 can lose by rounding and by underflow, in a table that is scaled to 1.
+_ROUNDING, _UNDERFLOW = 1e-6, 1e-30
+
+
+class Partners(NamedTuple):
+    """For each asker: the nearest, Ward's cost of joining it, and the next cost if that ties."""
+
+    nearest: Integers
+    costs: Floats
+    runners_up: Floats
+
+
+class Centroids:
+    """A centroid is one of the cluster's own rows plus an offset, so that two close clusters lose
+    no digits however far they lie from the origin. The nearest is sought among `partners`."""
+
+    def __init__(self, rows: Floats, sizes: Integers, partners: Integers) -> None:
+        self.sizes = sizes.astype(np.float64)
+        self._anchors, self._offsets = read_only(rows), np.zeros(rows.shape)
+        sample = rows[:: -(-len(rows) // _ROWS_TO_SAMPLE)]
+        self._middle = np.median(sample, axis=0)
+        extent = np.abs([rows.min(axis=0), rows.max(axis=0)] - self._middle).max()
+        if not extent < 1e140:
+            raise FloatingPointError("squared distances would overflow")
+        self._unit = max(float(extent), 1e-140)
+        self._axis = int(np.abs(sample - self._middle).mean(axis=0).argmax())
+        self._place = np.zeros(len(rows), np.int64)
+        self._arrange(partners, self._sketch(partners))
+
+    def nearest(self, asking: Integers) -> Partners:
+        found = Partners(np.zeros(len(asking), np.int64), *np.full((2, len(asking)), np.inf))
+        for first in range(0, len(asking), _ASKERS_AT_A_TIME):
+            some = slice(first, first + _ASKERS_AT_A_TIME)
+            self._search(asking[some], Partners._make(column[some] for column in found))
+        return found
+
+    def merge(self, kept: Integers, gone: Integers) -> None:
+        """Join pairs of the partners."""
+        apart = self._anchors[gone] - self._anchors[kept]
+        apart += self._offsets[gone] - self._offsets[kept]
+        self.sizes[kept] += self.sizes[gone]
+        self._offsets[kept] += apart * (self.sizes[gone] / self.sizes[kept])[:, None]
+        self.sizes[gone] = 0
+        self._sketches[self._place[kept]] = self._sketch(kept)
+        is_live = self.sizes[self._partners] > 0
+        if np.count_nonzero(is_live) < 0.85 * len(is_live):
+            self._arrange(self._partners[is_live], self._sketches[is_live])
+
+    def _arrange(self, partners: Integers, sketches: NDArray[np.float32]) -> None:
+        order = np.argsort(sketches[:, self._axis])
+        self._partners, self._sketches = partners[order], sketches[order]
+        self._place[self._partners] = np.arange(len(partners))
+
+    def _search(self, asking: Integers, found: Partners) -> None:
+        """First in each asker's own slab, then in those that may hold something nearer."""
+        askers, starts = self._sketch(asking), np.arange(0, len(self._partners), _SLAB)
+        own, along = askers[:, self._axis].astype(np.float64), self._sketches[:, self._axis]
+        lows, highs = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
+        gaps = np.maximum(lows[:, None] - own, own - highs[:, None])
+        is_own = gaps.argmin(axis=0) == np.arange(len(starts))[:, None]
+        # |x - y|² is the product of (-2x, 1, |x|²) and (y, |y|², 1).
+        askers[:, :-2] *= -2
+        askers[:, -2:] = askers[:, [-1, -2]]
+        self._search_slabs(asking, askers, is_own, found, use_hints=True)
+        # Ward's cost is never below the squared distance.
+        is_near = ((gaps - _ROUNDING).clip(0) * self._unit) ** 2 <= found.costs
+        self._search_slabs(asking, askers, is_near & ~is_own, found, use_hints=False)
+
+    def _search_slabs(
+        self,
+        asking: Integers,
+        askers: NDArray[np.float32],
+        is_wanted: Flags,
+        found: Partners,
+        use_hints: bool,
+    ) -> None:
+        """`is_wanted` has a row for each slab, and a column for each asker."""
+        clusters = (self._anchors, self._offsets, self.sizes)
+        for number in np.flatnonzero(is_wanted.any(axis=1)).tolist():
+            slab = slice(number * _SLAB, (number + 1) * _SLAB)
+            wanting, among = np.flatnonzero(is_wanted[number]), self._partners[slab]
+            for first in range(0, len(wanting), _ASKERS_IN_A_PRODUCT):
+                places = wanting[first : first + _ASKERS_IN_A_PRODUCT]
+                bounds = askers[places] @ self._sketches[slab].T
+                hints = bounds.argmin(axis=1) if use_hints else places[:0]
+                improve_nearest(
+                    bounds, self._unit**-2, hints, asking, places, among, *clusters, *found
+                )
+
+    def _sketch(self, clusters: Integers) -> NDArray[np.float32]:
+        """(y, |y|², 1) in float32, with |y|² lowered by all that rounding could add to a bound."""
+        centred = (self._anchors[clusters] - self._middle + self._offsets[clusters]) / self._unit
+        margin = 4 * (centred.shape[1] + 8) * float(np.finfo(np.float32).eps)
+        sketches = np.ones((len(clusters), centred.shape[1] + 2), np.float32)
+        sketches[:, :-2] = centred
+        sketches[:, -2] = np.einsum("ij,ij->i", centred, centred) * (1 - margin) - _UNDERFLOW
+        return sketches
+
+
+# Exact Ward linkage in linear memory, by rounds that merge all reciprocal nearest neighbours.
+#
+# A merged cluster is never nearer to a third than the nearer of its halves was. So reciprocal
+# neighbours may merge in any order, and a cluster keeps its neighbour until that one merges.
+
+# A search for fewer askers would leave BLAS waiting on memory.
+_FEWEST_ASKERS = 64
+
+
+def ward_merges(rows: Floats, sizes: Integers) -> tuple[Integers, Floats, bool]:
+    """A leaf from each side of every merge, the squared heights, and whether one had a rival."""
+    n = len(rows)
+    live = np.arange(n)
+    clusters = Centroids(rows, sizes, live)
+    nearest, costs, runners_up = np.zeros(n, np.int64), np.zeros(n), np.zeros(n)
+    known, asking = np.zeros(n, bool), live
+    pairs, heights, met_tie = [], [], False
+    while len(live) > 1:
+        nearest[asking], costs[asking], runners_up[asking] = clusters.nearest(asking)
+        known[asking] = True
+        ready = live[known[live]]
+        partner = nearest[ready]
+        kept = ready[known[partner] & (nearest[partner] == ready) & (ready < partner)]
+        gone = nearest[kept]
+        rival = np.minimum(runners_up[kept], runners_up[gone])
+        met_tie |= bool(((rival <= costs[kept] * TIE) & (costs[kept] > 0)).any())
+        pairs.append(np.column_stack([kept, gone]))
+        heights.append(costs[kept])
+        clusters.merge(kept, gone)
+
+        merged = np.zeros(n, bool)
+        merged[kept] = merged[gone] = True
+        known[ready[merged[partner]]] = False
+        live = live[clusters.sizes[live] > 0]
+        asking = _next_askers(live, known, nearest, costs)
+        if not len(asking) and not len(kept):
+            asking = live  # rounding left old neighbours pointing in a circle
+    return np.concatenate(pairs), np.concatenate(heights), met_tie
+
+
+def _next_askers(live: Integers, known: Flags, nearest: Integers, costs: Floats) -> Integers:
+    """Those that another cluster waits for, and the few with the lowest former costs.
+
+    In many dimensions most clusters can share one neighbour. To search again for all of them
+    whenever it merges would take cubic time.
+    """
+    unknown = live[~known[live]]
+    wanted = np.zeros(len(known), bool)
+    wanted[nearest[live[known[live]]]] = True
+    count = max(_FEWEST_ASKERS, len(unknown) // 64)
+    if len(unknown) <= count:
+        return unknown
+    cheap = unknown[costs[unknown] <= np.partition(costs[unknown], count)[count]]
+    wanted[cheap[: 2 * count]] = True
+    return unknown[wanted[unknown]]
+
+
+# The centres start at random rows, and move twice to the means of this many rows for each.
+_STEPS, _ROWS_PER_CENTRE = 2, 20
+
+
+class Prototypes(NamedTuple):
+    """`centres` are the means of the rows that each has. None is empty."""
+
+    centres: Floats
+    sizes: Integers
+    of_row: Integers
+
+    def expanded(self, linkage: Floats) -> Floats:
+        """From a linkage of the centres, that of the rows. A centre's rows join at height 0."""
+        rows = np.argsort(self.of_row, kind="stable")
+        firsts = np.cumsum(self.sizes) - self.sizes
+        within = np.delete(np.column_stack([np.roll(rows, 1), rows]), firsts, axis=0)
+        row_under = rows[firsts].tolist()
+        sides = linkage[:, :2].astype(np.int64)
+        for left in sides[:, 0].tolist():
+            row_under.append(row_under[left])
+        pairs = np.concatenate([within, np.array(row_under)[sides]])
+        return linkage_of(pairs, np.concatenate([np.zeros(len(within)), linkage[:, 2]]))
+
+
+def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:
+    """At most `count`, by a few steps of k-means."""
+    shuffled = np.random.default_rng(seed).permutation(len(points))
+    centres, some = points[shuffled[:count]], points[shuffled[: count * _ROWS_PER_CENTRE]]
+    for _ in range(_STEPS):
+        centres = _around(some, centres).centres
+    return _around(points, centres)
+
+
+def distinct_rows(points: Floats) -> Prototypes | None:
+    """Prototypes that lose nothing, where many rows repeat. Else each repeat would be measured
+    against all its twins."""
+    most = len(points) // 2
+    if len(np.unique(points[:, 0])) > most:
+        return None
+    centres, of_row, sizes = np.unique(points, axis=0, return_inverse=True, return_counts=True)
+    return Prototypes(centres, sizes, of_row.ravel()) if 1 < len(centres) <= most else None
+
+
+def _around(points: Floats, centres: Floats) -> Prototypes:
+    """Each point goes to the nearest centre."""
+    count, total = len(centres), len(centres) + len(points)
+    space = Centroids(np.concatenate([centres, points]), np.ones(total, np.int64), np.arange(count))
+    nearest = space.nearest(np.arange(count, total)).nearest
+    # Rows that coincide must share a centre, even where several centres coincide with them.
+    twin = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
+    _, of_row, sizes = np.unique(twin[nearest], return_inverse=True, return_counts=True)
+    members = sparse.csc_array((np.ones(len(points)), of_row, np.arange(len(points) + 1)))
+    return Prototypes(members @ points / sizes[:, None], sizes, of_row)

@@ -1,0 +1,1 @@
+"""Kernels that compare whole trees by their clades."""

@@ -1,0 +1,315 @@
+"""Distances between the rows of a table, with the same bits on every machine."""
+
+import math
+
+import numpy as np
+
+from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels.compiling import kernel
+
+# Sums over the columns for every pair of rows, with the same bits on every machine.
+#
+# A BLAS product would be about twice as fast, but its order of summation depends on the processor,
+# and on tied data the last bit of a distance decides the tree. Here each pair's terms are added
+# from the first column to the last, as in SciPy, and the vector lanes run across pairs instead.
+
+# A panel of this many columns of this many rows stays in the first cache.
+_COLUMNS, _ROWS = 8, 256
+_TILE = 128
+
+
+@kernel
+def pair_sums(values: Floats, of_products: bool) -> Floats:
+    """Condensed sums of the squared differences between two rows, or of their products."""
+    n = len(values)
+    sums = np.zeros(n * (n - 1) // 2)
+    near, far = np.empty((_COLUMNS, _ROWS)), np.empty((_COLUMNS, _ROWS))
+    for top in range(0, n, _ROWS):
+        for left in range(top, n, _ROWS):
+            right = min(left + _ROWS, n)
+            for column in range(0, values.shape[1], _COLUMNS):
+                _fill_panel(near, values, top, column)
+                _fill_panel(far, values, left, column)
+                for row in range(top, min(top + _ROWS, right - 1)):
+                    start, first = row * (2 * n - row - 3) // 2 - 1, max(left, row + 1)
+                    own = near[:, row - top]
+                    a, b, c, d = own[0], own[1], own[2], own[3]
+                    e, f, g, h = own[4], own[5], own[6], own[7]
+                    # Unsigned indices spare the test for negative ones, which stops vectorizing.
+                    for place in range(np.uint64(first - left), np.uint64(right - left)):
+                        pair = np.uint64(start + left) + place
+                        total = sums[pair] + _term(a, far[0, place], of_products)
+                        total += _term(b, far[1, place], of_products)
+                        total += _term(c, far[2, place], of_products)
+                        total += _term(d, far[3, place], of_products)
+                        total += _term(e, far[4, place], of_products)
+                        total += _term(f, far[5, place], of_products)
+                        total += _term(g, far[6, place], of_products)
+                        sums[pair] = total + _term(h, far[7, place], of_products)
+    return sums
+
+
+@kernel
+def _term(x: float, y: float, is_product: bool) -> float:
+    return x * y if is_product else (x - y) * (x - y)
+
+
+@kernel
+def _fill_panel(panel: Floats, values: Floats, top: int, column: int) -> None:
+    """Transposed, and with zeros past the last column."""
+    rows = values[top : top + _ROWS, column : column + _COLUMNS]
+    for row in range(len(rows)):
+        for place in range(_COLUMNS):
+            panel[place, row] = rows[row, place] if place < rows.shape[1] else 0.0
+
+
+@kernel
+def products_to_cosine_distances(lengths: Floats, products: Floats) -> None:
+    """Turn the condensed products of rows of these lengths into 1 - cosine, in place."""
+    pair = 0
+    for row in range(len(lengths)):
+        for other in range(row + 1, len(lengths)):
+            cosine = products[pair] / (lengths[row] * lengths[other])
+            products[pair] = 1 - (np.sign(cosine) if 1 < abs(cosine) < np.inf else cosine)
+            pair += 1
+
+
+@kernel
+def distance_between(distances: Floats, n: int, a: int, b: int) -> float:
+    """The distances of the n rows are condensed, or else a flattened square matrix."""
+    low, high = min(a, b), max(a, b)
+    is_square = len(distances) == n * n
+    place = a * n + b if is_square else (low * (2 * n - low - 3) >> 1) - 1 + high
+    return float(distances[np.uint64(place)])
+
+
+@kernel
+def fill_square(condensed: Floats, square: Floats) -> None:
+    """SciPy's squareform, in tiles that stay in the cache."""
+    n = len(square)
+    for top in range(0, n, _TILE):
+        for left in range(top, n, _TILE):
+            for a in range(top, min(top + _TILE, n)):
+                start, square[a, a] = a * (2 * n - a - 3) // 2 - 1, 0
+                for b in range(max(left, a + 1), min(left + _TILE, n)):
+                    square[a, np.uint64(b)] = condensed[np.uint64(start + b)]
+            for b in range(left, min(left + _TILE, n)):
+                for a in range(top, min(top + _TILE, b)):
+                    square[b, np.uint64(a)] = square[np.uint64(a), b]
+
+
+@kernel
+def distances_among(distances: Floats, n: int, rows: Integers) -> Floats:
+    """From the distances of n rows, the condensed ones of some, in any order."""
+    among, pair = np.empty(len(rows) * (len(rows) - 1) // 2), 0
+    for place, row in enumerate(rows):
+        for other in rows[place + 1 :]:
+            among[pair] = distance_between(distances, n, row, other)
+            pair += 1
+    return among
+
+
+@kernel
+def correlation_distances(values: Floats, draws: Integers) -> Floats:
+    """Condensed distances between the rows, for each draw. A constant row gives NaN."""
+    n, size = len(values), draws.shape[1]
+    distances = np.empty((len(draws), n * (n - 1) // 2))
+    # Spare zeros let the sums below run in whole groups of four.
+    unit = np.zeros((size, n + 3))
+    for number, draw in enumerate(draws):
+        for row in range(n):
+            # Measured from its first value, a constant row is exactly zero.
+            origin, total, squares = values[row, draw[0]], 0.0, 0.0
+            for column in draw:
+                total += values[row, column] - origin
+            for place in range(size):
+                unit[place, row] = values[row, draw[place]] - origin - total / size
+                squares += unit[place, row] ** 2
+            scale = 1 / np.sqrt(squares) if squares < np.inf else np.nan
+            for place in range(size):
+                unit[place, row] *= scale
+        pair = 0
+        for row in range(n - 1):
+            for other in range(row + 1, n, 4):
+                a, b, c, d = 0.0, 0.0, 0.0, 0.0
+                for place in range(size):
+                    own = unit[place, row]
+                    a += own * unit[place, other]
+                    b += own * unit[place, other + 1]
+                    c += own * unit[place, other + 2]
+                    d += own * unit[place, other + 3]
+                dots = (a, b, c, d)
+                for offset in range(min(4, n - other)):
+                    distances[number, pair] = 1 - dots[offset]
+                    pair += 1
+    return distances
+
+
+# Distances between rows with gaps. Each pair is measured on the columns that both rows have.
+#
+# A gap is NaN. The results are in the order of SciPy's pdist, and NaN where they are undefined.
+
+CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, COSINE, CORRELATION = range(7)
+
+
+@kernel
+def scaled_sums(by_column: Floats, squared: bool, distances: Floats) -> None:
+    """The sum of absolute or squared differences, scaled up to all columns as in R's dist.
+
+    `by_column` is the table transposed, so that one row is held against many at once.
+    """
+    columns, rows = by_column.shape
+    totals, counts = np.empty(rows), np.empty(rows)
+    pair = 0
+    for first in range(rows - 1):
+        later = rows - 1 - first
+        totals[:], counts[:] = 0, 0
+        for column in range(columns):
+            x, others = by_column[column, first], by_column[column, first + 1 :]
+            for at in range(later):
+                difference = abs(x - others[at])
+                term = difference * difference if squared else difference
+                totals[at] += term if term >= 0 else 0.0  # NaN fails the test
+                counts[at] += 1.0 if term >= 0 else 0.0
+        for at in range(later):
+            distances[pair + at] = totals[at] / (counts[at] / columns)
+        pair += later
+
+
+@kernel
+def distances_on_shared_columns(values: Floats, formula: int, distances: Floats) -> None:
+    rows, columns = values.shape
+    a, b = np.empty(columns), np.empty(columns)
+    pair = 0
+    for first in range(rows):
+        for second in range(first + 1, rows):
+            shared = _gather_shared(values[first], values[second], a, b)
+            distances[pair] = _distance(formula, a, b, shared) if shared else np.nan
+            pair += 1
+
+
+@kernel
+def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
+    """Copy the columns that both rows have to the start of `a` and `b`, and count them."""
+    shared = 0
+    for column in range(len(first)):
+        a[shared], b[shared] = first[column], second[column]
+        shared += not (np.isnan(first[column]) | np.isnan(second[column]))
+    return shared
+
+
+@kernel
+def _distance(formula: int, a: Floats, b: Floats, shared: int) -> float:
+    """Of the first `shared` values. Canberra's sum is scaled up to all columns, as in R."""
+    total, weight = 0.0, shared / len(a)
+    if formula == CANBERRA:
+        for at in range(shared):
+            if a[at] != b[at]:
+                total += abs(a[at] - b[at]) / (abs(a[at]) + abs(b[at]))
+    elif formula == CHEBYSHEV:
+        weight = 1.0
+        for at in range(shared):
+            total = max(total, abs(a[at] - b[at]))
+    elif formula == BRAYCURTIS:
+        weight = 0.0
+        for at in range(shared):
+            total += abs(a[at] - b[at])
+            weight += abs(a[at] + b[at])
+    elif formula == HAMMING:
+        weight = shared
+        for at in range(shared):
+            total += a[at] != b[at]
+    elif formula == JACCARD:
+        weight = 0.0
+        for at in range(shared):
+            total += (a[at] != 0) != (b[at] != 0)
+            weight += (a[at] != 0) | (b[at] != 0)
+        weight = max(weight, 1.0)
+    else:
+        if formula == CORRELATION:
+            _centre(a, shared)
+            _centre(b, shared)
+        return _cosine_distance(a, b, shared)
+    return total / weight
+
+
+@kernel
+def _centre(values: Floats, count: int) -> None:
+    # Measured from the first value, a constant row comes out as exactly zero.
+    origin, total = values[0], 0.0
+    for at in range(count):
+        total += values[at] - origin
+    mean = total / count
+    for at in range(count):
+        values[at] = (values[at] - origin) - mean
+
+
+@kernel
+def _cosine_distance(a: Floats, b: Floats, count: int) -> float:
+    ab = aa = bb = 0.0
+    for at in range(count):
+        ab += a[at] * b[at]
+        aa += a[at] * a[at]
+        bb += b[at] * b[at]
+    if not 0 < aa * bb < np.inf:
+        return np.nan
+    return min(max(1 - ab / math.sqrt(aa * bb), 0.0), 2.0)
+
+
+@kernel
+def spearman_on_shared_columns(values: Floats, orders: Integers, distances: Floats) -> None:
+    """`orders` sorts each row, gaps last. Each pair ranks its shared columns anew, as R's cor."""
+    rows, columns = values.shape
+    a, b = np.empty(columns), np.empty(columns)
+    pair = 0
+    for first in range(rows):
+        for second in range(first + 1, rows):
+            shared = _gather_shared(values[first], values[second], a, b)
+            _centred_ranks(values[first], orders[first], values[second], shared, a)
+            _centred_ranks(values[second], orders[second], values[first], shared, b)
+            distances[pair] = _cosine_distance(a, b, columns)
+            pair += 1
+
+
+@kernel
+def _centred_ranks(row: Floats, order: Integers, other: Floats, shared: int, ranks: Floats) -> None:
+    """Equal values share their mean rank. A column that either row lacks gets 0."""
+    ranks[:] = 0
+    start = below = 0
+    while below < shared:
+        stop, equal = start, 0
+        while stop < len(row) and row[order[stop]] == row[order[start]]:
+            equal += not np.isnan(other[order[stop]])
+            stop += 1
+        for at in range(start, stop):
+            if not np.isnan(other[order[at]]):
+                ranks[order[at]] = below + (equal - shared) / 2
+        start, below = stop, below + equal
+
+
+@kernel
+def gower(by_column: Floats, ranges: Floats, is_logical: Flags, distances: Floats) -> None:
+    """The mean over columns of min(difference / range, 1). `by_column` is the table transposed.
+
+    A logical column counts only where one of the two is true, that is, above zero.
+    """
+    columns, rows = by_column.shape
+    totals, counts = np.empty(rows), np.empty(rows)
+    pair = 0
+    for first in range(rows - 1):
+        later = rows - 1 - first
+        totals[:], counts[:] = 0, 0
+        for column in range(columns):
+            x, others = by_column[column, first], by_column[column, first + 1 :]
+            if np.isnan(x):
+                continue
+            span = ranges[column]
+            floor = 0.0 if is_logical[column] and x <= 0 else -np.inf
+            for at in range(later):
+                difference = abs(x - others[at]) / span
+                is_counted = others[at] > floor  # NaN fails the test
+                totals[at] += (difference if difference < 1 else 1.0) if is_counted else 0.0
+                counts[at] += 1.0 if is_counted else 0.0
+        for at in range(later):
+            distances[pair + at] = totals[at] / counts[at]
+        pair += later

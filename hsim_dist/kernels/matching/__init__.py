@@ -1,0 +1,1 @@
+"""Kernels that count the matching matrices of trees' cuts."""

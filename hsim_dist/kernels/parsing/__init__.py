@@ -1,0 +1,1 @@
+"""Kernels that read Newick and NEXUS text."""

@@ -1,1 +1,0 @@
-"""The places where a store can be. Keys in, bytes out, from any process."""
