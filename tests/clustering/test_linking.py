@@ -126,7 +126,7 @@ def test_the_tree_is_the_same_with_another_blas(tmp_path):
     values = np.random.default_rng(2).integers(4, size=(700, 12)) / 10
     np.save(tmp_path / "values.npy", values)
     script = (
-        "import numpy as np; from hsim_dist.trees.linking import link_rows;"
+        "import numpy as np; from hsim_dist.clustering.linking import link_rows;"
         f"values = np.load(r'{tmp_path / 'values.npy'}');"
         f"np.save(r'{tmp_path / 'tree.npy'}', link_rows(values, 'ward', 'euclidean').linkage)"
     )
