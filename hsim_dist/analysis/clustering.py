@@ -59,7 +59,7 @@ class ClusteringView(View, ABC):
     @property
     @abstractmethod
     def default_focus(self) -> int:
-        """The place of the level to show in detail, where the user names none."""
+        """The index of the level to show in detail, where the user names none."""
 
     @abstractmethod
     def summary(self, brief: bool = False) -> xr.Dataset:
@@ -84,22 +84,22 @@ class ClusteringView(View, ABC):
     def names(self, leaves: Integers) -> list[str]:
         return [str(name) for name in self.result["leaf"].values[leaves].tolist()]
 
-    def membership(self, place: int) -> Integers:
-        return self.leaves("membership", place).astype(np.int64)
+    def membership(self, index: int) -> Integers:
+        return self.leaves("membership", index).astype(np.int64)
 
-    def sizes(self, place: int) -> Integers:
-        return np.bincount(self.membership(place), minlength=self.levels[place])
+    def sizes(self, index: int) -> Integers:
+        return np.bincount(self.membership(index), minlength=self.levels[index])
 
-    def clusters(self, name: str, place: int) -> Floats:
+    def clusters(self, name: str, index: int) -> Floats:
         """A variable's value for each cluster of one level."""
-        return self.result[name].isel(k=place, cluster=slice(self.levels[place])).values
+        return self.result[name].isel(k=index, cluster=slice(self.levels[index])).values
 
-    def leaves(self, name: str, place: int) -> Floats:
-        return self.result[name].isel(k=place).values
+    def leaves(self, name: str, index: int) -> Floats:
+        return self.result[name].isel(k=index).values
 
-    def least_firm(self, place: int) -> Integers:
+    def least_firm(self, index: int) -> Integers:
         """The leaves that have a score, the lowest first."""
-        return closest_first(self.leaves(self.leaf_score, place), -1)
+        return closest_first(self.leaves(self.leaf_score, index), -1)
 
     def support(self, name: str) -> Floats:
         """NaN for a clade that a tie made: every replicate breaks the tie alike."""
@@ -120,19 +120,19 @@ class ClusteringView(View, ABC):
 
     def cluster_summary(self) -> xr.Dataset:
         """The clusters and the leaves at the level in detail."""
-        place, k = self.focus, self.levels[self.focus]
+        index, k = self.focus, self.levels[self.focus]
         variables: Variables = {
             "k": self.levels,
             "detail_k": k,
             "cluster": np.arange(k),
-            "cluster_size": ("cluster", self.sizes(place)),
-            self.cluster_score: ("cluster", self.clusters(self.cluster_score, place)),
+            "cluster_size": ("cluster", self.sizes(index)),
+            self.cluster_score: ("cluster", self.clusters(self.cluster_score, index)),
             "leaf": self.result["leaf"].values,
-            "membership": ("leaf", self.membership(place)),
-            self.leaf_score: ("leaf", self.leaves(self.leaf_score, place)),
+            "membership": ("leaf", self.membership(index)),
+            self.leaf_score: ("leaf", self.leaves(self.leaf_score, index)),
         }
         if self.classes:
-            counts = self.class_counts(self.membership(place), k)
+            counts = self.class_counts(self.membership(index), k)
             variables["known_class"] = self.classes.labels
             variables["class_count"] = ("cluster", "known_class"), counts
         return xr.Dataset(
@@ -156,7 +156,7 @@ class ClusteringView(View, ABC):
 
 
 def _in_stored_order(result: xr.Dataset) -> xr.Dataset:
-    """The linkage and the memberships refer to leaves, clades and clusters by their places."""
+    """The linkage and the memberships refer to leaves, clades and clusters by their indices."""
     inputs = result.attrs["inputs"]
     leaves = inputs["table"]["rows"] if "table" in inputs else inputs["trees"]["leaves"]
     clades = (inputs["reference"]["leaves"] if inputs.get("reference") else leaves) - 1

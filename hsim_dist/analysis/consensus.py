@@ -54,12 +54,12 @@ class ConsensusView(ClusteringView):
         """
         clarity = self.result["clarity"].values
         flaws = np.isnan(clarity), self.shares.max(axis=1) >= LOPSIDED, self.result["tied"].values
-        places = np.arange(len(self.levels))
+        indices = np.arange(len(self.levels))
         for has_flaw in flaws:
-            places = places if has_flaw[places].all() else places[~has_flaw[places]]
-        clarity = np.nan_to_num(clarity[places])
-        places = places[clarity >= clarity.max() - _AS_CLEAR]
-        return int(places[np.argmax(np.sum(self.shares[places] >= MAIN, axis=1))])
+            indices = indices if has_flaw[indices].all() else indices[~has_flaw[indices]]
+        clarity = np.nan_to_num(clarity[indices])
+        indices = indices[clarity >= clarity.max() - _AS_CLEAR]
+        return int(indices[np.argmax(np.sum(self.shares[indices] >= MAIN, axis=1))])
 
     @lazy
     def is_rogue(self) -> Flags:

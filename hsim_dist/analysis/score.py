@@ -12,10 +12,10 @@ from hsim_dist.metrics.definitions import METRICS
 
 
 class BestCuts(NamedTuple):
-    """Each tree's best value and its level's place; and the trees that have one, best first."""
+    """Each tree's best value and its level's index; and the trees that have one, best first."""
 
     values: Floats
-    places: Integers
+    indices: Integers
     order: Integers
 
 
@@ -43,18 +43,18 @@ class ScoreView(View):
             merit = np.nan_to_num(sign * block[candidates], nan=-np.inf)
             at = candidates[merit.argmax(axis=0)]
             by_block.append((block[at, np.arange(len(at))], at))
-        values, places = map(np.concatenate, zip(*by_block, strict=True))
-        order = np.lexsort((places, -sign * values))[: np.count_nonzero(~np.isnan(values))]
-        return BestCuts(values, places, order)
+        values, indices = map(np.concatenate, zip(*by_block, strict=True))
+        order = np.lexsort((indices, -sign * values))[: np.count_nonzero(~np.isnan(values))]
+        return BestCuts(values, indices, order)
 
     def summary(self) -> xr.Dataset:
-        values, places, order = self.best
+        values, indices, order = self.best
         ranks = np.full(len(values), np.nan)
         ranks[order] = np.arange(1, len(order) + 1)
         variables = {
             "tree": self.result["tree"].values,
             "tree_score": ("tree", values),
-            "tree_k": ("tree", self.levels[places]),
+            "tree_k": ("tree", self.levels[indices]),
             "tree_rank": ("tree", ranks),
             **self._best_cut(),
             **self._at_the_number_of_classes(),
@@ -66,7 +66,7 @@ class ScoreView(View):
         if not len(self.best.order):
             return {}
         winner = self.best.order[0]
-        cut = self.result.isel(tree=winner, k=self.best.places[winner])
+        cut = self.result.isel(tree=winner, k=self.best.indices[winner])
         metrics = sorted(self.metrics, key=lambda name: name != self.metric)
         return {
             "best_tree": str(cut["tree"].item()),
@@ -79,7 +79,7 @@ class ScoreView(View):
     def _at_the_number_of_classes(self) -> Variables:
         if (classes := self.result.attrs["classes"]) not in self.levels:
             return {}
-        values = self.result[self.metric].isel(k=self.place_of(classes)).values
+        values = self.result[self.metric].isel(k=self.index_of(classes)).values
         if not len(order := closest_first(values, METRICS[self.metric].sign)):
             return {}
         return {"tree_at_classes": self.names(order[:1])[0], "score_at_classes": values[order[0]]}

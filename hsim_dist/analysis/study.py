@@ -78,8 +78,8 @@ class StudyView(ClusteringView):
         margin = self.means - (0 if self.noise is None else defined_mean(self.noise, 1))
         return int([*closest_first(np.where(proper, margin, np.nan), 1), 0][0])
 
-    def sizes(self, place: int) -> Integers:
-        return np.nan_to_num(self.clusters("cluster_size", place)).astype(np.int64)
+    def sizes(self, index: int) -> Integers:
+        return np.nan_to_num(self.clusters("cluster_size", index)).astype(np.int64)
 
     def chosen_support(self, asked: str | None) -> str | None:
         if asked is None or asked in self.supports:
@@ -89,13 +89,13 @@ class StudyView(ClusteringView):
         raise InputError(unknown("support in this study called", asked, self.supports))
 
     def summary(self, brief: bool = False) -> xr.Dataset:
-        result, place = self.result, self.focus
+        result, index = self.result, self.focus
         variables: Variables = {
             "agreement": ("k", self.means),
             "weakest_jaccard": ("k", result["cluster_jaccard"].min("cluster").values),
-            "loose": ("leaf", self.leaves("leaf_stability", place) < LOOSE),
+            "loose": ("leaf", self.leaves("leaf_stability", index) < LOOSE),
             **{name: ("k", result[name].values) for name in _BY_LEVEL if name in result},
-            **{name: ("cluster", self.clusters(name, place)) for name in _BY_CLUSTER},
+            **{name: ("cluster", self.clusters(name, index)) for name in _BY_CLUSTER},
             **{name: result.attrs[name] for name in _ANSWERS if name in result.attrs},
             **self._other_answers(),
             **self._clades(brief),
@@ -103,8 +103,8 @@ class StudyView(ClusteringView):
         if self.noise is not None:
             variables["noise_agreement"] = "k", defined_mean(self.noise, 1)
         if self.suggested_k is not None:
-            is_small = self.sizes(place) < result.attrs["smallest_cluster"]
-            variables["set_aside"] = "leaf", is_small[self.membership(place)]
+            is_small = self.sizes(index) < result.attrs["smallest_cluster"]
+            variables["set_aside"] = "leaf", is_small[self.membership(index)]
         attributes = {name: result.attrs[name] for name in _ATTRIBUTES if name in result.attrs}
         summary = self.cluster_summary().assign(variables).merge(self.cuts.summary())
         return summary.assign_attrs(attributes, support=next(iter(self.supports), ""))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, names_in, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, names_in, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import LOPSIDED
@@ -33,7 +33,7 @@ def pair_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> PairCurve
     held = resolve_levels(asked, min(leaf_count(a), leaf_count(b)))
     if not len(held):
         raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
-    levels = held[spread_in_log(held, CURVE_LEVELS)]
+    levels = held[log_spaced(held, CURVE_LEVELS)]
     pair = similarity_metrics(a, b, levels=levels)
     tied = [tied_cuts(tree.linkage[:, 2], levels) for tree in (a, b)]
     lopsided = [largest_cluster_share(splits_of(t.linkage), levels) >= LOPSIDED for t in (a, b)]

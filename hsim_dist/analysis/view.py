@@ -64,22 +64,22 @@ def chosen_metric(asked: str | None, held: Sequence[str]) -> str:
     return asked or held[0]
 
 
-def place_of_level(levels: Integers, k: int) -> int:
+def index_of_level(levels: Integers, k: int) -> int:
     if k not in levels.tolist():
         held = textwrap.shorten(format_levels(levels).replace(",", ", ").replace("-", " to "), 80)
         raise InputError(f"The result has no k = {k!r}. It has k = {held}.")
     return int(np.searchsorted(levels, k))
 
 
-def spread_in_log(levels: Integers, most: int, keep: Iterable[int] = ()) -> Integers:
-    """The places of about `most` levels: all of the first, then ever fewer, and those to keep."""
+def log_spaced(levels: Integers, most: int, keep: Iterable[int] = ()) -> Integers:
+    """The indices of about `most` levels: all of the first, then ever fewer, and those to keep."""
     if len(levels) <= most:
         return np.arange(len(levels))
-    places = resolve_levels(f"log:{most}", len(levels) + 2) - 2
-    return np.union1d(places, np.fromiter(keep, np.int64))
+    indices = resolve_levels(f"log:{most}", len(levels) + 2) - 2
+    return np.union1d(indices, np.fromiter(keep, np.int64))
 
 
-def spread_evenly(count: int, most: int) -> Integers:
+def evenly_spaced(count: int, most: int) -> Integers:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
@@ -106,7 +106,7 @@ def defined_mean(values: NDArray[Any], axis: int = 0) -> Floats:
 
 
 def closest_first(values: Floats, sign: int) -> Integers:
-    """The places of the defined values."""
+    """The indices of the defined values."""
     return np.argsort(-sign * values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
 
 
@@ -120,7 +120,7 @@ class Groups(NamedTuple):
 
     attribute: str
     labels: list[str]
-    # Each tree's or leaf's place in `labels`.
+    # Each tree's or leaf's index in `labels`.
     numbers: Integers
 
 
@@ -198,16 +198,16 @@ Variables = dict[str, Any]
 class View:
     """A finished result, from which findings and figures read each thing once.
 
-    A level is known by its place in `levels`. `asked` is the place of the user's k, if any.
+    A level is known by its index in `levels`. `asked` is the index of the user's k, if any.
     """
 
     def __init__(self, result: xr.Dataset, k: int | None = None) -> None:
         self.result = result
         self.levels: Integers = result["k"].values
-        self.asked = self.place_of(k)
+        self.asked = self.index_of(k)
 
-    def place_of(self, k: int | None) -> int | None:
-        return None if k is None else place_of_level(self.levels, k)
+    def index_of(self, k: int | None) -> int | None:
+        return None if k is None else index_of_level(self.levels, k)
 
     @lazy
     def cuts(self) -> CutShares:

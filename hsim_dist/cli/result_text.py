@@ -127,10 +127,10 @@ def result_text(result: xr.Dataset) -> Iterator[str | Table]:
 def _agreement_table(view: ComparisonView, summary: xr.Dataset) -> Table:
     """At a few levels: for the closest pairs, and over all pairs."""
     nearest = np.minimum(np.searchsorted(view.levels, _LEVELS_SHOWN), len(view.levels) - 1)
-    places = np.unique(nearest)[:_COLUMNS_SHOWN]
-    table = table_of(*map(str, view.levels[places]), first=f"{view.metric} at k =")
+    indices = np.unique(nearest)[:_COLUMNS_SHOWN]
+    table = table_of(*map(str, view.levels[indices]), first=f"{view.metric} at k =")
     if view.metric in view.with_matrices and max(view.shape) <= _FEW_TREES:
-        rows, columns, scores = view.closest_pairs(places)
+        rows, columns, scores = view.closest_pairs(indices)
         names = view.names(rows[:_PAIRS_SHOWN]), view.names(columns[:_PAIRS_SHOWN], "tree_b")
         for a, b, values in zip(*names, scores[:_PAIRS_SHOWN], strict=True):
             table.add_row(f"{printable(a)} / {printable(b)}", *fixed(values))
@@ -140,9 +140,9 @@ def _agreement_table(view: ComparisonView, summary: xr.Dataset) -> Table:
     pairs = "the sampled pairs" if view.is_sampled else "all pairs"
     for statistic, ending in (("mean", ""), ("min", "_min"), ("max", "_max")):
         table.add_row(
-            f"{statistic} of {pairs}", *fixed(summary[f"agreement{ending}"].values[places])
+            f"{statistic} of {pairs}", *fixed(summary[f"agreement{ending}"].values[indices])
         )
     if view.is_sampled:
-        errors = summary["agreement_error"].values[places]
+        errors = summary["agreement_error"].values[indices]
         table.add_row("standard error of the mean", *(f"{error:.2g}" for error in errors))
     return table

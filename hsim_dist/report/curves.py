@@ -87,10 +87,10 @@ def band(
     levels: Integers, low: Floats, high: Floats, name: str, colour: str, opacity: float
 ) -> Spec:
     """One outline for each run of defined levels, so that no fill bridges a gap."""
-    places = np.flatnonzero(~np.isnan(low) & ~np.isnan(high))
+    indices = np.flatnonzero(~np.isnan(low) & ~np.isnan(high))
     x: list[Any] = []
     y: list[Any] = []
-    for run in np.split(places, np.flatnonzero(np.diff(places) > 1) + 1):
+    for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1):
         across = levels[run].astype(float)
         if len(run) == 1:
             run, across = run.repeat(2), across + np.array([-0.1, 0.1])
@@ -124,7 +124,7 @@ def star(k: int, value: float, name: str) -> Spec:
 
 
 def with_warnings(
-    traces: list[Spec], axis: Spec, cuts: CutShares, levels: Integers, places: Integers
+    traces: list[Spec], axis: Spec, cuts: CutShares, levels: Integers, indices: Integers
 ) -> tuple[list[Spec], Spec]:
     """Traces and layout, with a strip under the curves if any cut is tied or lopsided."""
     across = level_axis(levels)
@@ -133,9 +133,9 @@ def with_warnings(
         (cuts.tied, "the cut is tied", _PURPLE, "dot"),
     ]
     strip = [
-        _share_of_trees(levels[places], shares[places], *look)
+        _share_of_trees(levels[indices], shares[indices], *look)
         for shares, *look in kinds
-        if shares[places].any()
+        if shares[indices].any()
     ]
     if not strip:
         return traces, {"xaxis": across, "yaxis": axis, "height": 400}

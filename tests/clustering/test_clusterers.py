@@ -172,9 +172,8 @@ def test_the_digest_sees_all_that_a_function_refers_to(old, new):
 
 def test_the_digest_is_the_same_in_another_process_and_on_other_lines():
     script = f"# a comment\n\n{NOTEBOOK}\nclusterer(np.eye(3))\n"
-    script += (
-        "from hsim_dist.clustering.identity import clusterer_digest\nprint(clusterer_digest(clusterer))"
-    )
+    script += "from hsim_dist.clustering.identity import clusterer_digest\n"
+    script += "print(clusterer_digest(clusterer))"
     environment = {**os.environ, "PYTHONHASHSEED": "5"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == notebook_digest(NOTEBOOK)

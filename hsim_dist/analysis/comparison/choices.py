@@ -41,11 +41,11 @@ class PairSums(NamedTuple):
 
 
 def sums_by_sort(
-    view: ComparisonView, metric: str, places: Integers, sorter: Sorter, sorts: int
+    view: ComparisonView, metric: str, indices: Integers, sorter: Sorter, sorts: int
 ) -> PairSums:
     """By level and sort, over the pairs of different trees. A whole-tree metric has one row."""
     variable = view.result[metric]
-    totals, counts = np.zeros((2, len(places), sorts))
+    totals, counts = np.zeros((2, len(indices), sorts))
     for rows, columns in _tiles(view, variable):
         a, b = np.ogrid[rows, columns]
         sort = sorter(a, b)
@@ -59,9 +59,9 @@ def sums_by_sort(
             (len(cells), sorts),
         )
         depth = _whole_chunks(variable, "k", _BLOCK_VALUES // wanted.size)
-        for first in range(0, len(places), depth):
+        for first in range(0, len(indices), depth):
             run = slice(first, first + depth)
-            block = {"k": places[run], "tree_a": rows, "tree_b": columns}
+            block = {"k": indices[run], "tree_a": rows, "tree_b": columns}
             values = variable.variable.isel(block, missing_dims="ignore").values
             values = values.reshape(-1, wanted.size)[:, cells]
             defined = ~np.isnan(values)
@@ -70,14 +70,14 @@ def sums_by_sort(
     return PairSums(totals, counts)
 
 
-def sums_between(view: ComparisonView, metric: str, place: int, groups: Groups) -> PairSums:
+def sums_between(view: ComparisonView, metric: str, index: int, groups: Groups) -> PairSums:
     """Group by group, over the ordered pairs of one ensemble. The group -1 is left out."""
     count, of_tree = len(groups.labels), groups.numbers
 
     def sorter(a: Integers, b: Integers) -> Integers:
         return np.where((of_tree[a] < 0) | (of_tree[b] < 0), -1, count * of_tree[a] + of_tree[b])
 
-    sums = sums_by_sort(view, metric, np.array([place]), sorter, count**2)
+    sums = sums_by_sort(view, metric, np.array([index]), sorter, count**2)
     totals, counts = (row.reshape(count, count) for row in sums)
     return (
         PairSums(totals, counts)
@@ -120,14 +120,14 @@ def choices_of(view: ComparisonView, by: NameList | None = None) -> list[Groups]
 
 
 def agreement_across(
-    view: ComparisonView, metric: str, choices: list[Groups], places: Integers
+    view: ComparisonView, metric: str, choices: list[Groups], indices: Integers
 ) -> Floats:
     """By level and choice: the mean over the pairs that differ in it and agree in the others."""
     if not choices:
-        return np.empty((len(places), 0))
+        return np.empty((len(indices), 0))
     if len(choices) == 1 and len(choices[0].labels) == len(choices[0].numbers):
         # Every pair differs in it, as among bootstrap replicates, so no matrix need be read.
-        return np.atleast_1d(view.statistics(metric).mean)[places, None]
+        return np.atleast_1d(view.statistics(metric).mean)[indices, None]
     second = view.shape[0] if view.against else 0
 
     def sorter(a: Integers, b: Integers) -> Integers:
@@ -137,11 +137,11 @@ def agreement_across(
             sort[is_the_only_one] = at
         return sort
 
-    return sums_by_sort(view, metric, places, sorter, len(choices)).means()
+    return sums_by_sort(view, metric, indices, sorter, len(choices)).means()
 
 
 def drawn_levels(view: ComparisonView) -> Integers:
-    """The places of the levels at which a figure shows `agreement_across`."""
+    """The indices of the levels at which a figure shows `agreement_across`."""
     if view.metric in view.whole_tree or view.asked is not None:
         return np.array([view.asked or 0])
     return affordable_levels(view, view.metric, _MOST_LEVELS)

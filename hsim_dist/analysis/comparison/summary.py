@@ -66,7 +66,7 @@ def _agreement(view: ComparisonView) -> Variables:
     if view.metric in view.whole_tree:
         return statistics
     proper = (view.levels > 1) & (view.levels < view.leaves)
-    places = {
+    indices = {
         "best_k": view.peak(view.metric),
         "best_k_of_all": view.peak(view.metric, proper),
         "detail_k": view.focus,
@@ -75,7 +75,7 @@ def _agreement(view: ComparisonView) -> Variables:
         "k": view.levels,
         "coarse": ("k", view.coarse_levels(view.metric)),
         **{name: ("k", values) for name, values in statistics.items()},
-        **{name: view.levels[place] for name, place in places.items() if place is not None},
+        **{name: view.levels[index] for name, index in indices.items() if index is not None},
     }
 
 

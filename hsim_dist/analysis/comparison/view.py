@@ -14,8 +14,8 @@ from hsim_dist.analysis.view import (
     chunk_length,
     closest_first,
     defined_mean,
-    spread_evenly,
-    spread_in_log,
+    evenly_spaced,
+    log_spaced,
     tree_blocks,
 )
 from hsim_dist.arrays import Flags, Floats, Integers
@@ -63,12 +63,12 @@ class ComparisonView(View):
             raise InputError(
                 f"{self.metric} compares whole trees, so it has no level. Leave k out."
             )
-        self.asked = self.place_of(k)
+        self.asked = self.index_of(k)
         self._tree_means: dict[str, Floats] = {}
 
     @lazy
     def focus(self) -> int | None:
-        """The place of the level to look at in detail. None if the metric has no such level."""
+        """The index of the level to look at in detail. None if the metric has no such level."""
         if self.metric in self.whole_tree:
             return None
         return self.peak(self.metric) if self.asked is None else self.asked
@@ -94,10 +94,10 @@ class ComparisonView(View):
         rows, columns = np.nonzero(wanted if self.is_ordered(metric) else np.triu(wanted))
         return rows, columns
 
-    def closest_pairs(self, places: Integers) -> tuple[Integers, Integers, Floats]:
+    def closest_pairs(self, indices: Integers) -> tuple[Integers, Integers, Floats]:
         """Rows, columns and scores by level, with the closest pair on average over these first."""
         rows, columns = self.pairs(self.metric)
-        values = self.result[self.metric].isel(k=places).values[:, rows, columns]
+        values = self.result[self.metric].isel(k=indices).values[:, rows, columns]
         order = np.argsort(-METRICS[self.metric].sign * defined_mean(values), kind="stable")
         return rows[order], columns[order], values[:, order].T
 
@@ -113,7 +113,7 @@ class ComparisonView(View):
         return found
 
     def peak(self, metric: str, among: Flags | None = None) -> int | None:
-        """The place of the level at which the trees agree best: by default, of the coarse ones."""
+        """The index of the level at which the trees agree best: by default, of the coarse ones."""
         among = self.coarse_levels(metric) if among is None else among
         means = np.where(among, self.statistics(metric).mean, np.nan)
         order = closest_first(means, METRICS[metric].sign)
@@ -155,7 +155,7 @@ class ComparisonView(View):
 
 
 def _aligned(result: xr.Dataset, shape: tuple[int, int], against: bool) -> xr.Dataset:
-    """The matrices are read by place, with each tree against itself on the diagonal."""
+    """The matrices are read by index, with each tree against itself on the diagonal."""
     if (result.sizes.get("tree_a"), result.sizes.get("tree_b", shape[1])) != shape:
         raise InputError(
             "Some trees were selected from this result, but its summaries are of them all. "
@@ -184,7 +184,7 @@ class Excerpt(NamedTuple):
 
 
 def excerpt_of(
-    view: ComparisonView, metric: str, place: int | None = None, shares: int = 1
+    view: ComparisonView, metric: str, index: int | None = None, shares: int = 1
 ) -> Excerpt:
     """At one level, or at many. `shares` is the number of excerpts that have to fit on the page."""
     if metric not in view.with_matrices:
@@ -197,17 +197,17 @@ def excerpt_of(
     trees = {"tree_a": rows, "tree_b": columns}
     if metric in view.whole_tree:
         return Excerpt(metric, None, rows, columns, variable.isel(trees).values[None])
-    if place is None:
+    if index is None:
         layers = min(MOST_LEVELS, _CELLS // shares // (len(rows) * len(columns)))
-        places = _some_levels(view, metric, trees, layers, _DECODED_BYTES // shares)
+        indices = _some_levels(view, metric, trees, layers, _DECODED_BYTES // shares)
     else:
-        places = np.array([place])
-    values = variable.isel({"k": places, **trees}).values
-    return Excerpt(metric, view.levels[places], rows, columns, values)
+        indices = np.array([index])
+    values = variable.isel({"k": indices, **trees}).values
+    return Excerpt(metric, view.levels[indices], rows, columns, values)
 
 
 def affordable_levels(view: ComparisonView, metric: str, most: int) -> Integers:
-    """The places of about `most` levels at which the whole matrix can be read in a few seconds."""
+    """The indices of about `most` levels at which the whole matrix can be read in a few seconds."""
     trees = {"tree_a": np.arange(view.shape[0]), "tree_b": np.arange(view.shape[1])}
     return _some_levels(view, metric, trees, most, _DECODED_BYTES)
 
@@ -227,7 +227,7 @@ def _some_trees(
         return np.arange(count)
     band = chunk_length(variable, dimension) or count
     affordable = int(np.sqrt(_DECODED_BYTES / shares / _RUNS / _chunk_bytes(variable)))
-    bands = spread_evenly(-(-count // band), max(affordable, 4, -(-most // band) + 1))
+    bands = evenly_spaced(-(-count // band), max(affordable, 4, -(-most // band) + 1))
     pool = np.setdiff1d(np.flatnonzero(np.isin(np.arange(count) // band, bands)), keep)
     # A fixed stride could fall in step with the order of methods, and miss some altogether.
     drawn = np.random.default_rng(0).choice(pool, min(most - len(keep), len(pool)), replace=False)
@@ -238,13 +238,13 @@ def _some_levels(
     view: ComparisonView, metric: str, trees: dict[str, Integers], most: int, decoded_bytes: int
 ) -> Integers:
     variable, keep = view.result[metric], [] if view.focus is None else [view.focus]
-    places = spread_in_log(view.levels, most, keep)
+    indices = log_spaced(view.levels, most, keep)
     depth, run_bytes = chunk_length(variable, "k") or 1, _chunk_bytes(variable)
     for dimension, chosen in trees.items():
         run_bytes *= len(np.unique(chosen // (chunk_length(variable, dimension) or 1)))
-    runs = np.unique(places // depth)
-    runs = runs[spread_evenly(len(runs), decoded_bytes // run_bytes)]
-    return places[np.isin(places // depth, [*runs, *(place // depth for place in keep or [0])])]
+    runs = np.unique(indices // depth)
+    runs = runs[evenly_spaced(len(runs), decoded_bytes // run_bytes)]
+    return indices[np.isin(indices // depth, [*runs, *(index // depth for index in keep or [0])])]
 
 
 def _chunk_bytes(variable: xr.DataArray) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from hsim_dist.analysis.clustering import ClusteringView, Flows
 from hsim_dist.analysis.consensus import consensus_of, consensus_order
 from hsim_dist.analysis.study import DISSOLVED, RECOVERED
-from hsim_dist.analysis.view import Groups, spread_evenly, spread_in_log
+from hsim_dist.analysis.view import Groups, evenly_spaced, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import MATRIX_LEAVES
@@ -54,13 +54,13 @@ class MarkedClusters(NamedTuple):
     score: Floats
 
 
-def clusters_at(view: ClusteringView, places: Integers) -> MarkedClusters:
-    levels = view.levels[places]
+def clusters_at(view: ClusteringView, indices: Integers) -> MarkedClusters:
+    levels = view.levels[indices]
     return MarkedClusters(
         np.repeat(levels, levels),
         np.concatenate([np.arange(k) for k in levels]),
-        np.concatenate([view.sizes(place) for place in places]),
-        np.concatenate([view.clusters(view.cluster_score, place) for place in places]),
+        np.concatenate([view.sizes(index) for index in indices]),
+        np.concatenate([view.clusters(view.cluster_score, index) for index in indices]),
     )
 
 
@@ -174,9 +174,9 @@ def members_section(view: ClusteringView) -> Iterator[Section]:
     yield Section("Members of each cluster", caption, {}, listing)
 
 
-def _members(view: ClusteringView, place: int) -> list[Members]:
-    membership, sizes = view.membership(place), view.sizes(place)
-    scores, label = view.clusters(view.cluster_score, place), SCORE_LABELS[view.cluster_score]
+def _members(view: ClusteringView, index: int) -> list[Members]:
+    membership, sizes = view.membership(index), view.sizes(index)
+    scores, label = view.clusters(view.cluster_score, index), SCORE_LABELS[view.cluster_score]
     counts = view.class_counts(membership, len(sizes)) if view.classes else None
     most = MOST_NAMES // len(sizes) if len(membership) > MOST_NAMES else None
     found = []
@@ -213,9 +213,9 @@ def cluster_splits(view: ClusteringView) -> Figure:
     coarse = view.levels[view.levels <= MOST_CLUSTERS]
     if not len(coarse):
         raise InputError(f"Splits are drawn for levels up to k = {MOST_CLUSTERS}; there are none.")
-    places = spread_in_log(coarse, MOST_LEVELS, [view.focus] if view.focus < len(coarse) else [])
-    clusters, levels = clusters_at(view, places), view.levels[places]
-    flows = [view.flows(before, after) for before, after in pairwise(places)]
+    indices = log_spaced(coarse, MOST_LEVELS, [view.focus] if view.focus < len(coarse) else [])
+    clusters, levels = clusters_at(view, indices), view.levels[indices]
+    flows = [view.flows(before, after) for before, after in pairwise(indices)]
     rows, is_numbered = _rows(levels, flows), levels[-1] <= _MOST_NUMBERED
     dots = marks(clusters, clusters.k, np.concatenate(rows), largest=24 if is_numbered else 16)
     if is_numbered:
@@ -230,7 +230,7 @@ def cluster_splits(view: ClusteringView) -> Figure:
     return figure(
         [*_links(levels, flows, rows), *dots],
         "How the clusters split as k grows",
-        [*notes, thinning(len(places), len(view.levels), "levels")],
+        [*notes, thinning(len(indices), len(view.levels), "levels")],
         yaxis=titled(
             "Clusters",
             range=[reach + 0.6, -reach - 0.8],
@@ -305,7 +305,7 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
     if "consensus_matrix" not in view.result:
         raise InputError(_NO_MATRIX)
     order = consensus_order(view)
-    leaves = order[spread_evenly(len(order), MOST_MATRIX_LEAVES)]
+    leaves = order[evenly_spaced(len(order), MOST_MATRIX_LEAVES)]
     names, matrix = labels(view.names(leaves), 22), consensus_of(view, leaves)
     clusters, are_named = view.membership(view.focus)[leaves], len(leaves) <= _MOST_NAMED
     borders = np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
@@ -335,7 +335,7 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
 
 
 def _frame(names: list[str], clusters: Integers, borders: Integers, are_named: bool) -> Spec:
-    """`borders` has the place at which each cluster starts, and then the end."""
+    """`borders` has the index at which each cluster starts, and then the end."""
     axis = {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
     largest = np.flatnonzero(np.diff(borders) >= _LEAST_SHARE_NAMED * len(names))
     by_cluster = {

@@ -44,8 +44,8 @@ class Cladogram:
         self.parents = self.tips + holder[np.concatenate([self.first_leaves, n + self.rows[:-1]])]
         self._leaves_under = np.concatenate([self.sizes, linkage[self.rows, 3]])
 
-    def places(self) -> tuple[Floats, Floats]:
-        """Each node's steps from the tips, and its place along them. Small branches come first."""
+    def indices(self) -> tuple[Floats, Floats]:
+        """Each node's steps from the tips, and its index along them. Small branches come first."""
         nodes = len(self.parents) + 1
         children: list[list[int]] = [[] for _ in range(nodes)]
         for node in np.argsort(self._leaves_under[:-1], kind="stable").tolist():
@@ -63,11 +63,11 @@ class Cladogram:
 
 
 def _nearest_drawn_ancestors(linkage: Floats, rows: Integers) -> Integers:
-    """For each node of the linkage, the place in `rows` of the smallest clade above it."""
-    n, place = len(linkage) + 1, {row: at for at, row in enumerate(rows.tolist())}
+    """For each node of the linkage, the index in `rows` of the smallest clade above it."""
+    n, index = len(linkage) + 1, {row: at for at, row in enumerate(rows.tolist())}
     holder = [0] * (2 * n - 1)
     for row, (left, right) in reversed(list(enumerate(linkage[:, :2].astype(np.int64).tolist()))):
-        holder[left] = holder[right] = place.get(row, holder[n + row])
+        holder[left] = holder[right] = index.get(row, holder[n + row])
     return np.array(holder)
 
 
@@ -96,8 +96,8 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     tree, support = view.tree, _chosen(view, support)
     is_clade = ~view.result["clade_tied"].values
     drawn = Cladogram(tree.linkage, is_clade, MOST_TIPS)
-    steps, along = drawn.places()
-    places, leaves = along[: drawn.tips], tree.leaves or ()
+    steps, along = drawn.indices()
+    indices, leaves = along[: drawn.tips], tree.leaves or ()
     # The tree can have leaves that are in no cluster, and lack some that are.
     tip_named = dict(zip(leaves, drawn.tip_of_leaf.tolist(), strict=True))
     tip_of_leaf = np.array([tip_named.get(str(name), -1) for name in view.result["leaf"].values])
@@ -112,16 +112,16 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     traces = [
         _branches(drawn, steps, along),
         *_supports(view, drawn, steps, along, support),
-        *_tips(view, tip_of_leaf, places),
+        *_tips(view, tip_of_leaf, indices),
     ]
-    names = {"tickvals": places, "ticktext": tip_names(30), "tickfont": {"size": 11}}
+    names = {"tickvals": indices, "ticktext": tip_names(30), "tickfont": {"size": 11}}
     layout: Spec = {
         "xaxis": titled("Nested clades", range=[1.02 * steps[-1], -0.03 * steps[-1]], **_BARE),
         "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -1.1], side="right", **_BARE | names),
     }
     layout["yaxis"]["showticklabels"] = True
     if view.classes:
-        traces += strip(view.classes, tip_of_leaf, places.tolist(), "y")
+        traces += strip(view.classes, tip_of_leaf, indices.tolist(), "y")
         layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = (0, 0.93), "x2"
         layout["xaxis2"] = strip_axis(1, (0.935, 1))
     return figure(
@@ -207,19 +207,19 @@ def _supports(
     ]
 
 
-def _tips(view: ClusteringView, tip_of_leaf: Integers, places: Floats) -> list[Spec]:
+def _tips(view: ClusteringView, tip_of_leaf: Integers, indices: Floats) -> list[Spec]:
     """A square in the colour of the cluster that has all of a tip's leaves, or else grey."""
     k, is_drawn = int(view.levels[view.focus]), tip_of_leaf >= 0
     if k > CLUSTER_COLOURS:
         return []
-    holds = np.zeros((len(places), k), bool)
+    holds = np.zeros((len(indices), k), bool)
     holds[tip_of_leaf[is_drawn], view.membership(view.focus)[is_drawn]] = True
     cluster = np.where(holds.sum(axis=1) == 1, holds.argmax(axis=1), -1)
     return [
         {
             "type": "scatter",
             "x": np.zeros(np.count_nonzero(cluster == at)),
-            "y": places[cluster == at],
+            "y": indices[cluster == at],
             "name": "several" if at < 0 else str(at),
             "mode": "markers",
             "marker": {"size": 10, "symbol": "square", "color": cluster_colour(at)},

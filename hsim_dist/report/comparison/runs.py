@@ -4,7 +4,7 @@ import numpy as np
 
 from hsim_dist.analysis.comparison.runs import pair_histograms
 from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt
-from hsim_dist.analysis.view import Groups, spread_evenly
+from hsim_dist.analysis.view import Groups, evenly_spaced
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.comparison.heatmap import thinned_trees
 from hsim_dist.report.style import COLOURS, DASHES, INK, Figure, Spec, faded, figure, labels, titled
@@ -50,7 +50,7 @@ def run_courses(view: ComparisonView, metric: str, runs: Groups) -> Figure:
     means, traces, drawn = view.tree_means(metric), [], 0
     for at, name in enumerate(labels(runs.labels, 24)):
         trees = np.flatnonzero(runs.numbers == at)
-        shown = spread_evenly(len(trees), _MOST_POINTS // len(runs.labels))
+        shown = evenly_spaced(len(trees), _MOST_POINTS // len(runs.labels))
         drawn += len(shown)
         line = _line(at, 1) | {"dash": "solid"}
         points = {"x": shown + 1, "y": means[trees[shown]]}

@@ -14,7 +14,7 @@ from hsim_dist.analysis.comparison.view import (
     excerpt_of,
     tree_map_of,
 )
-from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.metrics.definitions import METRICS
@@ -53,12 +53,12 @@ _MOST_NAMED_PAIRS = 6
 
 def agreement(view: ComparisonView, metric: str) -> Figure:
     measure, peak = METRICS[metric], view.peak(metric)
-    places = spread_in_log(view.levels, CURVE_LEVELS, [] if peak is None else [peak])
-    levels = view.levels[places]
-    mean, std, lowest, highest, _ = (row[places] for row in view.statistics(metric))
+    indices = log_spaced(view.levels, CURVE_LEVELS, [] if peak is None else [peak])
+    levels = view.levels[indices]
+    mean, std, lowest, highest, _ = (row[indices] for row in view.statistics(metric))
     pairs = view.pair_count(metric)
     has_curves = pairs <= MOST_PAIRS and metric in view.with_matrices
-    traces = _pair_curves(view, metric, places) if has_curves else []
+    traces = _pair_curves(view, metric, indices) if has_curves else []
     if pairs > _MOST_NAMED_PAIRS or (pairs > 1 and not has_curves):
         near = np.maximum(mean - std, lowest), np.minimum(mean + std, highest)
         traces = [
@@ -73,18 +73,18 @@ def agreement(view: ComparisonView, metric: str) -> Figure:
         kind = "best cut" if view.coarse_levels(metric).all() else "best coarse cut"
         traces.append(star(k, view.statistics(metric).mean[peak], f"{kind}, k = {k:,}"))
     axis = value_axis(measure, [lowest, highest])
-    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
     notes = [
         f"{counted(pairs, 'sampled pair' if view.is_sampled else 'pair')} of trees.",
         direction(measure),
-        thinning(len(places), len(view.levels), "levels"),
+        thinning(len(indices), len(view.levels), "levels"),
     ]
     title = "Agreement between the trees at each number of clusters"
     return figure(traces, title, notes, showlegend=True, **layout)
 
 
-def _pair_curves(view: ComparisonView, metric: str, places: Integers) -> list[Spec]:
-    values = view.result[metric].isel(k=places).values
+def _pair_curves(view: ComparisonView, metric: str, indices: Integers) -> list[Spec]:
+    values = view.result[metric].isel(k=indices).values
     rows, columns = view.pairs(metric)
     are_named = len(rows) <= _MOST_NAMED_PAIRS
     names_a, names_b = (
@@ -94,7 +94,7 @@ def _pair_curves(view: ComparisonView, metric: str, places: Integers) -> list[Sp
     traces = []
     for at, (row, column) in enumerate(zip(rows, columns, strict=True)):
         name = f"{names_a[row]} vs {names_b[column]}"
-        points = view.levels[places], values[:, row, column]
+        points = view.levels[indices], values[:, row, column]
         if len(rows) == 1:
             traces.append(curve(*points, name, {"color": BLUE, "width": 2.5}))
         elif are_named:
@@ -149,8 +149,8 @@ def agreement_by_choice(view: ComparisonView, by: NameList | None = None) -> Fig
     """A curve against k for each choice, or a dot where there is only one level."""
     if not (choices := choices_of(view, by)):
         raise InputError("This figure needs the matrices, and trees with an attribute that varies.")
-    places = drawn_levels(view)
-    across = agreement_across(view, view.metric, choices, places)
+    indices = drawn_levels(view)
+    across = agreement_across(view, view.metric, choices, indices)
     names = [choice.attribute for choice in choices]
     notes = [
         "The mean over the pairs of trees that differ in that choice and in no other.",
@@ -158,9 +158,9 @@ def agreement_by_choice(view: ComparisonView, by: NameList | None = None) -> Fig
     ]
     if lacking := [name for name, row in zip(names, across.T, strict=True) if np.isnan(row).all()]:
         notes.append(f"There is no such pair for {listed([printable(name) for name in lacking])}.")
-    if len(places) == 1:
+    if len(indices) == 1:
         return _dots(view, names, across[0], notes)
-    return _curves(view, names, across, places, notes)
+    return _curves(view, names, across, indices, notes)
 
 
 def _dots(view: ComparisonView, names: list[str], values: Floats, notes: list[str]) -> Figure:
@@ -178,11 +178,11 @@ def _dots(view: ComparisonView, names: list[str], values: Floats, notes: list[st
 
 
 def _curves(
-    view: ComparisonView, names: list[str], across: Floats, places: Integers, notes: list[str]
+    view: ComparisonView, names: list[str], across: Floats, indices: Integers, notes: list[str]
 ) -> Figure:
     traces = [
         curve(
-            view.levels[places],
+            view.levels[indices],
             across[:, at],
             f"changing the {name}",
             {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.5},
@@ -191,8 +191,8 @@ def _curves(
         if not np.isnan(across[:, at]).all()
     ]
     axis = value_axis(METRICS[view.metric], [across])
-    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
-    notes = [*notes, thinning(len(places), len(view.levels), "levels")]
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
+    notes = [*notes, thinning(len(indices), len(view.levels), "levels")]
     return figure(traces, _TITLE, notes, showlegend=True, **layout)
 
 

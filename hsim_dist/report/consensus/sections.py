@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.consensus import ROGUE_FACTOR, ROGUE_MOVES, ConsensusView
-from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.errors import InputError
 from hsim_dist.report.clustering.figures import (
     MOST_UNSURE_LEAVES,
@@ -53,20 +53,20 @@ def consensus_curves(view: ConsensusView) -> Figure:
         view.result["pac"].values,
         view.result["clarity"].values,
     )
-    places = spread_in_log(view.levels, CURVE_LEVELS, [best])
-    levels, k = view.levels[places], int(view.levels[best])
+    indices = log_spaced(view.levels, CURVE_LEVELS, [best])
+    levels, k = view.levels[indices], int(view.levels[best])
     dashed = {"color": VERMILION, "width": 2, "dash": "dash"}
     return figure(
         [
-            curve(levels, clarity[places], "clarity", {"color": BLUE, "width": 3}),
-            curve(levels, pac[places], "ambiguous pairs (PAC)", dashed),
+            curve(levels, clarity[indices], "clarity", {"color": BLUE, "width": 3}),
+            curve(levels, pac[indices], "ambiguous pairs (PAC)", dashed),
             star(k, clarity[best], f"clearest clusters, k = {k}"),
         ],
         "Consensus at each number of clusters",
         [
             "Higher clarity and lower PAC are better.",
             "" if view.result.attrs["pac_exact"] else "From a sample of the leaf pairs.",
-            thinning(len(places), len(view.levels), "levels"),
+            thinning(len(indices), len(view.levels), "levels"),
         ],
         xaxis=level_axis(view.levels),
         yaxis=titled("Clarity, or share of pairs", range=[-0.04, 1.06]),

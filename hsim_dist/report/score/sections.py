@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.score import ScoreView
-from hsim_dist.analysis.view import CURVE_LEVELS, spread_evenly, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, evenly_spaced, log_spaced
 from hsim_dist.arrays import Integers
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.curves import both_ends, curve, dot_plot, star, value_axis, with_warnings
@@ -33,10 +33,10 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
     measure, best = METRICS[metric], view.best
     many = len(best.order) > _MOST_NAMED
     named, rest = np.split(best.order, [_NAMED_AMONG_MANY if many else _MOST_NAMED])
-    trees = np.concatenate([named, rest[spread_evenly(len(rest), _MOST_UNNAMED)]])
-    places = spread_in_log(view.levels, CURVE_LEVELS // (1 + many), best.places[named])
-    levels, names = view.levels[places], labels(view.names(trees))
-    values = view.result[metric].isel(k=places, tree=trees).values.T
+    trees = np.concatenate([named, rest[evenly_spaced(len(rest), _MOST_UNNAMED)]])
+    indices = log_spaced(view.levels, CURVE_LEVELS // (1 + many), best.indices[named])
+    levels, names = view.levels[indices], labels(view.names(trees))
+    values = view.result[metric].isel(k=indices, tree=trees).values.T
     traces = [
         curve(
             levels,
@@ -55,10 +55,10 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
         curve(levels, values[at], names[at], line) for at, line in enumerate(_lines(view, named))
     ]
     for winner in named[:1]:
-        k = int(view.levels[best.places[winner]])
+        k = int(view.levels[best.indices[winner]])
         traces.append(star(k, float(values[0, levels == k][0]), f"best cut, k = {k:,}"))
     axis = value_axis(measure, [values])
-    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
     classes = view.result.attrs["classes"]
     is_in_range = levels[0] <= classes <= levels[-1]
     notes = [
@@ -66,7 +66,7 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
         f"The upright line marks the {classes:,} classes." if is_in_range else "",
         direction(measure),
         thinning(len(trees), len(best.values), "trees"),
-        thinning(len(places), len(view.levels), "levels"),
+        thinning(len(indices), len(view.levels), "levels"),
     ]
     shapes = [upright(classes)] if is_in_range else []
     title = "How well each tree recovers the labels"
@@ -86,12 +86,12 @@ def _lines(view: ScoreView, trees: Integers) -> list[Spec]:
 
 
 def best_cuts(view: ScoreView) -> Figure:
-    measure, (values, places, order) = METRICS[view.metric], view.best
+    measure, (values, indices, order) = METRICS[view.metric], view.best
     shown, groups = both_ends(order), groups_by(view.result, "tree")
     return dot_plot(
         view.names(shown),
         values[shown],
-        [f" {number(values[tree])} at k = {view.levels[places[tree]]:,}" for tree in shown],
+        [f" {number(values[tree])} at k = {view.levels[indices[tree]]:,}" for tree in shown],
         groups._replace(numbers=groups.numbers[shown]),
         "Each tree at its best cut",
         [

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.study import DISSOLVED, RECOVERED, StudyView, quantiles
-from hsim_dist.analysis.view import CURVE_LEVELS, defined_mean, spread_in_log
+from hsim_dist.analysis.view import CURVE_LEVELS, defined_mean, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.stability.rule import SIGNIFICANT
@@ -46,15 +46,15 @@ _MOST_LEVELS, _MOST_POINTS = 20, 5000
 
 
 def cluster_stability(view: StudyView) -> Figure:
-    places = spread_in_log(view.levels, _MOST_LEVELS, [view.focus])
-    places = places[: max(np.count_nonzero(view.levels[places].cumsum() <= _MOST_POINTS), 1)]
-    clusters, levels = clusters_at(view, places), view.levels[places]
+    indices = log_spaced(view.levels, _MOST_LEVELS, [view.focus])
+    indices = indices[: max(np.count_nonzero(view.levels[indices].cumsum() <= _MOST_POINTS), 1)]
+    clusters, levels = clusters_at(view, indices), view.levels[indices]
     # Side by side within a level, so that equal values do not hide each other.
     offsets = 0.5 * ((clusters.number + 0.5) / clusters.k - 0.5)
     return figure(
         marks(clusters, clusters.k + offsets, clusters.score, largest=18),
         "Stability of each cluster",
-        ["A larger mark is a larger cluster.", thinning(len(places), len(view.levels), "levels")],
+        ["A larger mark is a larger cluster.", thinning(len(indices), len(view.levels), "levels")],
         yaxis=titled("Mean Jaccard overlap", range=[0, 1.06], dtick=0.25),
         **marks_layout(view, levels, dashed_across(DISSOLVED), dashed_across(RECOVERED)),
     )
@@ -106,10 +106,10 @@ def dendrogram(view: StudyView, support: str | None) -> Figure:
 
 
 def _branches(view: StudyView, outline: Outline) -> list[Spec]:
-    place, k = view.focus, view.levels[view.focus]
-    of_tip = view.membership(place)[outline.first_leaves]
+    index, k = view.focus, view.levels[view.focus]
+    of_tip = view.membership(index)[outline.first_leaves]
     groups = outline.groups(of_tip if k <= outline.tips else np.full(outline.tips, -1))
-    sizes, jaccard = view.sizes(place), view.clusters("cluster_jaccard", place)
+    sizes, jaccard = view.sizes(index), view.clusters("cluster_jaccard", index)
     traces = []
     for group in np.unique(groups):
         x, y = outline.branches(groups == group)
@@ -177,18 +177,18 @@ def cut_scores(view: StudyView) -> Figure:
         raise InputError(
             "This study has no scores for its cuts: it has no noise control, or is of release 0.1."
         )
-    places, k = _places(view), view.result.attrs["best_k"]
+    indices, k = _places(view), view.result.attrs["best_k"]
     if "candidate_score" in view.result:
-        scores = view.result["candidate_score"].isel(k=places)
+        scores = view.result["candidate_score"].isel(k=indices)
         curves = {name: scores.sel(candidate=name).values for name in scores["candidate"].values}
         main, title = view.result.attrs["suggested_method"], "The score of each method's cuts"
     else:
         parts = {"score": "cut_score", "mean Jaccard": "mean_jaccard", "separation": "separation"}
-        curves = {label: view.result[name].values[places] for label, name in parts.items()}
+        curves = {label: view.result[name].values[indices] for label, name in parts.items()}
         main, title = "score", "The score of each cut"
     traces = [
         curve(
-            view.levels[places],
+            view.levels[indices],
             values,
             name,
             {"color": COLOURS[at], "dash": DASHES[at], "width": 3 if name == main else 2},
@@ -201,7 +201,7 @@ def cut_scores(view: StudyView) -> Figure:
     return figure(
         traces,
         title,
-        ["The highest score wins.", thinning(len(places), len(view.levels), "levels")],
+        ["The highest score wins.", thinning(len(indices), len(view.levels), "levels")],
         xaxis=level_axis(view.levels),
         yaxis=titled(
             "Score", range=[-0.04, 1.06 * np.nanmax([1, *map(np.nanmax, curves.values())])]
@@ -213,11 +213,11 @@ def cut_scores(view: StudyView) -> Figure:
 def split_tests(view: StudyView) -> Figure:
     if "split_p" not in view.result:
         raise InputError("This study has no split_p: that takes a tree and a noise control.")
-    places = _places(view)
+    indices = _places(view)
     dots: Spec = {
         "type": "scatter",
-        "x": view.levels[places],
-        "y": view.result["split_p"].values[places],
+        "x": view.levels[indices],
+        "y": view.result["split_p"].values[indices],
         "name": "split_p",
         "mode": "markers",
         "marker": {"size": 10, "color": BLUE},
@@ -228,7 +228,7 @@ def split_tests(view: StudyView) -> Figure:
         "The test of the split that makes each level",
         [
             f"The line is at {SIGNIFICANT}. No allowance is made for the number of splits.",
-            thinning(len(places), len(view.levels), "levels"),
+            thinning(len(indices), len(view.levels), "levels"),
         ],
         xaxis=level_axis(view.levels),
         yaxis=titled("p-value (log scale)", type="log", range=[-3.2, 0.2], dtick=1),
@@ -238,50 +238,50 @@ def split_tests(view: StudyView) -> Figure:
 
 
 def _places(view: StudyView) -> Integers:
-    return spread_in_log(view.levels, CURVE_LEVELS, [view.default_focus])
+    return log_spaced(view.levels, CURVE_LEVELS, [view.default_focus])
 
 
 def stability_curve(view: StudyView) -> Figure:
-    places = spread_in_log(view.levels, CURVE_LEVELS, [view.focus])
-    levels, spreads = view.levels[places], [quantiles(view.replicates[places], 0.1, 0.9)]
+    indices = log_spaced(view.levels, CURVE_LEVELS, [view.focus])
+    levels, spreads = view.levels[indices], [quantiles(view.replicates[indices], 0.1, 0.9)]
     traces = [
-        curve(levels, view.means[places], "data: mean", {"color": BLUE, "width": 3}),
+        curve(levels, view.means[indices], "data: mean", {"color": BLUE, "width": 3}),
         band(levels, spreads[0][0], spreads[0][1], "middle 80% of replicates", BLUE, 0.16),
     ]
     notes = [f"{counted(view.replicates.shape[1], 'replicate')}."]
     if view.noise is not None:
-        spreads.append(quantiles(view.noise[places], 0, 1))
+        spreads.append(quantiles(view.noise[indices], 0, 1))
         line = {"color": VERMILION, "width": 2.5, "dash": "dash"}
         traces += [
-            curve(levels, defined_mean(view.noise[places], 1), "noise: mean", line),
+            curve(levels, defined_mean(view.noise[indices], 1), "noise: mean", line),
             band(levels, spreads[1][0], spreads[1][1], "range of the sets' means", VERMILION, 0.14),
         ]
         # Only the rule of release 0.1 asks for this much.
         if "structure_p" not in view.result.attrs:
-            needed = view.result["adjusted_rand_needed"].values[places]
+            needed = view.result["adjusted_rand_needed"].values[indices]
             line = {"color": INK, "width": 1.2, "dash": "dot"}
             traces.append(curve(levels, needed, "needed to beat noise", line))
         notes.append(f"Noise: {counted(view.noise.shape[1], 'data set')} with no clusters.")
     axis = value_axis(METRICS["adjusted_rand"], spreads)
     traces += _suggestion(view, view.means)
-    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, places)
+    traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
     title = "Stability at each number of clusters"
-    return figure(traces, title, [*notes, _thinned(view, places)], **layout)
+    return figure(traces, title, [*notes, _thinned(view, indices)], **layout)
 
 
 def pac_curve(view: StudyView) -> Figure:
-    places, pac = spread_in_log(view.levels, CURVE_LEVELS, [view.focus]), view.result["pac"].values
+    indices, pac = log_spaced(view.levels, CURVE_LEVELS, [view.focus]), view.result["pac"].values
     top = float(np.nan_to_num(pac).max()) or 1
     return figure(
         [
-            curve(view.levels[places], pac[places], "PAC", {"color": BLUE, "width": 3}),
+            curve(view.levels[indices], pac[indices], "PAC", {"color": BLUE, "width": 3}),
             *_suggestion(view, pac),
         ],
         "Proportion of ambiguous clustering (PAC)",
         [
             "Lower is more stable.",
             "" if view.result.attrs["pac_exact"] else "From a sample of the leaf pairs.",
-            _thinned(view, places),
+            _thinned(view, indices),
         ],
         xaxis=level_axis(view.levels),
         yaxis=titled("Ambiguous leaf pairs", range=[-0.04 * top, 1.1 * top], tickformat=".1~%"),
@@ -296,8 +296,8 @@ def _suggestion(view: StudyView, values: Floats) -> list[Spec]:
     return [star(k, values[view.default_focus], f"suggested, k = {k}")]
 
 
-def _thinned(view: StudyView, places: Integers) -> str:
-    return thinning(len(places), len(view.levels), "levels")
+def _thinned(view: StudyView, indices: Integers) -> str:
+    return thinning(len(indices), len(view.levels), "levels")
 
 
 def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:
