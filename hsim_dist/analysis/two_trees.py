@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, names_in, log_spaced
+from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, log_spaced, names_in
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import LOPSIDED
