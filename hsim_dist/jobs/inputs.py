@@ -1,8 +1,10 @@
 """The trees that a job reads: opening them, recognising them again, and describing them."""
 
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import DamagedError, InputError
+from hsim_dist.formats.files import listed
+from hsim_dist.jobs.options import SelectionOptions
+from hsim_dist.options import unknown
 from hsim_dist.store.chunks import Variable, read_record
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.ensemble_writer import FILE_ATTRIBUTES, add_trees
@@ -20,14 +25,56 @@ from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
 
 
-def catalog_for(trees: Any) -> Catalog:
-    """Trees in memory get a store in memory, so that jobs have one kind of input."""
+def catalog_for(trees: Any, options: SelectionOptions | None = None) -> Catalog:
+    """Open a store, a file of trees or trees in memory, and keep those that the options choose."""
+    catalog = _whole_catalog(trees)
+    if options is None or not (options.where or options.last):
+        return catalog
+    positions = _matching(catalog, options.where)[-(options.last or 0) :]
+    ensemble = Ensemble(catalog)
+    return add_trees(new_memory(), (ensemble[position] for position in positions))
+
+
+def _whole_catalog(trees: Any) -> Catalog:
+    if isinstance(trees, str | os.PathLike) and Path(trees).expanduser().is_file():
+        from hsim_dist.formats.tree_files import read_trees
+
+        trees = read_trees(trees)
     if isinstance(trees, Ensemble) or is_store_like(trees):
         catalog = open_catalog(trees)
         catalog.warn_of_near_misses()
         return catalog
     is_one = isinstance(trees, Tree) or hasattr(trees, "fit") or getattr(trees, "ndim", 0) == 2
     return add_trees(new_memory(), [trees] if is_one else trees)
+
+
+def _matching(catalog: Catalog, where: Mapping[str, Attribute]) -> list[int]:
+    """Find the positions of the trees that have all of these attributes."""
+    positions = list(range(len(catalog)))
+    for key, wanted in where.items():
+        if not catalog.attrs:
+            raise InputError(f"where asks for {key!r}, but the trees have no attributes.")
+        if key not in catalog.attrs:
+            raise InputError(f"where: {unknown('attribute', key, catalog.attrs)}")
+        values, among = catalog.attrs[key], positions
+        positions = [position for position in among if _is_same(values[position], wanted)]
+        if not positions:
+            asked = " and ".join(f"{name}={value!r}" for name, value in where.items())
+            there = dict.fromkeys(str(values[at]) for at in among if values[at] is not None)
+            hint = f" The values of {key} to choose from are {listed(list(there))}." * bool(there)
+            raise InputError(f"No tree has {asked}.{hint}")
+    return positions
+
+
+def _is_same(value: Attribute | None, wanted: Attribute) -> bool:
+    """Compare loosely, since a command line cannot tell 1 from "1" or True from "true"."""
+    if value is None or isinstance(value, str) == isinstance(wanted, str):
+        return value == wanted
+    if isinstance(value, str | bool):
+        return str(value).lower() == str(wanted).lower()
+    with suppress(ValueError):
+        return value == float(wanted)
+    return False
 
 
 def identify(catalog: Catalog) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """The options that several jobs have."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import BeforeValidator, Field, NonNegativeInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
-from hsim_dist.options import Levels, LevelsText, Options
+from hsim_dist.options import Attributes, Levels, LevelsText, Options
 
 Resample = Literal["bootstrap", "subsample", "features"]
 
@@ -36,3 +37,37 @@ class CurveOptions(Options):
 class CurveKeywords(TypedDict, total=False):
     levels: Levels
     dtype: Any
+
+
+class SelectionOptions(Options):
+    where: Annotated[Attributes, BeforeValidator(lambda given: {} if given is None else given)] = {}
+    """Use only the trees that have these attributes, such as file=run1.t."""
+    last: PositiveInt | None = None
+    """Use only this many of the newest trees."""
+
+    @field_validator("where")
+    @classmethod
+    def _plain_values(cls, where: dict[str, Any]) -> dict[str, Any]:
+        """Turn NumPy's scalars into Python's, which a manifest can hold."""
+        plain = {k: v.item() if getattr(v, "ndim", None) == 0 else v for k, v in where.items()}
+        if not all(isinstance(value, str | int | float) for value in plain.values()):
+            raise ValueError("each attribute takes one text, number or boolean")
+        return plain
+
+    def selection(self) -> dict[str, Any]:
+        """Give the entries that a result's options need."""
+        return {"where": self.where, "last": self.last}
+
+
+class SelectionKeywords(TypedDict, total=False):
+    where: Mapping[str, Any] | None
+    last: int | None
+
+
+class HeightOptions(Options):
+    height: float | None = None
+    """Cut each tree at this height, and not into numbers of clusters. For partitions it is 0."""
+
+
+class HeightKeywords(TypedDict, total=False):
+    height: float | None

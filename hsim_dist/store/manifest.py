@@ -81,6 +81,11 @@ class Manifest(BaseModel):
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
+    @property
+    def is_from_earlier_release(self) -> bool:
+        """Tell whether the latest job that wrote here was of an earlier release."""
+        return self.format_version < 3
+
     def attributes(self) -> dict[str, Any]:
         own = self.model_dump(mode="json", exclude={"user_attributes", "findings"})
         own |= {**self._loose_attributes(), "format_version": FORMAT_VERSION}

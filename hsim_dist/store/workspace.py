@@ -1,7 +1,7 @@
 """Writing to a job's store: what a job finds there, and what its tasks and its driver may do."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -74,8 +74,19 @@ class Workspace:
     def receipt_of(self, task: str) -> Receipt:
         return read_receipt(self.location, task)
 
-    def result_of(self, task: str) -> Record:
-        return self.receipt_of(task).result
+    def result_of(self, task: str, with_arrays: bool = True) -> Record:
+        return read_receipt(self.location, task, with_arrays).result
+
+    def read(self, array: Array, index: Sequence[int]) -> NDArray[Any]:
+        return array.read(self.location, index)
+
+    @property
+    def token(self) -> str:
+        return self.claim.token
+
+    def run(self, task: str, work: Callable[["Workspace"], Record]) -> None:
+        own = Workspace(self.claim)
+        own.write_receipt(task, work(own))
 
     def share(self, record: Record) -> None:
         """Leave what every task needs in the store, so that it does not travel with each."""
