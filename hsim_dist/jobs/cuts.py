@@ -1,9 +1,13 @@
-"""The variables about cuts that several jobs write."""
+"""What jobs find out from the cuts of many trees: their facts, the consensus matrix and PAC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels.consensus.cuts import Labels, consensus_between
 from hsim_dist.kernels.linkage import tied_and_largest
 from hsim_dist.metrics.definitions import Scale
 from hsim_dist.store.chunks import Array
@@ -48,13 +52,73 @@ MATRIX_LEAVES = 5000
 _CHUNK_ROWS = 512
 
 
-def matrix_array(levels: int, leaves: int) -> Array:
-    shape, chunks = (levels, leaves, leaves), (1, min(_CHUNK_ROWS, leaves), leaves)
-    return Array("consensus_matrix", ("k", "leaf_a", "leaf_b"), shape, chunks, "float32")
+def matrix_array(levels: int | None, leaves: int) -> Array:
+    """Declare a consensus matrix for each of so many levels, or with None the one at a height."""
+    dimensions, shape = ("leaf_a", "leaf_b"), (leaves, leaves)
+    chunks = min(_CHUNK_ROWS, leaves), leaves
+    if levels is None:
+        return Array("consensus_matrix", dimensions, shape, chunks, "float32")
+    return Array("consensus_matrix", ("k", *dimensions), (levels, *shape), (1, *chunks), "float32")
 
 
-def write_matrix(workspace: Workspace, array: Array, place: int, matrix: Floats) -> None:
-    """Write the matrix of the level that has this place among the result's levels."""
-    rows = array.chunks[1]
+def write_matrix(workspace: Workspace, array: Array, index: int, matrix: Floats) -> None:
+    """Write the matrix of the level with this index, or the only one of an array without levels."""
+    level, rows = (index,) if len(array.shape) == 3 else (), array.chunks[-2]
     for number, first in enumerate(range(0, len(matrix), rows)):
-        workspace.write(array, (place, number, 0), matrix[None, first : first + rows])
+        block = matrix[first : first + rows]
+        workspace.write(array, (*level, number, 0), block[None] if level else block)
+
+
+_ROWS_AT_ONCE = 64
+
+
+class PairSums(NamedTuple):
+    """Sums over the pairs of leaves that have a consensus c, of 1, c, c(1 - c) and ambiguity."""
+
+    pairs: float
+    together: float
+    variance: float
+    ambiguous: float
+
+    @property
+    def pac(self) -> float:
+        """The share of the pairs with a consensus in (0.1, 0.9] (Șenbabaoğlu and others 2014)."""
+        return self.ambiguous / self.pairs if self.pairs else np.nan
+
+    @property
+    def clarity(self) -> float:
+        """The variance of the consensus, as a share of the most that its mean allows."""
+        if not 0 < self.together < self.pairs:
+            return np.nan
+        return 1 - self.variance / (self.together * (1 - self.together / self.pairs))
+
+
+def total_of(parts: Iterable[Sequence[float]]) -> PairSums:
+    return PairSums(*np.sum([(0.0,) * 4, *parts], axis=0).tolist())
+
+
+def pair_sums(matrix: Floats) -> PairSums:
+    """Sum over all the pairs of a consensus matrix."""
+    firsts = range(0, len(matrix), _ROWS_AT_ONCE)
+    return total_of(_sums(matrix[at : at + _ROWS_AT_ONCE, at:], len(matrix)) for at in firsts)
+
+
+def pair_sums_of_cuts(cuts: Labels, reach: int, weights: Floats | None = None) -> PairSums:
+    """Sum over the pairs of each leaf with the `reach` leaves after it, and make no matrix.
+
+    If the leaves are shuffled, a short reach gives a sample in which every pair is as likely.
+    """
+
+    def sums_from(first: int) -> PairSums:
+        stop = first + _ROWS_AT_ONCE
+        block = consensus_between(cuts[:, first:stop], cuts[:, first : stop + reach], weights)
+        return _sums(block, reach)
+
+    return total_of(map(sums_from, range(0, cuts.shape[1], _ROWS_AT_ONCE)))
+
+
+def _sums(block: Floats, reach: int) -> PairSums:
+    """Sum over the cells that lie 1 to `reach` columns to the right of the block's diagonal."""
+    is_wanted = np.tri(*block.shape, reach, bool) & ~np.tri(*block.shape, 0, bool)
+    c = block[is_wanted & ~np.isnan(block)]
+    return PairSums(len(c), c.sum(), (c * (1 - c)).sum(), np.count_nonzero((c > 0.1) & (c <= 0.9)))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.kernels.clades.support import MOVE_SCALE, CladeSupport
+from hsim_dist.kernels.consensus.support import MOVE_SCALE, CladeSupport
 from tests.oracles import consensus as oracle
 from tests.samples import linkage
 
@@ -58,5 +58,6 @@ def test_one_wandering_leaf_costs_a_long_chain_one_move_for_each_clade():
     support = CladeSupport(chain, every_row)
     support.add(chain, np.roll(np.arange(n), -1), every_row)
     assert support.tally.clade_frequency().tolist() == [0] * (n - 2) + [1]
-    np.testing.assert_allclose(support.tally.clade_transfer()[:-1], 1 - 1 / (rows[:-1] + 1))
+    furthest = np.minimum(rows[:-1] + 1, n - rows[:-1] - 2)
+    np.testing.assert_allclose(support.tally.clade_transfer()[:-1], 1 - 1 / furthest)
     assert support.tally.leaf_transfers()[0] > n - 4

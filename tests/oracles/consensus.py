@@ -1,7 +1,6 @@
 """A consensus by its definitions, with sets. A tree is a pair: its leaves, and its clades."""
 
 from collections import Counter, defaultdict
-from fractions import Fraction
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -36,7 +35,7 @@ def majority(trees, unrooted):
 
 
 def nearest(clade, reference_leaves, tree, unrooted):
-    """The clade's p, its δ, and each least set of leaves that must move; None if it is untested."""
+    """The most that δ can be, δ, and each least set of leaves that must move; None if untested."""
     shared = reference_leaves & tree[0]
     own = clade & shared
     p = min(len(own), len(shared - own)) if unrooted else len(own)
@@ -45,7 +44,7 @@ def nearest(clade, reference_leaves, tree, unrooted):
     nodes = [node & shared for node in tree[1]] + [frozenset([leaf]) for leaf in shared]
     moves = [side ^ node for side in ([own, shared - own] if unrooted else [own]) for node in nodes]
     least = min(map(len, moves))
-    return p, least, {moved for moved in moves if len(moved) == least}
+    return min(p - 1, len(shared) - p), least, {moved for moved in moves if len(moved) == least}
 
 
 def support(clade, reference_leaves, trees, unrooted):
@@ -55,7 +54,9 @@ def support(clade, reference_leaves, trees, unrooted):
     if not found:
         return np.nan, np.nan
     frequency = np.mean([least == 0 for _, least, _ in found])
-    return frequency, float(1 - sum(Fraction(least, p - 1) for p, least, _ in found) / len(found))
+    if clade == reference_leaves:
+        return frequency, 1.0
+    return frequency, np.mean([1 - least / most for most, least, _ in found if most] or np.nan)
 
 
 def cut(linkage, leaves, k):

@@ -7,13 +7,13 @@ import numpy as np
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.importing import IMPORTING
 from hsim_dist.jobs.cuts import MATRIX_LEAVES
-from hsim_dist.kernels.linkage import splits_of
-from hsim_dist.kernels.matching.overlaps import (
+from hsim_dist.kernels.consensus.cuts import (
     NOT_DRAWN,
     Labels,
     consensus_among,
     consensus_between,
 )
+from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import Tree
 

@@ -18,7 +18,7 @@ from hsim_dist.jobs.consensus.tasks import Division, stages_of
 from hsim_dist.jobs.cuts import MATRIX_LEAVES
 from hsim_dist.jobs.inputs import catalog_for, digests, identify, refuse_other_trees
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
-from hsim_dist.kernels.clades.support import SupportTally
+from hsim_dist.kernels.consensus.support import SupportTally
 from hsim_dist.metrics.caveats import Quirk, with_origins
 from hsim_dist.options import takes
 from hsim_dist.store.chunks import Record, Variable

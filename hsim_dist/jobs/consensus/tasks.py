@@ -15,14 +15,14 @@ from hsim_dist.engine.tasks import Stage, Task
 from hsim_dist.jobs.consensus.clades import CladeCounts, count_clades, majority_tree
 from hsim_dist.jobs.consensus.clusters import Clustering, clusters_from_cuts, clusters_from_matrix
 from hsim_dist.jobs.cuts import MATRIX_LEAVES, matrix_array, write_matrix
-from hsim_dist.kernels.clades.support import CladeSupport
-from hsim_dist.kernels.matching.overlaps import (
+from hsim_dist.kernels.consensus.cuts import (
     NOT_DRAWN,
     Labels,
     consensus_among,
     cut_finest,
     cuts_at,
 )
+from hsim_dist.kernels.consensus.support import CladeSupport
 from hsim_dist.metrics.caveats import quirks_of
 from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.ensemble import Catalog, Selection
@@ -64,7 +64,7 @@ class Division:
         return f"clades-{band.start}-{band.stop}"
 
     def support_name(self, band: range) -> str:
-        name = f"support-{band.start}-{band.stop}"
+        name = f"transfers-{band.start}-{band.stop}"
         return name if self.has_reference else f"{name}-of-{self.trees}"
 
     def level_name(self, k: int) -> str:

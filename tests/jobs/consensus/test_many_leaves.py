@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 import hsim_dist as hs
 from hsim_dist.jobs.consensus import clusters
 from hsim_dist.jobs.consensus.clusters import clusters_from_cuts, clusters_from_matrix
-from hsim_dist.kernels.matching.overlaps import NOT_DRAWN, consensus_among
+from hsim_dist.kernels.consensus.cuts import NOT_DRAWN, consensus_among
 from tests.jobs.consensus.samples import QUIET
 from tests.samples import linkage
 

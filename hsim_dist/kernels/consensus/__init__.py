@@ -1,0 +1,1 @@
+"""Kernels that find what many trees agree on."""
