@@ -1,106 +1,187 @@
-"""How kernels are compiled and called: on first use, without the GIL, and with one signature."""
+"""How kernels are compiled: on first use, without the GIL, and once for all who share a cache.
+
+Call each kernel with one signature only (a read-only array is another type), since every further
+one is another wait for the user.
+"""
 
 import functools
+import gc
 import hashlib
 import inspect
+import os
 import pickle
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+import re
+import sys
+import threading
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
+import cloudpickle
 import numba
 import numpy as np
-from filelock import FileLock
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from hsim_dist.arrays import Floats
 
-# How kernels are compiled: on first call, without the GIL, and once for all who share a cache.
-#
-# Each kernel must be called with one signature only (a read-only array is another type), since
-# every further one is another wait for the user.
-
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-# After this long, the process that is compiling is taken to be frozen.
-_PATIENCE_SECONDS = 60
+# Every kernel of the modules that have been imported.
+KERNELS: list[Any] = []
+
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IN_PLACE_OPTIONS = {**_OPTIONS, "_nrt": False}  # numba's documented switch for reference counting
+# After this long, another process that is compiling is taken to be frozen.
+_PATIENCE_SECONDS = 60
+_IMPORT = re.compile(r"^from (hsim_dist[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_COMPILING = threading.RLock()
 
 
 def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Compile a function of arrays. It checks no bounds: callers pass validated indices only."""
-    return _cached(function, _OPTIONS)
+    """Compile a function of arrays. It checks no bounds, so callers pass validated indices only."""
+    return cast(Callable[Arguments, Returned], _dispatcher(function, _OPTIONS))
 
 
 def in_place_kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """A kernel that makes no array and returns none. It compiles faster, and its views are free."""
-    return _cached(function, _IN_PLACE_OPTIONS)
+    """Compile a function that makes no array and returns none, which is quicker to compile."""
+    return cast(Callable[Arguments, Returned], _dispatcher(function, _IN_PLACE_OPTIONS))
 
 
 def inner_kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """As `in_place_kernel`, for a function that only kernels call. It is cached as part of them."""
+    """Mark an in-place function that only kernels call. It is compiled and cached as their part."""
     return cast(Callable[Arguments, Returned], register_jitable(**_IN_PLACE_OPTIONS)(function))
 
 
-def _cached(
-    function: Callable[Arguments, Returned], options: dict[str, Any]
-) -> Callable[Arguments, Returned]:
-    compiled = numba.njit(nogil=True, **options)(function)
-    with suppress(RuntimeError):  # no folder to cache in: compile in each process
-        compiled._cache = cache = _KernelCache(function)
-        compiled.compile = functools.partial(_compile_in_turn, compiled.compile, cache.lock_file)
-    return cast(Callable[Arguments, Returned], compiled)
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """A torn cache file or a full disk costs a compilation, not the job.
-
-    numba overlooks code that is inlined from other files, and reuses a file's name for new code, so
-    a failed write leaves the old code in force. Here the name holds a digest of all the source.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        digest = _source_digest(Path(inspect.getfile(function)).parent)
-        name = f"{self._impl.filename_base}-numba{numba.__version__}-{digest}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, digest)
-        self.lock_file = Path(self.cache_path, f"{name}.lock")
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except (pickle.UnpicklingError, EOFError):
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with suppress(OSError, pickle.UnpicklingError, EOFError):
-            super().save_overload(signature, data)
-
-
-def _compile_in_turn(compile_or_load: Callable[[Any], Any], lock_file: Path, signature: Any) -> Any:
-    """One process compiles, while the others wait and then find the code in the cache."""
-    with global_compiler_lock, ExitStack() as held:  # in this order, or two threads can deadlock
-        with suppress(OSError, NotImplementedError):  # some file systems have no locks
-            held.enter_context(FileLock(lock_file, timeout=_PATIENCE_SECONDS))
-        return compile_or_load(signature)
-
-
-@functools.cache
-def _source_digest(folder: Path) -> str:
-    """Of all that a kernel in this folder can inline: its neighbours, and every other kernel."""
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
-
-
 def read_only(values: Floats) -> Floats:
-    """A contiguous view, so that a kernel which only reads is compiled once for all its callers."""
+    """Return a contiguous, read-only view, so that a kernel has one signature for all callers."""
     view = np.ascontiguousarray(values).view()
     view.flags.writeable = False
     return view
+
+
+def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    with _compiler_enabled():
+        dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher._cache = cache = _Cache(function, options)
+    load_or_compile = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        with _compiler_enabled(), _collector_paused(), cache.lock(signature, dispatcher.targetctx):
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_in_turn
+    KERNELS.append(dispatcher)
+    return dispatcher
+
+
+@contextmanager
+def _compiler_enabled() -> Iterator[None]:
+    """Override NUMBA_DISABLE_JIT, since kernels hold vector instructions that Python cannot run."""
+    with _COMPILING:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from searching the compiler's many objects again and again."""
+    with ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
+class _Cache:
+    """A kernel's machine code, in a file whose name is a digest of all that went into it.
+
+    numba's own cache overlooks code that comes from other files, cannot use a read-only folder,
+    and imports the whole compiler to load one function. This class is the only user of numba's
+    private parts. If they change, or a file is torn or unreadable, the kernel is compiled again.
+    """
+
+    cache_path = None  # numba's statistics ask for it
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._file = function, Path(inspect.getfile(function))
+        # The digest is taken now, so that it tells of the code in memory and not of an upgrade.
+        self._key = (_source_digest(self._file), function.__qualname__, options)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for path in self._paths(signature, context):
+            with suppress(Exception):
+                saved = zlib.decompress(path.read_bytes())  # zlib has a checksum
+                if b"NRT_" in saved:  # the code calls numba's allocator
+                    numba.core.runtime.nrt.rtsys.initialize(context)
+                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(saved))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses in this process
+            return
+        for path in self._paths(signature, compiled.target_context):
+            partial = path.with_suffix(f".{uuid.uuid4().hex}")
+            with suppress(Exception), ExitStack() as stack:
+                stack.callback(partial.unlink, missing_ok=True)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(zlib.compress(cloudpickle.dumps(compiled._reduce()), 1))
+                partial.replace(path)
+                return
+
+    @contextmanager
+    def lock(self, signature: Any, context: Any) -> Iterator[None]:
+        """Let one process compile, while the others wait and then find the code in the cache."""
+        paths = self._paths(signature, context)
+        with ExitStack() as held:
+            for path in [] if any(map(os.path.exists, paths)) else paths:
+                from filelock import FileLock, Timeout
+
+                with suppress(OSError, NotImplementedError):  # some file systems have no locks
+                    with suppress(Timeout):
+                        held.enter_context(FileLock(path.with_suffix(".lock"), _PATIENCE_SECONDS))
+                    break
+            yield
+
+    def _paths(self, signature: Any, context: Any) -> list[Path]:
+        """List where the code may be. It is saved in the first of these that can be written."""
+        closure = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        versions = (sys.implementation.cache_tag, numba.__version__, numba.config.BOUNDSCHECK)
+        facts = (self._key, closure and cloudpickle.dumps(closure), signature, versions)
+        digest = hashlib.sha256(repr((facts, context.codegen().magic_tuple())).encode())
+        name = f"{self._file.stem}.{self._function.__name__.strip('<>')}-{digest.hexdigest()[:20]}"
+        folders = [self._file.parent / "__pycache__"]
+        with suppress(RuntimeError):  # a user may have no home
+            caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+            folders.append(Path(caches, "hsim_dist"))
+        chosen = numba.config.CACHE_DIR
+        return [Path(folder, f"{name}.kernel") for folder in ([chosen] if chosen else folders)]
+
+
+@functools.cache
+def _source_digest(file: Path) -> str:
+    """Hash a file and every file of the package that it imports, directly or through others."""
+    files = [file]
+    for importer in files:
+        files += [imported for imported in _read_source(importer)[1] if imported not in files]
+    return hashlib.sha256(b"".join(_read_source(each)[0] for each in files)).hexdigest()
+
+
+@functools.cache
+def _read_source(file: Path) -> tuple[bytes, list[Path]]:
+    """Return a file's digest and the package's files that it imports, this one aside."""
+    source = file.read_bytes()
+    names = [
+        name
+        for module, members in _IMPORT.findall(source.decode())
+        for name in (module, *(f"{module}.{member}" for member in re.findall(r"\w+", members)))
+    ]
+    modules = [sys.modules[name] for name in names if name in sys.modules and name != __name__]
+    files = [Path(module.__file__) for module in modules if module.__file__]
+    return hashlib.sha256(source).digest(), list(dict.fromkeys(files))

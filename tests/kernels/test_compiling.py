@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from hsim_dist import arrays
 from hsim_dist.kernels import compiling
 
 RUN = """
@@ -13,9 +14,9 @@ from hsim_dist.kernels.outer import outer
 print(outer(1), sum(outer.stats.cache_misses.values()))
 """
 WITH_A_FULL_DISK = """
-from numba.core.caching import IndexDataCacheFile
+import pathlib
 def fail(*_): raise OSError("No space left on device")
-IndexDataCacheFile._save_data = fail
+pathlib.Path.write_bytes = fail
 """
 
 
@@ -25,6 +26,7 @@ def kernels(tmp_path):
     folder.mkdir(parents=True)
     (folder.parent / "__init__.py").touch()
     shutil.copy(compiling.__file__, folder)
+    shutil.copy(arrays.__file__, folder.parent)
     (folder / "outer.py").write_text(
         "from hsim_dist.kernels.compiling import kernel\n"
         "from hsim_dist.kernels.inner import STEP\n"
@@ -34,10 +36,12 @@ def kernels(tmp_path):
     return folder
 
 
-def start(kernels, code=RUN):
+def start(kernels, code=RUN, **variables):
     """Prints the kernel's answer, and whether it was compiled."""
     root = kernels.parents[1]
-    command, environment = [sys.executable, "-B", "-c", code], {"HOME": str(root / "home")}
+    command = [sys.executable, "-B", "-c", code]
+    environment = {"HOME": str(root / "home"), **variables}
+    environment["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix or ""
     return subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -48,7 +52,7 @@ def outcome(process):
 def test_one_of_several_processes_compiles_and_a_torn_cache_is_mended(kernels):
     together = [start(kernels) for _ in range(3)]
     assert sorted(map(outcome, together)) == [["2", "0"], ["2", "0"], ["2", "1"]]
-    (cached,) = kernels.glob("__pycache__/*.nbc")
+    (cached,) = kernels.glob("__pycache__/*.kernel")
     cached.write_bytes(cached.read_bytes()[:100])
     assert outcome(start(kernels)) == ["2", "1"]
     assert cached.stat().st_size > 100
@@ -66,3 +70,17 @@ def test_kernels_run_with_no_folder_to_cache_in(kernels):
     (kernels / "__pycache__").touch()
     (kernels.parents[1] / "home").touch()
     assert outcome(start(kernels)) == ["2", "1"]
+
+
+def test_an_unreadable_cache_gives_way_to_one_in_the_home_folder(kernels):
+    assert outcome(start(kernels)) == ["2", "1"]
+    (cached,) = kernels.glob("__pycache__/*.kernel")
+    cached.unlink()
+    cached.mkdir()
+    assert outcome(start(kernels)) == ["2", "1"]
+    assert outcome(start(kernels)) == ["2", "0"]
+
+
+def test_kernels_are_compiled_although_the_user_has_turned_the_compiler_off(kernels):
+    check = "import numba; print(numba.config.DISABLE_JIT)"
+    assert outcome(start(kernels, RUN + check, NUMBA_DISABLE_JIT="1")) == ["2", "1", "1"]
