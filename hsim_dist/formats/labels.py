@@ -40,9 +40,17 @@ from hsim_dist.formats.sheets.sources import (
 )
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.annotated import is_anndata, observations_of, opened_h5ad
+from hsim_dist.trees.labels import Labels
 from hsim_dist.trees.tree import leaf_name
 
 _SOURCE = "The labels"
+
+
+def labels_from(source: Any, column: str | None = None, id_column: str | None = None) -> Labels:
+    """Read known classes from a file, a table, a Series, a mapping or a sequence."""
+    names, classes = read_classes(source, column, id_column)
+    has_index = isinstance(source, pd.Series | pd.DataFrame)
+    return Labels(classes, names, has_index, isinstance(source, Mapping))
 
 
 def read_labels(

@@ -1,1 +1,1 @@
-"""Trees, their levels and their leaves; clustering and resampling."""
+"""Trees, their columns, their levels and their leaves."""

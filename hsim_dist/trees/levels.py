@@ -44,6 +44,16 @@ def format_levels(levels: Integers) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
 
+def merges_up_to(linkage: Floats, height: float) -> Flags:
+    """Flag the merges that a cut at a height makes: those whose subtree is no higher than it."""
+    n, is_made = len(linkage) + 1, linkage[:, 2] <= height
+    # Only a low merge that comes after a high one can have a high one below it.
+    rows = np.flatnonzero(is_made & np.logical_or.accumulate(~is_made))
+    for row, children in zip(rows.tolist(), linkage[rows, :2].astype(int).tolist(), strict=True):
+        is_made[row] = all(child < n or is_made[child - n] for child in children)
+    return is_made
+
+
 def tied_cuts(heights: Floats, levels: Integers) -> Flags:
     """Whether a merge already made at each level is at least as high as one still to come."""
     n = len(heights) + 1

@@ -1,26 +1,41 @@
 """A validated dendrogram with the names of its leaves."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.trees.levels import merges_up_to
 from hsim_dist.trees.linkage import as_linkage
 
 Attribute = str | int | float | bool
+# A tree's arrays, by the names in `block.COLUMNS`.
+Columns = dict[str, NDArray[Any]]
 
 # Attributes that say how a tree is to be read.
 NO_HEIGHTS = ("heights", "row numbers")
 POSITIONAL_LEAVES = ("leaf_names", "row numbers")
 UNROOTED = ("rooting", "unrooted")
-# The attribute that names the Newick or NEXUS file that a tree came from.
+LOST_LENGTHS = ("lengths", "lost")
+# The Newick or NEXUS file that a tree came from.
 FILE = "file"
+# How many columns of labels a tree was made from: 1 for a partition.
+RANKS = "ranks"
+# The weight that a tree's file gave it with [&W ...].
+WEIGHT = "tree_weight"
+# The program that sampled a tree, where the tree's name does not show that one did.
+SAMPLER = "sampler"
+
+# MrBayes and ExaBayes name a sample gen.100 or rep.100, and BEAST names it STATE_100.
+_SAMPLE_NAME = re.compile(r"(?:^|:)(?:gen|rep|state)[._]?\d", re.IGNORECASE)
 
 
 class PickedLeaves(NamedTuple):
@@ -44,9 +59,13 @@ class Tree:
         The tree's name in stores and results.
     attrs
         Text, numbers or booleans that describe it. They become coordinates of a result.
+    lengths
+        The length of the branch above each node but the root, in the linkage's numbering. Leave
+        it out where the differences of the heights are the lengths.
     """
 
-    _added: Flags | None = None
+    # A tree that was stored without its lengths cannot take them from its heights.
+    _has_lost_lengths = False
     _picked: PickedLeaves | None = None
 
     def __init__(
@@ -55,12 +74,16 @@ class Tree:
         leaves: Iterable[Any] | None = None,
         name: str | None = None,
         attrs: Mapping[str, Any] | None = None,
+        lengths: Any = None,
     ) -> None:
+        # The optional columns that the tree has, with a row for each merge.
+        self._columns: Columns = {}
         if isinstance(linkage, Tree):
             leaves = linkage.leaves if leaves is None else leaves
             name = linkage.name if name is None else name
             attrs = {**linkage.attrs, **(attrs or {})}
-            self._added, linkage = linkage._added, linkage.linkage
+            self._has_lost_lengths = linkage._has_lost_lengths
+            self._columns, linkage = dict(linkage._columns), linkage.linkage
         self.name: str | None = None if name is None else str(name)
         who = describe(self)
         self._linkage, has_heights = as_linkage(linkage, who)
@@ -68,6 +91,8 @@ class Tree:
         self.attrs: dict[str, Attribute] = checked_attributes(attrs or {}, who)
         if not has_heights:
             self.attrs.update([NO_HEIGHTS])
+        if lengths is not None:
+            self._columns["lengths"] = _checked_lengths(lengths, self)[_children(self)]
 
     @property
     def linkage(self) -> Floats:
@@ -82,17 +107,53 @@ class Tree:
             self._leaves = tuple(self._picked.names[self._picked.places].tolist())
         return self._leaves
 
-    def cut(self, k: int) -> Integers:
-        """The cluster of each leaf after the first n - k merges, numbered by first leaf from 0."""
+    @property
+    def lengths(self) -> Floats | None:
+        """The branch length above each node but the root, or None where the heights say it all."""
+        if "lengths" not in self._columns:
+            return None
+        lengths = np.empty(2 * len(self._linkage))
+        lengths[_children(self)] = self._columns["lengths"]
+        lengths.flags.writeable = False
+        return lengths
+
+    def cut(self, k: int | None = None, *, height: float | None = None) -> Integers:
+        """Give the cluster of each leaf, numbered from 0 in the order of their first leaves.
+
+        Parameters
+        ----------
+        k
+            The number of clusters: the first n - k merges are made.
+        height
+            In place of `k`: every merge whose subtree is no higher than this is made, as in
+            SciPy's `fcluster(..., "distance")`.
+        """
+        if (k is None) == (height is None):
+            raise InputError("Give cut either k or height.")
+        cluster = self._cut_at_level(k) if height is None else self._cut_at_height(height)
+        first_leaf = np.full(cluster.max() + 1, len(cluster))
+        np.minimum.at(first_leaf, cluster, np.arange(len(cluster)))
+        return first_leaf.argsort().argsort()[cluster]
+
+    def _cut_at_level(self, k: Any) -> Integers:
         n = leaf_count(self)
         if isinstance(k, bool) or not hasattr(k, "__index__") or not 1 <= k <= n:
             raise InputError(f"{describe(self)} can be cut into 1 to {n} clusters, not {k!r}.")
-        splits = splits_of(self.linkage)
-        cluster = np.empty(n, np.int64)
+        splits, cluster = splits_of(self.linkage), np.empty(n, np.int64)
         cluster[splits.order] = splits.labels(int(k))
-        first_leaf = np.full(k, n)
-        np.minimum.at(first_leaf, cluster, np.arange(n))
-        return first_leaf.argsort().argsort()[cluster]
+        return cluster
+
+    def _cut_at_height(self, height: Any) -> Integers:
+        if isinstance(height, bool) or not isinstance(height, Real) or math.isnan(height):
+            raise InputError(f"height cannot be {height!r}: it should be a number.")
+        if is_marked(self.attrs, NO_HEIGHTS):
+            raise InputError(f"{describe(self)} has no heights to be cut at. Give k instead.")
+        splits, n = splits_of(self.linkage), leaf_count(self)
+        # Each merge that is not made parts two runs of leaves in the tree's order.
+        starts_cluster, cluster = np.zeros(n, np.int64), np.empty(n, np.int64)
+        starts_cluster[splits.middle[~merges_up_to(self._linkage, float(height))[::-1]]] = 1
+        cluster[splits.order] = starts_cluster.cumsum()
+        return cluster
 
     def __repr__(self) -> str:
         return f"<Tree {self.name or '(unnamed)'}: {leaf_count(self):,} leaves>"
@@ -104,12 +165,14 @@ def tree_with_polytomies(
     leaves: Iterable[Any] | None = None,
     name: str | None = None,
     attrs: Mapping[str, Any] | None = None,
+    lengths: Any = None,
 ) -> Tree:
-    """A Tree in which the rows flagged in `added` only make a polytomy binary."""
-    tree, flags = Tree(linkage, leaves, name, attrs), np.array(added, bool)
+    """Make a Tree in which the rows flagged in `added` only make a polytomy binary."""
+    tree, flags = Tree(linkage, leaves, name, attrs, lengths), np.array(added, bool)
     if flags.shape != (len(tree.linkage),) or flags[-1]:
         raise InputError(f"{describe(tree)} has polytomies that do not fit its merges.")
-    tree._added = flags if flags.any() else None
+    if flags.any():
+        tree._columns["added"] = flags
     return tree
 
 
@@ -123,13 +186,45 @@ def trusted_tree(
     """A Tree from parts that were checked in bulk. It spells out its leaves only when asked."""
     tree = Tree.__new__(Tree)
     tree.name, tree.attrs, tree._linkage = name, attrs, linkage
-    tree._added, tree._picked, tree._leaves = added, leaves, None
+    tree._picked, tree._leaves = leaves, None
+    tree._columns = {} if added is None or not np.count_nonzero(added) else {"added": added}
     return tree
 
 
 def added_merges(tree: Tree) -> Flags:
     """Whether each row of the linkage only makes a polytomy binary, and so is no clade."""
-    return np.zeros(len(tree._linkage), bool) if tree._added is None else tree._added
+    return tree._columns.get("added", np.zeros(len(tree._linkage), bool))
+
+
+def optional_columns(tree: Tree) -> Columns:
+    """Give the optional columns that a tree has, with a row for each merge."""
+    return tree._columns
+
+
+def has_lost_lengths(tree: Tree) -> bool:
+    """Say whether a tree's file had branch lengths that were not stored with it."""
+    is_marked_so = tree._has_lost_lengths or is_marked(tree.attrs, LOST_LENGTHS)
+    return is_marked_so and "lengths" not in tree._columns
+
+
+def attributes_to_store(tree: Tree) -> dict[str, Attribute]:
+    """Check a tree's attributes, which users can change, and add the mark of lost lengths."""
+    attrs = checked_attributes(tree.attrs, describe(tree))
+    return attrs | dict([LOST_LENGTHS]) if has_lost_lengths(tree) else attrs
+
+
+def is_sample(name: str, attrs: Mapping[str, Attribute | None]) -> bool:
+    """Say whether a tree's name or attributes show that it is a sample from an MCMC run."""
+    return bool(attrs.get(SAMPLER) or _SAMPLE_NAME.search(name))
+
+
+def warn_of_unused_weights(job: str, weights: Iterable[Attribute | None]) -> None:
+    """Say that a job counts each tree once, unless the trees' weights are equal or absent."""
+    if len({1 if weight is None else weight for weight in weights}) > 1:
+        warn(
+            f"The trees have weights (the attribute {WEIGHT}), but {job} counts each tree once. "
+            "Only a consensus uses them."
+        )
 
 
 def picked_leaves(tree: Tree) -> PickedLeaves | None:
@@ -169,6 +264,29 @@ def checked_attributes(attrs: Mapping[str, Any], who: str) -> dict[str, Attribut
             )
         checked[key] = value
     return checked
+
+
+def _children(tree: Tree) -> Integers:
+    return tree._linkage[:, :2].astype(np.int64)
+
+
+def _checked_lengths(given: Any, tree: Tree) -> Floats:
+    who, count = describe(tree), 2 * len(tree._linkage)
+    try:
+        lengths = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{who} has lengths that are not numbers.") from None
+    if lengths.shape != (count,):
+        raise InputError(
+            f"{who} needs {count:,} lengths, one for each node but the root in the linkage's "
+            f"numbering, but they have the shape {lengths.shape}."
+        )
+    # A file may give lengths to only some branches, and its tree then has no heights.
+    is_bad = np.isinf(lengths) if is_marked(tree.attrs, NO_HEIGHTS) else ~np.isfinite(lengths)
+    if is_bad.any():
+        node = int(is_bad.argmax())
+        raise InputError(f"{who}: the length above node {node} is {lengths[node]}.")
+    return lengths
 
 
 def _leaf_names(leaves: Iterable[Any], n: int, who: str) -> tuple[str, ...]:
