@@ -16,6 +16,7 @@ __all__ = [
     "compare",
     "consensus",
     "export",
+    "findings",
     "info",
     "open_ensemble",
     "open_result",
@@ -32,7 +33,6 @@ __all__ = [
 
 if TYPE_CHECKING:
     import hsim_dist.plot as plot
-    from hsim_dist.analysis.summary import summarize
     from hsim_dist.errors import HsimError, HsimWarning, InputError
     from hsim_dist.formats.export import export
     from hsim_dist.formats.tree_files import read_trees
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
     from hsim_dist.metrics.pair import SimilarityMetrics, similarity_metrics
+    from hsim_dist.report.kinds import findings, summarize
     from hsim_dist.report.page import write_report
     from hsim_dist.store.ensemble import Ensemble, open_ensemble
     from hsim_dist.store.ensemble_writer import write_ensemble
@@ -63,6 +64,7 @@ else:
         "compare": "jobs.compare.job",
         "consensus": "jobs.consensus.job",
         "export": "formats.export",
+        "findings": "report.kinds",
         "info": "store.verify",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
@@ -70,7 +72,7 @@ else:
         "score": "jobs.score.job",
         "similarity_metrics": "metrics.pair",
         "stability": "jobs.stability.job",
-        "summarize": "analysis.summary",
+        "summarize": "report.kinds",
         "verify": "store.verify",
         "write_ensemble": "store.ensemble_writer",
         "write_report": "report.page",

@@ -4,34 +4,30 @@
 `adjusted_rand`, or else the one that best judges one level against another.
 """
 
-from collections.abc import Sequence as _Sequence
-from typing import Any as _Any
+from collections.abc import Sequence
+from typing import Any
 
-from hsim_dist.analysis.consensus import ConsensusView as _ConsensusView
-from hsim_dist.analysis.view import ResultLike as _Result
-from hsim_dist.analysis.view import finished as _finished
-from hsim_dist.options import Levels as _Levels
-from hsim_dist.options import NameList as _NameList
-from hsim_dist.report import curves as _similarity
-from hsim_dist.report import dendrograms as _tanglegram
-from hsim_dist.report import selection as _selection
-from hsim_dist.report.clustering import figures as _leaves
-from hsim_dist.report.clustering import figures as _matrix
-from hsim_dist.report.clustering import figures as _splits
-from hsim_dist.report.clustering import tree as _tree
-from hsim_dist.report.comparison import heatmap as _heatmap
-from hsim_dist.report.comparison import heatmap as _tree_map
-from hsim_dist.report.comparison import runs as _runs
-from hsim_dist.report.comparison import sections as _agreement
-from hsim_dist.report.comparison import sections as _choices
-from hsim_dist.report.consensus import sections as _consensus
-from hsim_dist.report.score import sections as _scores
-from hsim_dist.report.stability import sections as _clusters
-from hsim_dist.report.stability import sections as _dendrogram
-from hsim_dist.report.stability import sections as _evidence
-from hsim_dist.report.stability import sections as _levels
-from hsim_dist.report.style import Figure as _Figure
-from hsim_dist.trees.tree import as_tree as _as_tree
+from hsim_dist.analysis.clustering import ClusteringView
+from hsim_dist.analysis.comparison.runs import FEWEST_TREES, MOST_RUNS, run_metric, runs_of
+from hsim_dist.analysis.comparison.summary import Comparison
+from hsim_dist.analysis.comparison.view import excerpt_of
+from hsim_dist.analysis.consensus import ConsensusView
+from hsim_dist.analysis.score import ScoreView
+from hsim_dist.analysis.study import StudyView
+from hsim_dist.analysis.view import chosen_metric
+from hsim_dist.errors import InputError
+from hsim_dist.options import Levels, NameList
+from hsim_dist.report import curves, dendrograms, score
+from hsim_dist.report.clustering import figures as clustering
+from hsim_dist.report.clustering import tree
+from hsim_dist.report.comparison import heatmap as matrices
+from hsim_dist.report.comparison import sections as comparison
+from hsim_dist.report.comparison.runs import run_distances
+from hsim_dist.report.consensus import sections as consensus
+from hsim_dist.report.kinds import ResultLike, view_as
+from hsim_dist.report.stability import sections as study
+from hsim_dist.report.style import Figure
+from hsim_dist.trees.tree import as_tree
 
 __all__ = [
     "agreement",
@@ -58,148 +54,169 @@ __all__ = [
 ]
 
 
-def agreement(result: _Result, *, metric: str | None = None) -> _Figure:
-    """A comparison's mean against k, with its spread, and each pair's curve if they are few."""
-    return _agreement.agreement(*_selection.comparison_by_level(result, metric))
+def __dir__() -> list[str]:
+    return __all__
+
+
+def agreement(result: ResultLike, *, metric: str | None = None) -> Figure:
+    """Draw a comparison's mean against k, its spread, and each pair's curve if they are few."""
+    view = view_as(Comparison, result)
+    return comparison.agreement(view, chosen_metric(metric, view.per_level))
 
 
 def agreement_by_choice(
-    result: _Result, *, metric: str | None = None, k: int | None = None, by: _NameList | None = None
-) -> _Figure:
-    """A comparison's agreement between trees that differ in just one choice: at `k`, or against k.
+    result: ResultLike,
+    *,
+    metric: str | None = None,
+    k: int | None = None,
+    by: NameList | None = None,
+) -> Figure:
+    """Draw the agreement between trees that differ in just one choice: at `k`, or against k.
 
     `by` names the tree attributes that count as choices: by default, all that vary.
     """
-    return _choices.agreement_by_choice(_selection.comparison(result, metric, k), by)
+    return comparison.agreement_by_choice(view_as(Comparison, result, k, metric=metric, by=by))
 
 
 def heatmap(
-    result: _Result, *, metric: str | None = None, k: int | None = None, by: _NameList | None = None
-) -> _Figure:
-    """A comparison's tree-by-tree matrix: at level `k`, or with a slider over the levels.
+    result: ResultLike,
+    *,
+    metric: str | None = None,
+    k: int | None = None,
+    by: NameList | None = None,
+) -> Figure:
+    """Draw a comparison's tree-by-tree matrix: at level `k`, or with a slider over the levels.
 
     `by` names the tree attributes that get a bar of colour: by default, those with few values.
     """
-    return _heatmap.heatmap(*_selection.excerpt(result, metric, k), by)
+    view = view_as(Comparison, result, k, metric=metric)
+    return matrices.heatmap(view, view.excerpt, by)
 
 
-def runs(result: _Result, *, metric: str | None = None) -> _Figure:
-    """A comparison's distances within and between a sampler's runs, each of which is one file."""
-    return _runs.run_distances(*_selection.runs(result, metric))
+def runs(result: ResultLike, *, metric: str | None = None) -> Figure:
+    """Draw the distances within and between a sampler's runs, each of which is one file."""
+    view = view_as(Comparison, result, metric=metric)
+    if (found := runs_of(view)) is None:
+        raise InputError(
+            f"This figure needs trees that were imported from 2 to {MOST_RUNS} files, with at "
+            f"least {FEWEST_TREES} in each, and compared with each other."
+        )
+    excerpt = excerpt_of(view, metric or run_metric(view) or view.metric, view.focus)
+    return run_distances(view, excerpt, found)
 
 
 def tree_map(
-    result: _Result, *, metric: str | None = None, k: int | None = None, by: str | None = None
-) -> _Figure:
-    """A comparison's trees on a plane, at level `k` or over the levels.
+    result: ResultLike, *, metric: str | None = None, k: int | None = None, by: str | None = None
+) -> Figure:
+    """Draw a comparison's trees on a plane, at level `k` or over the levels.
 
     `by` is the tree attribute to colour by: by default `method`, or another with few values.
     """
-    return _tree_map.tree_map(*_selection.tree_map(result, metric, k), by)
+    return matrices.tree_map(view_as(Comparison, result, k, metric=metric), by)
 
 
-def typical_trees(result: _Result, *, metric: str | None = None, k: int | None = None) -> _Figure:
-    """A comparison's trees from the most typical to the outliers, at level `k` or on average."""
-    view = _selection.comparison(result, metric, k)
-    return _agreement.typical_trees(view, view.metric)
+def typical_trees(result: ResultLike, *, metric: str | None = None, k: int | None = None) -> Figure:
+    """Draw a comparison's trees from the most typical to the outliers, at `k` or on average."""
+    view = view_as(Comparison, result, k, metric=metric)
+    return comparison.typical_trees(view, view.metric)
 
 
-def scores(result: _Result, *, metric: str | None = None) -> _Figure:
-    """A score's curve for each tree, with the best cut marked."""
-    view = _selection.score(result)
-    return _scores.score_curves(view, view.chosen(metric))
+def scores(result: ResultLike, *, metric: str | None = None) -> Figure:
+    """Draw a score's curve for each tree, with the best cut marked."""
+    view = view_as(ScoreView, result)
+    return score.score_curves(view, view.chosen(metric))
 
 
-def best_cuts(result: _Result) -> _Figure:
-    """A score's trees in order, each at its best level."""
-    return _scores.best_cuts(_selection.score(result))
+def best_cuts(result: ResultLike) -> Figure:
+    """Draw a score's trees in order, each at its best level."""
+    return score.best_cuts(view_as(ScoreView, result))
 
 
-def stability(result: _Result) -> _Figure:
-    """A study's stability against k, beside the noise control."""
-    return _levels.stability_curve(_selection.study(result))
+def stability(result: ResultLike) -> Figure:
+    """Draw a study's stability against k, beside the noise control."""
+    return study.stability_curve(view_as(StudyView, result))
 
 
-def cut_scores(result: _Result) -> _Figure:
-    """The score by which a study chose its cut, against k: for each method, under `auto`."""
-    return _evidence.cut_scores(_selection.study(result))
+def cut_scores(result: ResultLike) -> Figure:
+    """Draw the score by which a study chose its cut, against k: for each method, under `auto`."""
+    return study.cut_scores(view_as(StudyView, result))
 
 
-def split_tests(result: _Result) -> _Figure:
-    """A study's p-value for the split that makes each level."""
-    return _evidence.split_tests(_selection.study(result))
+def split_tests(result: ResultLike) -> Figure:
+    """Draw a study's p-value for the split that makes each level."""
+    return study.split_tests(view_as(StudyView, result))
 
 
-def pac(result: _Result) -> _Figure:
-    """The share of ambiguous leaf pairs against k, for a study or a consensus."""
-    view = _selection.clustering(result)
-    if isinstance(view, _ConsensusView):
-        return _consensus.consensus_curves(view)
-    return _levels.pac_curve(_selection.study(result))
+def pac(result: ResultLike) -> Figure:
+    """Draw the share of ambiguous leaf pairs against k, for a study or a consensus."""
+    view = view_as(ClusteringView, result)
+    if isinstance(view, ConsensusView):
+        return consensus.consensus_curves(view)
+    return study.pac_curve(view_as(StudyView, result))
 
 
-def cluster_stability(result: _Result) -> _Figure:
-    """Each cluster's Jaccard stability at each level of a study."""
-    return _clusters.cluster_stability(_selection.study(result))
+def cluster_stability(result: ResultLike) -> Figure:
+    """Draw each cluster's Jaccard stability at each level of a study."""
+    return study.cluster_stability(view_as(StudyView, result))
 
 
-def cluster_splits(result: _Result) -> _Figure:
-    """How the clusters of a study or a consensus split from one level to the next."""
-    return _splits.cluster_splits(_selection.clustering(result))
+def cluster_splits(result: ResultLike) -> Figure:
+    """Draw how the clusters of a study or a consensus split from one level to the next."""
+    return clustering.cluster_splits(view_as(ClusteringView, result))
 
 
 def dendrogram(
-    result: _Result, *, k: int | None = None, support: str | None = None, labels: _Any = None
-) -> _Figure:
-    """A study's reference tree, cut at `k`: by default the suggested level.
+    result: ResultLike, *, k: int | None = None, support: str | None = None, labels: Any = None
+) -> Figure:
+    """Draw a study's reference tree, cut at `k`: by default the suggested level.
 
     `support` is `au`, `clade_frequency`, `bp` or `si`: by default the first that the study has.
     `labels` are known classes, as `hs.score` takes them, to lay under the leaves.
     """
-    view = _selection.study(result, k, labels)
-    return _dendrogram.dendrogram(view, view.chosen_support(support))
+    view = view_as(StudyView, result, k, labels=labels)
+    return study.dendrogram(view, view.chosen_support(support))
 
 
-def consensus_heatmap(result: _Result, *, k: int | None = None, labels: _Any = None) -> _Figure:
-    """The consensus matrix of a consensus or a study at `k`, with each cluster's leaves together.
+def consensus_heatmap(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:
+    """Draw the consensus matrix of a consensus or a study at `k`, cluster by cluster.
 
     `labels` are known classes, as `hs.score` takes them, to lay beside the leaves.
     """
-    return _matrix.consensus_heatmap(_selection.clustering(result, k, labels))
+    return clustering.consensus_heatmap(view_as(ClusteringView, result, k, labels=labels))
 
 
 def supported_tree(
-    result: _Result, *, k: int | None = None, support: str | None = None, labels: _Any = None
-) -> _Figure:
-    """The tree of a consensus or a study, with its polytomies and the clusters at `k`.
+    result: ResultLike, *, k: int | None = None, support: str | None = None, labels: Any = None
+) -> Figure:
+    """Draw the tree of a consensus or a study, with its polytomies and the clusters at `k`.
 
     `support` is `clade_transfer`, the default, or `clade_frequency`. `labels` are known classes.
     """
-    return _tree.supported_tree(_selection.clustering(result, k, labels), support)
+    return tree.supported_tree(view_as(ClusteringView, result, k, labels=labels), support)
 
 
-def rogue_leaves(result: _Result) -> _Figure:
-    """The leaves of a consensus that must move most often to make its clades."""
-    return _consensus.rogue_leaves(_ConsensusView(_finished(result, "consensus")))
+def rogue_leaves(result: ResultLike) -> Figure:
+    """Draw the leaves of a consensus that must move most often to make its clades."""
+    return consensus.rogue_leaves(view_as(ConsensusView, result))
 
 
-def leaf_stability(result: _Result, *, k: int | None = None, labels: _Any = None) -> _Figure:
-    """The least stable leaves of a study or a consensus at `k`: by default the report's level."""
-    return _leaves.least_stable_leaves(_selection.clustering(result, k, labels))
+def leaf_stability(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:
+    """Draw the least stable leaves of a study or a consensus, at `k` or at the report's level."""
+    return clustering.least_stable_leaves(view_as(ClusteringView, result, k, labels=labels))
 
 
 def similarity(
-    a: _Any,
-    b: _Any,
+    a: Any,
+    b: Any,
     /,
     *,
-    metrics: str | _Sequence[str] = "adjusted_rand",
-    levels: _Levels = "all",
-) -> _Figure:
-    """The similarity of two Trees or linkages against k, with a curve for each metric."""
-    return _similarity.similarity_curves(_as_tree(a, "A"), _as_tree(b, "B"), metrics, levels)
+    metrics: str | Sequence[str] = "adjusted_rand",
+    levels: Levels = "all",
+) -> Figure:
+    """Draw the similarity of two Trees or linkages against k, with a curve for each metric."""
+    return curves.similarity_curves(as_tree(a, "A"), as_tree(b, "B"), metrics, levels)
 
 
-def tanglegram(a: _Any, b: _Any, /, *, k: int | None = None) -> _Figure:
-    """Two Trees or linkages face to face. `k` colours the first one's clusters at that level."""
-    return _tanglegram.tanglegram(_as_tree(a, "A"), _as_tree(b, "B"), k)
+def tanglegram(a: Any, b: Any, /, *, k: int | None = None) -> Figure:
+    """Draw two Trees or linkages face to face. `k` colours the first one's clusters there."""
+    return dendrograms.tanglegram(as_tree(a, "A"), as_tree(b, "B"), k)

@@ -1,6 +1,6 @@
 """A result that parts the leaves into clusters at each level: a study or a consensus."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -46,10 +46,11 @@ class Flows(NamedTuple):
     leaves: Integers
 
 
-class ClusteringView(View, ABC):
+class ClusteringView(View):
     # The variables that say how firm each cluster is, and how firmly each leaf belongs.
     cluster_score: ClassVar[str]
     leaf_score: ClassVar[str]
+    options = ("labels",)
 
     def __init__(self, result: xr.Dataset, k: int | None = None) -> None:
         super().__init__(_in_stored_order(result), k)
@@ -60,10 +61,6 @@ class ClusteringView(View, ABC):
     @abstractmethod
     def default_focus(self) -> int:
         """The index of the level to show in detail, where the user names none."""
-
-    @abstractmethod
-    def summary(self, brief: bool = False) -> xr.Dataset:
-        """`brief` leaves out what no sentence states."""
 
     @lazy
     def focus(self) -> int:

@@ -22,7 +22,9 @@ class BestCuts(NamedTuple):
 class ScoreView(View):
     """`metric` is the one that judges. With `k`, every tree is cut there."""
 
-    def __init__(self, result: xr.Dataset, metric: str | None = None, k: int | None = None) -> None:
+    options = ("metric",)
+
+    def __init__(self, result: xr.Dataset, k: int | None = None, metric: str | None = None) -> None:
         super().__init__(result if "tree" in result.dims else result.expand_dims("tree", -1), k)
         self.metrics = [name for name in METRICS if name in result.data_vars]
         self.metric = self.chosen(metric)
@@ -47,7 +49,7 @@ class ScoreView(View):
         order = np.lexsort((indices, -sign * values))[: np.count_nonzero(~np.isnan(values))]
         return BestCuts(values, indices, order)
 
-    def summary(self) -> xr.Dataset:
+    def summary(self, brief: bool = False) -> xr.Dataset:
         values, indices, order = self.best
         ranks = np.full(len(values), np.nan)
         ranks[order] = np.arange(1, len(order) + 1)

@@ -1,8 +1,9 @@
-"""Opening a finished result, and what the views of all kinds of result have in common."""
+"""What the views of all kinds of result have in common: levels, groups of trees, and cuts."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,47 +12,21 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.linking import ARBITRARY
-from hsim_dist.errors import InputError, UnfinishedError
+from hsim_dist.errors import InputError
 from hsim_dist.formats.newick_text import UNNAMED_LEAVES
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
 from hsim_dist.options import NameList, unknown
-from hsim_dist.store.location import StoreLike
-from hsim_dist.store.result import open_result
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED
 
-ResultLike = xr.Dataset | StoreLike
-
-KINDS = {
-    "comparison": "hs.compare",
-    "consensus": "hs.consensus",
-    "score": "hs.score",
-    "stability": "hs.stability",
-}
 CURVE_LEVELS = 400
 
 _BLOCK_VALUES = 2_000_000
-# Variables are read by axis, and a user may have transposed them.
-_LEADING = ("statistic", "k", "tree_a", "null_set", "clade")
-
-
-def finished(result: ResultLike, *kinds: str) -> xr.Dataset:
-    """The result, once it is known to be whole and of one of these kinds (by default, any)."""
-    dataset = result if isinstance(result, xr.Dataset) else open_result(result)
-    if dataset.attrs.get("kind") not in (kinds or KINDS):
-        makers = " or ".join(KINDS[kind] for kind in kinds or KINDS)
-        raise InputError(f"This needs a result of {makers}, with its attributes.")
-    if not dataset.attrs.get("complete"):
-        raise UnfinishedError("The result is unfinished. Run its job again to carry on.")
-    if "k" not in dataset.dims or not dataset.sizes["k"]:
-        raise InputError("The result has no levels left. Select them with a list: sel(k=[3]).")
-    dataset = dataset.transpose(*_LEADING, ..., missing_dims="ignore")
-    return dataset if dataset.indexes["k"].is_monotonic_increasing else dataset.sortby("k")
 
 
 def names_in(given: NameList) -> list[str]:
-    """The distinct names in a list, or in a text with commas between them."""
+    """Give the distinct names in a list, or in a text with commas between them."""
     names = map(str.strip, given.split(",")) if isinstance(given, str) else given
     return list(dict.fromkeys(names))
 
@@ -64,15 +39,8 @@ def chosen_metric(asked: str | None, held: Sequence[str]) -> str:
     return asked or held[0]
 
 
-def index_of_level(levels: Integers, k: int) -> int:
-    if k not in levels.tolist():
-        held = textwrap.shorten(format_levels(levels).replace(",", ", ").replace("-", " to "), 80)
-        raise InputError(f"The result has no k = {k!r}. It has k = {held}.")
-    return int(np.searchsorted(levels, k))
-
-
 def log_spaced(levels: Integers, most: int, keep: Iterable[int] = ()) -> Integers:
-    """The indices of about `most` levels: all of the first, then ever fewer, and those to keep."""
+    """Pick about `most` levels by index: all of the first, then ever fewer, and those to keep."""
     if len(levels) <= most:
         return np.arange(len(levels))
     indices = resolve_levels(f"log:{most}", len(levels) + 2) - 2
@@ -84,13 +52,13 @@ def evenly_spaced(count: int, most: int) -> Integers:
 
 
 def chunk_length(variable: xr.DataArray, dimension: str) -> int | None:
-    """None for a variable that is in memory."""
+    """Give the length of a chunk along a dimension, or None for a variable in memory."""
     length: int | None = variable.encoding.get("preferred_chunks", {}).get(dimension)
     return length
 
 
 def tree_blocks(variable: xr.DataArray, most_levels: int | None = None) -> Iterator[NDArray[Any]]:
-    """A variable over levels and trees, in whole chunks of some trees at a time."""
+    """Read a variable over levels and trees, in whole chunks of some trees at a time."""
     levels, trees = variable.shape
     band = chunk_length(variable, str(variable.dims[1])) or 1
     step = band * max(_BLOCK_VALUES // (levels * band), 1)
@@ -99,14 +67,14 @@ def tree_blocks(variable: xr.DataArray, most_levels: int | None = None) -> Itera
 
 
 def defined_mean(values: NDArray[Any], axis: int = 0) -> Floats:
-    """As np.nanmean, but silent where nothing is defined."""
+    """Average as np.nanmean does, but without a warning where nothing is defined."""
     with np.errstate(invalid="ignore"):
         mean: Floats = np.nansum(values, axis, np.float64) / np.sum(~np.isnan(values), axis)
     return mean
 
 
 def closest_first(values: Floats, sign: int) -> Integers:
-    """The indices of the defined values."""
+    """Sort the indices of the defined values: the highest first if `sign` is 1."""
     return np.argsort(-sign * values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
 
 
@@ -130,7 +98,7 @@ def attribute_names(result: xr.Dataset, dimension: str) -> list[str]:
 
 
 def own_attributes(result: xr.Dataset, dimension: str) -> list[str]:
-    """Without the marks that the readers and the clusterers put on a tree, which nobody chose."""
+    """Name the attributes but for the marks that readers and clusterers set, which nobody chose."""
     return [
         name
         for name in attribute_names(result, dimension)
@@ -147,7 +115,7 @@ def checked_attribute(result: xr.Dataset, dimension: str, name: str) -> str:
 
 
 def groups_of(*coordinates: xr.DataArray) -> Groups:
-    """In order of first appearance, along the coordinates end to end. No value is a value too."""
+    """Group by value, in order of first appearance along the coordinates end to end."""
     values = pd.concat([pd.Series(coordinate.values) for coordinate in coordinates])
     numbers, distinct = pd.factorize(values.where(values != ""), use_na_sentinel=False)
     labels = [NO_VALUE if pd.isna(value) else str(value) for value in distinct.tolist()]
@@ -195,19 +163,37 @@ def _by_tree(variable: xr.DataArray) -> xr.DataArray:
 Variables = dict[str, Any]
 
 
-class View:
+class View(ABC):
     """A finished result, from which findings and figures read each thing once.
 
-    A level is known by its index in `levels`. `asked` is the index of the user's k, if any.
+    A level is known by its index in `levels`, and `asked` is the index of the user's k, if any.
+    A result that was cut at a height may have no levels.
     """
+
+    # The arguments of `summarize`, beside k, that this kind of view takes.
+    options: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, result: xr.Dataset, k: int | None = None) -> None:
         self.result = result
-        self.levels: Integers = result["k"].values
+        self.levels: Integers = result["k"].values if "k" in result.dims else np.empty(0, np.int64)
+        self.height: float | None = result.attrs["options"].get("height")
         self.asked = self.index_of(k)
 
+    @abstractmethod
+    def summary(self, brief: bool = False) -> xr.Dataset:
+        """Give the findings as numbers. `brief` leaves out those that no sentence states."""
+
     def index_of(self, k: int | None) -> int | None:
-        return None if k is None else index_of_level(self.levels, k)
+        if k is None:
+            return None
+        if not len(self.levels):
+            raise InputError("This result has no levels. Leave k out.")
+        if k not in self.levels.tolist():
+            held = format_levels(self.levels).replace(",", ", ").replace("-", " to ")
+            raise InputError(
+                f"The result has no k = {k!r}. It has k = {textwrap.shorten(held, 80)}."
+            )
+        return int(np.searchsorted(self.levels, k))
 
     @lazy
     def cuts(self) -> CutShares:

@@ -11,8 +11,7 @@ from rich.table import Table
 
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.study import StudyView
-from hsim_dist.analysis.summary import summary_of, view_of
-from hsim_dist.report.findings import sentences
+from hsim_dist.report.kinds import sentences, view_of
 from hsim_dist.report.stability.sentences import scope
 from hsim_dist.report.wording import printable
 
@@ -109,7 +108,7 @@ _LEVELS_SHOWN = (2, 3, 4, 5, 10, 20, 50, 100, 1000, 10_000)
 
 def result_text(result: xr.Dataset) -> Iterator[str | Table]:
     view = view_of(result)
-    summary = summary_of(view, brief=True)
+    summary = view.summary(brief=True)
     if isinstance(view, ComparisonView) and view.metric in view.per_level:
         yield _agreement_table(view, summary)
     if isinstance(view, StudyView):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -14,18 +14,13 @@ from plotly.offline import get_plotlyjs
 
 import hsim_dist
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.summary import AnyView, summary_of, view_of
-from hsim_dist.analysis.view import ResultLike, attribute_names, groups_of
+from hsim_dist.analysis.view import View, attribute_names, groups_of
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import FilePath
 from hsim_dist.formats.writing import replacing
 from hsim_dist.options import takes
-from hsim_dist.report.comparison import sections as comparison
-from hsim_dist.report.consensus import sections as consensus
-from hsim_dist.report.findings import TEXTS, sentences
+from hsim_dist.report.kinds import ResultLike, kind_of, view_of
 from hsim_dist.report.options import ReportKeywords, ReportOptions
-from hsim_dist.report.score import sections as score
-from hsim_dist.report.stability import sections as stability
 from hsim_dist.report.style import Figure, Section
 from hsim_dist.report.wording import listed, printable
 
@@ -57,14 +52,6 @@ def _attributes(result: xr.Dataset) -> Iterator[tuple[str, str]]:
     for dimension in ("tree", "tree_a", *second):
         for name in attribute_names(result, dimension)[:20]:
             yield name, listed([printable(text) for text in groups_of(result[name]).labels], 6)
-
-
-_SECTIONS: dict[str, Callable[[Any, xr.Dataset], Iterable[Section]]] = {
-    "comparison": comparison.sections,
-    "consensus": consensus.sections,
-    "score": score.sections,
-    "stability": stability.sections,
-}
 
 
 class _Chapter(NamedTuple):
@@ -104,7 +91,7 @@ def write_report(
         page.dump(str(temporary), encoding="utf-8")
 
 
-def _lay_classes(views: list[AnyView], chosen: ReportOptions) -> None:
+def _lay_classes(views: list[View], chosen: ReportOptions) -> None:
     if chosen.labels is None:
         if chosen.label_column or chosen.id_column:
             raise InputError("label_column and id_column describe the labels. Give those too.")
@@ -118,13 +105,13 @@ def _lay_classes(views: list[AnyView], chosen: ReportOptions) -> None:
         view.take_classes(chosen.labels, chosen.label_column, chosen.id_column)
 
 
-def _chapter(view: AnyView) -> _Chapter:
-    kind, summary = view.result.attrs["kind"], summary_of(view, brief=True)
+def _chapter(view: View) -> _Chapter:
+    kind, summary = kind_of(view.result), view.summary(brief=True)
     return _Chapter(
-        TEXTS[kind].TITLE,
-        TEXTS[kind].scope(view),
-        sentences(summary),
-        _SECTIONS[kind](view, summary),
+        kind.texts.TITLE,
+        kind.texts.scope(view),
+        list(kind.texts.sentences(summary)),
+        kind.sections(view, summary),
         provenance(view.result),
     )
 

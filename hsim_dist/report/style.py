@@ -3,17 +3,19 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-import plotly.graph_objects as go
 
 from hsim_dist.arrays import Integers
 from hsim_dist.metrics.definitions import Scale
 from hsim_dist.report.wording import printable
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
 Spec = dict[str, Any]
-Figure: TypeAlias = go.Figure
+Figure: TypeAlias = "go.Figure"
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
@@ -65,6 +67,8 @@ def figure(
     On a narrow screen the page fits the figure and moves its legend below. It then merges `narrow`
     into the layout, and `narrow_traces`, by type, into the traces. Heights leave out the title.
     """
+    import plotly.graph_objects as go  # It is slow to load, and sentences do without it.
+
     notes = [note for note in notes if note]
     letters = layout.get("width", _USUAL_WIDTH) * 2 // 13
     lines = textwrap.wrap(" ".join(notes), letters)

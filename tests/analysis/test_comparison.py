@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
+from hsim_dist import findings
 from hsim_dist.analysis.comparison import choices
-from hsim_dist.report.findings import findings
 from tests.report import samples as reports
 from tests.report.samples import quietly
 from tests.samples import forest
@@ -102,13 +103,13 @@ def test_replicates_alone_agree_across_as_all_pairs_do_and_marks_are_no_choice()
 
 def test_the_report_names_the_choice_that_matters_with_the_summarys_numbers():
     summary = hs.summarize(reports.comparison())
-    k = int(summary["best_k"])
-    method, distance = summary["agreement_across"].sel(k=k, choice=["method", "distance"]).values
+    across = summary["agreement_across"].sel(k=summary["judged"], choice=["method", "distance"])
+    method, distance = across.mean("k").values
     assert method < distance
     assert summary["main_choice"] == "method"
     assert findings(reports.comparison())[1].startswith(
-        f"The choice that matters most is the method. At k = {k}, changing the method alone leaves "
-        f"agreement at {method:.2f}, and changing the distance alone at {distance:.2f}"
+        "The choice that matters most is the method. Over k = 2 to 177, changing the method alone "
+        f"leaves agreement at {method:.2f}, and changing the distance alone at {distance:.2f}"
     )
 
 
@@ -159,3 +160,23 @@ def test_any_comparison_has_a_summary_that_lives_in_memory(case, tmp_path):
 def test_what_cannot_be_summarized_is_refused(make, arguments, message):
     with pytest.raises(hs.InputError, match=message):
         hs.summarize(make(), **arguments)
+
+
+def test_a_choice_that_matters_only_at_finer_levels_is_still_named():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60, 4)) + 100 * (np.arange(60) % 2)[:, None]
+    trees = [
+        hs.Tree(
+            hierarchy.linkage(rows, method, distance),
+            attrs={"method": method, "distance": distance},
+        )
+        for method in ("single", "complete")
+        for distance in ("euclidean", "sqeuclidean")
+    ]
+    result = hs.compare(trees, levels="2-12")
+    summary = hs.summarize(result)
+    assert summary["best_k"] == 2
+    assert (summary["choice_agreement"] == 1).all()
+    assert summary["main_choice"] == "method"
+    assert summary["choice_mean"].sel(choice="distance") == 1
+    assert "The choice that matters most is the method. Over k = 2 to 12" in findings(result)[1]

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from hsim_dist.report.findings import findings
 
 import hsim_dist as hs
-from hsim_dist.report.findings import findings
 from tests.report import samples as reports
 from tests.report.samples import Page, quietly
 from tests.samples import forest

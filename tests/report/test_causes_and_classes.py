@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
+from hsim_dist import findings
 from hsim_dist.cli.main import hsim
-from hsim_dist.report.findings import findings
 from tests.report import samples as reports
 from tests.report.samples import Page, notes, quietly, trace
 from tests.samples import WINE, forest

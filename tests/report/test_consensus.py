@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from hsim_dist.report.findings import findings
 from numpy.testing import assert_allclose
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
 from hsim_dist.report.clustering.tree import Cladogram
-from hsim_dist.report.findings import findings
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row
 from tests.report.samples import Page, hostile_trees, quietly, study, trace

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
+from hsim_dist import findings
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report import page as page_module
-from hsim_dist.report.findings import findings
 from tests.report import samples as reports
 from tests.report.samples import HOSTILE, UNUSUAL, Page, quietly
 from tests.samples import forest, linkage
@@ -35,7 +35,7 @@ def said(result):
 
 
 def test_findings_do_not_import_plotly():
-    code = "import sys, hsim_dist.report.findings; print('plotly' in sys.modules)"
+    code = "import sys, hsim_dist.report.kinds; print('plotly' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

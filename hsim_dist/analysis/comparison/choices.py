@@ -15,6 +15,7 @@ from hsim_dist.analysis.view import (
     checked_attribute,
     chunk_length,
     groups_of,
+    log_spaced,
     names_in,
     own_attributes,
 )
@@ -27,10 +28,11 @@ from hsim_dist.trees.tree import FILE
 Sorter = Callable[[Integers, Integers], Integers]
 
 _BLOCK_VALUES, _BLOCK_SIDE = 4_000_000, 1000
+_JUDGED_LEVELS, _DRAWN_LEVELS = 30, 100
 
 
 class PairSums(NamedTuple):
-    """Of the scores that are defined."""
+    """The totals and the counts of the scores that are defined."""
 
     totals: Floats
     counts: Floats
@@ -43,7 +45,7 @@ class PairSums(NamedTuple):
 def sums_by_sort(
     view: ComparisonView, metric: str, indices: Integers, sorter: Sorter, sorts: int
 ) -> PairSums:
-    """By level and sort, over the pairs of different trees. A whole-tree metric has one row."""
+    """Sum the pairs of different trees by level and sort. A whole-tree metric has one row."""
     variable = view.result[metric]
     totals, counts = np.zeros((2, len(indices), sorts))
     for rows, columns in _tiles(view, variable):
@@ -71,7 +73,7 @@ def sums_by_sort(
 
 
 def sums_between(view: ComparisonView, metric: str, index: int, groups: Groups) -> PairSums:
-    """Group by group, over the ordered pairs of one ensemble. The group -1 is left out."""
+    """Sum the ordered pairs of one ensemble group by group. The group -1 is left out."""
     count, of_tree = len(groups.labels), groups.numbers
 
     def sorter(a: Integers, b: Integers) -> Integers:
@@ -87,7 +89,7 @@ def sums_between(view: ComparisonView, metric: str, index: int, groups: Groups) 
 
 
 def _tiles(view: ComparisonView, variable: xr.DataArray) -> Iterator[tuple[slice, slice]]:
-    """Without those below the diagonal, where the matrix is symmetric."""
+    """Cover the matrix, but for the tiles below the diagonal where it is symmetric."""
     side = min(_BLOCK_SIDE, math.isqrt(_BLOCK_VALUES // (chunk_length(variable, "k") or 1)))
     bands = []
     for dimension, trees in zip(("tree_a", "tree_b"), view.shape, strict=True):
@@ -103,11 +105,8 @@ def _whole_chunks(variable: xr.DataArray, dimension: str, about: int) -> int:
     return chunk * max(about // chunk, 1)
 
 
-_MOST_LEVELS = 100
-
-
 def choices_of(view: ComparisonView, by: NameList | None = None) -> list[Groups]:
-    """The attributes in `by`, or else all that vary. With `against`, its trees come last."""
+    """Group by the attributes in `by`, or else all that vary. The trees of `against` come last."""
     if by is None:
         if view.metric not in view.with_matrices:
             return []
@@ -119,15 +118,13 @@ def choices_of(view: ComparisonView, by: NameList | None = None) -> list[Groups]
     return [_choice(view, name) for name in names_in(by)]
 
 
-def agreement_across(
-    view: ComparisonView, metric: str, choices: list[Groups], indices: Integers
-) -> Floats:
-    """By level and choice: the mean over the pairs that differ in it and agree in the others."""
+def agreement_across(view: ComparisonView, choices: list[Groups], indices: Integers) -> Floats:
+    """Average, by level and choice, the pairs that differ in it and agree in the others."""
     if not choices:
         return np.empty((len(indices), 0))
     if len(choices) == 1 and len(choices[0].labels) == len(choices[0].numbers):
         # Every pair differs in it, as among bootstrap replicates, so no matrix need be read.
-        return np.atleast_1d(view.statistics(metric).mean)[indices, None]
+        return np.atleast_1d(view.statistics(view.metric).mean)[indices, None]
     second = view.shape[0] if view.against else 0
 
     def sorter(a: Integers, b: Integers) -> Integers:
@@ -137,14 +134,24 @@ def agreement_across(
             sort[is_the_only_one] = at
         return sort
 
-    return sums_by_sort(view, metric, indices, sorter, len(choices)).means()
+    return sums_by_sort(view, view.metric, indices, sorter, len(choices)).means()
+
+
+def judged_levels(view: ComparisonView) -> Integers:
+    """Pick the levels over which choices are ranked, by index.
+
+    No one level will do: where the trees agree best, every choice can leave a score of 1.
+    """
+    if view.metric in view.whole_tree or view.asked is not None:
+        return np.array([view.asked or 0])
+    return log_spaced(view.ranked_levels, _JUDGED_LEVELS)
 
 
 def drawn_levels(view: ComparisonView) -> Integers:
-    """The indices of the levels at which a figure shows `agreement_across`."""
-    if view.metric in view.whole_tree or view.asked is not None:
-        return np.array([view.asked or 0])
-    return affordable_levels(view, view.metric, _MOST_LEVELS)
+    """Pick the levels at which a figure shows the agreement across choices, by index."""
+    if len(judged := judged_levels(view)) == 1:
+        return judged
+    return np.union1d(judged, affordable_levels(view, view.metric, _DRAWN_LEVELS))
 
 
 def _is_only_a_container(choice: Groups, varying: list[Groups]) -> bool:

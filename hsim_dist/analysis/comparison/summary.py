@@ -3,12 +3,24 @@
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.choices import agreement_across, choices_of, sums_between
+from hsim_dist.analysis.comparison.choices import (
+    agreement_across,
+    choices_of,
+    judged_levels,
+    sums_between,
+)
 from hsim_dist.analysis.comparison.runs import runs_summary
-from hsim_dist.analysis.comparison.view import ComparisonView, excerpt_of, tree_map_of
-from hsim_dist.analysis.view import Groups, Variables, closest_first
-from hsim_dist.arrays import Floats
+from hsim_dist.analysis.comparison.view import (
+    ComparisonView,
+    Excerpt,
+    TreeMap,
+    excerpt_of,
+    tree_map_of,
+)
+from hsim_dist.analysis.view import Groups, Variables, closest_first, defined_mean
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.linking import ARBITRARY
+from hsim_dist.lazy import lazy
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
 from hsim_dist.trees.tree import FILE
@@ -18,32 +30,61 @@ _MOST_CELLS = 100 * 100
 _MOST_GROUPS = 100
 
 
-def comparison_summary(
-    view: ComparisonView, by: NameList | None = None, brief: bool = False
-) -> xr.Dataset:
-    """`brief` leaves out what no sentence states, and so reads the matrices at one level only."""
-    choices, runs = choices_of(view, by), runs_summary(view)
-    variables = _agreement(view) | _whole_trees(view) | _extreme_pairs(view) | _typical_trees(view)
-    # That files differ is said as a verdict on runs, if at all.
-    if brief and [choice.attribute for choice in choices] == [FILE]:
-        choices = []
-    if view.metric in view.with_matrices:
-        variables |= _choices(view, choices, brief)
-        if not brief:
-            variables |= _between_groups(view, choices, by is not None) | _tree_map(view)
-    summary = xr.Dataset(variables).merge(runs)
-    if view.metric in view.per_level:
-        summary = summary.merge(view.cuts.summary())
-    return summary.assign_attrs(
-        kind="comparison",
-        metric=view.metric,
-        leaves=view.leaves,
-        pairs=view.pair_count(view.metric),
-        sampled=view.is_sampled,
-        against=view.against,
-        ordered=view.is_ordered(view.metric),
-        **runs.attrs,
-    )
+class Comparison(ComparisonView):
+    """A comparison with its findings. `by` names the attributes that count as choices."""
+
+    options = ("metric", "by")
+
+    def __init__(
+        self,
+        result: xr.Dataset,
+        k: int | None = None,
+        metric: str | None = None,
+        by: NameList | None = None,
+    ) -> None:
+        super().__init__(result, k, metric)
+        self.by = by
+        self._across: dict[int, Floats] = {}
+
+    @lazy
+    def choices(self) -> list[Groups]:
+        return choices_of(self, self.by)
+
+    def across(self, indices: Integers) -> Floats:
+        """Give the agreement across each choice at these levels, and read no level twice."""
+        if len(unread := np.setdiff1d(indices, [*self._across])):
+            rows = agreement_across(self, self.choices, unread)
+            self._across.update(zip(unread.tolist(), rows, strict=True))
+        return np.array([self._across[index] for index in indices.tolist()])
+
+    @lazy
+    def excerpt(self) -> Excerpt:
+        """The part of the judging metric's matrices from which the map is made."""
+        return excerpt_of(self, self.metric, self.asked)
+
+    @lazy
+    def tree_map(self) -> TreeMap | None:
+        return None if self.against else tree_map_of(self, self.excerpt)
+
+    def summary(self, brief: bool = False) -> xr.Dataset:
+        runs = runs_summary(self)
+        variables = _agreement(self) | _whole_trees(self) | _extreme_pairs(self)
+        variables |= _typical_trees(self) | _choices(self, brief)
+        if self.metric in self.with_matrices and not brief:
+            variables |= _between_groups(self) | _tree_map(self)
+        summary = xr.Dataset(variables).merge(runs)
+        if self.metric in self.per_level:
+            summary = summary.merge(self.cuts.summary())
+        return summary.assign_attrs(
+            kind="comparison",
+            metric=self.metric,
+            leaves=self.leaves,
+            pairs=self.pair_count(self.metric),
+            sampled=self.is_sampled,
+            against=self.against,
+            ordered=self.is_ordered(self.metric),
+            **runs.attrs,
+        )
 
 
 def _statistics(view: ComparisonView, metric: str) -> dict[str, Floats]:
@@ -140,28 +181,33 @@ def _typical_trees(view: ComparisonView) -> Variables:
     return variables
 
 
-def _choices(view: ComparisonView, choices: list[Groups], brief: bool) -> Variables:
-    names = np.array([choice.attribute for choice in choices], object)
+def _choices(view: Comparison, brief: bool) -> Variables:
+    names = np.array([choice.attribute for choice in view.choices], object)
+    # That files differ is said as a verdict on runs, if at all.
+    if view.metric not in view.with_matrices or (brief and names.tolist() == [FILE]):
+        return {}
+    judged, focus = judged_levels(view), np.array([view.focus or 0])
     variables: Variables = {"choice": names}
-    if view.metric in view.per_level and not brief:
-        across = agreement_across(view, view.metric, choices, np.arange(len(view.levels)))
-        variables["agreement_across"] = ("k", "choice"), across
-        in_detail = across[view.focus or 0]
+    if view.metric in view.whole_tree:
+        variables["agreement_across"] = "choice", view.across(focus)[0]
     else:
-        (in_detail,) = agreement_across(view, view.metric, choices, np.array([view.focus or 0]))
-        if view.metric in view.whole_tree:
-            variables["agreement_across"] = "choice", in_detail
-    variables["choice_agreement"] = "choice", in_detail
-    if len(order := closest_first(in_detail, METRICS[view.metric].sign)):
+        every = np.arange(len(view.levels))
+        variables["judged"] = "k", np.isin(every, judged)
+        if not brief:
+            variables["agreement_across"] = ("k", "choice"), view.across(every)
+    across = view.across(np.concatenate([focus, judged]))
+    means = defined_mean(across[1:])
+    variables |= {"choice_agreement": ("choice", across[0]), "choice_mean": ("choice", means)}
+    if len(order := closest_first(means, METRICS[view.metric].sign)):
         variables["main_choice"] = names[order[-1]]
     return variables
 
 
-def _between_groups(view: ComparisonView, choices: list[Groups], is_asked: bool) -> Variables:
-    """Value by value of the first attribute that the user named."""
-    if not (is_asked and choices and _has_matrix_in_detail(view)) or view.against:
+def _between_groups(view: Comparison) -> Variables:
+    """Give the mean score between each two values of the first attribute that the user named."""
+    if view.by is None or view.against or not (view.choices and _has_matrix_in_detail(view)):
         return {}
-    groups = choices[0]
+    groups = view.choices[0]
     if len(groups.labels) > _MOST_GROUPS:
         return {}
     means = sums_between(view, view.metric, view.focus or 0, groups).means()
@@ -172,8 +218,8 @@ def _between_groups(view: ComparisonView, choices: list[Groups], is_asked: bool)
     }
 
 
-def _tree_map(view: ComparisonView) -> Variables:
-    if view.against or not (found := tree_map_of(view, excerpt_of(view, view.metric, view.asked))):
+def _tree_map(view: Comparison) -> Variables:
+    if not (found := view.tree_map):
         return {}
     positions = np.full((view.shape[0], 2), np.nan)
     positions[found.trees] = found.points

@@ -42,7 +42,7 @@ class Statistics(NamedTuple):
 class ComparisonView(View):
     """`metric` is the one that judges: the user's, or else the best judge that the result has."""
 
-    def __init__(self, result: xr.Dataset, metric: str | None = None, k: int | None = None) -> None:
+    def __init__(self, result: xr.Dataset, k: int | None = None, metric: str | None = None) -> None:
         inputs = result.attrs["inputs"]
         self.against: bool = result.attrs["options"]["against"]
         self.shape = inputs["trees"]["trees"], inputs.get("against", inputs["trees"])["trees"]

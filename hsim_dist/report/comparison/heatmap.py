@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hsim_dist.analysis.comparison.summary import Comparison
 from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, TreeMap, matrix_order
 from hsim_dist.analysis.view import Groups, names_in
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
 from hsim_dist.report.curves import value_range
@@ -252,9 +254,10 @@ _SIDE, _NARROW_SIDE = 460, 280
 _BELOW, _NARROW_BELOW = 56, 43
 
 
-def tree_map(
-    view: ComparisonView, excerpt: Excerpt, found: TreeMap, attribute: str | None = None
-) -> Figure:
+def tree_map(view: Comparison, attribute: str | None = None) -> Figure:
+    if (found := view.tree_map) is None:
+        raise InputError("A map needs at least three trees that were compared with each other.")
+    excerpt = view.excerpt
     trees, points = found.trees, found.points
     groups, names = groups_by(view.result, "tree_a", attribute), view.names(trees)
     typical = np.flatnonzero(np.isin(trees, view.ranking(excerpt.metric)[:1]))

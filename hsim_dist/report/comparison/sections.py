@@ -5,20 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.choices import agreement_across, choices_of, drawn_levels
+from hsim_dist.analysis.comparison.choices import drawn_levels
 from hsim_dist.analysis.comparison.runs import runs_of
+from hsim_dist.analysis.comparison.summary import Comparison
 from hsim_dist.analysis.comparison.view import (
     OUTLIER_DEVIATIONS,
     ComparisonView,
     Excerpt,
     excerpt_of,
-    tree_map_of,
 )
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.options import NameList
 from hsim_dist.report.comparison.heatmap import heatmap, tree_map
 from hsim_dist.report.comparison.runs import run_courses, run_distances
 from hsim_dist.report.curves import (
@@ -145,13 +144,13 @@ def typical_trees(view: ComparisonView, metric: str) -> Figure:
 _TITLE = "Agreement when one choice is changed"
 
 
-def agreement_by_choice(view: ComparisonView, by: NameList | None = None) -> Figure:
+def agreement_by_choice(view: Comparison) -> Figure:
     """A curve against k for each choice, or a dot where there is only one level."""
-    if not (choices := choices_of(view, by)):
+    if not view.choices:
         raise InputError("This figure needs the matrices, and trees with an attribute that varies.")
     indices = drawn_levels(view)
-    across = agreement_across(view, view.metric, choices, indices)
-    names = [choice.attribute for choice in choices]
+    across = view.across(indices)
+    names = [choice.attribute for choice in view.choices]
     notes = [
         "The mean over the pairs of trees that differ in that choice and in no other.",
         direction(METRICS[view.metric]),
@@ -196,7 +195,7 @@ def _curves(
     return figure(traces, _TITLE, notes, showlegend=True, **layout)
 
 
-def sections(view: ComparisonView, summary: xr.Dataset) -> Iterator[Section]:
+def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
     defined = [name for name in view.metrics if view.statistics(name).pairs.any()]
     per_level = [name for name in defined if name in view.per_level]
     shares = max(len(per_level), 1)
@@ -235,9 +234,7 @@ def sections(view: ComparisonView, summary: xr.Dataset) -> Iterator[Section]:
             {},
         )
     if view.metric in excerpts:
-        # The map is the one that summarize gives, whose excerpt shares its room with no other.
-        is_whole = shares == 1 and view.asked is None
-        yield from _map(view, excerpts[view.metric] if is_whole else None)
+        yield from _map(view)
     if defined and not view.is_sampled and view.shape[0] >= (2 if view.against else 3):
         yield Section(
             "Typical trees and outliers",
@@ -273,15 +270,12 @@ def _runs(
     )
 
 
-def _map(view: ComparisonView, excerpt: Excerpt | None) -> Iterator[Section]:
-    if view.against:
-        return
-    excerpt = excerpt or excerpt_of(view, view.metric, view.asked)
-    if found := tree_map_of(view, excerpt):
+def _map(view: Comparison) -> Iterator[Section]:
+    if view.tree_map:
         attributes = grouping_attributes(view.result, "tree_a")[:4] or [""]
         yield Section(
             "Map of the trees",
             "Two axes cannot hold every distance: the less of the spread they carry, the more the "
             "heatmap should be trusted over the map. Point at a tree for its name.",
-            {f"By {printable(name)}": tree_map(view, excerpt, found, name) for name in attributes},
+            {f"By {printable(name)}": tree_map(view, name) for name in attributes},
         )

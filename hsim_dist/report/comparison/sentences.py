@@ -28,15 +28,11 @@ _MOST_CHOICES = 6
 def choice_sentences(summary: xr.Dataset) -> Iterator[str]:
     if not summary.sizes.get("choice"):
         return
-    measure, values = METRICS[summary.attrs["metric"]], summary["choice_agreement"].values
+    measure, values = METRICS[summary.attrs["metric"]], summary["choice_mean"].values
     names = [printable(name) for name in summary["choice"].values]
     if len(order := closest_first(values, measure.sign)[::-1][:_MOST_CHOICES]):
         first, *others = order
-        where = (
-            f"At k = {int(summary['detail_k']):,}, changing"
-            if "detail_k" in summary
-            else "Changing"
-        )
+        where = f"{_judged_levels(summary)}changing".capitalize()
         # A distance is no agreement: it rises as the trees part.
         what = f"the mean {measure.label}" if measure.is_distance else "agreement"
         changes = [
@@ -54,6 +50,13 @@ def choice_sentences(summary: xr.Dataset) -> Iterator[str]:
             f"The effect of {listed(lacking, _MOST_CHOICES)} cannot be told apart from the rest: "
             f"no pair of trees with a score differs in {which} alone."
         )
+
+
+def _judged_levels(summary: xr.Dataset) -> str:
+    if "judged" not in summary:
+        return ""
+    levels = summary["k"].values[summary["judged"].values]
+    return f"{'over' if len(levels) > 1 else 'at'} {level_span(levels)}, "
 
 
 def _main_choice(names: list[str], values: list[str]) -> str:
