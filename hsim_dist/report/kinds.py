@@ -117,7 +117,8 @@ def view_as(
     if "metric" not in kind.view.options and given.get("metric") in dataset:
         del given["metric"]
     for name in given.keys() - kind.view.options:
-        raise InputError(f"A result of {kind.job} has no {name} {given[name]!r}. Leave {name} out.")
+        jobs = " or ".join(other.job for other in KINDS.values() if name in other.view.options)
+        raise InputError(f"The option {name} is for a result of {jobs}, not {kind.job}.")
     labels = given.pop("labels", None)
     view: Any = kind.view(dataset, k, **given)
     if labels is not None:

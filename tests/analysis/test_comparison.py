@@ -154,7 +154,7 @@ def test_any_comparison_has_a_summary_that_lives_in_memory(case, tmp_path):
         (reports.comparison, {"metric": "cophenetic", "k": 2}, "no level"),
         (lambda: reports.unusual("summary_only"), {"by": "method"}, "needs the matrices"),
         (reports.score, {"by": "method"}, "hs.compare"),
-        (reports.study, {"metric": "nmi"}, "no metric 'nmi'"),
+        (reports.study, {"metric": "nmi"}, "metric is for a result of hs.compare or hs.score"),
     ],
 )
 def test_what_cannot_be_summarized_is_refused(make, arguments, message):
