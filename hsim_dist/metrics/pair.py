@@ -1,39 +1,30 @@
-"""One pair of trees, in this process."""
+"""The scores of one pair of trees, computed without a job."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import Forest, Pairs, forest_of, renumbered
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.caveats import (
-    quirks_of,
-    refuse_missing_heights,
-    warn_of_arbitrary_roots,
-    warn_of_caveats,
-    with_origins,
-)
+from hsim_dist.metrics.caveats import check_trees, traits_of, warn_of_traits, with_origins
 from hsim_dist.metrics.counts import Batch, Side, batches
-from hsim_dist.metrics.definitions import LEVEL_METRICS, METRICS, TREE_METRICS, checked_metrics
+from hsim_dist.metrics.definitions import (
+    LEVEL_METRICS,
+    TREE_METRICS,
+    checked_metrics,
+    tree_metric_named,
+    whole_tree_record,
+)
 from hsim_dist.metrics.whole_tree import WholeTrees
 from hsim_dist.options import Levels, unknown
-from hsim_dist.trees.block import block_of
+from hsim_dist.trees.block import TreeBlock, block_of_trees
 from hsim_dist.trees.leaves import leaf_numbers_of_pair
-from hsim_dist.trees.levels import resolve_levels
-from hsim_dist.trees.tree import (
-    NO_HEIGHTS,
-    UNROOTED,
-    Tree,
-    added_merges,
-    as_tree,
-    is_marked,
-    leaf_count,
-)
+from hsim_dist.trees.levels import resolve_levels, tied_cuts
+from hsim_dist.trees.tree import FILE, RANKS, Attribute, Tree, as_tree, has_lost_lengths, leaf_count
 
 Values = TypeVar("Values", Floats, Integers)
 
@@ -49,8 +40,10 @@ _ALIASES = {
 }
 
 
-def similarity_metrics(A: Any, B: Any, *, levels: Levels = "all") -> "SimilarityMetrics":
-    """Compare two trees at every number of clusters.
+def similarity_metrics(
+    A: Any, B: Any, *, levels: Levels = "all", normalize: bool = False
+) -> "SimilarityMetrics":
+    """Compare two trees at every number of clusters, or as wholes.
 
     Parameters
     ----------
@@ -58,21 +51,24 @@ def similarity_metrics(A: Any, B: Any, *, levels: Levels = "all") -> "Similarity
         Trees or linkages. Leaves are matched by name, or by position when neither has names.
     levels
         "all" (k from 2 to n - 1), "2-50", "2,3,5-8", "log:100", or integers.
+    normalize
+        Divide the Robinson-Foulds distances and `clustering_information` by the two trees' total of
+        clades, splits, lengths or entropies.
 
     Returns
     -------
     An object with a method for each metric. Curves run in merge order, largest k first, and line up
     with its arrays `k`, `T`, `P` and `Q`.
     """
-    return SimilarityMetrics(A, B, levels)
+    return SimilarityMetrics(A, B, levels, normalize)
 
 
 class SimilarityMetrics:
     """The scores of one pair of trees; see `similarity_metrics`."""
 
-    def __init__(self, a: Any, b: Any, levels: Levels = "all") -> None:
+    def __init__(self, a: Any, b: Any, levels: Levels = "all", normalize: bool = False) -> None:
+        self._normalize = normalize
         self._trees = as_tree(a, "A"), as_tree(b, "B")
-        self._names = [str(tree.name) for tree in self._trees]
         self._levels = resolve_levels(levels, min(map(leaf_count, self._trees)))
         in_order = np.arange(leaf_count(self._trees[0]), dtype=np.uint32)
         self._numbers = leaf_numbers_of_pair(*self._trees) or (in_order, in_order)
@@ -112,8 +108,8 @@ class SimilarityMetrics:
         scores = {}
         for asked in [index] if isinstance(index, str) else index:
             name = _ALIASES.get(str(asked).lower(), str(asked).lower())
-            if name not in METRICS:
-                raise InputError(unknown("index", str(asked), [*METRICS, *_ALIASES]))
+            if name not in (known := [*LEVEL_METRICS, *TREE_METRICS]):
+                raise InputError(unknown("index", str(asked), [*known, *_ALIASES]))
             scores[asked] = getattr(self, name)()
         return scores
 
@@ -189,6 +185,22 @@ class SimilarityMetrics:
         """The number of splits found in just one of the trees, whatever their roots."""
         return self._whole_tree("robinson_foulds_unrooted")
 
+    def weighted_robinson_foulds(self) -> float:
+        """The sum of the differences between the lengths of all splits, tips too."""
+        return self._whole_tree("weighted_robinson_foulds")
+
+    def branch_score(self) -> float:
+        """The root of the summed squares of the differences between the lengths of all splits."""
+        return self._whole_tree("branch_score")
+
+    def clustering_information(self) -> float:
+        """The information, in bits, that the best matching of the splits leaves unshared."""
+        return self._whole_tree("clustering_information")
+
+    @lazy
+    def _catalog(self) -> "_Catalog":
+        return _Catalog(list(zip(self._trees, self._numbers, strict=True)))
+
     @lazy
     def _by_level(self) -> Batch:
         *forests, universe = self._forests(int(self._levels.max(initial=1)) - 1)
@@ -203,43 +215,64 @@ class SimilarityMetrics:
         return renumbered(*map(forest, self._trees, self._numbers))
 
     def _check(self, name: str) -> None:
-        def marked(mark: tuple[str, str]) -> Flags:
-            return np.array([is_marked(tree.attrs, mark) for tree in self._trees])
+        checked_metrics([name], int(self._catalog.sizes.max()))
+        check_trees([name], self._catalog)
 
-        checked_metrics([name], max(map(leaf_count, self._trees)))
-        refuse_missing_heights([name], self._names, marked(NO_HEIGHTS))
-        warn_of_arbitrary_roots([name], self._names, marked(UNROOTED))
+    def _warn(self, name: str, is_undefined: bool) -> None:
+        trees = self._catalog
+        traits = with_origins(traits_of(trees.block(), [name]), trees.attrs, np.zeros(2, bool))
+        warn_of_traits([name], trees.names, traits, [name] if is_undefined else [])
 
     def _curve(self, name: str) -> Floats:
         self._check(name)
-        return _in_merge_order(LEVEL_METRICS[name].scores(self._by_level))
+        if FILE in self._catalog.attrs:  # Only trees from files have traits that bear on levels.
+            self._warn(name, is_undefined=False)
+        scores = LEVEL_METRICS[name].scores(self._by_level)
+        for tree in self._trees:
+            if RANKS in tree.attrs and (tied := tied_cuts(tree.linkage[:, 2], self._levels)).any():
+                scores[:, tied] = np.nan
+                warn(
+                    f"Tree {tree.name!r} was made from labels, and its scores are NaN at every k "
+                    "that is not the size of one of its ranks. compare takes a height instead."
+                )
+        return _in_merge_order(scores)
 
     def _whole_tree(self, name: str) -> float:
         self._check(name)
-        metric = TREE_METRICS[name]
-        block = block_of(
-            (tree.linkage, numbers, added_merges(tree))
-            for tree, numbers in zip(self._trees, self._numbers, strict=True)
-        )
-        keys = {key for tree in self._trees for key in tree.attrs}
-        attrs = {key: [tree.attrs.get(key) for tree in self._trees] for key in keys}
-        quirks = with_origins(quirks_of(block), attrs, lacks_polytomies=np.zeros(2, bool))
-        *forests, universe = self._forests(max(map(leaf_count, self._trees)) - 1)
+        *forests, universe = self._forests(int(self._catalog.sizes.max()) - 1)
+        record = whole_tree_record(self._catalog.block(), [name])
         a, b = (
-            WholeTrees(forest, _by_step(tree.linkage[:, 2]), _by_step(added_merges(tree)), universe)
-            for forest, tree in zip(forests, self._trees, strict=True)
+            WholeTrees.from_record(
+                forest, {key: rows[side : side + 1] for key, rows in record.items()}, universe
+            )
+            for side, forest in enumerate(forests)
         )
-        value = float(metric.formula.of_pairs(a, b, _the_pair())[0])
-        warn_of_caveats(name, metric, self._names, quirks, np.isnan(value))
+        value = float(tree_metric_named(name, self._normalize).of_pairs(a, b, _the_pair())[0])
+        self._warn(name, bool(np.isnan(value)))
         return value
+
+
+class _Catalog:
+    """Trees in memory, with their leaves' numbers, in the form that `caveats` reads."""
+
+    def __init__(self, trees: Sequence[tuple[Tree, Indices]]) -> None:
+        self._trees = trees
+        self.names = [str(tree.name) for tree, _ in trees]
+        self.sizes: Integers = np.array([len(leaves) for _, leaves in trees])
+        self.lost_lengths: Flags = np.array([has_lost_lengths(tree) for tree, _ in trees])
+        self.attrs: dict[str, list[Attribute | None]] = {
+            key: [tree.attrs.get(key) for tree, _ in trees] for own, _ in trees for key in own.attrs
+        }
+
+    def pick(self, positions: Integers) -> "_Catalog":
+        return _Catalog([self._trees[position] for position in positions])
+
+    def block(self) -> TreeBlock:
+        return block_of_trees(self._trees)
 
 
 def _the_pair() -> Pairs:
     return Pairs(np.zeros(1, np.int64), np.zeros(1, np.int64))
-
-
-def _by_step(by_row: NDArray[Any]) -> NDArray[Any]:
-    return by_row[None, ::-1].copy()
 
 
 def _in_merge_order(rows: Values) -> Values:

@@ -1,105 +1,225 @@
 """Scores of whole trees, on the leaves that each two share. An undefined score is NaN."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.kernels.clades import joins, robinson_foulds
-from hsim_dist.kernels.clades.keys import Keys, clade_keys, leaf_keys, leaf_set_keys, number_keys
-from hsim_dist.kernels.clades.robinson_foulds import unshared_of_pairs
-from hsim_dist.kernels.forest import Forest, Pairs
+from hsim_dist.kernels.clades import all_pairs, joins, keys
+from hsim_dist.kernels.clades.information import information_of_pairs
+from hsim_dist.kernels.clades.keys import Branches, Keys
+from hsim_dist.kernels.clades.purity import dendrogram_purity
+from hsim_dist.kernels.clades.single_pairs import Comparison, differences_of_pairs
+from hsim_dist.kernels.forest import Forest, Pairs, by_step, unfolded
 from hsim_dist.lazy import lazy
+from hsim_dist.trees.block import TreeBlock
+
+
+def values_by_step(block: TreeBlock, heights: bool, lengths: bool) -> dict[str, NDArray[Any]]:
+    """Return what `WholeTrees` needs beside a forest: the added merges, and what is asked for."""
+    steps = int(block.sizes.max()) - 1
+    record = {"added": by_step(block.offsets, block.added, steps)}
+    if heights:
+        record["heights"] = by_step(block.offsets, block.heights, steps)
+    if lengths:
+        record["lengths"] = _lengths_by_step(block, steps)
+    return record
+
+
+def _lengths_by_step(block: TreeBlock, steps: int) -> Floats:
+    """Return the lengths above the first parts of each tree's steps, then above their second parts.
+
+    The root's two branches make one split, so the first gets both lengths. A tree with a length
+    that is not finite gets NaN for all of them.
+    """
+    n = np.repeat(block.sizes, block.sizes)
+    left = block.merges[:, 0] - n
+    rows = np.repeat(block.offsets[:-1], block.sizes) + np.maximum(left, 0)
+    # A forest has the smaller part of each step first.
+    is_swapped = 2 * np.where(left < 0, 1, block.counts[rows]) > block.counts
+    one, other = block.branch_lengths().T
+    parts = np.where(is_swapped, other, one), np.where(is_swapped, one, other)
+    lengths = np.hstack([by_step(block.offsets, part, steps) for part in parts])
+    lengths[~np.isfinite(lengths).all(axis=1)] = np.nan
+    lengths[:, 0] += lengths[:, steps]
+    lengths[:, steps] = 0
+    return lengths
 
 
 class WholeTrees:
-    """Trees with all their steps, and what depends on these trees alone worked out once.
+    """Trees with all their steps, which keep what depends on these trees alone.
 
-    `heights` and `added` have a value for each step. Leaves are numbered below `universe`.
+    The arrays are those of `values_by_step`, with no columns where no metric needs them. Leaves are
+    numbered below `universe`.
     """
 
-    def __init__(self, forest: Forest, heights: Floats, added: Flags, universe: int) -> None:
-        self.forest, self.heights, self.added, self.universe = forest, heights, added, universe
-        self._indexes: dict[bool, robinson_foulds.CladeIndex] = {}
+    def __init__(
+        self, forest: Forest, heights: Floats, added: Flags, universe: int, lengths: Any = None
+    ) -> None:
+        self.forest, self.universe = forest, universe
+        self.heights, self.added, self.lengths = heights, added, lengths
+        self._indexes: dict[tuple[bool, bool], tuple[all_pairs.CladeIndex, Floats]] = {}
+
+    @classmethod
+    def from_record(cls, forest: Forest, record: Mapping[str, Any], universe: int) -> "WholeTrees":
+        """Take the arrays from what `values_by_step` returned."""
+        none = np.zeros((len(forest.sizes), 0))
+        heights, lengths = record.get("heights", none), record.get("lengths", none)
+        return cls(forest, heights, record["added"], universe, lengths)
+
+    def some(self, trees: Integers) -> "WholeTrees":
+        """Copy out some of the trees."""
+        forest = Forest._make(rows[trees] for rows in self.forest)
+        heights, added, lengths = self.heights[trees], self.added[trees], self.lengths[trees]
+        return WholeTrees(forest, heights, added, self.universe, lengths)
 
     @lazy
     def leaf_keys(self) -> Keys:
-        return leaf_keys(self.universe)
+        return keys.leaf_keys(self.universe)
 
     @lazy
     def leaf_sets(self) -> Keys:
-        return leaf_set_keys(self.forest, self.leaf_keys)
+        return keys.leaf_set_keys(self.forest, self.leaf_keys)
 
-    def clade_index(self, unrooted: bool) -> robinson_foulds.CladeIndex:
-        if unrooted not in self._indexes:
-            keys = clade_keys(self.forest, self.added, self.leaf_keys, unrooted)
-            self._indexes[unrooted] = robinson_foulds.index_of(keys)
-        return self._indexes[unrooted]
+    @lazy
+    def clades(self) -> Branches:
+        """The branches above the clades, each of length 1."""
+        order, low, _, high, sizes = self.forest
+        return Branches(order, sizes, low, high, 1.0 - self.added)
+
+    @lazy
+    def branches(self) -> Branches:
+        """All the branches, tips too, with their lengths."""
+        order, low, middle, high, sizes = self.forest
+        ranges = np.hstack([low, middle]), np.hstack([middle, high])
+        return Branches(order, sizes, *ranges, self.lengths)
+
+    def index(self, comparison: Comparison) -> tuple[all_pairs.CladeIndex, Floats]:
+        """Return the index of the clades or splits, and each tree's total of them or of lengths."""
+        unrooted, weighted = kind = comparison.unrooted, comparison.weighted
+        if kind not in self._indexes:
+            if weighted:
+                splits = keys.split_keys(self.branches, self.leaf_keys)
+                index = all_pairs.index_of(splits, self.lengths)
+                totals = np.abs(self.lengths).sum(axis=1)
+            else:
+                clades = keys.clade_keys(self.forest, self.added, self.leaf_keys, unrooted)
+                index = all_pairs.index_of(clades)
+                totals = np.sum(index.incidence.numbers != keys.NO_CLADE, axis=1, dtype=float)
+            self._indexes[kind] = index, totals
+        return self._indexes[kind]
 
 
 class TreeFormula(Protocol):
-    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats: ...
+    """One way to score two trees. `normalize` means nothing to those that have no total."""
 
-    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
-        """Each tree of `a` with each of `b`, as a matrix product where they have the same leaves.
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool) -> Floats:
+        """Score the listed pairs, one at a time."""
 
-        Only the cells that are `wanted` need be right.
-        """
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool) -> Floats:
+        """Score each tree of `a` with each of `b`. Only the `wanted` cells need be right."""
 
     def seconds(self, leaves: int, as_product: bool) -> float:
-        """Rough time for one pair on one core."""
+        """Estimate the time for one pair on one core, by which a job's tiles are sized."""
 
 
 @dataclass(frozen=True)
-class RobinsonFoulds:
-    """The number of clades, or splits, found in just one tree (Robinson and Foulds 1981)."""
+class SplitDistance:
+    """The sum of the differences between two trees' clades or splits.
 
-    unrooted: bool
+    It is the Robinson-Foulds distance (1981) where only their presence counts, the weighted one
+    (1979) for their lengths, and the branch score (Kuhner and Felsenstein 1994) for the root of the
+    summed squares.
+    """
 
-    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats:
-        forests, added = (a.forest, b.forest), (a.added, b.added)
-        return unshared_of_pairs(forests, added, pairs, a.leaf_keys, self.unrooted)
+    comparison: Comparison
 
-    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
+    def of_pairs(
+        self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool = False
+    ) -> Floats:
+        first, second = (t.branches if self.comparison.weighted else t.clades for t in (a, b))
+        sums, totals = differences_of_pairs(first, second, pairs, a.leaf_keys, self.comparison)
+        if self.comparison.squared:
+            return np.sqrt(sums)
+        return _share(sums, totals) if normalize else sums
+
+    def matrix(
+        self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool = False
+    ) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
-        values = robinson_foulds.unshared_of_all_pairs(
-            *(t.clade_index(self.unrooted) for t in (a, b))
-        )
-        if sets_a.any() or sets_b.any():
-            differ = wanted & (sets_a[:, None] != sets_b)
-            values[differ] = self.of_pairs(a, b, pairs_of(differ))
+        singly = wanted & (sets_a[:, None] != sets_b) if sets_a.any() or sets_b.any() else None
+        if singly is not None and np.array_equal(singly, wanted):
+            return _one_by_one(self, a, b, wanted, normalize)
+        (first, totals_a), (second, totals_b) = (t.index(self.comparison) for t in (a, b))
+        if self.comparison.weighted:
+            lengths = a.lengths, b.lengths
+            values, unsafe = all_pairs.differences_of_all_pairs(
+                first, second, lengths, wanted, self.comparison.squared
+            )
+            singly = unsafe if singly is None else singly | unsafe
+        else:
+            values = all_pairs.unshared_of_all_pairs(first, second, (totals_a, totals_b))
+        if self.comparison.squared:
+            np.sqrt(np.abs(values, out=values), out=values)
+        elif normalize:
+            values = _share(values, totals_a[:, None] + totals_b)
+        if singly is not None and singly.any():
+            values[singly] = self.of_pairs(a, b, pairs_of(singly), normalize)
         return values
 
     def seconds(self, leaves: int, as_product: bool) -> float:
+        if self.comparison.weighted:
+            return 2e-8 + 2e-10 * leaves if as_product else 50e-9 * leaves
         return 2e-8 + 5e-11 * leaves if as_product else 25e-9 * leaves
+
+
+class ClusteringInformation:
+    """The variation of information between two trees' best matched splits (Smith 2020)."""
+
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool) -> Floats:
+        distances, totals = information_of_pairs(a.clades, b.clades, pairs, a.leaf_keys)
+        return _share(distances, totals) if normalize else distances
+
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool) -> Floats:
+        return _one_by_one(self, a, b, wanted, normalize)
+
+    def seconds(self, leaves: int, as_product: bool) -> float:
+        return 1e-6 + 3e-9 * leaves**2 + 1e-11 * leaves**3
 
 
 @dataclass(frozen=True)
 class JoinCorrelation:
-    """Over the leaf pairs: Pearson's correlation of the height at which they join (Sokal and Rohlf
-    1962), or Spearman's of the row at which they do (Baker 1974)."""
+    """A correlation, over the pairs of leaves, of where they join in the two trees.
+
+    It is Pearson's of the heights (Sokal and Rohlf 1962), or Spearman's of the rows (Baker 1974).
+    """
 
     by_rank: bool
 
-    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs) -> Floats:
+    def of_pairs(
+        self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool = False
+    ) -> Floats:
         forests, heights = (a.forest, b.forest), (a.heights, b.heights)
         values = joins.correlations_of_pairs(forests, heights, pairs, a.universe, self.by_rank)
         return _within_one(values, np.minimum(a.forest.sizes[pairs.a], b.forest.sizes[pairs.b]))
 
-    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags) -> Floats:
+    def matrix(
+        self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool = False
+    ) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
         commonest = np.bincount(sets_a).argmax()
         alike = (sets_a == commonest)[:, None] & (sets_b == commonest)
         rows, columns = np.flatnonzero(sets_a == commonest), np.flatnonzero(sets_b == commonest)
-        leaves, values = int(a.forest.sizes[rows[0]]), np.full(wanted.shape, np.nan)
+        leaves = int(a.forest.sizes[rows[0]])
         product_seconds = _product_seconds(leaves, len(rows), len(columns)) / (2 if a is b else 1)
-        if product_seconds < np.count_nonzero(alike & wanted) * self.seconds(leaves, False):
-            values[alike] = _within_one(self._product(a, rows, b, columns), leaves).ravel()
-            wanted = wanted & ~alike
-        if wanted.any():
-            values[wanted] = self.of_pairs(a, b, pairs_of(wanted))
+        if product_seconds >= np.count_nonzero(alike & wanted) * self.seconds(leaves, False):
+            return _one_by_one(self, a, b, wanted, normalize)
+        values = _one_by_one(self, a, b, wanted & ~alike, normalize)
+        values[alike] = _within_one(self._product(a, rows, b, columns), leaves).ravel()
         return values
 
     def seconds(self, leaves: int, as_product: bool) -> float:
@@ -117,8 +237,34 @@ class JoinCorrelation:
         return joins.correlations_of_all_pairs(first, second)
 
 
+def dendrogram_purities(block: TreeBlock, classes: Integers) -> Floats:
+    """Score each tree against the class of each leaf number, which is -1 for a leaf without one."""
+    steps = int(block.sizes.max()) - 1
+    forest = unfolded(block.offsets, block.merges, block.counts, block.leaves, steps)
+    added = by_step(block.offsets, block.added, steps)
+    return np.array(
+        [dendrogram_purity(forest.tree(t), row, classes) for t, row in enumerate(added)]
+    )
+
+
 def pairs_of(wanted: Flags) -> Pairs:
+    """List the flagged cells of a matrix, row by row."""
     return Pairs(*np.divmod(np.flatnonzero(wanted), wanted.shape[1]))
+
+
+def _one_by_one(
+    formula: TreeFormula, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool
+) -> Floats:
+    values = np.full(wanted.shape, np.nan)
+    if wanted.any():
+        values[wanted] = formula.of_pairs(a, b, pairs_of(wanted), normalize)
+    return values
+
+
+def _share(distances: Floats, totals: Floats) -> Floats:
+    """Divide, with NaN where the trees have nothing to compare. Rounding cannot take it past 1."""
+    with np.errstate(invalid="ignore"):
+        return np.minimum(distances / totals, 1)
 
 
 def _product_seconds(leaves: int, rows: int, columns: int) -> float:
@@ -126,12 +272,12 @@ def _product_seconds(leaves: int, rows: int, columns: int) -> float:
 
 
 def _leaf_set_numbers(a: WholeTrees, b: WholeTrees) -> tuple[Integers, Integers]:
-    """Trees with the same leaves get the same number."""
-    numbers, _ = number_keys(np.concatenate([a.leaf_sets, b.leaf_sets]))
+    """Give trees with the same leaves the same number."""
+    numbers, _ = keys.number_keys(np.concatenate([a.leaf_sets, b.leaf_sets]))
     return numbers[: len(a.leaf_sets)], numbers[len(a.leaf_sets) :]
 
 
 def _within_one(values: Floats, leaves: Integers | int) -> Floats:
-    """Equal trees score exactly 1, which the sums miss by their rounding."""
+    """Give equal trees exactly 1, which the sums miss by their rounding."""
     values[values > 1 - 1e-13 - 2e-16 * leaves] = 1
     return np.maximum(values, -1, out=values)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Flags, Indices, Integers
-from hsim_dist.kernels.compiling import in_place_kernel
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import Forest
 from hsim_dist.kernels.vectors import prefetch
 
@@ -23,13 +23,13 @@ NO_CLADE = -1
 
 
 def leaf_keys(leaves: int) -> Keys:
-    """A leaf's key depends on its number alone, on every machine and in every release."""
+    """Return each leaf's key, which depends on its number alone, everywhere and for good."""
     stream = hashlib.shake_128(b"hsim_dist leaf keys").digest(16 * leaves)
     return np.frombuffer(stream, "<u8").reshape(leaves, 2).astype(np.uint64)
 
 
 def leaf_set_keys(forest: Forest, of_leaves: Keys) -> Keys:
-    """For each tree, the key of all its leaves."""
+    """Return, for each tree, the key of all its leaves."""
     keys = np.zeros((len(forest.sizes), 2), np.uint64)
     _combine(forest.order, forest.sizes, of_leaves, keys)
     return keys
@@ -44,7 +44,7 @@ def _combine(order: Indices, sizes: Integers, of_leaves: Keys, keys: Keys) -> No
 
 
 def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) -> Keys:
-    """For each tree and step, the key of the cluster that the step parts.
+    """Return, for each tree and step, the key of the cluster that the step parts.
 
     It is 0 for the root, for padding, and for the steps that were `added` to make the tree binary.
     With `unrooted`, a cluster and its complement among the tree's own leaves have one key, and
@@ -60,28 +60,71 @@ def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) ->
 def _fill_keys(
     forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool, before: Keys, keys: Keys
 ) -> None:
-    """`before` is room for the key of the leaves before each place."""
     trees, steps = forest.low.shape
     for tree in range(trees):
-        n, order = forest.sizes[tree], forest.order[tree]
-        for place in range(n):
-            before[place + 1, 0] = before[place, 0] ^ of_leaves[order[place], 0]
-            before[place + 1, 1] = before[place, 1] ^ of_leaves[order[place], 1]
+        n = forest.sizes[tree]
+        _accumulate(forest.order[tree, :n], of_leaves, before)
         has_root_split = False
         for step in range(1, steps if steps < n else n - 1):
             low, high = forest.low[tree, step], forest.high[tree, step]
             if added[tree, step]:
                 continue
-            first, second = before[high, 0] ^ before[low, 0], before[high, 1] ^ before[low, 1]
             if unrooted:
                 border = forest.middle[tree, 0]
                 is_under_root = (low == 0 and high == border) or (low == border and high == n)
                 if high - low > n - 2 or (is_under_root and has_root_split):
                     continue
                 has_root_split |= is_under_root
-                if (first ^ before[n, 0], second ^ before[n, 1]) < (first, second):
-                    first, second = first ^ before[n, 0], second ^ before[n, 1]
-            keys[tree, step, 0], keys[tree, step, 1] = first, second
+            keys[tree, step, 0], keys[tree, step, 1] = key_of(before, low, high, n, unrooted)
+
+
+class Branches(NamedTuple):
+    """Trees as rows of branches, each above the leaves `order[low:high]`.
+
+    A branch of length 0 counts as absent. Where only the clades matter, all others have length 1.
+    """
+
+    order: Indices
+    sizes: Integers
+    low: Indices
+    high: Indices
+    lengths: Floats
+
+
+def split_keys(branches: Branches, of_leaves: Keys) -> Keys:
+    """Return the key of the split that each branch makes, tips too, or 0 for an absent branch."""
+    keys = np.zeros((*branches.low.shape, 2), np.uint64)
+    before = np.zeros((branches.order.shape[1] + 1, 2), np.uint64)
+    _fill_split_keys(branches, of_leaves, before, keys)
+    return keys
+
+
+@in_place_kernel
+def _fill_split_keys(branches: Branches, of_leaves: Keys, before: Keys, keys: Keys) -> None:
+    for tree in range(len(keys)):
+        n = branches.sizes[tree]
+        _accumulate(branches.order[tree, :n], of_leaves, before)
+        for branch in range(keys.shape[1]):
+            if branches.lengths[tree, branch] != 0:
+                low, high = branches.low[tree, branch], branches.high[tree, branch]
+                keys[tree, branch, 0], keys[tree, branch, 1] = key_of(before, low, high, n, True)
+
+
+@inner_kernel
+def _accumulate(order: Indices, of_leaves: Keys, before: Keys) -> None:
+    """Fill `before` with the key of the leaves before each place."""
+    for place in range(len(order)):
+        before[place + 1, 0] = before[place, 0] ^ of_leaves[order[place], 0]
+        before[place + 1, 1] = before[place, 1] ^ of_leaves[order[place], 1]
+
+
+@inner_kernel
+def key_of(before: Keys, low: int, high: int, n: int, unrooted: bool) -> tuple[int, int]:
+    """Return the key of a range of places. That of a split is the lesser of its two sides' keys."""
+    key = before[high, 0] ^ before[low, 0], before[high, 1] ^ before[low, 1]
+    other = key[0] ^ before[n, 0], key[1] ^ before[n, 1]
+    is_less = (other[0] < key[0]) | ((other[0] == key[0]) & (other[1] < key[1]))
+    return other if unrooted & is_less else key
 
 
 class KeyTable(NamedTuple):
@@ -101,7 +144,7 @@ def number_keys(keys: Keys) -> tuple[Integers, Integers]:
 
 
 def tabulate_keys(keys: Keys) -> tuple[Integers, Integers, KeyTable]:
-    """As `number_keys`, with the table in which `find_keys` looks."""
+    """Do as `number_keys` does, and also return the table in which `find_keys` looks."""
     flat = np.require(keys.reshape(-1, 2), requirements=["C", "W"])
     slots = np.zeros(1 << (3 * len(flat) // 2).bit_length(), np.uint32)
     table = KeyTable(np.empty_like(flat), slots)
@@ -112,7 +155,7 @@ def tabulate_keys(keys: Keys) -> tuple[Integers, Integers, KeyTable]:
 
 
 def find_keys(table: KeyTable, keys: Keys) -> Integers:
-    """Each key's number in the table, or `NO_CLADE`."""
+    """Return each key's number in the table, or `NO_CLADE`."""
     numbers = np.empty(len(keys), np.int64)
     _look_up(table, keys, numbers, numbers[:0], False)
     return numbers
@@ -120,7 +163,7 @@ def find_keys(table: KeyTable, keys: Keys) -> Integers:
 
 @in_place_kernel
 def _look_up(table: KeyTable, keys: Keys, numbers: Integers, firsts: Integers, add: bool) -> int:
-    """Returns how many keys were added."""
+    """Fill in the keys' numbers, and return how many keys were added."""
     known, slots = table
     mask, added = np.uint64(len(slots) - 1), 0
     for position in range(len(keys)):

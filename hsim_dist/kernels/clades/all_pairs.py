@@ -1,0 +1,248 @@
+"""Distances over clades or splits, for all the pairs of two sets of trees with the same leaves.
+
+They are products of two tables of trees by clades. Most clades are in few trees and a few are in
+most, so the first kind is taken from lists of trees, and the second from dense columns.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.kernels.clades.keys import NO_CLADE, Keys, KeyTable, find_keys, tabulate_keys
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
+from hsim_dist.kernels.vectors import aligned, operation, prefetch
+
+# A clade is common once this share of the pairs have it in both trees. A bit costs less than a
+# length does, so it pays sooner.
+_WORTH_A_BIT, _WORTH_A_COLUMN = 1 / 256, 1 / 24
+# Dense columns are compared this many at a time, so that they stay in the cache.
+_COLUMNS = 128
+# A sum that is this small beside what was taken from it has lost too many digits.
+_CANCELLED = 1e-4
+
+
+class Incidence(NamedTuple):
+    """Which trees have which clades, both ways round.
+
+    `numbers` has the clade of each tree and branch. Clade c is in the trees
+    `holders[starts[c] : starts[c + 1]]`, and the same places of `lengths` have its lengths there.
+    """
+
+    numbers: Integers
+    starts: Integers
+    holders: Indices
+    lengths: Floats
+
+
+class CladeIndex(NamedTuple):
+    table: KeyTable
+    incidence: Incidence
+
+
+def index_of(keys: Keys, lengths: Floats | None = None) -> CladeIndex:
+    """Index the keys of each tree's branches, and their lengths if these are given."""
+    numbers, _, table = tabulate_keys(keys)
+    starts, holders = np.zeros(len(table.keys) + 2, np.int64), np.empty(numbers.size, np.uint32)
+    lengths = np.empty((0, 0)) if lengths is None else lengths
+    incidence = Incidence(numbers, starts, holders, np.empty(lengths.size))
+    _list_holders(incidence, lengths)
+    return CladeIndex(table, incidence._replace(starts=starts[:-1]))
+
+
+@in_place_kernel
+def _list_holders(incidence: Incidence, by_branch: Floats) -> None:
+    # The trees are counted two places on, so that filling the lists moves each start into place.
+    numbers, starts, holders, lengths = incidence
+    for tree in range(len(numbers)):
+        for clade in numbers[tree]:
+            starts[clade + 2] += clade != NO_CLADE
+    for clade in range(2, len(starts)):
+        starts[clade] += starts[clade - 1]
+    for tree in range(len(numbers)):
+        for branch in range(numbers.shape[1]):
+            clade = numbers[tree, branch]
+            if clade != NO_CLADE:
+                holders[starts[clade + 1]] = tree
+                if len(lengths):
+                    lengths[starts[clade + 1]] = by_branch[tree, branch]
+                starts[clade + 1] += 1
+
+
+def _rare_and_common(
+    first: CladeIndex, second: CladeIndex, share: float
+) -> tuple[Indices, Integers, Integers]:
+    """Return where `second` lists each rare clade of `first`, and both sides' common clades."""
+    a, b = first.incidence, second.incidence
+    in_b = find_keys(second.table, first.table.keys)
+    of_a = np.flatnonzero(in_b != NO_CLADE)
+    of_b = in_b[of_a]
+    spans = np.zeros((len(in_b) + 1, 2), np.uint32)  # The last row is that of NO_CLADE.
+    spans[of_a, 0], spans[of_a, 1] = starts, stops = b.starts[of_b], b.starts[of_b + 1]
+    pairs = (a.starts[of_a + 1] - a.starts[of_a]) * (stops - starts)
+    common = pairs > share * len(a.numbers) * len(b.numbers)
+    spans[of_a[common]] = 0
+    return spans, of_a[common], of_b[common]
+
+
+def unshared_of_all_pairs(
+    first: CladeIndex, second: CladeIndex, counts: tuple[Floats, Floats]
+) -> Floats:
+    """Count the clades that are in just one tree of each pair, given each tree's number of them."""
+    a, b = first.incidence, second.incidence
+    spans, of_a, of_b = _rare_and_common(first, second, _WORTH_A_BIT)
+    unshared = np.empty((len(a.numbers), len(b.numbers)))
+    work = np.empty((a.numbers.shape[1], 2), np.uint32), np.zeros(len(b.numbers), np.int64)
+    _count_unshared((a, b), counts, spans, (_bit_sets(a, of_a), _bit_sets(b, of_b)), work, unshared)
+    return unshared
+
+
+def _bit_sets(trees: Incidence, clades: Integers) -> Keys:
+    """Return a word for each tree, for every 64 of these clades."""
+    words = np.zeros((-(-len(clades) // 64), len(trees.numbers)), np.uint64)
+    _set_bits(trees.starts, trees.holders, clades, words)
+    return words
+
+
+@in_place_kernel
+def _set_bits(starts: Integers, holders: Indices, clades: Integers, words: Keys) -> None:
+    for bit in range(len(clades)):
+        for at in range(starts[clades[bit]], starts[clades[bit] + 1]):
+            words[bit // 64, holders[at]] |= np.uint64(1) << np.uint64(bit % 64)
+
+
+@operation(types.int64)
+def _count_bits(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
+@in_place_kernel
+def _count_unshared(
+    trees: tuple[Incidence, Incidence],
+    counts: tuple[Floats, Floats],
+    spans: Indices,
+    bits: tuple[Keys, Keys],
+    work: tuple[Indices, Integers],
+    unshared: Floats,
+) -> None:
+    (a, b), (rare, shared) = trees, work
+    for row in range(len(unshared)):
+        for word in range(len(bits[0])):
+            own, others = bits[0][word, row], bits[1][word]
+            if own:
+                for column in range(len(others)):
+                    shared[column] += _count_bits(own & others[column])
+        count = 0
+        for clade in a.numbers[row]:  # This loop has no branch, so its reads overlap.
+            rare[count, 0], rare[count, 1] = start, stop = spans[clade, 0], spans[clade, 1]
+            prefetch(b.holders, np.uint64(start))
+            count += start < stop
+        for clade in range(count):
+            for at in range(rare[clade, 0], rare[clade, 1]):
+                shared[b.holders[np.uint64(at)]] += 1
+        target, clades = unshared[row], counts[0][row]
+        for column in range(len(target)):
+            target[column] = clades + counts[1][column] - np.int32(2 * shared[column])
+            shared[column] = 0
+
+
+def differences_of_all_pairs(
+    first: CladeIndex,
+    second: CladeIndex,
+    lengths: tuple[Floats, Floats],
+    wanted: Flags,
+    squared: bool,
+) -> tuple[Floats, Flags]:
+    """Sum the absolute or squared differences of the lengths, and flag the sums that are unsafe.
+
+    Common splits are compared directly. Rare ones are first counted as if no two trees shared any,
+    and those that are shared are then taken off, which cancels where two trees are nearly equal.
+    """
+    a, b = first.incidence, second.incidence
+    spans, of_a, of_b = _rare_and_common(first, second, _WORTH_A_COLUMN)
+    rows, columns = len(a.numbers), len(b.numbers)
+    sums = np.zeros((rows + -rows % 4, columns + -columns % 2))
+    tables = aligned((len(sums), _COLUMNS), np.float64), aligned((sums.shape[1], _COLUMNS), float)
+    upper_only = not np.tril(wanted, -1).any()
+    for start in range(0, len(of_a), _COLUMNS):
+        for trees, clades, table in zip((a, b), (of_a, of_b), tables, strict=True):
+            table.fill(0)
+            _fill_columns(trees, clades[start : start + _COLUMNS], table)
+        _add_common(*tables, squared, upper_only, sums)
+
+    rare_totals = []
+    for trees, clades, by_branch in zip((a, b), (of_a, of_b), lengths, strict=True):
+        is_rare = np.ones(len(trees.starts), bool)
+        is_rare[clades] = False
+        sizes = np.square(by_branch) if squared else np.abs(by_branch)
+        rare_totals.append(np.einsum("ij,ij->i", sizes, is_rare[trees.numbers]))
+    result, unsafe = np.empty((rows, columns)), np.empty((rows, columns), bool)
+    _add_rare((a, b), lengths[0], tuple(rare_totals), spans, squared, sums, (result, unsafe))
+    return result, unsafe & wanted
+
+
+@in_place_kernel
+def _fill_columns(trees: Incidence, clades: Integers, table: Floats) -> None:
+    for column in range(len(clades)):
+        for at in range(trees.starts[clades[column]], trees.starts[clades[column] + 1]):
+            table[trees.holders[np.uint64(at)], column] = trees.lengths[np.uint64(at)]
+
+
+@operation(types.float64)
+def _plus_in_any_order(builder: Any, total: Any, term: Any) -> Any:
+    """Add in a way that lets the compiler keep a sum in the lanes of a vector."""
+    return builder.fadd(total, term, flags=("reassoc", "contract"))
+
+
+@inner_kernel
+def _gap(a: float, b: float, squared: bool) -> float:
+    return (a - b) * (a - b) if squared else abs(a - b)
+
+
+@in_place_kernel
+def _add_common(a: Floats, b: Floats, squared: bool, upper_only: bool, sums: Floats) -> None:
+    """Compare four rows with two at a time, so that each number that is loaded serves several."""
+    for i in range(0, len(a), 4):
+        a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
+        for j in range(i if upper_only else 0, len(b), 2):
+            b0, b1 = b[j], b[j + 1]
+            s00 = s10 = s20 = s30 = s01 = s11 = s21 = s31 = 0.0
+            for at in range(np.uint64(len(b0))):
+                s00 = _plus_in_any_order(s00, _gap(a0[at], b0[at], squared))
+                s10 = _plus_in_any_order(s10, _gap(a1[at], b0[at], squared))
+                s20 = _plus_in_any_order(s20, _gap(a2[at], b0[at], squared))
+                s30 = _plus_in_any_order(s30, _gap(a3[at], b0[at], squared))
+                s01 = _plus_in_any_order(s01, _gap(a0[at], b1[at], squared))
+                s11 = _plus_in_any_order(s11, _gap(a1[at], b1[at], squared))
+                s21 = _plus_in_any_order(s21, _gap(a2[at], b1[at], squared))
+                s31 = _plus_in_any_order(s31, _gap(a3[at], b1[at], squared))
+            found = (s00, s01), (s10, s11), (s20, s21), (s30, s31)
+            for row in range(4):
+                sums[i + row, j] += found[row][0]
+                sums[i + row, j + 1] += found[row][1]
+
+
+@in_place_kernel
+def _add_rare(
+    trees: tuple[Incidence, Incidence],
+    lengths: Floats,
+    rare_totals: tuple[Floats, ...],
+    spans: Indices,
+    squared: bool,
+    common: Floats,
+    results: tuple[Floats, Flags],
+) -> None:
+    (a, b), (result, unsafe) = trees, results
+    for row in range(len(result)):
+        sums = common[row]
+        for branch in range(lengths.shape[1]):
+            clade, own = a.numbers[row, branch], lengths[row, branch]
+            for at in range(spans[clade, 0], spans[clade, 1]):
+                other = b.lengths[np.uint64(at)]
+                saved = 2 * own * other if squared else abs(own) + abs(other) - abs(own - other)
+                sums[b.holders[np.uint64(at)]] -= saved
+        for column in range(result.shape[1]):
+            rare = rare_totals[0][row] + rare_totals[1][column]
+            result[row, column] = sums[column] + rare
+            unsafe[row, column] = sums[column] + rare < _CANCELLED * rare

@@ -1,0 +1,280 @@
+"""The clustering information distance between two trees (Smith 2020).
+
+It is the least total variation of information over the one-to-one matchings of the trees' splits,
+where a split without a partner costs its entropy. That variation is a metric, so the splits that
+both trees have can be matched with each other at no cost, and only the rest need an assignment.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels.clades.keys import Branches, Keys
+from hsim_dist.kernels.clades.single_pairs import Comparison, Union, blank_union, fill_union
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
+from hsim_dist.kernels.forest import Pairs
+from hsim_dist.kernels.vectors import VectorType, aligned, least, operation, plus
+
+# A pair needs this many bytes for every two splits, and time between their square and their cube.
+BYTES_PER_CELL = 10
+MAX_LEAVES = 5_000
+
+_LANES = 8
+_VECTOR = VectorType(_LANES, 64)
+_NONE = -1
+
+
+class _Splits(NamedTuple):
+    """The splits that only one tree has. Those of the first are rows, and the others columns."""
+
+    # For each side and split, its range among the shared leaves in that tree's order.
+    low: NDArray[np.uint16]
+    high: NDArray[np.uint16]
+    # Each shared leaf's place in the second tree.
+    place: Indices
+    # For each place in the first tree and each column, how many earlier leaves are in the column.
+    inside: NDArray[np.uint16]
+
+
+class _Assignment(NamedTuple):
+    """A square matrix of costs, with its rows padded to whole vectors, and the solver's state.
+
+    Each number has a cost in its high bits. Below that come a flag for a column that is taken, the
+    column, and the row that it is reached from. So the least of them names the nearest column and
+    the way to it, and among equals it prefers a free one.
+    """
+
+    costs: Integers
+    price: Integers
+    distance: Integers
+    reached: Integers
+    row_of: Integers
+    column_of: Integers
+    index_bits: int
+
+
+def information_of_pairs(
+    a: Branches, b: Branches, pairs: Pairs, of_leaves: Keys
+) -> tuple[Floats, Floats]:
+    """Return each pair's distance, and the total entropy of its two trees' splits, in bits.
+
+    Both are NaN for a pair that shares fewer than two leaves.
+    """
+    n = min(a.order.shape[1], b.order.shape[1])
+    width = n + -n % 32
+    low, high = np.zeros((2, 2, width), np.uint16)
+    place, inside = np.empty(len(of_leaves), np.uint32), aligned(((n + 1) * width,), np.uint16)
+    bits = width.bit_length()
+    assignment = _Assignment(aligned((n * width,), np.int64), *aligned((5, width), np.int64), bits)
+
+    counts = np.arange(n + 1)
+    xlogx = counts * np.log2(np.maximum(counts, 1))
+    # A cost is at most 2n, and a distance three times that. Only differences of these numbers are
+    # used, so it does no harm that the larger ones wrap round.
+    low_bits = 2 * bits + 1
+    fixed = np.rint(xlogx * 2.0 ** (60 - bits - low_bits)).astype(np.int64) << low_bits
+
+    distances, totals = np.empty((2, len(pairs.a)))
+    work = blank_union(a, b, len(of_leaves)), _Splits(low, high, place, inside), assignment
+    comparison = Comparison(unrooted=True)
+    _compare((a, b), pairs, of_leaves, comparison, (xlogx, fixed), work, (distances, totals))
+    return distances, totals
+
+
+@in_place_kernel
+def _compare(
+    trees: tuple[Branches, Branches],
+    pairs: Pairs,
+    of_leaves: Keys,
+    comparison: Comparison,
+    tables: tuple[Floats, Integers],
+    work: tuple[Union, _Splits, _Assignment],
+    results: tuple[Floats, Floats],
+) -> None:
+    (xlogx, fixed), (union, splits, assignment), (distances, totals) = tables, work, results
+    for pair in range(len(distances)):
+        entries, n = fill_union(trees, pairs, pair, of_leaves, comparison, union)
+        size, total = _list_unshared(union, entries, n, xlogx, splits)
+        width, distance = (size + _LANES - 1) & -_LANES, 0.0
+        if size:
+            _count_inside(trees, pairs, pair, union.seen, splits, width)
+            _fill_costs(splits, size, width, n, fixed, assignment)
+            _assign(assignment, size, width)
+        # The integer costs chose the matching, and floats give its value to more digits.
+        for row in range(size):
+            column = assignment.column_of[row]
+            low, high = np.int64(splits.low[0, row]), np.int64(splits.high[0, row])
+            a, b = high - low, np.int64(splits.high[1, column]) - splits.low[1, column]
+            both = np.int64(splits.inside[high * width + column])
+            both -= splits.inside[low * width + column]
+            cells = xlogx[both] + xlogx[a - both] + xlogx[b - both] + xlogx[n - a - b + both]
+            distance += xlogx[a] + xlogx[n - a] + xlogx[b] + xlogx[n - b] - 2 * cells
+        distances[pair], totals[pair] = (distance / n, total / n) if n >= 2 else (np.nan, np.nan)
+
+
+@inner_kernel
+def _list_unshared(
+    union: Union, entries: int, n: int, xlogx: Floats, splits: _Splits
+) -> tuple[int, float]:
+    """Return the length of the two lists, and n times the entropy of all the splits of both trees.
+
+    The shorter list is filled up with empty splits, which stand for having no partner.
+    """
+    size, total = 0, 0.0
+    for side in range(2):
+        low, high, count = splits.low[side], splits.high[side], 0
+        for split in range(len(low)):
+            low[split] = high[split] = 0
+        for entry in range(np.uint64(entries)):
+            if union.lengths[side, entry]:
+                leaves = np.int64(union.high[side, entry]) - union.low[side, entry]
+                total += xlogx[n] - xlogx[leaves] - xlogx[n - leaves]
+                if not union.lengths[1 - side, entry]:
+                    low[count], high[count] = union.low[side, entry], union.high[side, entry]
+                    count += 1
+        size = count if count > size else size
+    return size, total
+
+
+@inner_kernel
+def _count_inside(
+    trees: tuple[Branches, Branches],
+    pairs: Pairs,
+    pair: int,
+    seen: Integers,
+    splits: _Splits,
+    width: int,
+) -> None:
+    (a, b), rank = trees, 0
+    for leaf in b.order[pairs.b[pair], : b.sizes[pairs.b[pair]]]:
+        splits.place[leaf] = rank
+        rank += seen[0, leaf] == pair
+    low, high, inside = splits.low[1], splits.high[1], splits.inside
+    for column in range(width):
+        inside[column] = 0
+    for leaf in a.order[pairs.a[pair], : a.sizes[pairs.a[pair]]]:
+        if seen[1, leaf] == pair:
+            place, after = np.uint16(splits.place[leaf]), inside[width:]
+            for column in range(np.uint64(width)):
+                after[column] = inside[column] + ((low[column] <= place) & (place < high[column]))
+            inside = after
+
+
+@inner_kernel
+def _fill_costs(
+    splits: _Splits, size: int, width: int, n: int, xlogx: Integers, assignment: _Assignment
+) -> None:
+    """Set each cost to n times the variation of information between two splits."""
+    sizes, own_terms = assignment.reached, assignment.distance
+    for column in range(size):
+        b = sizes[column] = np.int64(splits.high[1, column]) - splits.low[1, column]
+        own_terms[column] = xlogx[b] + xlogx[n - b]
+    for row in range(size):
+        low, high = np.int64(splits.low[0, row]), np.int64(splits.high[0, row])
+        start, stop = splits.inside[low * width :], splits.inside[high * width :]
+        a, rest = np.uint64(high - low), np.uint64(n - high + low)
+        own_term, costs = xlogx[a] + xlogx[rest], assignment.costs[row * width :]
+        for column in range(np.uint64(size)):
+            both = np.uint64(stop[column]) - np.uint64(start[column])
+            only_b = np.uint64(sizes[column]) - both
+            cells = xlogx[both] + xlogx[a - both] + xlogx[only_b] + xlogx[rest - only_b]
+            costs[column] = own_term + own_terms[column] - 2 * cells
+
+
+@inner_kernel
+def _assign(assignment: _Assignment, size: int, width: int) -> None:
+    """Find the cheapest assignment by shortest augmenting paths (Jonker and Volgenant 1987).
+
+    `price` is what is added to each cost in a column. Every assigned row has its cheapest column.
+    """
+    costs, price, distance, reached, row_of, column_of, bits = assignment
+    index, taken = (1 << bits) - 1, 1 << 2 * bits
+    value = -2 * taken
+    for column in range(size):
+        row_of[column] = column_of[column] = _NONE
+    for start in range(0, width, _LANES):
+        lowest = _filled(-1)
+        for row in range(size):
+            lowest = least(lowest, plus(_load(costs, row * width + start), _filled(row)))
+        _store(distance, start, lowest)
+    for column in range(size):
+        row = distance[column] & index
+        price[column] = (column << bits) - (distance[column] & value)
+        if column_of[row] == _NONE:
+            row_of[column], column_of[row] = row, column
+            price[column] += taken
+
+    for free_row in range(size):
+        if column_of[free_row] != _NONE:
+            continue
+        for start in range(0, width, _LANES):
+            _store(distance, start, _filled(2**63 - 1))
+        for column in range(size, width):
+            distance[column] = -1
+        row, offset, nearest, count = free_row, 0, -1, 0
+        while True:
+            offsets, last, lowest = _filled(offset + row), _filled(nearest), _filled(-1)
+            for start in range(0, width, _LANES):
+                through_row = plus(_load(costs, row * width + start), _load(price, start))
+                shorter = _relaxed(_load(distance, start), plus(through_row, offsets), last)
+                _store(distance, start, shorter)
+                lowest = least(lowest, shorter)
+            nearest = _least_lane(lowest)
+            column = nearest >> bits & index
+            if not nearest & taken:
+                break
+            reached[count], row = nearest, row_of[column]
+            count += 1
+            offset = (nearest & value) - (costs[row * width + column] + price[column] & value)
+
+        price[column] += taken
+        distance[column] = nearest
+        for earlier in reached[:count]:
+            price[earlier >> bits & index] += (nearest & value) - (earlier & value)
+            distance[earlier >> bits & index] = earlier
+        while column != _NONE:
+            row = row_of[column] = distance[column] & index
+            column_of[row], column = column, column_of[row]
+
+
+def _vector_at(builder: Any, data: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR.llvm.as_pointer())
+
+
+@operation(_VECTOR)
+def _load(builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(_vector_at(builder, data, index), align=8)
+
+
+@operation(types.void)
+def _store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
+    builder.store(lanes, _vector_at(builder, data, index), align=8)
+
+
+@operation(_VECTOR)
+def _filled(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR.llvm(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _LANES)(None))
+
+
+@operation(_VECTOR)
+def _relaxed(builder: Any, known: Any, found: Any, last: Any) -> Any:
+    """Keep the shorter distances, and give -1 to the column that was reached last.
+
+    That is the least signed number here, so it stays, and the greatest unsigned one, so the column
+    is never the nearest again.
+    """
+    shorter = builder.select(builder.icmp_signed("<", found, known), found, known)
+    return builder.or_(shorter, builder.sext(builder.icmp_signed("==", known, last), known.type))
+
+
+@operation(types.int64)
+def _least_lane(builder: Any, lanes: Any) -> Any:
+    kind, name = ir.FunctionType(ir.IntType(64), [lanes.type]), f"umin.v{_LANES}i64"
+    reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}")
+    return builder.call(reduce, [lanes])
