@@ -1,10 +1,12 @@
 """What the benchmarks share: trees, and timing a job in a process of its own."""
 
+import gzip
 import multiprocessing
 import os
 import platform
 import shutil
 import statistics
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -15,6 +17,8 @@ import numpy as np
 import yardstick
 
 import hsim_dist as hs
+
+FASHION_IMAGES = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
 def describe_machine():
@@ -134,3 +138,25 @@ def clustered(method, leaves, trees):
 
 def folder_bytes(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+
+
+def fashion_trees(trees, rows, cache=None):
+    """Build Ward trees of Fashion-MNIST's first rows, each on a resample of 50 principal components.
+
+    The images (Xiao, Rasul and Vollgraf 2017; MIT licence) come from Debian's
+    dataset-fashion-mnist. `cache` is a folder that keeps the trees for the next run.
+    """
+    file = cache and Path(cache, f"fashion-{trees}-{rows}.npy")
+    if file and file.exists():
+        return np.load(file)
+    with gzip.open(FASHION_IMAGES) as images:
+        pixels = np.frombuffer(images.read(16 + 784 * rows), np.uint8, offset=16)
+    centred = pixels.reshape(rows, 784) - pixels.reshape(rows, 784).mean(axis=0)
+    components = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-51:-1]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"methods": "ward", "resample": "features", "replicates": trees}
+        built = hs.build(components, Path(folder, "trees"), progress=False, **options)
+        linkages = np.stack([tree.linkage for tree in built])[-trees:]
+    if file:
+        np.save(file, linkages)
+    return linkages
