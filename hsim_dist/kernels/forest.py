@@ -35,9 +35,20 @@ class Forest(NamedTuple):
             new[:, : self.steps] = old[:, :steps]
         return Forest(self.order, low, middle, high, self.sizes)
 
-    def some(self, trees: slice) -> "Forest":
-        order, low, middle, high, sizes = self
-        return Forest(order[trees], low[trees], middle[trees], high[trees], sizes[trees])
+    def stopped_at(self, clusters: Integers) -> "Forest":
+        """Leave out the steps that take each tree past its own number of clusters."""
+        is_taken = np.arange(1, self.steps + 1) < clusters[:, None]
+        low, middle, high = (bounds * is_taken for bounds in self[1:4])
+        return Forest(self.order, low, middle, high, self.sizes)
+
+    def cluster_counts(self) -> Integers:
+        """Count each tree's clusters after its last step."""
+        counts: Integers = np.count_nonzero(self.high, axis=1) + 1
+        return counts
+
+    def some(self, trees: slice | Integers) -> "Forest":
+        """Pick some of the trees."""
+        return Forest._make(rows[trees] for rows in self)
 
     def presence(self, universe: int) -> Flags:
         """Whether each tree has each leaf."""

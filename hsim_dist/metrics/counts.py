@@ -37,16 +37,24 @@ class Sums(NamedTuple):
 
 
 class Side:
-    """A forest, with what depends on its trees alone worked out once."""
+    """A forest, with what depends on its trees alone worked out once.
 
-    def __init__(self, forest: Forest, levels: Integers, universe: int) -> None:
-        self.forest, self.levels, self.universe = forest, levels, universe
+    With None for `levels`, each tree has one cut: that after its own last step.
+    """
+
+    def __init__(self, forest: Forest, levels: Integers | None, universe: int) -> None:
+        self.forest, self.universe, self.is_flat = forest, universe, levels is None
+        self.levels = np.array([forest.steps + 1]) if levels is None else levels
         self._sums: dict[Term, Integers] = {}
 
     @lazy
     def clusters(self) -> Clusters:
         """The clusters at the deepest level asked for."""
         return clusters_after(self.forest, self.forest.steps, self.universe)
+
+    @lazy
+    def cluster_counts(self) -> Integers:
+        return self.forest.cluster_counts()
 
     @lazy
     def presence(self) -> Flags:

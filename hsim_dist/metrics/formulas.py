@@ -178,31 +178,34 @@ def accuracy(batch: Batch) -> Floats:
 
 
 def blank_undefined(batch: Batch, values: Floats) -> None:
-    if not _always_defined(batch):
-        sizes = [
-            side.forest.sizes[trees] for side, trees in zip(batch.sides, batch.pairs, strict=True)
-        ]
-        _blank_undefined(
-            batch.leaf_pairs, np.minimum(*sizes), np.maximum(*sizes), batch.levels, values
-        )
+    """Put NaN past a tree's last level, and where too little is left on the shared leaves.
 
-
-def _always_defined(batch: Batch) -> bool:
-    return batch.same_leaves and 2 <= batch.sides[0].universe >= batch.levels.max(initial=0)
+    Two cuts that became one cluster each, or singletons, by dropping leaves would score a false 1.
+    """
+    (a, b), (i, j) = batch.sides, batch.pairs
+    if batch.same_leaves and 2 <= a.universe >= batch.levels.max(initial=0):
+        return
+    sizes = np.array([a.forest.sizes[i], b.forest.sizes[j]])
+    limits = np.array([sizes.min(axis=0), np.ones(len(i), np.int64), sizes.max(axis=0)])
+    if a.is_flat:
+        k, clusters = batch.levels[0], np.array([a.cluster_counts[i], b.cluster_counts[j]])
+        limits[0] = k
+        limits[1] = np.where((clusters == 1).all(axis=0), k, 0)
+        limits[2] = np.where((clusters == sizes).all(axis=0), k, k + 1)
+    _blank_undefined(batch.leaf_pairs, limits, batch.levels, values)
 
 
 @in_place_kernel
-def _blank_undefined(
-    sums: Sums, smaller: Integers, larger: Integers, levels: Integers, values: Floats
-) -> None:
-    """NaN past a tree's last level, and where dropping unshared leaves left nothing to compare."""
+def _blank_undefined(sums: Sums, limits: Integers, levels: Integers, values: Floats) -> None:
+    """`limits` has, for each pair, its last level, the last at which both whole trees are one
+    cluster, and the first at which both are singletons."""
     for pair in range(len(values)):
         n, row = sums.leaves[pair], values[pair]
-        last, all_singletons, both_whole = smaller[pair] if n >= 2 else 0, larger[pair], n * (n - 1)
+        last, last_whole = limits[0, pair] if n >= 2 else 0, limits[1, pair]
+        first_apart, both_whole = limits[2, pair], n * (n - 1)
         a, b = sums.a[sums.rows.a[pair]], sums.b[sums.rows.b[pair]]
         for index in range(len(levels)):
             k, together = levels[index], a[index] + b[index]
-            trivial = ((together == both_whole) & (k > 1)) | (
-                (together == 0) & (k < all_singletons)
-            )
-            row[index] = np.nan if (k > last) | trivial else row[index]
+            became_whole = (together == both_whole) & (k > last_whole)
+            came_apart = (together == 0) & (k < first_apart)
+            row[index] = np.nan if (k > last) | became_whole | came_apart else row[index]

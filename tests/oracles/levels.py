@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import partial
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 from sklearn.metrics.cluster import contingency_matrix, pair_confusion_matrix
@@ -93,18 +94,29 @@ SCORES = {
 
 def score(metric, a, b, k):
     """For two objects with `linkage` and `leaves`: cut each, then score the shared leaves."""
-    sizes = [len(tree.linkage) + 1 for tree in (a, b)]
-    if k > min(sizes):
+    if k > min(len(tree.linkage) + 1 for tree in (a, b)):
         return math.nan
+    return _on_shared_leaves(metric, (a, b), [cut(tree.linkage, k) for tree in (a, b)])
+
+
+def cut_at_height(tree, height):
+    return fcluster(np.array(tree.linkage), height, "distance")
+
+
+def score_at_height(metric, a, b, height):
+    return _on_shared_leaves(metric, (a, b), [cut_at_height(tree, height) for tree in (a, b)])
+
+
+def _on_shared_leaves(metric, trees, cuts):
     cut_a, cut_b = (
-        dict(zip(tree.leaves or range(size), cut(tree.linkage, k), strict=True))
-        for tree, size in zip((a, b), sizes, strict=True)
+        dict(zip(tree.leaves or range(len(labels)), labels, strict=True))
+        for tree, labels in zip(trees, cuts, strict=True)
     )
     shared = [leaf for leaf in cut_a if leaf in cut_b]
     labels_a, labels_b = (np.array([c[leaf] for leaf in shared]) for c in (cut_a, cut_b))
     clusters = {len(set(labels_a)), len(set(labels_b))}
-    became_one = clusters == {1} and k > 1
-    became_singletons = clusters == {len(shared)} and k < max(sizes)
+    became_one = clusters == {1} and any(len(set(c)) > 1 for c in cuts)
+    became_singletons = clusters == {len(shared)} and any(len(set(c)) < len(c) for c in cuts)
     if len(shared) < 2 or became_one or became_singletons:
         return math.nan
     return SCORES[metric](labels_a, labels_b)
