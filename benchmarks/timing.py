@@ -141,7 +141,7 @@ def folder_bytes(folder):
 
 
 def fashion_trees(trees, rows, cache=None):
-    """Build Ward trees of Fashion-MNIST's first rows, each on a resample of 50 principal components.
+    """Build Ward trees of Fashion-MNIST, each on a resample of 50 principal components.
 
     The images (Xiao, Rasul and Vollgraf 2017; MIT licence) come from Debian's
     dataset-fashion-mnist. `cache` is a folder that keeps the trees for the next run.
