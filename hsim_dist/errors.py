@@ -1,10 +1,18 @@
-"""Errors and warnings that are meant for the user."""
+"""Errors and warnings that are meant for the user.
+
+A message names an option by its keyword in backticks: `id_column`, `header=False` or
+`missing="drop"`. Python shows that as it is, and a command turns it into the flag.
+"""
 
 import inspect
+import re
 import warnings
 from types import FrameType
 
 _CALLED_BACK_THROUGH = ("contextlib", "functools", "pydantic")
+# Control characters but the tab and the line end, overrides of direction, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_WORD, _LONGEST_MESSAGE = 400, 4000
 
 GO_ON = "Finished work is kept: run the same command again, without overwrite, to carry on."
 
@@ -13,6 +21,9 @@ class HsimError(Exception):
     """Base of every error meant for the user."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return readable(super().__str__())
 
 
 class InputError(HsimError, ValueError):
@@ -39,11 +50,24 @@ class HsimWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give a notice or a warning; the command prints it as one line on stderr."""
-    warnings.warn(message, HsimWarning, stacklevel=_level_of_caller())
+    warnings.warn(readable(message), HsimWarning, stacklevel=_level_of_caller())
+
+
+def readable(text: str) -> str:
+    """Make text that holds users' names safe for a terminal, and short enough to be read."""
+    words = re.sub(r"\S+", lambda word: shorten(word[0], _LONGEST_WORD), text)
+    shown = shorten(words, _LONGEST_MESSAGE)
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], shown)
+
+
+def shorten(text: str, length: int) -> str:
+    """Cut the middle out of a text that is longer than `length`."""
+    kept = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:kept]}...{text[-kept:]}"
 
 
 def _level_of_caller() -> int:
-    """The stack level, seen from `warn`, of the nearest frame outside this package.
+    """Return the stack level, seen from `warn`, of the nearest frame outside this package.
 
     Frames of the libraries that the package calls back through, such as contextlib, are passed.
     """

@@ -1,4 +1,4 @@
-"""What the commands print on stdout. Names are printed as text, never as Rich markup."""
+"""What the commands print on stdout. Names stay text: no markup, and no control characters."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import Console
 
+from hsim_dist.errors import readable, shorten
 from hsim_dist.limits import format_bytes, format_duration
 
 if TYPE_CHECKING:
@@ -16,19 +16,15 @@ if TYPE_CHECKING:
     from hsim_dist.store.ensemble import Catalog
 
 
-def _console() -> Console:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 120
-    return console
+_LONGEST_VALUE = 200
 
 
 def say(text: str) -> None:
-    _console().print(text, soft_wrap=True)
+    print(readable(text), flush=True)
 
 
 def short(path: str) -> str:
-    """A path as seen from the working folder, where it lies below that."""
+    """Return a path as seen from the working folder, where it lies below that."""
     with suppress(ValueError):
         return str(Path(path).relative_to(Path.cwd()))
     return path
@@ -40,13 +36,20 @@ def show_ensemble(catalog: "Catalog", out: str) -> None:
 
 
 def show_result(result: "xr.Dataset", out: str) -> None:
+    from rich.console import Console
+
     from hsim_dist.cli.result_text import result_text
 
     if result.attrs["kind"] == "plan":
         return _show_plan(result, out)
-    console = _console()
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 120
     for part in result_text(result):
-        console.print(part, soft_wrap=isinstance(part, str) and not console.is_terminal)
+        if isinstance(part, str):
+            console.print(readable(part), soft_wrap=not console.is_terminal)
+        else:
+            console.print(part)
     return say(f"Result: {short(out)}")
 
 
@@ -72,7 +75,8 @@ def _settings(values: Mapping[str, Any]) -> str:
 
 
 def _plain(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return shorten(text, _LONGEST_VALUE).replace("\n", "\\n")
 
 
 def _show_plan(plan: "xr.Dataset", out: str) -> None:

@@ -32,7 +32,7 @@ def flags_of(model: type[Options]) -> Iterator[click.Option]:
 
 
 def given(context: click.Context) -> dict[str, Any]:
-    """What the user typed, without the defaults."""
+    """Return what the user typed, without the defaults."""
     typed = click.core.ParameterSource.COMMANDLINE
     return {
         name: value
@@ -42,7 +42,7 @@ def given(context: click.Context) -> dict[str, Any]:
 
 
 def _joiner(metavar: str) -> Any:
-    """A list's flag given twice adds to it. Any other would lose a value, so it is refused."""
+    """Join the values of a list's flag. Refuse any other flag twice, which would lose a value."""
 
     def join(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str:
         if metavar != "LIST" and len(set(values)) > 1:

@@ -1,6 +1,7 @@
 """The `hsim` command. A command's options, and all that is slow to import, load when it is used."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -17,6 +18,7 @@ from hsim_dist.log import log
 
 _RUN_HELP = "Run the steps of a TOML job file."
 _GRACE_SECONDS = 8
+_KEYWORD = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 
 
 class _Commands(click.Group):
@@ -96,7 +98,7 @@ def main() -> NoReturn:
     except _Interrupted as interruption:
         _leave_interrupted(interruption.args[0])
     except HsimError as error:
-        log(f"Error: {error}")
+        log(f"Error: {_in_the_users_terms(error)}")
         _leave(error.exit_code)
     except (OSError, MemoryError) as error:
         log(f"Error: {error or 'out of memory'}")
@@ -125,4 +127,20 @@ def _leave(code: int) -> NoReturn:
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    log(f"{'Note' if category is HsimWarning else category.__name__}: {message}")
+    shown = _in_the_users_terms(message) if category is HsimWarning else message
+    log(f"{'Note' if category is HsimWarning else category.__name__}: {shown}")
+
+
+def _in_the_users_terms(message: object) -> str:
+    """Turn the keywords in a message into flags. A job file has the keywords themselves."""
+    is_job_file = sys.argv[1:2] == ["run"]
+    return str(message) if is_job_file else _KEYWORD.sub(_as_flag, str(message))
+
+
+def _as_flag(keyword: re.Match[str]) -> str:
+    name, value = keyword[1].replace("_", "-"), keyword[2]
+    if value in (None, "True", "False"):
+        return f"--{'no-' if value == 'False' else ''}{name}"
+    value = value.strip("\"'")
+    is_plain = re.fullmatch(r"\w[\w.-]*", value)
+    return f"--{name} {value if is_plain else repr(value)}"

@@ -18,14 +18,9 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 from distributed import Client
+from distributed.security import Security
 
-from hsim_dist.engine.connection import (
-    HTTP_ON_LOOPBACK,
-    Connection,
-    close_quickly,
-    in_background,
-    security_across_machines,
-)
+from hsim_dist.engine.connection import Connection, close_quickly, in_background
 from hsim_dist.engine.options import BatchOptions
 from hsim_dist.errors import GO_ON, InputError, JobError
 from hsim_dist.log import log
@@ -35,13 +30,15 @@ _FINAL_REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _QUEUE_SECONDS = 120
+# Without an address of its own, Dask's HTTP server listens on every interface.
+_HTTP_ON_LOOPBACK = "127.0.0.1:0"
 
 
 def cluster_settings(options: BatchOptions) -> dict[str, Any]:
-    """For dask-jobqueue. The lists in a site's jobqueue.yaml come before the job file's."""
+    """Return dask-jobqueue's settings. The lists in a site's jobqueue.yaml come first."""
 
     def site(*names: str) -> Any:
-        """A setting by its name, or by an older one."""
+        """Look up a setting by its name, or by an older one."""
         values = (dask.config.get(f"jobqueue.{options.batch}.{name}", None) for name in names)
         return next(filter(None, values), [])
 
@@ -52,7 +49,7 @@ def cluster_settings(options: BatchOptions) -> dict[str, Any]:
     for key in ("host", "interface"):
         scheduler.pop(key, None)
     scheduler |= {"host": options.host} if options.host else {}
-    no_dashboard = ["--no-dashboard", "--dashboard-address", HTTP_ON_LOOPBACK]
+    no_dashboard = ["--no-dashboard", "--dashboard-address", _HTTP_ON_LOOPBACK]
     return {
         **options.model_dump(include={"cores", "memory", "queue", "interface", "log_directory"}),
         "account" if options.batch in ("slurm", "pbs") else "project": options.account,
@@ -64,15 +61,24 @@ def cluster_settings(options: BatchOptions) -> dict[str, Any]:
         "scheduler_options": {
             **scheduler,
             "dashboard": False,
-            "dashboard_address": HTTP_ON_LOOPBACK,
+            "dashboard_address": _HTTP_ON_LOOPBACK,
         },
-        "security": security_across_machines(),
+        "security": _security(),
         "silence_logs": logging.CRITICAL,
     }
 
 
+def _security() -> Security | None:
+    """Where Dask requires encryption, use the site's certificates, or else temporary ones."""
+    configured = Security()
+    if not configured.require_encryption:
+        return None
+    has_own = configured.get_tls_config_for_role("worker")["ca_file"]
+    return configured if has_own else Security.temporary()
+
+
 def queued_job_ids(batch: str) -> set[str] | None:
-    """The jobs that wait or run, or None if the batch system does not say."""
+    """Return the jobs that wait or run, or None if the batch system does not say."""
     command = {
         "slurm": ["squeue", "--all", "--noheader", "--format=%i", f"--user={getpass.getuser()}"],
         "lsf": ["bjobs"],
@@ -87,18 +93,18 @@ def queued_job_ids(batch: str) -> set[str] | None:
 
 
 def goes_to_another_cluster(header: str) -> bool:
-    """Slurm's queue would not list such a job."""
+    """Tell whether a job is sent to another Slurm cluster, whose queue is not listed here."""
     return bool(re.search(r"#SBATCH.*\s(-M|--cluster)", header))
 
 
 def is_final_refusal(error: Exception) -> bool:
-    """Whether the request itself is at fault, so that waiting cannot help."""
+    """Tell whether the request itself is at fault, so that waiting cannot help."""
     reason = str(error).split("stderr:")[-1]
     return isinstance(error, FileNotFoundError) or bool(_FINAL_REFUSAL.search(reason))
 
 
 def _sge_resources(options: BatchOptions, asked: str) -> list[str]:
-    """Sites name these differently, so those that the user or the site asks for come first."""
+    """Ask for cores and memory, unless the user or the site does: their names vary."""
     resources = []
     if options.cores > 1 and "-pe " not in asked:
         resources.append(f"-pe smp {options.cores}")
@@ -109,7 +115,7 @@ def _sge_resources(options: BatchOptions, asked: str) -> list[str]:
 
 
 def _in_minutes(walltime: str) -> str:
-    """LSF takes hours:minutes, and no seconds."""
+    """Round a time limit up to hours:minutes, as LSF takes it."""
     if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", walltime)):
         return walltime
     days, hours, minutes, seconds = (int(number or 0) for number in match.groups())
@@ -118,7 +124,7 @@ def _in_minutes(walltime: str) -> str:
 
 
 def mended(job_class: type) -> type:
-    """dask-jobqueue's job, with its log folder quoted and bsub's complaints kept."""
+    """Extend dask-jobqueue's job to quote its log folder and to keep bsub's complaints."""
 
     class MendedJob(job_class):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **settings: Any) -> None:
@@ -173,7 +179,7 @@ class _BackOff:
 
 
 class BatchCluster:
-    """Jobs are submitted only once there is work to do.
+    """A scheduler with batch jobs for workers, which are submitted once there is work to do.
 
     dask-jobqueue writes the scripts and submits them. The jobs are held here, since its own scaling
     hides refusals and misses jobs that end.
@@ -219,7 +225,7 @@ class BatchCluster:
         self._cluster.sync(self._cancel, list(self._jobs))
 
     def _keep_up(self) -> None:
-        """In the background, since a busy controller can take minutes to answer."""
+        """Replace lost jobs in the background, since a busy controller can take minutes."""
         if self._round is None or self._round.done():
             if self._round:
                 self._round.result()
@@ -246,7 +252,7 @@ class BatchCluster:
         self._jobs = [job for job in self._jobs if job not in jobs]
 
     async def _drop_jobs_that_ended_early(self) -> None:
-        """Only the batch system knows of a job that ended before any of its workers connected."""
+        """Ask the batch system which jobs ended before any of their workers connected."""
         unseen = [job for job in self._jobs if job.last_seen is None]
         if not unseen or not self._looks.is_over:
             return

@@ -1,32 +1,133 @@
-"""The one driver: runs whichever tasks of a job have no receipt yet."""
+"""Running the tasks of a job: in the caller's thread, on local workers, or on a Dask cluster."""
 
-import functools
-import itertools
-import socket
+import math
+import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
 
-from distributed import Worker
-
-from hsim_dist.engine.clusters import available_cpus, connect, is_embedded, refuse_unusable_client
-from hsim_dist.engine.connection import Survey
-from hsim_dist.engine.dispatch import Dispatcher, run_task
+from hsim_dist.engine.local import local_workers
 from hsim_dist.engine.options import RunOptions
-from hsim_dist.engine.progress import announcing_compilation, meter
-from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
-from hsim_dist.errors import HsimError, InputError, JobError, warn
+from hsim_dist.engine.progress import announcing_compilation, progress_meter
+from hsim_dist.engine.tasks import Estimate, Runner, Stage, Task, Work
+from hsim_dist.engine.worker import explaining_failure, refuse_too_little_memory, run_task
+from hsim_dist.errors import InputError, JobError, warn
 from hsim_dist.limits import format_bytes, memory_limit
-from hsim_dist.store.chunks import METADATA, receipts_in
-from hsim_dist.store.claim import Claim
+from hsim_dist.store.chunks import receipts_in
 from hsim_dist.store.location import Location
 from hsim_dist.store.receipts import Checksums, chunks_just_written, honoured_receipts
 from hsim_dist.store.workspace import Workspace
 
-_DEFAULT_TIMEOUT = 600
-_SLOW_TASK_FACTOR = 20
-_CHECK_SECONDS = 60
-_SMALL_JOB_SECONDS = 0.5
+# Shorter jobs than these would spend more on starting threads, or processes, than they gain.
+_SECONDS_WORTH_THREADS, _SECONDS_WORTH_PROCESSES = 0.02, 3
+_DEFAULT_TIMEOUT, _SLOW_TASK_FACTOR = 600, 20
+
+
+def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[str]) -> None:
+    """Run every task whose name is not in `done`, stage by stage."""
+    workspace.share(work.shared)
+    is_tiny = work.estimate.seconds < _SECONDS_WORTH_THREADS and options.timeout is None
+    # A user's clusterer can be far slower than expected, so even a tiny job has a deadline.
+    inline_seconds = _SECONDS_WORTH_THREADS if is_tiny and stays_in_process(work, options) else 0
+    inline_until = time.monotonic() + inline_seconds
+    with ExitStack() as stack:
+        stack.enter_context(announcing_compilation(options.progress))
+        # Workers start only once there is a task for them.
+        workers = cache(lambda: stack.enter_context(_start_workers(work, workspace, options)))
+        for stage in work.stages:
+            total, amount_done, any_waiting = _count(stage, done)
+            if not any_waiting:
+                continue
+            waiting = (task for task in stage.tasks(done) if task.name not in done)
+            with progress_meter(stage, amount_done, total, options.progress) as advance:
+                for task in waiting:
+                    if stage.in_driver or time.monotonic() < inline_until:
+                        with explaining_failure(task):
+                            run_task(workspace, task)
+                        advance(task.amount)
+                        continue
+                    with closing(workers()(chain([task], waiting))) as amounts:
+                        for amount in amounts:
+                            advance(amount)
+
+
+def stays_in_process(work: Work, options: RunOptions) -> bool:
+    """Tell whether all tasks run in this process, so that their output can stay in its memory."""
+    if options.processes or not options.is_local:
+        return False
+    is_long = work.estimate.seconds > _SECONDS_WORTH_PROCESSES
+    return not (work.holds_gil and is_long and worker_count(work.estimate, options) > 1)
+
+
+def worker_count(estimate: Estimate, options: RunOptions) -> int:
+    """Return the number of local workers: as asked, or as many as there are CPUs and memory for."""
+    fitting = max(memory_limit() // estimate.worker_bytes, 1)
+    return options.workers or min(_available_cpus(), fitting)
+
+
+def refuse_unfit(estimate: Estimate, options: RunOptions, location: Location, share: float) -> None:
+    """Refuse a job that cannot run here. `share` is the part that is still to be written."""
+    if options.client is not None:
+        from hsim_dist.engine.cluster import refuse_unusable_client
+
+        refuse_unusable_client(options.client)
+    needed, free = estimate.disk_bytes * share, location.free_bytes()
+    if needed > free:
+        raise InputError(
+            f"This job needs about {format_bytes(needed)} of disk at {location}, and "
+            f"{format_bytes(free)} is free. {estimate.less_disk}"
+        )
+    if options.is_local:
+        refuse_too_little_memory(estimate, worker_count(estimate, options), memory_limit())
+
+
+def _count(stage: Stage, done: set[str]) -> tuple[int, int, bool]:
+    """Return a stage's amount of work, the amount that is done, and whether any task waits."""
+    total, amount_done, any_waiting = 0, 0, False
+    for task in stage.tasks(done):
+        total += task.amount
+        amount_done += task.amount * (task.name in done)
+        any_waiting |= task.name not in done
+    return total, amount_done, any_waiting
+
+
+def _start_workers(
+    work: Work, workspace: Workspace, options: RunOptions
+) -> AbstractContextManager[Runner]:
+    task_seconds = work.estimate.seconds / max(work.estimate.tasks, 1)
+    timeout = options.timeout or max(_DEFAULT_TIMEOUT, _SLOW_TASK_FACTOR * task_seconds)
+    if not options.is_local:
+        from hsim_dist.engine.cluster import cluster_workers  # Dask takes a second to import
+
+        return cluster_workers(work, workspace, options, timeout)
+    can_leave = not workspace.location.in_memory and not stays_in_process(work, options)
+    count = worker_count(work.estimate, options)
+    return local_workers(work, workspace, count, options.processes or can_leave, timeout)
+
+
+def _available_cpus() -> int:
+    """Count the CPUs within the affinity mask, the control group and a batch system's grant."""
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    granted = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS"))
+    counts += [int(text) for text in granted if text.isdigit()]
+    return min(filter(None, [*counts, _cpu_quota()]), default=1)
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """Read the control group's limit on CPUs, in the files of either version."""
+    root, groups = Path("/sys/fs/cgroup"), [""]
+    with suppress(OSError):
+        groups.insert(0, Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
+    candidates = [[root / group / "cpu.max"] for group in groups]
+    for files in (*candidates, [root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no limit is written as "max" or as -1
+            quota, period = (int(word) for file in files for word in file.read_text().split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
 
 
 class Run:
@@ -40,20 +141,13 @@ class Run:
         # What the plan's finished tasks have written.
         self.chunks: Checksums = {}
         self._total = 0
-        self._amounts: list[tuple[int, int]] = []  # for each stage: done, in all
-        self._has_work: list[bool] = []
         for stage in work.stages:
-            done = total = waiting = 0
             for task in stage.tasks(self._receipts):
                 is_done = task.name in self._receipts
                 dishonoured += task.name in self._spare and not is_done
                 self.chunks |= honoured.get(task.name, {})
                 self._spare.discard(task.name)
                 self._total += 1
-                done, total = done + task.amount * is_done, total + task.amount
-                waiting += not is_done
-            self._amounts.append((done, total))
-            self._has_work.append(waiting > 0)
         if dishonoured:
             warn(
                 f"Finished tasks whose output in {workspace.location} is missing or outdated are "
@@ -67,51 +161,12 @@ class Run:
 
     def complete(self) -> None:
         """Returns only when the store holds the receipt of every task."""
-        claim, options = self._workspace.claim, self._options
-        self._workspace.share(self._work.shared)
-        with ExitStack() as stack:
-            stack.enter_context(announcing_compilation(options.progress))
-            dispatcher = functools.cache(lambda: self._dispatcher(stack))
-            in_driver_until = time.monotonic() + self._seconds_in_driver()
-            stages = zip(self._work.stages, self._amounts, self._has_work, strict=True)
-            for stage, (done, total), has_work in stages:
-                if not has_work:
-                    continue
-                with meter(stage.title, stage.unit, done, total, options.progress) as advance:
-                    waiting = self._waiting(stage)
-                    for task in waiting:
-                        if stage.in_driver or time.monotonic() < in_driver_until:
-                            run_task(claim, task)
-                            advance(task.amount)
-                        else:
-                            for amount in dispatcher().run(itertools.chain([task], waiting)):
-                                advance(amount)
+        run_tasks(self._work, self._workspace, self._options, self._receipts)
         self._collect_receipts()
         self._workspace.tidy(self._spare)
 
-    def _seconds_in_driver(self) -> float:
-        """A job that should be over before a cluster is up starts without one."""
-        options = self._options
-        is_plain = is_embedded(options) and not options.processes and options.timeout is None
-        return (
-            _SMALL_JOB_SECONDS
-            if is_plain and self._work.estimate.seconds < _SMALL_JOB_SECONDS
-            else 0
-        )
-
     def _waiting(self, stage: Stage) -> Iterator[Task]:
         return (task for task in stage.tasks(self._receipts) if task.name not in self._receipts)
-
-    def _dispatcher(self, stack: ExitStack) -> Dispatcher:
-        options, estimate, claim = self._options, self._work.estimate, self._workspace.claim
-        connection = stack.enter_context(connect(options, worker_count(estimate, options)))
-        slow = _SLOW_TASK_FACTOR * estimate.seconds / max(estimate.tasks, 1)
-        sources = [source for source in self._work.sources if not source.in_memory]
-        timeout = options.timeout or max(_DEFAULT_TIMEOUT, slow)
-        check = functools.partial(_check_worker, claim, sources, estimate)
-        stores, patience = [claim.location, *sources], min(_CHECK_SECONDS, timeout / 2)
-        survey = Survey(connection, check, stores, patience)
-        return Dispatcher(connection, claim, survey, timeout, options.queue_timeout)
 
     def _collect_receipts(self) -> None:
         location = self._workspace.location
@@ -123,51 +178,3 @@ class Run:
                     "Run the same command again."
                 )
             self.chunks |= chunks
-
-
-def worker_count(estimate: Estimate, options: RunOptions) -> int:
-    """Workers for an embedded cluster: as asked, or as many as there are CPUs and memory for."""
-    fitting = max(memory_limit() // estimate.worker_bytes, 1)
-    return options.workers or min(available_cpus(), fitting)
-
-
-def refuse_unfit(estimate: Estimate, options: RunOptions, location: Location, share: float) -> None:
-    """Refuse a job that cannot run here. `share` is the part that is still to be written."""
-    refuse_unusable_client(options.client)
-    needed, free = estimate.disk_bytes * share, location.free_bytes()
-    if needed > free:
-        raise InputError(
-            f"This job needs about {format_bytes(needed)} of disk at {location}, and "
-            f"{format_bytes(free)} is free. {estimate.less_disk}"
-        )
-    if is_embedded(options):
-        _refuse_too_little_memory(estimate, worker_count(estimate, options), memory_limit())
-
-
-def _refuse_too_little_memory(estimate: Estimate, threads: int, limit: int) -> None:
-    if estimate.worker_bytes * threads > limit:
-        fewer = "Use fewer workers. " if estimate.worker_bytes <= limit else ""
-        raise InputError(
-            f"This job needs about {format_bytes(estimate.worker_bytes)} of memory for each worker "
-            f"({threads} on {socket.gethostname()}), and {format_bytes(limit)} is there. "
-            f"{fewer}{estimate.less_memory}"
-        )
-
-
-def _check_worker(
-    claim: Claim, sources: Sequence[Location], estimate: Estimate, dask_worker: Worker
-) -> None:
-    for location in (claim.location, *sources):
-        visible = False
-        with suppress(HsimError, OSError):
-            if location is claim.location:
-                claim.confirm()
-            visible = location.get(METADATA) is not None
-        if not visible:
-            raise JobError(
-                f"A worker on {socket.gethostname()} cannot see {location}. The stores must be on "
-                "storage that the driver and all workers reach under the same name; with out=None, "
-                "that goes for the temporary folder (TMPDIR)."
-            )
-    if limit := dask_worker.memory_manager.memory_limit:
-        _refuse_too_little_memory(estimate, dask_worker.state.nthreads, limit)

@@ -9,9 +9,9 @@ from hsim_dist.options import IS_PATH, PYTHON_ONLY, Options
 
 class ClusterOptions(Options):
     workers: PositiveInt | None = None
-    """Workers of the embedded cluster. By default, one for each CPU that this process was given."""
+    """Workers on this machine. By default, one for each CPU that this process was given."""
     processes: bool = False
-    """Make the embedded workers processes, not threads."""
+    """Make the workers on this machine processes, not threads."""
     scheduler: str | None = None
     """The address of a running Dask scheduler to use."""
     timeout: PositiveFloat | None = None
@@ -31,10 +31,14 @@ class RunOptions(ClusterOptions):
     dry_run: bool = False
     """Give the plan's size, memory and time, and run nothing."""
 
+    @property
+    def is_local(self) -> bool:
+        return self.client is None and self.scheduler is None
+
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
-        embedded = self.workers is not None or self.processes
-        if sum([embedded, self.scheduler is not None, self.client is not None]) > 1:
+        sets_workers = self.workers is not None or self.processes
+        if sum([sets_workers, self.scheduler is not None, self.client is not None]) > 1:
             raise ValueError("Give only one of workers (or processes), scheduler and client")
         return self
 

@@ -1,6 +1,6 @@
-"""All that the driver knows of a job."""
+"""What the driver knows of a job: its tasks, in stages, and what they need."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ class Task(NamedTuple):
     amount: int
     run: Callable[[Workspace], Record]
     group: Hashable | None = None
+
+
+# A runner yields the amount of each finished task, and 0 now and then while it waits.
+Runner = Callable[[Iterable[Task]], Generator[int, None, None]]
 
 
 class Stage(NamedTuple):
@@ -56,9 +60,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Work:
-    """`sources` are the stores that tasks read, and `shared` what they all get from the driver."""
+    """A job's stages, the stores that its tasks read, and the record that they all get.
+
+    A long job that `holds_gil` runs on processes, where others run on threads.
+    """
 
     stages: Sequence[Stage]
     estimate: Estimate
     sources: Sequence[Location] = ()
     shared: Record = field(default_factory=dict)
+    holds_gil: bool = False

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from unittest.mock import Mock
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -87,8 +87,8 @@ def test_a_live_output_shows_progress_and_refuses_a_second_driver(job, processes
     job.wait_for_tiles()
     driver.send_signal(signal.SIGSTOP)
     family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children()]
-    listening = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
-    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+    assert len(family) == 3
+    assert not [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
     facts = json.loads(hsim("info", job.out, "--json").stdout)
     assert (facts["running"], facts["complete"], facts["progress"]["total"]) == (True, False, 348)
     assert 24 < facts["progress"]["done"] < 348
@@ -146,14 +146,21 @@ def test_a_job_goes_on_when_its_only_worker_is_replaced(job, processes, undistur
     assert_same_result(hs.open_result(job.out), undisturbed)
 
 
-@pytest.mark.parametrize("method", ["nthreads", "submit"])
-def test_only_a_broken_connection_is_blamed_on_the_scheduler(method, monkeypatch):
-    monkeypatch.setattr(Client, method, Mock(side_effect=KeyError("another fault")))
-    with pytest.raises(KeyError, match="another fault"):
-        hs.compare(TREES[:2], timeout=60)
-    monkeypatch.setattr(Client, method, Mock(side_effect=CommClosedError))
-    with pytest.raises(hs.HsimError, match="scheduler was lost"):
-        hs.compare(TREES[:2], timeout=60)
+@pytest.mark.slow
+def test_only_a_broken_connection_is_blamed_on_the_scheduler(processes):
+    scheduler = processes.scheduler()
+    processes.worker(scheduler)
+    for method in ("nthreads", "submit"):
+        with (
+            patch.object(Client, method, side_effect=KeyError("another fault")),
+            pytest.raises(KeyError, match="another fault"),
+        ):
+            hs.compare(TREES[:2], scheduler=scheduler.address)
+        with (
+            patch.object(Client, method, side_effect=CommClosedError),
+            pytest.raises(hs.HsimError, match="scheduler was lost"),
+        ):
+            hs.compare(TREES[:2], scheduler=scheduler.address)
 
 
 @pytest.mark.slow
@@ -321,7 +328,7 @@ def test_the_memory_estimate_holds(tmp_path):
     assert 0.6 < peak / estimate < 1.1
 
 
-def test_the_embedded_cluster_keeps_to_the_cpus_it_was_given(job):
+def test_a_local_job_keeps_to_the_cpus_it_was_given(job):
     one_cpu = {min(os.sched_getaffinity(0))}
     done = hsim(*job.command, "--dry-run", preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
     assert "with 1 worker" in done.stdout

@@ -3,15 +3,15 @@ from collections import defaultdict
 
 import pytest
 
-from hsim_dist.engine.dispatch import Allotment
+from hsim_dist.engine.cluster import TaskQueues
 from hsim_dist.engine.tasks import Task
 
 
 def handed_out(tasks, workers):
-    allotment, found = Allotment(tasks), []
-    while allotment:
+    queues, found = TaskQueues(tasks), []
+    while queues:
         worker = next(workers)
-        found.append((worker, allotment.next_for(worker)))
+        found.append((worker, queues.next_for(worker)))
     return found
 
 
