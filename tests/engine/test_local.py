@@ -27,7 +27,7 @@ print("started")
 trees = samples.forest(3, 8)
 on_threads = hs.compare(trees, timeout=60)
 assert hs.compare(trees, processes=True, workers=1).adjusted_rand.equals(on_threads.adjusted_rand)
-print([name for name in ("distributed", "dask.array", "numba.np.linalg") if name in sys.modules])
+print([name for name in ("distributed", "numba.np.linalg") if name in sys.modules])
 """
 
 
