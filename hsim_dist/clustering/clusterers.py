@@ -1,171 +1,273 @@
-"""Clusterers: the built-in methods by name, and users' own functions and estimators."""
+"""Users' own clusterers: functions, and estimators in scikit-learn's style."""
 
 import copy
+import hashlib
 import importlib
+import inspect
 import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import uuid
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
+import pandas as pd
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.clustering.identity import clusterer_digest, is_installed, own_code_in
-from hsim_dist.errors import InputError, JobError
+from hsim_dist.clustering.identity import is_installed, pickled, private_copy, read_code, unpickled
+from hsim_dist.clustering.linking import clade_keys
+from hsim_dist.clustering.table import Draw, Table
+from hsim_dist.errors import HsimError, InputError, JobError
 from hsim_dist.options import unknown
 from hsim_dist.trees.linkage import holds_tree
-from hsim_dist.trees.tree import Tree, leaf_count
+from hsim_dist.trees.tree import NO_HEIGHTS, Tree, is_marked, leaf_count
 
-# Tracebacks of the user's own code, as text.
-#
-# A function that travels to a worker by value loses its file's name, and the worker may lack the
-# file. So the driver sends the lines along.
+# The end of a digest where the probe showed nothing, since the clusterer failed or was random.
+UNKNOWN_BEHAVIOUR = "000000"
+
+METHODS = ("ward", "average", "complete", "single", "weighted", "centroid", "median", "genie")
+
+# The probe travels with every task, so a wide table gives it fewer rows.
+_PROBE_ROWS, _FEWEST_PROBE_ROWS, _PROBE_VALUES = 100, 16, 2**17
+_PROBE_RUNS = 3
+# These parameters make an estimator keep all of its tree.
+_WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
+_LEVEL_PARAMETERS = ("n_clusters", "n_components")
+_DISTANCE_PARAMETERS = ("metric", "dissimilarity", "distance")
+_SIMILARITY_PARAMETERS = ("affinity", "kernel")
+_NOT_THE_USERS = ("hsim_dist.", "contextlib", "importlib")
+_FRAME_WITHOUT_FILE = re.compile(r'^  File "<[^"]*>", line (\d+), in (.+)\n(?!    )', re.MULTILINE)
+
+# The tokens of the clusterers that have passed their probe in this process.
+_PROBED: set[str] = set()
 
 # For a function's name and a line's number: the file, and the line's text.
 SourceLines = dict[tuple[str, int], tuple[str, str]]
 
-_NOT_THE_USERS = ("hsim_dist.", "contextlib", "importlib")
-_FRAME_WITHOUT_FILE = re.compile(r'^  File "<[^"]*>", line (\d+), in (.+)\n(?!    )', re.MULTILINE)
+
+class Sweep(NamedTuple):
+    """The parameter of a flat clusterer that a study varies, and the values that it takes."""
+
+    parameter: str
+    values: tuple[Any, ...]
 
 
-def source_lines(codes: Iterable[CodeType]) -> SourceLines:
-    return {
-        (code.co_name, line): (code.co_filename, linecache.getline(code.co_filename, line).strip())
-        for code in codes
-        for _, _, line in code.co_lines()
-        if line
-    }
-
-
-def users_traceback(error: BaseException, sources: SourceLines) -> str:
-    """From the first frame that is not this package's."""
-
-    def with_source(frame: re.Match[str]) -> str:
-        if (place := (frame[2], int(frame[1]))) not in sources:
-            return frame[0]
-        file, text = sources[place]
-        return f'  File "{file}", line {frame[1]}, in {frame[2]}\n    {text}'.rstrip() + "\n"
-
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
-        frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames))
-    return _FRAME_WITHOUT_FILE.sub(with_source, text).rstrip()
-
-
-METHODS = ("ward", "average", "complete", "single", "weighted", "centroid", "median", "genie")
-
-_OTHER_NAMES = {"ward.d2": "ward", "upgma": "average", "mcquitty": "weighted"}
-_FLAT_METHODS = {
-    "kmeans": "sklearn.cluster:KMeans",
-    "km": "sklearn.cluster:KMeans",
-    "minibatchkmeans": "sklearn.cluster:MiniBatchKMeans",
-    "spectral": "sklearn.cluster:SpectralClustering",
-    "gmm": "sklearn.mixture:GaussianMixture",
-    "gaussianmixture": "sklearn.mixture:GaussianMixture",
-    "mclust": "sklearn.mixture:GaussianMixture",
-}
-_FLAT_WITHOUT_ESTIMATOR = ("pam", "kmedoids", "dbscan", "leiden", "louvain")
-# The parameters that make an estimator keep all of its tree.
-_WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
-_LEVEL_PARAMETERS = ("n_clusters", "n_components")
-
-
-@dataclass(frozen=True, eq=False)
 class UserClusterer:
-    """A function from rows to a tree, or an estimator, which is never fitted itself."""
+    """A function or an estimator, held to what it did on a few rows of the table, the probe.
 
-    code: Any
-    name: str
-    digest: str
-    sources: SourceLines
+    It works on a copy of what the user gave, and never fits an estimator itself.
+    """
 
-    @property
-    def is_estimator(self) -> bool:
-        return hasattr(self.code, "fit")
-
-    @property
-    def level_parameter(self) -> str | None:
-        """The estimator's parameter for the number of clusters."""
-        if not self.is_estimator:
-            return None
-        last = _steps(self.code)[-1]
-        return next((name for name in _LEVEL_PARAMETERS if hasattr(last, name)), None)
-
-    def tree(self, rows: Floats, seed: int, who: str) -> Tree:
-        """The leaves are the rows, in their order. `who` names the rows in errors."""
-        with self._reporting_failure(who):
-            made = self._fitted(rows, seed) if self.is_estimator else self.code(rows.copy())
-        if getattr(made, "shape", None) == (len(rows),):
+    def __init__(self, given: Any, table: Table, sweep: Sweep | None) -> None:
+        code, self.name = _function_or_estimator(given)
+        self.sweep, self.is_estimator = sweep, hasattr(code, "fit")
+        reading = read_code(code)
+        self.former_digest, self._sources = reading.former_digest, _source_lines(reading.own_code)
+        try:
+            self._code, self._pickled = private_copy(code), pickled(code, reading.own_modules)
+        except Exception as error:
             raise InputError(
-                f"{who}: the clusterer {self.name} gave a label for each row, and not a tree such "
-                "as a linkage. For a flat method, give stability an estimator with n_clusters."
+                f"The clusterer {self.name} cannot be sent to the workers: {error}. Open files and "
+                "connections inside the function, not outside it."
+            ) from None
+        if table.precomputed and self.is_estimator:
+            _refuse_unless_it_takes_distances(self._code, self.name)
+        if sweep:
+            self._refuse_unknown_parameter(sweep.parameter)
+
+        count = np.clip(_PROBE_VALUES // max(table.columns, 1), _FEWEST_PROBE_ROWS, _PROBE_ROWS)
+        few = Draw(np.arange(0, table.rows, -(-table.rows // count)), None, 0)
+        self._probe, self._token, self._levels_heights = (
+            few.values_of(table),
+            uuid.uuid4().hex,
+            False,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            self.is_flat = bool(sweep) or (self.is_estimator and not self._gives_tree(table))
+            behaviours = {self._behaviour() for _ in range(_PROBE_RUNS)}
+            self._behaved = behaviours.pop() if len(behaviours) == 1 else UNKNOWN_BEHAVIOUR
+            if not self.is_flat:
+                self._levels_heights = self._shows_levelled_heights(table.precomputed)
+        self.digest = reading.digest + self._behaved
+        _PROBED.add(self._token)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_code": None}
+
+    def tree(self, rows: Floats, seed: int, who: str) -> tuple[Floats, bool]:
+        """Give a new linkage of the rows, and whether it has heights. Errors name them `who`."""
+        self._hold_to_probe()
+        tree = self._as_tree(self._fitted(rows, seed, who), len(rows), who)
+        linkage = _in_row_order(tree)
+        if self._levels_heights:
+            linkage[:, 2] = _rising(linkage[:, 2])
+        return linkage, not is_marked(tree.attrs, NO_HEIGHTS)
+
+    def partition(self, rows: Floats, setting: Any, seed: int, who: str) -> Integers:
+        """Label the rows at one value of the sweep or, without a sweep, at one level."""
+        self._hold_to_probe()
+        return self._labels(rows, setting, seed, who)
+
+    def _fitted(self, rows: Floats, seed: int, who: str, level: int | None = None) -> Any:
+        """Give what the function returns, or the fitted last step of the estimator."""
+        with self._reporting_failure(who):
+            if not self.is_estimator:
+                return self._code(rows.copy())
+            model = self._model(seed, level)
+            _set_existing(_steps(model)[-1], _WHOLE_TREE)
+            model.fit(rows.copy())
+            return _steps(model)[-1]
+
+    def _as_tree(self, made: Any, rows: int, who: str) -> Tree:
+        gave = f"{who}: the clusterer {self.name} gave"
+        if getattr(made, "shape", None) == (rows,):
+            raise InputError(
+                f"{gave} a label for each row, and not a tree such as a linkage. For a flat "
+                "method, give stability a `sweep` of one of its parameters."
             )
         if hasattr(made, "fit") and not holds_tree(made):
             raise InputError(
-                f"{who}: the clusterer {self.name} gave a {type(made).__name__} that holds no "
-                "tree. Give the estimator itself as the method, not a function that fits it."
+                f"{gave} a {type(made).__name__} that holds no tree. Give the estimator itself as "
+                "the method, not a function that fits it."
             )
         try:
             tree = Tree(made)
         except InputError as error:
-            raise InputError(f"{who}: the clusterer {self.name} gave no tree. {error}") from None
-        if leaf_count(tree) != len(rows):
+            raise InputError(f"{gave} no tree. {error}") from None
+        if leaf_count(tree) != rows:
             raise InputError(
-                f"{who}: the clusterer {self.name} was given {len(rows):,} rows, and gave a tree "
-                f"of {leaf_count(tree):,} leaves."
+                f"{who}: the clusterer {self.name} was given {rows:,} rows, and gave a tree of "
+                f"{leaf_count(tree):,} leaves."
             )
-        return _in_row_order(tree)
+        return tree
 
-    def gives_tree(self, rows: Floats, who: str) -> bool:
-        """Whether the estimator holds a tree once it is fitted."""
+    def _labels(self, rows: Floats, setting: Any, seed: int, who: str) -> Integers:
+        parameter = self.sweep.parameter if self.sweep else "k"
+        who = f"{who}, at {parameter} = {setting}"
         with self._reporting_failure(who):
-            return holds_tree(self._fitted(rows, 0, level=2))
-
-    def partition(self, rows: Floats, level: int, seed: int, who: str) -> Integers:
-        """A flat estimator's cluster for each row, numbered by first row from 0."""
-        with self._reporting_failure(f"{who}, at k = {level}"):
-            model = self._clone(seed, level)
-            if hasattr(model, "fit_predict"):
-                labels = np.asarray(model.fit_predict(rows.copy()))
+            if self.is_estimator:
+                made = _predicted(self._model(seed, setting), rows.copy())
             else:
-                model.fit(rows.copy())
-                has_labels = hasattr(model, "labels_")
-                labels = np.asarray(model.labels_ if has_labels else model.predict(rows.copy()))
-        _, first_rows, clusters = np.unique(labels, return_index=True, return_inverse=True)
-        if labels.shape != (len(rows),) or len(first_rows) > level:
+                made = self._code(rows.copy(), **{parameter: setting})
+            labels = np.asarray(getattr(made, "labels_", made))
+        if labels.shape != (len(rows),):
             raise InputError(
-                f"{who}: the clusterer {self.name} was to put {len(rows):,} rows into {level} "
-                f"clusters, and gave {labels.size:,} labels with {len(first_rows):,} values."
+                f"{who}: the clusterer {self.name} was to give a label for each of {len(rows):,} "
+                f"rows, and gave a {type(made).__name__} of the shape {labels.shape}."
             )
-        return first_rows.argsort().argsort()[clusters]
+        clusters: Integers = pd.factorize(labels, use_na_sentinel=False)[0]
+        if not self.sweep and clusters.max() >= setting:
+            raise InputError(
+                f"{who}: the clusterer {self.name} was to put {len(rows):,} rows into {setting} "
+                f"clusters, and gave {clusters.max() + 1:,}. To study what it finds, use `sweep`."
+            )
+        return clusters
 
-    def _fitted(self, rows: Floats, seed: int, level: int | None = None) -> Any:
-        model = self._clone(seed, level)
-        model.fit(rows.copy())
-        return _steps(model)[-1]
-
-    def _clone(self, seed: int, level: int | None) -> Any:
-        model = _unfitted_copy(self.code)
-        for step in _steps(model):
-            if getattr(step, "random_state", 0) is None:
-                step.random_state = seed
-        settings: dict[str, Any] = dict(_WHOLE_TREE)
-        last = _steps(model)[-1]
-        if level and (parameter := self.level_parameter):
-            settings[parameter] = level
-            settings["distance_threshold"] = None  # the other way to say where to cut
-        for name, value in settings.items():
-            if hasattr(last, name):
-                setattr(last, name, value)
+    def _model(self, seed: int, setting: Any) -> Any:
+        """Clone the estimator, seed all of its parts, and give it the sweep's value or a level."""
+        model = _unfitted_copy(self._code)
+        for part in _parts_of(model):
+            if getattr(part, "random_state", 0) is None:
+                part.random_state = seed
+        if self.sweep and self.sweep.parameter in _parameters(model, deep=True):
+            model.set_params(**{self.sweep.parameter: setting})
+        elif self.sweep:
+            setattr(_steps(model)[-1], self.sweep.parameter, setting)
+        elif setting and (knob := _level_knob(model)):
+            # A threshold is the other way to say where to cut.
+            _set_existing(knob[0], {knob[1]: setting, "distance_threshold": None})
         return model
+
+    def _refuse_unknown_parameter(self, parameter: str) -> None:
+        if self.is_estimator:
+            last = _steps(self._code)[-1]
+            known = [*(_parameters(last) or dir(last)), *_parameters(self._code, deep=True)]
+        else:
+            try:
+                arguments = list(inspect.signature(self._code).parameters.values())[1:]
+            except ValueError:  # some compiled functions do not tell
+                return
+            known = [
+                parameter if each.kind is each.VAR_KEYWORD else each.name for each in arguments
+            ]
+        if parameter not in known:
+            public = [name for name in dict.fromkeys(known) if not name.startswith("_")]
+            advice = (
+                unknown("parameter", parameter, public) if public else "It takes only the rows."
+            )
+            raise InputError(f"{self.name} cannot be swept by {parameter}. {advice}")
+
+    def _gives_tree(self, table: Table) -> bool:
+        """Only a fit shows whether an estimator gives a tree. The probe is usually enough."""
+        fitted = None
+        with suppress(JobError):
+            fitted = self._fitted(self._probe, 0, "The table", level=2)
+        if fitted is None:
+            whole = Draw(np.arange(table.rows), None, 0).values_of(table)
+            fitted = self._fitted(whole, 0, "The table", level=2)
+        if not holds_tree(fitted) and not _level_knob(self._code):
+            raise InputError(
+                f"{self.name} holds no tree once it is fitted, and has neither n_clusters nor "
+                "n_components by which to ask it for each level. Give stability a `sweep` of one "
+                "of its parameters."
+            )
+        return holds_tree(fitted)
+
+    def _behaviour(self) -> str:
+        """Digest what it makes of the probe. The rounding of heights does not count."""
+        rows, made = self._probe, []
+        if self.is_flat:
+            values = self.sweep.values if self.sweep else (min(3, len(rows)),)
+            for at in sorted({0, len(values) // 2, len(values) - 1}):
+                with suppress(HsimError):
+                    made.append(self._labels(rows, values[at], 0, "").tolist())
+        else:
+            with suppress(HsimError):
+                linkage = _in_row_order(self._as_tree(self._fitted(rows, 0, ""), len(rows), ""))
+                total = np.pi * linkage[np.isfinite(linkage[:, 2]), 2].sum()
+                made = [np.sort(linkage[:, :2]).tolist(), f"{total:.4g}"]
+        digest = hashlib.sha256(repr(made).encode()).hexdigest()
+        return digest[: len(UNKNOWN_BEHAVIOUR)] if made else UNKNOWN_BEHAVIOUR
+
+    def _hold_to_probe(self) -> None:
+        """Unpack the code on a worker, and see once that it does what it did in the driver."""
+        if self._code is None:
+            with self._reporting_failure("On a worker"):
+                self._code = unpickled(self._pickled)
+        if self._token in _PROBED or self._behaved == UNKNOWN_BEHAVIOUR:
+            return
+        behaviours = {self._behaviour()}
+        if self._behaved not in behaviours:
+            behaviours |= {self._behaviour() for _ in range(_PROBE_RUNS)}
+        if len(behaviours) == 1 and behaviours.isdisjoint({self._behaved, UNKNOWN_BEHAVIOUR}):
+            raise JobError(
+                f"The clusterer {self.name} gives another result on a worker than it does here, "
+                f"for the same {len(self._probe):,} rows. The worker may hold older code of a "
+                "module, or other versions or files. Restart the workers with the same ones."
+            )
+        _PROBED.add(self._token)
+
+    def _shows_levelled_heights(self, is_square: bool) -> bool:
+        """Tell whether the model makes heights equal although the order of its merges is certain.
+
+        genieclust does, so that its heights never fall. Shaking the rows removes all real ties.
+        """
+        n, shaking = len(self._probe), np.random.default_rng(0).random(self._probe.shape)
+        rows = self._probe * (1 + 1e-4 * (shaking + shaking.T if is_square else shaking))
+        with suppress(HsimError):
+            if hasattr(model := self._fitted(rows, 0, ""), "n_clusters"):
+                linkage = self._as_tree(model, n, "").linkage
+                if (np.diff(linkage[linkage[:, 2] > 0, 2]) == 0).any():
+                    backwards = self._fitted(rows[::-1, ::-1] if is_square else rows[::-1], 0, "")
+                    other = self._as_tree(backwards, n, "").linkage
+                    return clade_keys(linkage) == clade_keys(other, reverse=True)
+        return False
 
     @contextmanager
     def _reporting_failure(self, who: str) -> Iterator[None]:
@@ -175,14 +277,12 @@ class UserClusterer:
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            trace = users_traceback(error, self.sources)
+            trace = _users_traceback(error, self._sources)
             raise JobError(f"{who}: the clusterer {self.name} failed.\n{trace}") from None
 
 
-def clusterer_of(given: Any) -> str | UserClusterer:
-    """A built-in method's name, or the user's own code made ready to send to the workers."""
-    if isinstance(given, str) and ":" not in given:
-        return _method_name(given)
+def _function_or_estimator(given: Any) -> tuple[Any, str]:
+    """Give the function or an unfitted estimator, and its name."""
     code = _imported(given) if isinstance(given, str) else given
     if isinstance(code, type) and hasattr(code, "fit"):
         try:
@@ -199,39 +299,9 @@ def clusterer_of(given: Any) -> str | UserClusterer:
     named = getattr(code, "func", code)  # a partial has no name of its own
     name = getattr(named, "__name__", type(named).__name__).strip("<>")
     try:
-        code = _unfitted_copy(code) if hasattr(code, "fit") else code
+        return _unfitted_copy(code) if hasattr(code, "fit") else code, name
     except Exception as error:
         raise InputError(f"The estimator {name} cannot be cloned: {error}") from None
-    try:
-        cloudpickle.dumps(code)
-    except Exception as error:
-        raise InputError(
-            f"The clusterer {name} cannot be sent to the workers: {error}. Open files and "
-            "connections inside the function, not outside it."
-        ) from None
-    return UserClusterer(code, name, clusterer_digest(code), source_lines(own_code_in(code)))
-
-
-def _method_name(given: str) -> str:
-    name = _OTHER_NAMES.get(given.lower(), given.lower())
-    if estimator := _FLAT_METHODS.get("".join(filter(str.isalpha, name))):
-        raise InputError(
-            f"{given} makes a flat partition and no tree, so it is not a linkage method. "
-            f"stability can fit it at each level: give an estimator as the method, as {estimator} "
-            "or as an object."
-        )
-    if name in _FLAT_WITHOUT_ESTIMATOR:
-        raise InputError(
-            f"{given} makes a flat partition and no tree, so it is not a linkage method."
-        )
-    if name == "ward.d":
-        raise InputError(
-            "R's ward.D is not offered: it leaves the distances unsquared. The method ward is R's "
-            "ward.D2, which gives another tree."
-        )
-    if name not in METHODS:
-        raise InputError(f"{unknown('method', name, METHODS)} Or name your own, as module:name.")
-    return name
 
 
 def _imported(reference: str) -> Any:
@@ -243,7 +313,7 @@ def _imported(reference: str) -> Any:
         sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()
     try:
-        found = module = importlib.import_module(module_name)
+        found = importlib.import_module(module_name)
     except Exception as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing and f"{module_name}.".startswith(f"{missing}."):
@@ -251,20 +321,56 @@ def _imported(reference: str) -> Any:
                 f"{reference}: there is no module {missing!r}, installed or in the current "
                 "folder. Write its name without .py."
             ) from None
-        trace = users_traceback(error, {})
+        trace = _users_traceback(error, {})
         raise InputError(f"{reference}: importing the module failed.\n{trace}") from None
     for name in path.split("."):
         if not hasattr(found, name):
             raise InputError(f"{reference}: the module {module_name} has no {path!r}.")
         found = getattr(found, name)
-    if not is_installed(module_name):  # so the workers need not find the file
-        cloudpickle.register_pickle_by_value(module)
     return found
 
 
-def _steps(estimator: Any) -> list[Any]:
-    """Those of a pipeline, or the estimator alone."""
-    return [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+def _steps(estimator: Any) -> Sequence[Any]:
+    """Give the steps of a pipeline and of those within it, or else the estimator alone."""
+    steps = getattr(estimator, "steps", None)
+    if not isinstance(steps, list | tuple):
+        return [estimator]
+    return [inner for _, step in steps if hasattr(step, "fit") for inner in _steps(step)]
+
+
+def _parameters(estimator: Any, deep: bool = False) -> Mapping[str, Any]:
+    return estimator.get_params(deep=deep) if hasattr(estimator, "get_params") else {}
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    """Yield the estimator and all that its parameters hold, however deep."""
+    if isinstance(value, list | tuple | dict):
+        inner = value.values() if isinstance(value, dict) else value
+    elif isinstance(value, type):
+        return
+    else:
+        yield value
+        inner = [*_parameters(value).values()] or [s for s in _steps(value) if s is not value]
+    for each in inner:
+        yield from _parts_of(each)
+
+
+def _level_knob(estimator: Any) -> tuple[Any, str] | None:
+    """Find the estimator that takes the number of clusters, and the name of that parameter."""
+    last = _steps(estimator)[-1]
+    for name in _LEVEL_PARAMETERS:
+        if hasattr(last, name):
+            # Birch takes another clusterer in place of a number.
+            return (
+                _level_knob(inner) if hasattr(inner := getattr(last, name), "fit") else (last, name)
+            )
+    return None
+
+
+def _set_existing(estimator: Any, settings: Mapping[str, Any]) -> None:
+    for name, value in settings.items():
+        if hasattr(estimator, name):
+            setattr(estimator, name, value)
 
 
 def _unfitted_copy(estimator: Any) -> Any:
@@ -275,12 +381,76 @@ def _unfitted_copy(estimator: Any) -> Any:
     return copy.deepcopy(estimator)
 
 
-def _in_row_order(tree: Tree) -> Tree:
-    """A tree may list its leaves in another order, if it names them by their row numbers."""
-    n = leaf_count(tree)
-    if tree.leaves is None or set(tree.leaves) != set(map(str, range(n))):
-        return tree
-    numbers = np.concatenate([np.array(tree.leaves, np.int64), np.arange(n, 2 * n)])
-    linkage = tree.linkage.copy()
-    linkage[:, :2] = numbers[linkage[:, :2].astype(np.int64)]
-    return Tree(linkage, attrs=tree.attrs)
+def _predicted(model: Any, rows: Floats) -> Any:
+    if hasattr(model, "fit_predict"):
+        return model.fit_predict(rows)
+    model.fit(rows.copy())
+    return model.labels_ if hasattr(model, "labels_") else model.predict(rows)
+
+
+def _refuse_unless_it_takes_distances(estimator: Any, name: str) -> None:
+    """An estimator would take a square of distances for features or similarities in silence."""
+    first = _steps(estimator)[0]
+
+    def set_to(value: str, names: Iterable[str]) -> list[str]:
+        return [each for each in names if str(getattr(first, each, None)) == value]
+
+    is_users = not is_installed(type(first).__module__) or hasattr(first, "func")
+    has_choice = [each for each in _DISTANCE_PARAMETERS if each in _parameters(first)]
+    tags = first.__sklearn_tags__() if hasattr(first, "__sklearn_tags__") else None
+    if set_to("precomputed", _DISTANCE_PARAMETERS) or (is_users and not has_choice):
+        return
+    if similarity := set_to("precomputed", _SIMILARITY_PARAMETERS):
+        advice = f"With {similarity[0]}='precomputed' it expects similarities. Convert them first"
+    elif tags.input_tags.pairwise if tags else not has_choice:
+        return
+    elif has_choice:
+        advice = f"It expects features. Set its {has_choice[0]}='precomputed'"
+    else:
+        advice = "It expects features. Give the table of features"
+    raise InputError(
+        f"{name} cannot cluster precomputed distances. {advice}, or choose another clusterer."
+    )
+
+
+def _in_row_order(tree: Tree) -> Floats:
+    """Copy the linkage. A tree may reorder its leaves, if it names them by their row numbers."""
+    n, linkage = leaf_count(tree), tree.linkage.copy()
+    if tree.leaves is not None and set(tree.leaves) == set(map(str, range(n))):
+        numbers = np.concatenate([np.array(tree.leaves, np.int64), np.arange(n, 2 * n)])
+        linkage[:, :2] = numbers[linkage[:, :2].astype(np.int64)]
+    return linkage
+
+
+def _rising(heights: Floats) -> Floats:
+    """Lower each of a run of equal heights to just below the next, so that no cut seems tied."""
+    steps = np.arange(len(heights))
+    ends = np.flatnonzero(np.append(heights[1:] != heights[:-1], True))
+    lowered: Floats = heights * (1 - 2e-12 * (ends[np.searchsorted(ends, steps)] - steps))
+    return lowered
+
+
+def _source_lines(codes: Iterable[CodeType]) -> SourceLines:
+    """Code that travels by value loses its file's name, so the driver sends its lines along."""
+    return {
+        (code.co_name, line): (code.co_filename, linecache.getline(code.co_filename, line).strip())
+        for code in codes
+        for _, _, line in code.co_lines()
+        if line
+    }
+
+
+def _users_traceback(error: BaseException, sources: SourceLines) -> str:
+    """Format the traceback from the first frame that is not this package's."""
+
+    def with_source(frame: re.Match[str]) -> str:
+        if (line := (frame[2], int(frame[1]))) not in sources:
+            return frame[0]
+        file, text = sources[line]
+        return f'  File "{file}", line {frame[1]}, in {frame[2]}\n    {text}'.rstrip() + "\n"
+
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    return _FRAME_WITHOUT_FILE.sub(with_source, text).rstrip()

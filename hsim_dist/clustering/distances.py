@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import Draw, Table, pair_at
@@ -23,7 +23,9 @@ _FORMULAS = {
     "cosine": gaps.COSINE,
     "correlation": gaps.CORRELATION,
 }
-_BLOCK_ROWS = 256
+_BLOCK_ROWS, _ROWS_TO_SAMPLE = 256, 1000
+# Squares of values below this lose digits, or are 0.
+_SMALLEST = 1e-150
 
 
 def is_special(table: Table, distance: str) -> bool:
@@ -73,7 +75,9 @@ def _gower(table: Table, values: Floats, columns: Integers, distances: Floats) -
     kinds = np.array(table.kinds or ["number"] * table.columns)
     # Codes differ by 1 or more, so with a range of 1 any two categories are fully apart.
     ranges = np.where((kinds == "category") | (table.ranges == 0), 1.0, table.ranges)
-    by_column = np.ascontiguousarray(values.T)
+    by_column = values.T.copy()
+    # R's daisy passes over a logical column that never varies, even if it is all true.
+    by_column[((kinds == "logical") & (table.ranges == 0))[columns]] = np.nan
     gaps.gower(by_column, ranges[columns], kinds[columns] == "logical", distances)
 
 
@@ -103,7 +107,7 @@ def _why_undefined(distance: str, names: tuple[str, str], pair: Floats) -> str:
     if count == 0:
         return "no column has a value in both"
     if distance == "gower":
-        return "all that they share are logical columns that are false in both"
+        return "all that they share are logical columns that are false in both or never vary"
     where = "" if present.all() else f" in the {count:,} column(s) that both have"
     for name, row in zip(names, shared, strict=True):
         if distance in ("correlation", "spearman") and (row == row[0]).all():
@@ -158,6 +162,34 @@ def distances_of(table: Table, drawn: Draw, distance: str, who: str) -> Floats:
     return distances
 
 
+def distances_between(
+    table: Table, rows: Integers, others: Integers, distance: str, who: str
+) -> Floats:
+    """Give the distance of each of the rows to each of the others. Both ascend."""
+    if table.precomputed:
+        low, high = np.minimum(rows[:, None], others), np.maximum(rows[:, None], others)
+        between: Floats = table.values[low * (2 * table.rows - low - 3) // 2 + high - 1]
+        between[low == high] = 0
+        return between
+    if not is_special(table, distance):
+        pair = table.values[rows], table.values[others]
+        between = cdist(*(each != 0 if distance == "jaccard" else each for each in pair), distance)
+        between[rows[:, None] == others] = 0
+        return between
+    # These distances come condensed, so the rows are measured with a few of the others at a time.
+    blocks = []
+    for some in np.array_split(others, -(-len(others) // max(len(rows), _BLOCK_ROWS))):
+        both = np.union1d(rows, some)
+        square = squareform(special_distances(table, distance, both, None, who))
+        blocks.append(square[np.ix_(np.searchsorted(both, rows), np.searchsorted(both, some))])
+    return np.hstack(blocks)
+
+
+def has_points(table: Table, distance: str) -> bool:
+    """Tell whether `as_points` suits the table."""
+    return distance in LIKE_EUCLIDEAN and not table.has_gaps
+
+
 def as_points(values: Floats, distance: str) -> Floats:
     """The rows as points in space. For the angular distances, those have length 1, and the
     distance is half the square of the Euclidean one."""
@@ -188,6 +220,29 @@ def refuse_undefined_rows(
         raise InputError(
             f"{who}: row {table.row_name(drawn.rows[bad.argmax()])} is {what}, so its {distance} "
             "distance is undefined. Leave it out, or choose another distance."
+        )
+
+
+def refuse_underflow(table: Table, distance: str, is_squared: bool) -> None:
+    """Refuse values so small that their squares would be 0. With `is_squared`, the method squares
+    distances that are not made of squares themselves."""
+    values = table.values
+    if distance in ("cosine", "correlation"):
+        sizes = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+        smallest = sizes[sizes > 0].min(initial=np.inf)
+    elif distance in ("euclidean", "sqeuclidean") or (is_squared and distance != "spearman"):
+        sample = values[:: -(-len(values) // _ROWS_TO_SAMPLE)]
+        with np.errstate(over="ignore"):
+            apart = np.abs(np.diff(sample, axis=0)) if sample.ndim == 2 else sample[:, None]
+        sizes = np.fmax.reduce(apart, axis=1)
+        smallest = np.median(sizes[sizes > 0]) if (sizes > 0).any() else np.inf
+    else:
+        return
+    if smallest < _SMALLEST:
+        raise InputError(
+            f"The table has rows that differ by only about {smallest:.0e}, which is too small to "
+            f"square for {distance} distances. Multiply the values by a constant, or use "
+            "`standardize=True`."
         )
 
 

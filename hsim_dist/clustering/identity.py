@@ -1,45 +1,113 @@
-"""A digest by which a store recognises the user's own clusterer.
+"""Reading the user's own code, to recognise it again and to send it to the workers.
 
-It covers what decides the result: a function's code and the values and helpers that it refers to,
-or an estimator's class and parameters. It leaves out what changes between runs, such as addresses,
-line numbers and file names. The digest is all that is stored, so a store holds nothing to run.
+A digest covers what decides the result: a function's code and the values and helpers that it refers
+to, or an estimator's class and parameters. It leaves out what changes between runs, such as
+addresses, line numbers and file names. Only the digest is stored, so a store holds nothing to run.
 """
 
 import dis
 import hashlib
 import importlib.util
+import inspect
+import io
 import logging
+import pickle
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
+
+from hsim_dist.importing import IMPORTING
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
-# What Python itself notes in a class.
+# cloudpickle has one list of the modules that it sends by value.
+_REGISTERING = threading.Lock()
+# Python itself notes these in a class.
 _BOOKKEEPING = {
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__annotations__"),
     *("__slotnames__", "__dataclass_fields__", "__static_attributes__", "_abc_impl"),
 }
 
 
-def clusterer_digest(clusterer: Any) -> str:
-    if hasattr(clusterer, "get_params"):  # it is cloned, so what it was fitted to does not count
-        clusterer = type(clusterer), clusterer.get_params(deep=False)
-    return _Digester().digest(clusterer).hex()[:16]
+class Reading(NamedTuple):
+    """A clusterer's digest, and the code and modules in it that belong to no library."""
+
+    digest: str
+    # Stores of format 2 know the clusterer by this one, which tells fewer clusterers apart.
+    former_digest: str
+    own_code: list[CodeType]
+    own_modules: list[ModuleType]
 
 
-def own_code_in(clusterer: Any) -> list[CodeType]:
-    """The code that it may run, other than that of libraries."""
-    digester = _Digester()
-    digester.digest(clusterer)
-    return [value for value, _ in digester.seen.values() if isinstance(value, CodeType)]
+def read_code(clusterer: Any) -> Reading:
+    """Read a function, or an estimator that is not fitted."""
+    digester, outline = _Digester(), clusterer
+    digest = digester.digest(clusterer).hex()[:10]
+    if hasattr(clusterer, "get_params"):
+        outline = type(clusterer), clusterer.get_params(deep=False)
+    met = [value for value, _ in digester.seen.values()]
+    homes = {each.__module__ for each in met if isinstance(each, FunctionType | type)}
+    homes |= {each.__name__ for each in met if isinstance(each, ModuleType)}
+    return Reading(
+        digest,
+        _PlainDigester().digest(outline).hex()[:16],
+        [each for each in met if isinstance(each, CodeType)],
+        [sys.modules[name] for name in homes & sys.modules.keys() if not is_installed(name)],
+    )
+
+
+def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> bytes:
+    """Pickle it with the code of the user's modules, which a worker may lack or hold outdated."""
+    with _REGISTERING:
+        listed = cloudpickle.list_registry_pickle_by_value()
+        added = [module for module in own_modules if module.__name__ not in listed]
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            # A module that holds a lock, say, can only be imported by the worker.
+            with suppress(Exception):
+                return bytes(cloudpickle.dumps(clusterer))
+        finally:
+            for module in added:
+                cloudpickle.unregister_pickle_by_value(module)
+        return bytes(cloudpickle.dumps(clusterer))
+
+
+def unpickled(clusterer: bytes) -> Any:
+    with IMPORTING:
+        return pickle.loads(clusterer)
+
+
+def private_copy(clusterer: Any) -> Any:
+    """Copy it with its values, so that a run which fills a cache does not change its digest.
+
+    Classes are shared, since unpickling one in this process would rewrite the user's own.
+    """
+    classes, file = list[type](), io.BytesIO()
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, type):
+                return None
+            classes.append(value)
+            return len(classes) - 1
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> type:
+            return classes[number]
+
+    Pickler(file).dump(clusterer)
+    return Unpickler(io.BytesIO(file.getvalue())).load()
 
 
 def is_installed(module_name: str) -> bool:
@@ -53,7 +121,9 @@ def is_installed(module_name: str) -> bool:
     return _are_in_libraries([file] if file else getattr(module, "__path__", None))
 
 
-class _Digester:
+class _PlainDigester:
+    """Digests a value from its parts, by the rules that suit most values."""
+
     def __init__(self) -> None:
         # The objects are kept too, so that no other takes an address over.
         self.seen: dict[int, tuple[Any, bytes]] = {}
@@ -91,6 +161,47 @@ class _Digester:
             yield value.__wrapped__  # static and class methods, caches and compiled functions
         else:
             yield from _state_parts(value)
+
+
+class _Digester(_PlainDigester):
+    """Adds what the plain rules overlook, and leaves out what an upgrade of a library changes."""
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        is_own = not is_installed(type(value).__module__)
+        if isinstance(value, FunctionType) and _is_from_library(value):
+            yield from (value.__module__.partition(".")[0], value.__qualname__)
+        elif isinstance(value, FunctionType):
+            yield from (*_function_parts(value), vars(value))
+        elif isinstance(value, MethodType):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, partial):
+            yield from (type(value), value.func, value.args, value.keywords)
+        elif type(value) is dict:
+            yield from value.items()
+        elif isinstance(value, type | ModuleType):
+            yield from super()._parts(value)
+        elif hasattr(type(value), "get_params"):
+            yield from (type(value), sorted(self._settings(value)))
+        elif is_own or (isinstance(value, dict | np.ndarray) and type(value) is not np.ndarray):
+            yield from _state_parts(value)
+        else:
+            yield from super()._parts(value)
+
+    def _settings(self, estimator: Any) -> Iterator[tuple[str, Any]]:
+        """Yield what an estimator has learnt, and the parameters that are not at their defaults."""
+        defaults = inspect.signature(type(estimator).__init__).parameters
+        held = estimator.get_params(deep=False) | getattr(estimator, "__dict__", {})
+        for name, value in held.items():
+            if name not in defaults or self.digest(value) != self.digest(defaults[name].default):
+                yield name, value
+
+
+def _is_from_library(function: FunctionType) -> bool:
+    """Tell whether a library has this very function under its name. A wrapper only borrows that."""
+    with suppress(AttributeError, KeyError):
+        named = reduce(getattr, function.__qualname__.split("."), sys.modules[function.__module__])
+        return named is function and is_installed(function.__module__)
+    return False
 
 
 def _function_parts(function: FunctionType) -> Iterator[Any]:

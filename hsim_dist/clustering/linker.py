@@ -1,44 +1,39 @@
-"""The tree of any replicate of a table, with as little work as replicates allow.
+"""The tree or the partitions of any replicate of a table, with as little work as possible.
 
-Resampling rows changes no distance, so the table's distances are computed once, and each replicate
-reads its own among them. The trees are the very ones that fresh distances would give.
+Resampling rows changes no distance, so the table's distances or neighbours are found once, and each
+replicate reads its own among them. The results are the very ones that a fresh start would give.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.clustering import linking
 from hsim_dist.clustering.distances import (
     PRECOMPUTED,
     as_points,
     distances_of,
     refuse_undefined_rows,
 )
-from hsim_dist.clustering.linking import (
-    Distances,
-    Merged,
-    link_distances,
-    link_rows,
-    link_rows_in_fastcluster,
-)
-from hsim_dist.clustering.recipes import MOST_ROWS_KEPT, Recipe
+from hsim_dist.clustering.graphs import leiden, paris
+from hsim_dist.clustering.linking import Distances, Merged, clade_keys, link_distances, link_rows
+from hsim_dist.clustering.neighbors import SURPLUS, Search, part_count
+from hsim_dist.clustering.recipes import MOST_ROWS_KEPT, ROWS_FOR_A_SQUARE, Recipe
 from hsim_dist.clustering.table import Draw, Table
-from hsim_dist.clustering.ward import Prototypes, prototypes_of
+from hsim_dist.clustering.ward import Prototypes, expanded, prototypes_of
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.clustering.distances import correlation_distances, fill_square
 from hsim_dist.kernels.compiling import read_only
-from hsim_dist.trees.tree import NO_HEIGHTS, is_marked
 
 T = TypeVar("T")
 
 # Up to this many rows, a call for each draw of the columns costs more than its distances.
 _ROWS_FOR_MANY_DRAWS = 32
-# Fewer distances stay in the cache anyway, and more are not worth twice the memory.
-_ROWS_FOR_A_SQUARE = range(500, 4000)
 # Ward's formula squares distances and multiplies them by sizes.
 _LONGEST = {"ward": 1e140}
 
@@ -57,6 +52,15 @@ class _Measured(NamedTuple):
     longest: float
 
 
+def search_parts(table: Table, recipe: Recipe) -> int:
+    """Give the number of calls of `Linker.search` that find the table's neighbours.
+
+    That is 0 where the recipe needs none of the whole table, or the search is not worth sharing.
+    """
+    parts = part_count(table.rows) if recipe.neighbors and not recipe.prototypes else 0
+    return parts if parts > 1 else 0
+
+
 class Linker:
     """Clusters the draws of one table, as `Table.measured_by` gives it. Threads may share it.
 
@@ -66,41 +70,62 @@ class Linker:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._kept: dict[str, _Measured] = {}
+        self._searches: dict[tuple[str, int], Search] = {}
         self._keeping, self._latest = threading.Lock(), threading.local()
 
     def link(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool = False) -> Linked:
+        """Make the tree of the drawn rows."""
         if len(drawn.rows) < 2:
             raise InputError(f"{who} has fewer than two distinct rows: the table is too small.")
-        try:
-            prototypes = self._prototypes(recipe, drawn, who)
-            if prototypes:
+        with _reporting_overflow(recipe, who):
+            if prototypes := self._prototypes(recipe, drawn, who):
                 linked = _link_centres(prototypes, recipe, drawn.seed, who)
-                linked = linked._replace(linkage=prototypes.expanded(linked.linkage))
-            elif recipe.user_clusterer:
-                tree = recipe.user_clusterer.tree(drawn.values_of(self.table), drawn.seed, who)
-                linked = Linked(tree.linkage.copy(), False, not is_marked(tree.attrs, NO_HEIGHTS))
+                linked = linked._replace(linkage=expanded(linked.linkage, prototypes.of_row))
             else:
-                linked = self._link_built_in(recipe, drawn, who, check_ties)
-        except FloatingPointError:
-            raise InputError(
-                f"{who} has {recipe.distance or 'euclidean'} distances that are undefined or "
-                "overflow."
-            ) from None
+                linked = self._link_rows(recipe, drawn, who, check_ties)
         heights = linked.linkage[:, 2]
         heights[heights <= 0] = 0  # below it by rounding
         linked.linkage.flags.writeable = False
         return linked
 
-    def partitions(self, recipe: Recipe, drawn: Draw, levels: Integers, who: str) -> Integers:
-        """For a flat recipe: the cluster of each drawn row at each level."""
-        assert recipe.user_clusterer is not None
-        prototypes = self._prototypes(recipe, drawn, who)
-        rows = prototypes.centres if prototypes else drawn.values_of(self.table)
-        labels = np.tile(np.arange(len(rows)), (len(levels), 1))
-        for place, level in enumerate(levels.tolist()):
-            if level < len(rows):  # repeated rows can leave fewer prototypes than clusters
-                labels[place] = recipe.user_clusterer.partition(rows, level, drawn.seed, who)
-        return labels[:, prototypes.of_row] if prototypes else labels
+    def partitions(
+        self, recipe: Recipe, drawn: Draw, settings: Sequence[Any] | Integers, who: str
+    ) -> Integers:
+        """Label the drawn rows by a flat recipe, at each value of its sweep or else at each level.
+
+        The clusters are numbered from 0 by their first rows.
+        """
+        values = settings.tolist() if isinstance(settings, np.ndarray) else list(settings)
+        with _reporting_overflow(recipe, who):
+            if prototypes := self._prototypes(recipe, drawn, who):
+                linker, recipe, whole = _of_centres(prototypes, recipe, drawn.seed)
+                labels = linker.partitions(recipe, whole, values, who)[:, prototypes.of_row]
+            elif own := recipe.user_clusterer:
+                rows, apart = drawn.values_of(self.table), np.arange(len(drawn.rows))
+                # Repeated rows can leave fewer prototypes than clusters.
+                labels = np.array(
+                    [
+                        own.partition(rows, value, drawn.seed, who)
+                        if recipe.sweep or value < len(rows)
+                        else apart
+                        for value in values
+                    ]
+                )
+            else:
+                search, neighbors = self._search(recipe, who, drawn), recipe.neighbors or 0
+                labels = np.array(leiden(search, drawn.rows, neighbors, values, drawn.seed))
+        numbered = [pd.factorize(each)[0] for each in labels]
+        return np.array(numbered, np.int64).reshape(len(values), len(drawn.rows))
+
+    def search(self, recipe: Recipe, part: int) -> dict[str, Any]:
+        """Find the neighbours of one of the `search_parts` of the table."""
+        with _reporting_overflow(recipe, "The table"):
+            return self._search(recipe, "The table").part(part)._asdict()
+
+    def use_search(self, recipe: Recipe, read_part: Callable[[int], Mapping[str, Any]]) -> None:
+        """Take the table's neighbours from what `search` gave, here or in other processes."""
+        if search_parts(self.table, recipe):
+            self._search(recipe, "The table").keep(read_part)
 
     def link_columns(
         self, recipe: Recipe, draws: Integers, seeds: Sequence[int], whos: Sequence[str]
@@ -108,7 +133,11 @@ class Linker:
         """A linkage of all the rows for each draw of the columns. It may round unlike `link`."""
         table, rows = self.table, np.arange(self.table.rows)
         is_small = table.rows <= _ROWS_FOR_MANY_DRAWS and not recipe.prototypes
-        if recipe.distance == "correlation" and is_small and not table.has_gaps:
+        if (
+            recipe.distance == "correlation"
+            and is_small
+            and not (table.has_gaps or recipe.neighbors)
+        ):
             distances = correlation_distances(np.require(table.values, requirements="W"), draws)
             if np.isfinite(distances).all():  # if not, `link` says why
                 each = (Distances(row, table.rows, rows) for row in distances.clip(0))
@@ -124,11 +153,31 @@ class Linker:
             return self._distances(distance, drawn, who)[0].gathered()
         return distances_of(self.table, drawn, distance, who)
 
-    def _link_built_in(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool) -> Linked:
-        linkage, met_tie = self._merged(recipe, drawn, who)
+    def _link_rows(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool) -> Linked:
+        if own := recipe.user_clusterer:
+            linkage, has_heights = own.tree(drawn.values_of(self.table), drawn.seed, who)
+            return Linked(linkage, False, has_heights)
+        if recipe.neighbors:
+            search = self._search(recipe, who, drawn)
+            linkage, met_tie = paris(search, drawn.rows, recipe.neighbors, who, check_ties)
+        else:
+            linkage, met_tie = self._merged(recipe, drawn, who)
         if met_tie is None and check_ties:
-            met_tie = linking.differ(linkage, self._merged(recipe, drawn, who, True).linkage)
+            backwards = self._merged(recipe, drawn, who, reverse=True).linkage
+            met_tie = set(clade_keys(linkage)) != set(clade_keys(backwards, reverse=True))
         return Linked(linkage, bool(met_tie))
+
+    def _search(self, recipe: Recipe, who: str, drawn: Draw | None = None) -> Search:
+        """Give the table's search, or a new one for a draw of its columns."""
+        assert recipe.distance is not None
+        assert recipe.neighbors is not None
+        if drawn and drawn.columns is not None:
+            return Search(self.table.with_columns(drawn.columns), recipe.distance, who)
+        key = recipe.distance, SURPLUS * recipe.neighbors
+        with self._keeping:
+            if key not in self._searches:
+                self._searches[key] = Search(self.table, key[0], who, kept=key[1])
+            return self._searches[key]
 
     def _merged(self, recipe: Recipe, drawn: Draw, who: str, reverse: bool = False) -> Merged:
         """With `reverse`, of the rows from last to first."""
@@ -136,10 +185,8 @@ class Linker:
         if recipe.from_rows:
             values = drawn.values_of(self.table)
             refuse_undefined_rows(self.table, drawn, values, recipe.distance, who)
-            link = link_rows_in_fastcluster if recipe.in_format_1 else link_rows
-            merged = link(
-                values[::-1].copy() if reverse else values, recipe.method, recipe.distance
-            )
+            values = values[::-1].copy() if reverse else values
+            merged = link_rows(values, recipe.method, recipe.distance)
         else:
             distances, longest = self._distances(recipe.distance, drawn, who)
             if not longest < _LONGEST.get(recipe.method, np.inf):
@@ -163,7 +210,7 @@ class Linker:
             has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
             if distance not in self._kept and (has_room or distance == PRECOMPUTED):
                 measured = self._measure(distance, Draw(np.arange(n), None, 0), "The table")
-                if n in _ROWS_FOR_A_SQUARE:
+                if n in ROWS_FOR_A_SQUARE:
                     fill_square(read_only(measured.values), square := np.empty((n, n)))
                     measured = measured._replace(values=square.ravel())
                 self._kept[distance] = measured
@@ -196,22 +243,38 @@ class Linker:
         return made
 
 
+@contextmanager
+def _reporting_overflow(recipe: Recipe, who: str) -> Iterator[None]:
+    try:
+        yield
+    except FloatingPointError:
+        distance = recipe.distance or "euclidean"
+        raise InputError(
+            f"{who} has {distance} distances that are undefined or overflow."
+        ) from None
+
+
+def _of_centres(prototypes: Prototypes, recipe: Recipe, seed: int) -> tuple[Linker, Recipe, Draw]:
+    """Give what clusters the prototypes' centres as a table of their own."""
+    count = len(prototypes.centres)
+    # The centres of Spearman's distance are means of ranks already.
+    distance = "correlation" if recipe.distance == "spearman" else recipe.distance
+    recipe = replace(recipe, prototypes=None, distance=distance)
+    return Linker(Table(prototypes.centres, count)), recipe, Draw(np.arange(count), None, seed)
+
+
 def _link_centres(prototypes: Prototypes, recipe: Recipe, seed: int, who: str) -> Linked:
-    centres, count = prototypes.centres, len(prototypes.centres)
-    if count == 1:
+    if len(prototypes.centres) == 1:
         return Linked(np.empty((0, 4)))
-    if recipe.user_clusterer:
-        tree = recipe.user_clusterer.tree(centres, seed, who)
-        return Linked(tree.linkage, False, not is_marked(tree.attrs, NO_HEIGHTS))
+    linker, recipe, whole = _of_centres(prototypes, recipe, seed)
+    if recipe.distance is None or recipe.neighbors:
+        return linker.link(recipe, whole, who)
     if recipe.method == "ward":
-        merged = link_rows(centres, "ward", "euclidean", prototypes.sizes)
+        merged = link_rows(prototypes.centres, "ward", "euclidean", prototypes.sizes)
     else:
-        # The centres of Spearman's distance are means of ranks already.
-        distance = "correlation" if recipe.distance == "spearman" else str(recipe.distance)
-        whole = Draw(np.arange(count), None, seed)
-        condensed = distances_of(Table(centres, count), whole, distance, f"{who}, as prototypes")
+        condensed = linker.distances(recipe.distance, whole, f"{who}, as prototypes")
         if not condensed.max() < np.inf:
             raise FloatingPointError
-        distances = Distances(condensed, count, whole.rows)
+        distances = Distances(condensed, len(whole.rows), whole.rows)
         merged = link_distances(distances, recipe.method, prototypes.sizes)
     return Linked(merged.linkage, bool(merged.met_tie))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.distances import LIKE_EUCLIDEAN, as_points
-from hsim_dist.clustering.ward import distinct_rows, ward_merges
+from hsim_dist.clustering.ward import distinct_rows, expanded, ward_merges
 from hsim_dist.kernels.clustering import linking
 from hsim_dist.kernels.clustering.distances import distances_among
 from hsim_dist.kernels.clustering.linking import (
@@ -33,10 +33,16 @@ def has_equal_values(heights: Floats) -> bool:
     return bool((heights[1:] <= heights[:-1] * TIE).any())
 
 
-def differ(linkage: Floats, of_reversed_rows: Floats) -> bool:
-    """Whether two trees have other clades, beyond those of height 0."""
+def clade_keys(linkage: Floats, reverse: bool = False) -> list[int]:
+    """Give a key for each clade above height 0, in the order of the merges.
+
+    With `reverse`, the linkage is that of the rows from last to first.
+    """
     keys = np.random.default_rng(0).integers(2**62, size=len(linkage) + 1).tolist()
-    return _clades(linkage, keys) != _clades(of_reversed_rows, keys[::-1])
+    keys = keys[::-1] if reverse else keys
+    for left, right in linkage[:, :2].astype(np.int64).tolist():
+        keys.append(keys[left] + keys[right])
+    return [keys[len(linkage) + 1 + merge] for merge in np.flatnonzero(linkage[:, 2] > 0)]
 
 
 def tie_notice(names: Sequence[str]) -> str:
@@ -48,15 +54,6 @@ def tie_notice(names: Sequence[str]) -> str:
         "was just as near, so another order of the rows may give another tree, even at cuts that "
         "are not marked as tied. Single linkage does not depend on ties."
     )
-
-
-def _clades(linkage: Floats, leaf_keys: list[int]) -> set[int]:
-    keys, clades = list(leaf_keys), set()
-    for left, right, height, _ in linkage.tolist():
-        keys.append(keys[int(left)] + keys[int(right)])
-        if height > 0:
-            clades.add(keys[-1])
-    return clades
 
 
 GINI_THRESHOLD = 0.3
@@ -106,7 +103,9 @@ def link_distances(distances: Distances, method: str, sizes: Integers | None = N
     if method in _CHAIN_RULES:
         weights = sizes.astype(np.float64)
         pairs, heights, met_tie = linking.chain_merges(*source, weights, _CHAIN_RULES[method])
-        return Merged(_sorted(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie)
+        return Merged(
+            sorted_linkage(pairs, np.sqrt(heights) if method == "ward" else heights), met_tie
+        )
     if method in ("single", "genie"):
         return _along_edges(*spanning_tree(*source), method, sizes)
     condensed = distances.gathered()
@@ -118,20 +117,16 @@ def link_rows(values: Floats, method: str, distance: str, sizes: Integers | None
     """In memory that grows only with the table. `sizes` are weights in Ward and Genie linkage."""
     if method == "ward" and sizes is None and (distinct := distinct_rows(values)):
         linkage, met_tie = link_rows(distinct.centres, method, distance, distinct.sizes)
-        return Merged(distinct.expanded(linkage), met_tie)
+        return Merged(expanded(linkage, distinct.of_row), met_tie)
     sizes = np.ones(len(values), np.int64) if sizes is None else sizes
     if method == "ward":
         pairs, squares, met_tie = ward_merges(values, sizes)
-        return Merged(_sorted(pairs, np.sqrt(squares)), met_tie)
+        return Merged(sorted_linkage(pairs, np.sqrt(squares)), met_tie)
     if method in ("single", "genie") and distance in LIKE_EUCLIDEAN:
         edges, squares = euclidean_spanning_tree(as_points(values, distance).T.copy())
         if distance == "euclidean":
             return _along_edges(edges, np.sqrt(squares), method, sizes)
         return _along_edges(edges, squares / (1 if distance == "sqeuclidean" else 2), method, sizes)
-    return link_rows_in_fastcluster(values, method, distance)
-
-
-def link_rows_in_fastcluster(values: Floats, method: str, distance: str) -> Merged:
     linkage = fastcluster.linkage_vector(values, method, distance)
     return Merged(linkage, False if method == "single" else _tie_doubt(linkage[:, 2]))
 
@@ -142,7 +137,7 @@ def _along_edges(edges: Integers, lengths: Floats, method: str, sizes: Integers)
         # Joining each leaf to the one before it differs only in the order of tied merges, and is
         # what SciPy and fastcluster do.
         edges[1:, 0] = edges[:-1, 1]
-        return Merged(_sorted(edges, lengths), False)
+        return Merged(sorted_linkage(edges, lengths), False)
     shortest_first = np.argsort(lengths, kind="stable")
     order = shortest_first[genie_order(edges[shortest_first], sizes.copy(), GINI_THRESHOLD)]
     return Merged(linkage_of(edges[order], genie_heights(lengths[order])), _tie_doubt(lengths))
@@ -153,6 +148,6 @@ def _tie_doubt(heights: Floats) -> bool | None:
     return None if len(heights) < _FEW_MERGES or has_equal_values(heights) else False
 
 
-def _sorted(pairs: Integers, heights: Floats) -> Floats:
+def sorted_linkage(pairs: Integers, heights: Floats) -> Floats:
     order = np.argsort(heights, kind="stable")
     return linkage_of(pairs[order], heights[order])

@@ -1,39 +1,71 @@
 """Recipes: a clusterer with a distance, checked against the table that it is to cluster."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from hsim_dist.clustering.clusterers import UserClusterer, clusterer_of
+from hsim_dist.clustering.clusterers import UNKNOWN_BEHAVIOUR, Sweep, UserClusterer
 from hsim_dist.clustering.distances import (
     LIKE_EUCLIDEAN,
     PRECOMPUTED,
     distance_name,
     refuse_undefined_rows,
+    refuse_underflow,
 )
+from hsim_dist.clustering.graphs import RESOLUTIONS, import_igraph
+from hsim_dist.clustering.neighbors import MOST_ROWS_EXACT, SURPLUS
 from hsim_dist.clustering.table import Draw, Table
-from hsim_dist.errors import InputError, JobError, warn
+from hsim_dist.errors import InputError, warn
 from hsim_dist.limits import format_bytes, memory_limit
+from hsim_dist.options import unknown
 
-# Up to this many rows, a worker keeps the table's distances for all its replicates.
+PARIS, LEIDEN = "paris", "leiden"
+METHODS = (
+    "ward",
+    "average",
+    "complete",
+    "single",
+    "weighted",
+    "centroid",
+    "median",
+    "genie",
+    PARIS,
+)
+NO_MATRIX_NEEDED = (
+    "Paris, Ward, single, centroid, median and Genie linkage need no matrix of distances."
+)
+# A worker keeps distances for all its replicates, up to as many as this number of rows has.
 MOST_ROWS_KEPT = 12_000
-NO_MATRIX_NEEDED = "Ward, single, centroid, median and Genie linkage need no matrix of distances."
+# Kept distances are quicker to read as a square. Fewer stay in the cache anyway, and more are not
+# worth twice the memory.
+ROWS_FOR_A_SQUARE = range(500, 4000)
 
-# Methods that can do without the matrix still use it up to this many rows, and this many for each
-# column. On tied data the two ways can give different trees, so the table's shape alone decides.
-_FEW_ROWS, _FEW_ROWS_PER_COLUMN = 3000, 50
+_OTHER_NAMES = {"ward.d2": "ward", "upgma": "average", "mcquitty": "weighted"}
+_FLAT_METHODS = {
+    **dict.fromkeys(["kmeans", "km"], "sklearn.cluster:KMeans"),
+    **dict.fromkeys(["gmm", "gaussianmixture", "mclust"], "sklearn.mixture:GaussianMixture"),
+    "minibatchkmeans": "sklearn.cluster:MiniBatchKMeans",
+    "spectral": "sklearn.cluster:SpectralClustering",
+    "dbscan": "sklearn.cluster:DBSCAN, with a sweep of eps",
+    "hdbscan": "sklearn.cluster:HDBSCAN, with a sweep of min_cluster_size",
+    "louvain": LEIDEN,
+    **dict.fromkeys(["pam", "kmedoids"], "an estimator with n_clusters"),
+}
 _NEED_EUCLIDEAN = ("ward", "centroid", "median")
 _DISTANCES_FROM_ROWS = {
     **dict.fromkeys(_NEED_EUCLIDEAN, ("euclidean",)),
     "single": (*LIKE_EUCLIDEAN, "cityblock", "canberra", "braycurtis"),
     "genie": LIKE_EUCLIDEAN,
 }
+# Methods that can do without the matrix still use it up to this many rows, and this many for each
+# column. On tied data the two ways can give different trees, so the table's shape alone decides.
+_FEW_ROWS, _FEW_ROWS_PER_COLUMN = 3000, 50
 _NO_CENTRES = (PRECOMPUTED, "hamming", "jaccard", "gower")
-_TRIAL_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -43,17 +75,24 @@ class Recipe:
     method: str
     distance: str | None
     user_clusterer: UserClusterer | None = None
-    # It gives a partition for each level, and no tree.
+    # The digest by which a store knows the user's clusterer.
+    digest: str | None = None
+    # A flat recipe gives a partition for each value of its sweep, or else for each level.
     is_flat: bool = False
+    sweep: Sweep | None = None
     prototypes: int | None = None
-    # Whether to work from the rows, with no matrix of distances.
+    # Only the methods that cluster a graph have neighbours.
+    neighbors: int | None = None
+    # Whether a linkage method works from the rows, with no matrix of distances.
     from_rows: bool = False
-    # From the rows, format 1 left every method to fastcluster.
-    in_format_1: bool = False
 
     @property
     def is_users(self) -> bool:
         return self.user_clusterer is not None
+
+    @property
+    def holds_gil(self) -> bool:
+        return self.is_flat and not self.is_users
 
     @property
     def name(self) -> str:
@@ -62,35 +101,72 @@ class Recipe:
     @property
     def identity(self) -> str:
         """The clusterer, as a store records it."""
-        user = self.user_clusterer
-        return self.method if user is None else f"{self.method}#{user.digest}"
+        return self.method if self.digest is None else f"{self.method}#{self.digest}"
+
+    def continuing(self, recorded: Collection[str]) -> "Recipe":
+        """Take on the identity under which a store knows this same clusterer, if it does.
+
+        A probe that showed nothing, then or now, does not count against it.
+        """
+        if self.user_clusterer is None or self.identity in recorded:
+            return self
+        own, length = self.user_clusterer.digest, len(UNKNOWN_BEHAVIOUR)
+        for name, _, digest in (identity.rpartition("#") for identity in recorded):
+            is_unprobed = UNKNOWN_BEHAVIOUR in (digest[-length:], own[-length:])
+            is_same = is_unprobed and digest[:-length] == own[:-length]
+            if name == self.method and (is_same or digest == self.user_clusterer.former_digest):
+                return replace(self, digest=digest)
+        return self
+
+    in_format_1 = False
 
     def as_in_format_1(self, from_rows: bool) -> "Recipe":
-        """For going on with a store of that format, which recorded the way that it took."""
-        return replace(self, from_rows=from_rows, in_format_1=True)
+        return replace(self, from_rows=from_rows)
 
     def memory_bytes(self, rows: int, columns: int) -> int:
-        linked = min(self.prototypes or rows, rows)
-        needed = 40 * rows * (columns + 8)
-        if self.from_rows and not self.prototypes:
-            return needed
-        if self.is_users:  # unknown, but for the square matrix that precomputed distances become
-            return needed + (0 if columns else 20 * rows * rows)
-        return needed + 8 * linked * linked + 4 * min(linked, MOST_ROWS_KEPT) ** 2
+        return memory_needed([self], rows, columns)
 
     def seconds(self, rows: int, columns: int, drawn: int | None = None) -> float:
-        """A rough figure for one tree: of the table, or of `drawn` of its rows."""
+        """Estimate the time for one tree or partition: of the table, or of `drawn` of its rows."""
         size = drawn or rows
         if self.prototypes and self.prototypes < size:
             grouping = size * (3e-7 + self.prototypes * (1e-9 + 4e-11 * columns))
             return grouping + replace(self, prototypes=None).seconds(self.prototypes, columns)
+        if self.neighbors:
+            per_column = 1.5e-11 if self.distance in LIKE_EUCLIDEAN else 5e-10
+            pairs = 0 if drawn else size * min(size, MOST_ROWS_EXACT)
+            searching = pairs * per_column * (columns + 20) / (10 if self.is_flat else 1)
+            return 5e-4 + searching + size * self.neighbors * (1.5e-6 if self.is_flat else 1e-7)
         if self.is_flat:
             return 0.01 + 2e-7 * size * columns
         if self.from_rows:
-            per_column = 1e-10 if self.method == "ward" and not self.in_format_1 else 4e-10
+            per_column = 1e-10 if self.method == "ward" else 4e-10
             return 1e-3 + size * size * (3e-9 + per_column * columns)
         is_gathered = drawn is not None and rows <= MOST_ROWS_KEPT and not self.is_users
         return 1e-4 + size * size * (5e-9 + (0 if is_gathered else 1.5e-10 * columns))
+
+
+def memory_needed(recipes: Iterable[Recipe], rows: int, columns: int) -> int:
+    """Estimate a worker's peak bytes, without the table, when it takes these recipes in turn.
+
+    That is what it keeps for each distance, and the most that one recipe needs beside.
+    """
+    matrices, searches, working = set(), dict[str | None, int](), [0]
+    for recipe in recipes:
+        linked, needed = min(recipe.prototypes or rows, rows), 40 * rows * (columns + 8)
+        if recipe.neighbors:
+            searches[recipe.distance] = linked * 12 * (SURPLUS * recipe.neighbors + columns)
+            needed += linked * recipe.neighbors * (250 if recipe.is_flat else 50)
+        elif recipe.is_users:  # unknown, but for the square that precomputed distances become
+            needed += 0 if columns else 20 * rows * rows
+        elif not recipe.from_rows:
+            needed += 8 * linked * linked
+            if linked == rows <= MOST_ROWS_KEPT:
+                matrices.add(recipe.distance)
+        working.append(needed)
+    each = rows * rows * (8 if rows in ROWS_FOR_A_SQUARE else 4)
+    kept = each * min(len(matrices), MOST_ROWS_KEPT**2 // rows**2)
+    return kept + sum(searches.values()) + max(working)
 
 
 def recipes_for(
@@ -99,44 +175,99 @@ def recipes_for(
     distances: Sequence[str],
     prototypes: int | None = None,
     flat: bool = False,
+    neighbors: int = 15,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
 ) -> list[Recipe]:
-    """Each method with each distance; those that make no sense are left out with a notice.
+    """Pair each method with each distance. Pairs that make no sense are left out with a notice.
 
-    With `flat`, estimators that give no tree are accepted.
+    With `flat`, clusterers that give no tree are accepted.
     """
-    clusterers = _distinct([clusterer_of(method) for method in methods or [""]])
-    names = [clusterer for clusterer in clusterers if isinstance(clusterer, str)]
+    swept = _checked_sweep(sweep)
+    clusterers = _distinct([_clusterer(method, table, swept) for method in methods or [""]])
+    names = [name for name, own in clusterers.items() if own is None]
     distances = _checked_distances(table, distances, names)
     senseless = _senseless(names, distances, has_others=len(names) < len(clusterers))
     prototypes = prototypes if prototypes and prototypes < table.rows else None
     recipes = []
-    for clusterer in clusterers:
-        if isinstance(clusterer, UserClusterer):
-            is_flat = _is_flat(table, clusterer, flat)
-            recipes.append(Recipe(clusterer.name, None, clusterer, is_flat, prototypes))
+    for name, own in clusterers.items():
+        if own:
+            recipes.append(Recipe(name, None, own, own.digest, own.is_flat, swept, prototypes))
             continue
+        recipe = Recipe(name, None, prototypes=prototypes)
+        if name in (PARIS, LEIDEN):
+            recipe = replace(recipe, neighbors=neighbors)
+        if name == LEIDEN:
+            recipe = replace(recipe, is_flat=True, sweep=swept or Sweep("resolution", RESOLUTIONS))
         for distance in distances:
-            if (clusterer, distance) not in senseless:
-                from_rows = not prototypes and _works_from_rows(table, clusterer, distance)
-                recipes.append(Recipe(clusterer, distance, None, False, prototypes, from_rows))
+            if (name, distance) not in senseless:
+                from_rows = not prototypes and _works_from_rows(table, name, distance)
+                recipes.append(replace(recipe, distance=distance, from_rows=from_rows))
     for recipe in recipes:
+        if recipe.is_flat and not flat:
+            raise InputError(
+                f"{recipe.method} makes a flat partition and no tree, and an ensemble holds trees. "
+                "stability can study it."
+            )
         _refuse_unfit(table, recipe)
     return recipes
 
 
-def _distinct(clusterers: list[str | UserClusterer]) -> list[str | UserClusterer]:
-    """Each once, and under a name of its own."""
+def _checked_sweep(sweep: Mapping[str, Sequence[Any]] | None) -> Sweep | None:
+    if not sweep:
+        return None
+    if len(sweep) > 1:
+        raise InputError(f"A sweep varies one parameter, and this has {', '.join(sweep)}.")
+    ((parameter, values),) = sweep.items()
+    if not len(values):
+        raise InputError(f"The sweep has no values of {parameter}.")
+    return Sweep(parameter, tuple(values))
+
+
+def _clusterer(given: Any, table: Table, sweep: Sweep | None) -> str | UserClusterer:
+    """Give a built-in method's name, or the user's own code made ready for the workers."""
+    if not isinstance(given, str) or ":" in given:
+        return UserClusterer(given, table.measured_by("euclidean"), sweep)
+    name = _OTHER_NAMES.get(given.lower(), given.lower())
+    if other := _FLAT_METHODS.get("".join(filter(str.isalpha, name))):
+        raise InputError(
+            f"{given} makes a flat partition and no tree, so it is not a linkage method. In "
+            f"stability, the method can be {other}."
+        )
+    if name == "ward.d":
+        raise InputError(
+            "R's ward.D is not offered: it leaves the distances unsquared. The method ward is R's "
+            "ward.D2, which gives another tree."
+        )
+    if name not in (known := (*METHODS, LEIDEN)):
+        raise InputError(f"{unknown('method', name, known)} Or name your own, as module:name.")
+    if sweep and name != LEIDEN:
+        raise InputError(
+            f"A sweep is for leiden or your own flat clusterer. One tree by {name} has every "
+            "level: leave `sweep` out."
+        )
+    if sweep and sweep.parameter != "resolution":
+        raise InputError(f"leiden is swept by resolution, not by {sweep.parameter}.")
+    for value in sweep.values if sweep else ():
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise InputError(f"A resolution is a number of 0 or more, not {value!r}.")
+    return name
+
+
+def _distinct(clusterers: list[str | UserClusterer]) -> dict[str, UserClusterer | None]:
+    """List each once, under a name of its own. A built-in method has no code."""
     once = {
         each if isinstance(each, str) else (each.name, each.digest): each for each in clusterers
     }
     uses = Counter(each for each in once if isinstance(each, str))
-    distinct = []
+    distinct: dict[str, UserClusterer | None] = {}
     for each in once.values():
-        if isinstance(each, UserClusterer):
-            uses[each.name] += 1
-            if uses[each.name] > 1:
-                each = replace(each, name=f"{each.name}.{uses[each.name]}")
-        distinct.append(each)
+        if isinstance(each, str):
+            distinct[each] = None
+            continue
+        uses[each.name] += 1
+        if uses[each.name] > 1:
+            each.name += f".{uses[each.name]}"
+        distinct[each.name] = each
     return distinct
 
 
@@ -164,8 +295,7 @@ def _senseless(methods: list[str], distances: list[str], has_others: bool) -> li
     listed = ", ".join(f"{method} with {distance}" for method, distance in senseless)
     if len(senseless) == len(methods) * len(distances) and not has_others:
         raise InputError(
-            f"{listed}: the method needs Euclidean distances. Try average or complete "
-            "(--method average)."
+            f"{listed}: the method needs Euclidean distances. Try average, complete or paris."
         )
     if senseless:
         warn(f"Left out, as the method needs Euclidean distances: {listed}.")
@@ -178,51 +308,29 @@ def _works_from_rows(table: Table, method: str, distance: str) -> bool:
     return table.rows > min(max(_FEW_ROWS, _FEW_ROWS_PER_COLUMN * table.columns), MOST_ROWS_KEPT)
 
 
-def _is_flat(table: Table, clusterer: UserClusterer, is_allowed: bool) -> bool:
-    """Only a fit shows whether an estimator gives a tree. A few rows are usually enough."""
-    if not clusterer.is_estimator:
-        return False
-    table, rows = table.measured_by("euclidean"), np.arange(table.rows)
-    few, gives_tree = Draw(rows[:: -(-table.rows // _TRIAL_ROWS)], None, 0), None
-    with suppress(JobError):
-        gives_tree = clusterer.gives_tree(few.values_of(table), "The table")
-    if gives_tree is None:
-        gives_tree = clusterer.gives_tree(Draw(rows, None, 0).values_of(table), "The table")
-    if not gives_tree and clusterer.level_parameter is None:
-        raise InputError(
-            f"{clusterer.name} holds no tree once it is fitted, and has neither n_clusters nor "
-            "n_components by which to ask it for each level."
-        )
-    if not gives_tree and not is_allowed:
-        raise InputError(
-            f"{clusterer.name} makes a flat partition and no tree, and an ensemble holds trees. "
-            "stability can fit it at each level."
-        )
-    return not gives_tree
-
-
 def _refuse_unfit(table: Table, recipe: Recipe) -> None:
     table = table.measured_by(recipe.distance or "euclidean")
     if recipe.prototypes:
         if table.precomputed or table.has_gaps or recipe.distance in _NO_CENTRES:
-            lacking = (
-                "rows with gaps"
-                if table.has_gaps
-                else f"{recipe.distance or PRECOMPUTED} distances"
-            )
-            raise InputError(f"prototypes are means of rows, which do not suit {lacking}.")
+            kind = f"{recipe.distance or PRECOMPUTED} distances"
+            kind = "rows with gaps" if table.has_gaps else kind
+            raise InputError(f"`prototypes` are means of rows, which do not suit {kind}.")
         if recipe.method == "centroid" and not recipe.is_users:
             raise InputError("Centroid linkage cannot weigh prototypes. Try ward or average.")
     if recipe.distance is None:
         return
+    if recipe.method == LEIDEN:
+        import_igraph()
     linked = recipe.prototypes or table.rows
-    if not recipe.from_rows and 8 * linked * linked > memory_limit():
+    if not recipe.from_rows and not recipe.neighbors and 8 * linked * linked > memory_limit():
         raise InputError(
             f"{recipe.method} linkage of {linked:,} rows holds all their distances: "
             f"{format_bytes(4 * linked * linked)}, and up to as much again while it works. There "
             f"is {format_bytes(memory_limit())} of memory. {NO_MATRIX_NEEDED} A stability study "
-            "can also use prototypes."
+            "can also use `prototypes`."
         )
     if not table.precomputed and not table.has_gaps:
         whole = Draw(np.arange(table.rows), None, 0)
         refuse_undefined_rows(table, whole, table.values, recipe.distance, "The table")
+    is_squared = recipe.method in _NEED_EUCLIDEAN or bool(recipe.prototypes)
+    refuse_underflow(table, recipe.distance, is_squared)

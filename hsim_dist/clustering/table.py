@@ -67,16 +67,26 @@ class Table:
             raise InputError(f"The table has no column of numbers, which {distance} needs.")
         return replace(self, values=self.values.take(numeric, axis=1), kinds=())
 
+    def with_columns(self, columns: Integers) -> "Table":
+        """Give the table of these columns, which may repeat."""
+        kinds = tuple(self.kinds[column] for column in columns) if self.kinds else ()
+        return replace(self, values=self.values.take(columns, axis=1), kinds=kinds)
+
     def row_name(self, row: int) -> str:
         """For messages."""
         return repr(self.leaves[row]) if self.leaves else f"{row} (counting from 0)"
 
 
-def pair_at(position: int, rows: int) -> tuple[int, int]:
-    """The two rows whose distance stands at this position of the condensed distances."""
+def pairs_at(positions: Integers, rows: int) -> tuple[Integers, Integers]:
+    """Give the two rows whose distance stands at each position of the condensed distances."""
     ends = np.cumsum(np.arange(rows - 1, 0, -1))
-    first = int(np.searchsorted(ends, position, side="right"))
-    return first, rows - int(ends[first] - position)
+    first = np.searchsorted(ends, positions, side="right")
+    return first, rows - (ends[first] - positions)
+
+
+def pair_at(position: int, rows: int) -> tuple[int, int]:
+    first, second = pairs_at(np.array(position), rows)
+    return int(first), int(second)
 
 
 class Draw(NamedTuple):

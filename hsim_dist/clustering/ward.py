@@ -33,6 +33,43 @@ class Partners(NamedTuple):
     runners_up: Floats
 
 
+class Sketcher:
+    """Makes sketches of points, whose products are safely below their squared distances.
+
+    A sketch is (y, |y|², 1) in single precision, for the point y in a table that is scaled to 1.
+    """
+
+    def __init__(self, points: Floats) -> None:
+        self.sample = points[:: -(-len(points) // _ROWS_TO_SAMPLE)]
+        self.middle = np.median(self.sample, axis=0)
+        extent = np.abs([points.min(axis=0), points.max(axis=0)] - self.middle).max()
+        if not extent < 1e140:
+            raise FloatingPointError("squared distances would overflow")
+        self.unit = max(float(extent), 1e-140)
+        self._margin = 4 * (points.shape[1] + 8) * float(np.finfo(np.float32).eps)
+
+    def scaled(self, points: Floats) -> Floats:
+        scaled: Floats = (points - self.middle) / self.unit
+        return scaled
+
+    def sketch(self, scaled: Floats) -> NDArray[np.float32]:
+        """Sketch scaled points, with |y|² lowered by all that rounding could add to a product."""
+        sketches = np.ones((len(scaled), scaled.shape[1] + 2), np.float32)
+        sketches[:, :-2] = scaled
+        sketches[:, -2] = np.einsum("ij,ij->i", scaled, scaled) * (1 - self._margin) - _UNDERFLOW
+        return sketches
+
+    def slack(self, squares: NDArray[np.float32]) -> Floats:
+        """Give the most by which a product falls short, from the sum of the two sketches' |y|²."""
+        factor = 2 * self._margin / (1 - self._margin) if self._margin < 0.5 else 1e30
+        return factor * (np.abs(squares, dtype=np.float64) + 4 * _UNDERFLOW) + 4 * _UNDERFLOW
+
+    @staticmethod
+    def as_askers(sketches: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Turn sketches into (-2x, 1, |x|²), whose product with that of y is |x - y|²."""
+        return np.column_stack([-2 * sketches[:, :-2], sketches[:, -1], sketches[:, -2]])
+
+
 class Centroids:
     """A centroid is one of the cluster's own rows plus an offset, so that two close clusters lose
     no digits however far they lie from the origin. The nearest is sought among `partners`."""
@@ -40,13 +77,9 @@ class Centroids:
     def __init__(self, rows: Floats, sizes: Integers, partners: Integers) -> None:
         self.sizes = sizes.astype(np.float64)
         self._anchors, self._offsets = read_only(rows), np.zeros(rows.shape)
-        sample = rows[:: -(-len(rows) // _ROWS_TO_SAMPLE)]
-        self._middle = np.median(sample, axis=0)
-        extent = np.abs([rows.min(axis=0), rows.max(axis=0)] - self._middle).max()
-        if not extent < 1e140:
-            raise FloatingPointError("squared distances would overflow")
-        self._unit = max(float(extent), 1e-140)
-        self._axis = int(np.abs(sample - self._middle).mean(axis=0).argmax())
+        self._sketcher = sketcher = Sketcher(rows)
+        self._unit = sketcher.unit
+        self._axis = int(np.abs(sketcher.sample - sketcher.middle).mean(axis=0).argmax())
         self._place = np.zeros(len(rows), np.int64)
         self._arrange(partners, self._sketch(partners))
 
@@ -81,9 +114,7 @@ class Centroids:
         lows, highs = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
         gaps = np.maximum(lows[:, None] - own, own - highs[:, None])
         is_own = gaps.argmin(axis=0) == np.arange(len(starts))[:, None]
-        # |x - y|² is the product of (-2x, 1, |x|²) and (y, |y|², 1).
-        askers[:, :-2] *= -2
-        askers[:, -2:] = askers[:, [-1, -2]]
+        askers = Sketcher.as_askers(askers)
         self._search_slabs(asking, askers, is_own, found, use_hints=True)
         # Ward's cost is never below the squared distance.
         is_near = ((gaps - _ROUNDING).clip(0) * self._unit) ** 2 <= found.costs
@@ -111,13 +142,8 @@ class Centroids:
                 )
 
     def _sketch(self, clusters: Integers) -> NDArray[np.float32]:
-        """(y, |y|², 1) in float32, with |y|² lowered by all that rounding could add to a bound."""
-        centred = (self._anchors[clusters] - self._middle + self._offsets[clusters]) / self._unit
-        margin = 4 * (centred.shape[1] + 8) * float(np.finfo(np.float32).eps)
-        sketches = np.ones((len(clusters), centred.shape[1] + 2), np.float32)
-        sketches[:, :-2] = centred
-        sketches[:, -2] = np.einsum("ij,ij->i", centred, centred) * (1 - margin) - _UNDERFLOW
-        return sketches
+        centred = self._anchors[clusters] - self._sketcher.middle + self._offsets[clusters]
+        return self._sketcher.sketch(centred / self._unit)
 
 
 # Exact Ward linkage in linear memory, by rounds that merge all reciprocal nearest neighbours.
@@ -188,17 +214,23 @@ class Prototypes(NamedTuple):
     sizes: Integers
     of_row: Integers
 
-    def expanded(self, linkage: Floats) -> Floats:
-        """From a linkage of the centres, that of the rows. A centre's rows join at height 0."""
-        rows = np.argsort(self.of_row, kind="stable")
-        firsts = np.cumsum(self.sizes) - self.sizes
-        within = np.delete(np.column_stack([np.roll(rows, 1), rows]), firsts, axis=0)
-        row_under = rows[firsts].tolist()
-        sides = linkage[:, :2].astype(np.int64)
-        for left in sides[:, 0].tolist():
-            row_under.append(row_under[left])
-        pairs = np.concatenate([within, np.array(row_under)[sides]])
-        return linkage_of(pairs, np.concatenate([np.zeros(len(within)), linkage[:, 2]]))
+
+def expanded(linkage: Floats, group_of: Integers) -> Floats:
+    """Turn a linkage of groups of rows into one of the rows. A group's rows join at height 0."""
+    rows, sizes = np.argsort(group_of, kind="stable"), np.bincount(group_of)
+    firsts = np.cumsum(sizes) - sizes
+    within = np.delete(np.column_stack([np.roll(rows, 1), rows]), firsts, axis=0)
+    pairs = np.concatenate([within, rows[firsts][leaf_pairs(linkage)]])
+    return linkage_of(pairs, np.concatenate([np.zeros(len(within)), linkage[:, 2]]))
+
+
+def leaf_pairs(linkage: Floats) -> Integers:
+    """Give a leaf from each side of every merge."""
+    n, sides = len(linkage) + 1, linkage[:, :2].astype(np.int64)
+    below = np.concatenate([np.arange(n), sides[:, 0]])
+    while below.max() >= n:
+        below = below[below]
+    return below[sides]
 
 
 def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:

@@ -24,6 +24,15 @@ def _as_clusterers(value: Any) -> list[Any]:
 Clusterers = Annotated[list[Any], BeforeValidator(_as_clusterers)]
 
 
+class NeighborOptions(Options):
+    neighbors: Annotated[int, Field(ge=1, le=1000)] = 15
+    """How many of its nearest rows each row is joined to, in the graph of paris and leiden."""
+
+
+class NeighborKeywords(TypedDict, total=False):
+    neighbors: int
+
+
 class PrototypeOptions(Options):
     prototypes: Annotated[int, Field(ge=2, le=20_000)] | None = None
     """For large tables: cluster this many centres, such as 1000, in place of the rows."""

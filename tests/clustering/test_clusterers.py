@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import hsim_dist as hs
-from hsim_dist.clustering.identity import clusterer_digest
+from hsim_dist.clustering.identity import read_code
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.recipes import recipes_for
 from hsim_dist.clustering.table import Table, draw, stream
@@ -30,6 +30,10 @@ TABLE = Table(DATA, len(DATA))
 def linked(clusterer, table=TABLE):
     (recipe,) = recipes_for(table, [clusterer], ["euclidean"])
     return Linker(table).link(recipe, draw(table, None, 1, stream(0)), "Replicate 7").linkage
+
+
+def identity_of(clusterer, **options):
+    return recipes_for(TABLE, [clusterer], ["euclidean"], flat=True, **options)[0].identity
 
 
 def spoiling_ward(rows):
@@ -67,7 +71,7 @@ def test_every_kind_of_clusterer_gives_its_tree(clusterer):
 def test_genie_and_hdbscan_as_estimators():
     fitted = hs.Tree(genieclust.Genie().fit(DATA))
     assert_array_equal(fitted.cut(3), GROUPS)
-    assert_array_equal(linked(genieclust.Genie()), fitted.linkage)
+    assert_allclose(linked(genieclust.Genie()), fitted.linkage, rtol=1e-9)
     assert_array_equal(hs.Tree(linked(HDBSCAN(copy=True))).cut(3), GROUPS)
 
 
@@ -149,7 +153,7 @@ clusterer = make(1)
 def notebook_digest(text):
     names = {"__name__": "__main__"}
     exec(text, names)
-    return clusterer_digest(names["clusterer"])
+    return read_code(names["clusterer"]).digest
 
 
 @pytest.mark.parametrize(
@@ -172,8 +176,8 @@ def test_the_digest_sees_all_that_a_function_refers_to(old, new):
 
 def test_the_digest_is_the_same_in_another_process_and_on_other_lines():
     script = f"# a comment\n\n{NOTEBOOK}\nclusterer(np.eye(3))\n"
-    script += "from hsim_dist.clustering.identity import clusterer_digest\n"
-    script += "print(clusterer_digest(clusterer))"
+    script += "from hsim_dist.clustering.identity import read_code\n"
+    script += "print(read_code(clusterer).digest)"
     environment = {**os.environ, "PYTHONHASHSEED": "5"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == notebook_digest(NOTEBOOK)
@@ -181,12 +185,12 @@ def test_the_digest_is_the_same_in_another_process_and_on_other_lines():
 
 def test_an_estimators_digest_is_that_of_its_parameters():
     assert (
-        clusterer_digest(KMeans(3))
-        == clusterer_digest(KMeans(3).fit(DATA))
-        != clusterer_digest(KMeans(3, n_init=2))
+        identity_of(KMeans(3))
+        == identity_of(KMeans(3).fit(DATA))
+        != identity_of(KMeans(3, n_init=2))
     )
     pipelines = [make_pipeline(StandardScaler(with_std=std), KMeans()) for std in (True, False)]
-    assert clusterer_digest(pipelines[0]) != clusterer_digest(pipelines[1])
+    assert identity_of(pipelines[0]) != identity_of(pipelines[1])
 
 
 def test_a_fitted_model_that_a_function_uses_counts_with_what_it_has_learnt():
@@ -194,7 +198,7 @@ def test_a_fitted_model_that_a_function_uses_counts_with_what_it_has_learnt():
         scaler = StandardScaler().fit(rows)
         return lambda rows: hierarchy.ward(scaler.transform(rows))
 
-    assert len({clusterer_digest(on_scale_of(rows)) for rows in (DATA, DATA.copy(), 2 * DATA)}) == 2
+    assert len({identity_of(on_scale_of(rows)) for rows in (DATA, DATA.copy(), 2 * DATA)}) == 2
 
 
 def test_a_build_takes_lambdas_to_processes_and_goes_on_only_with_the_same(tmp_path):

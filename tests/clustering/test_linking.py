@@ -12,7 +12,6 @@ from scipy.spatial.distance import pdist
 
 import hsim_dist as hs
 from hsim_dist.clustering import linker, recipes, ward
-from hsim_dist.clustering.clusterers import METHODS
 from hsim_dist.clustering.distances import DISTANCES, distances_of
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.linking import link_rows
@@ -20,6 +19,7 @@ from hsim_dist.clustering.table import Table, draw, stream
 from hsim_dist.trees.levels import tied_cuts
 from tests.oracles import clustering as oracle
 
+METHODS = [method for method in recipes.METHODS if method != "paris"]
 RANDOM = np.random.default_rng(0)
 SMOOTH = RANDOM.normal(size=(300, 7)) + RANDOM.integers(3, size=(300, 1))
 TIED = RANDOM.integers(5, size=(300, 4)) / 10

@@ -39,3 +39,13 @@ def is_greedy_ward(values, linkage):
             return False
         clusters[node] = clusters.pop(left) + clusters.pop(right)
     return True
+
+
+def neighbor_graph(square, neighbors):
+    """The weighted graph of the manual, as a dense matrix, from a square of distances."""
+    n, directed = len(square), np.zeros(square.shape)
+    for row in range(n):
+        others = sorted(set(range(n)) - {row}, key=lambda other: (square[row, other], other))
+        excess = square[row, others[:neighbors]] - square[row, others[0]]
+        directed[row, others[:neighbors]] = (1 + excess / (excess.mean() or 1) / 4) ** -8
+    return directed + directed.T - directed * directed.T

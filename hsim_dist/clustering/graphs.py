@@ -1,0 +1,171 @@
+"""Clustering the graph of nearest neighbours: the Paris hierarchy, and Leiden's partitions."""
+
+import random
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.clustering.distances import distances_between
+from hsim_dist.clustering.linking import Distances, Merged, link_distances, sorted_linkage
+from hsim_dist.clustering.neighbors import Neighbors, Search, group_means
+from hsim_dist.clustering.ward import expanded, leaf_pairs
+from hsim_dist.errors import InputError
+from hsim_dist.importing import IMPORTING
+from hsim_dist.kernels.clustering.distances import pair_sums
+from hsim_dist.kernels.clustering.graphs import paris_merges, undirected_graph
+from hsim_dist.kernels.clustering.linking import TIE
+from hsim_dist.kernels.compiling import read_only
+
+RESOLUTIONS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0)
+MOST_PARTS = 10_000
+
+# Where the rows are no points, the parts' means are placed by about this many of them.
+_ROWS_FOR_MEANS = 1500
+_LEIDEN_ITERATIONS = 2
+# igraph has one source of random numbers for the whole process.
+_SEEDING = threading.Lock()
+
+
+class Graph(NamedTuple):
+    """Each edge is listed at both of its nodes. Those of node i begin at `starts[i]`."""
+
+    starts: Integers
+    ends: Indices
+    weights: Floats
+
+
+def graph_of(neighbors: Neighbors) -> Graph:
+    """Join each node to its neighbours, whose lengths are overwritten."""
+    n, count = neighbors.nodes.shape
+    starts = np.zeros(n + 2, np.int64)
+    ends, weights = np.empty(2 * n * count, np.uint32), np.empty(2 * n * count)
+    undirected_graph(*neighbors, starts, ends, weights)
+    return Graph(starts[:-1], ends[: starts[n]], weights[: starts[n]])
+
+
+class Forest(NamedTuple):
+    """A node from each side of every merge, the unsorted heights, and each node's tree."""
+
+    pairs: Integers
+    heights: Floats
+    tree_of: Indices
+    met_tie: bool
+
+
+def paris_forest(graph: Graph) -> Forest:
+    """Make a Paris tree of each connected part of the graph, which is overwritten."""
+    n = len(graph.starts) - 1
+    pairs, heights, tree_of = np.empty((n, 2), np.int64), np.empty(n), np.empty(n, np.uint32)
+    scratch = np.zeros((7, n + 1), np.int64), np.zeros((4, n))
+    merges, met_tie = paris_merges(*graph, tree_of, *scratch, pairs, heights)
+    return Forest(pairs[:merges], heights[:merges], tree_of, met_tie)
+
+
+def paris(search: Search, rows: Integers, neighbors: int, who: str, check_ties: bool) -> Merged:
+    """Link these rows of the search's table (Bonald, Charpentier, Galland and Hollocou 2018)."""
+    nodes, node_of = _nodes(search, rows)
+    if len(nodes) == 1:
+        return Merged(expanded(np.empty((0, 4)), node_of), False)
+    pairs, heights, tree_of, met_tie = paris_forest(graph_of(search.among(nodes, neighbors)))
+    if len(pairs) < len(nodes) - 1:
+        _, firsts, part_of = np.unique(tree_of, return_index=True, return_inverse=True)
+        top = _link_parts(search, nodes, part_of, who)
+        # Their merges come above all others, at two to three times the greatest height.
+        lifted = heights.max() * (2 + top[:, 2] / (top[-1, 2] or 1))
+        pairs = np.concatenate([pairs, firsts[leaf_pairs(top)]])
+        heights = np.concatenate([heights, lifted])
+    linkage = sorted_linkage(pairs, heights)
+    if check_ties and not met_tie and neighbors < len(nodes) - 1:
+        lengths = search.among(nodes, neighbors + 1).lengths
+        met_tie = bool((lengths[:, -1] <= lengths[:, -2] * TIE).any())
+    return Merged(linkage if nodes is rows else expanded(linkage, node_of), met_tie)
+
+
+def leiden(
+    search: Search, rows: Integers, neighbors: int, resolutions: Sequence[float], seed: int
+) -> list[Integers]:
+    """Label these rows at each resolution of modularity (Traag, Waltman and van Eck 2019)."""
+    nodes, node_of = _nodes(search, rows)
+    if len(nodes) == 1:
+        return [node_of for _ in resolutions]
+    network, weights = as_igraph(graph_of(search.among(nodes, neighbors)))
+    return [leiden_labels(network, weights, each, seed)[node_of] for each in resolutions]
+
+
+def as_igraph(graph: Graph) -> tuple[Any, list[float]]:
+    """Give the graph as igraph's, and the weights of its edges."""
+    n = len(graph.starts) - 1
+    origins = np.repeat(np.arange(n), np.diff(graph.starts))
+    once = origins < graph.ends
+    edges = zip(origins[once].tolist(), graph.ends[once].tolist(), strict=True)
+    return import_igraph().Graph(n, edges), graph.weights[once].tolist()
+
+
+def leiden_labels(network: Any, weights: list[float], resolution: float, seed: int) -> Integers:
+    igraph = import_igraph()
+    with _SEEDING:
+        igraph.set_random_number_generator(random.Random(seed))
+        try:
+            found = network.community_leiden(
+                "modularity", weights, resolution, n_iterations=_LEIDEN_ITERATIONS
+            )
+        finally:
+            igraph.set_random_number_generator(random)
+    return np.array(found.membership)
+
+
+def import_igraph() -> Any:
+    try:
+        with IMPORTING:
+            import igraph
+    except ImportError:
+        raise InputError(
+            "leiden needs igraph: pip install 'hsim_dist[leiden]'. The method paris clusters the "
+            "same graph, and needs nothing more."
+        ) from None
+    return igraph
+
+
+def _nodes(search: Search, rows: Integers) -> tuple[Integers, Integers]:
+    """Give the nodes of these rows, ascending, and the place of each row's node among them."""
+    if len(search.rows) == search.table.rows:
+        return rows, np.arange(len(rows))
+    nodes, places = np.unique(search.node_of[rows], return_inverse=True)
+    return nodes, places
+
+
+def _link_parts(search: Search, nodes: Integers, part_of: Integers, who: str) -> Floats:
+    """Link the parts that no edge joins, by average linkage of their means."""
+    count = int(part_of.max()) + 1
+    if count > MOST_PARTS:
+        raise InputError(
+            f"{who}: the graph of neighbours falls into {count:,} parts, and paris can join up to "
+            f"{MOST_PARTS:,}. Raise `neighbors`."
+        )
+    if search.points is not None:
+        # The nodes that were not drawn are one more group, which spares a copy of the others.
+        groups = np.full(len(search.points), count)
+        groups[nodes] = part_of
+        squares = pair_sums(read_only(group_means(search.points, groups, count + 1)[:-1]), False)
+    else:
+        squares = _squares_between_means(search, search.rows[nodes], part_of, count, who)
+    return link_distances(Distances(np.sqrt(squares), count, np.arange(count)), "average").linkage
+
+
+def _squares_between_means(
+    search: Search, rows: Integers, part_of: Integers, count: int, who: str
+) -> Floats:
+    """From distances alone: the mean square between two parts, less half of that within each."""
+    by_part, sizes = np.argsort(part_of, kind="stable"), np.bincount(part_of)
+    ranks = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    some = np.sort(by_part[ranks % -(-len(rows) // _ROWS_FOR_MEANS) == 0])
+    lengths = distances_between(search.table, rows[some], rows[some], search.distance, who)
+    squares = (lengths / (lengths.max() or 1)) ** 2
+    means = group_means(group_means(squares, part_of[some], count).T, part_of[some], count)
+    between = means - (means.diagonal() + means.diagonal()[:, None]) / 2
+    condensed: Floats = squareform(between, checks=False).clip(0)
+    return condensed
