@@ -9,8 +9,6 @@ from math import inf
 from operator import or_
 from typing import Any, ClassVar
 
-import numpy as np
-
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.clades import information
@@ -31,23 +29,6 @@ from hsim_dist.metrics.whole_tree import (
 )
 from hsim_dist.options import unknown
 from hsim_dist.trees.block import TreeBlock
-
-
-def expected_joint_seconds(leaves: int, levels: Integers) -> float:
-    """Rough time for one pair of Ward-like trees on one core, at all these levels together."""
-    k = np.asarray(levels, np.float64)
-    sizes = np.minimum(k, 2 * leaves / k)  # distinct cluster sizes on each side
-    new_sizes = np.minimum(sizes, 4 * np.diff(k, prepend=0) * sizes / k)
-    overlaps = 10 + 15 * np.sqrt(leaves) / k  # those of one cell that are not negligible
-    per_level = 4e-8 + 1e-9 * sizes**2 + 2e-9 * sizes * new_sizes * overlaps
-    return float(1e-5 + 7e-9 * leaves + 4e-8 * k.max(initial=0) + per_level.sum())
-
-
-def best_matching_seconds(leaves: int, levels: Integers) -> float:
-    """Rough time for one pair of Ward-like trees on one core, at all these levels together."""
-    k = np.asarray(levels, np.float64)
-    searches = np.minimum(4 * np.diff(k, prepend=0), k)
-    return float(5e-8 * leaves + 1e-6 * searches.sum())
 
 
 class Use(Flag):
@@ -103,8 +84,8 @@ class LevelMetric(Scale):
     compute: Callable[[Batch], Floats]
     # With the trees swapped, for a metric that is not symmetric.
     compute_swapped: Callable[[Batch], Floats] | None = None
-    # Seconds for a pair beyond the counting, by leaves and levels; None for incremental metrics.
-    seconds: Callable[[int, Integers], float] | None = None
+    # The time for a pair beyond the counting, for each level down to the deepest.
+    seconds_per_step: float = 0
     only_leaf_pairs: bool = False
     max_leaves: int = MAX_LEAVES
 
@@ -148,14 +129,6 @@ class TreeMetric(Scale):
         """Estimate one pair's time. `as_product` is for all pairs of trees with the same leaves."""
         return self.formula.seconds(leaves, as_product)
 
-    @property
-    def needs_heights(self) -> bool:
-        return Use.HEIGHTS in self.uses
-
-    @property
-    def counts_clades(self) -> bool:
-        return self.whole_numbers
-
 
 @dataclass(frozen=True, kw_only=True)
 class ClassMetric(Scale):
@@ -190,7 +163,7 @@ LEVEL_METRICS = {
         lowest=-2,  # a variation of information is at most three times its mean by chance
         corrects_for_chance=True,
         compute=formulas.ami,
-        seconds=expected_joint_seconds,
+        seconds_per_step=1e-6,
     ),
     "nmi": LevelMetric("normalized mutual information", compute=partial(from_xlogx, formulas.nmi)),
     "nmi_geometric": LevelMetric(
@@ -200,7 +173,7 @@ LEVEL_METRICS = {
     "accuracy": LevelMetric(
         "matching accuracy",
         compute=formulas.accuracy,
-        seconds=best_matching_seconds,
+        seconds_per_step=4e-6,
     ),
     "fowlkes_mallows": LevelMetric(
         "Fowlkes-Mallows index",
@@ -318,10 +291,6 @@ def whole_tree_record(block: TreeBlock, metrics: Iterable[str]) -> dict[str, Any
 def uses_of(metrics: Iterable[str]) -> Use:
     """Return all that any of these metrics reads of a tree."""
     return reduce(or_, (METRICS[name].uses for name in metrics), Use(0))
-
-
-def tree_metrics_among(names: Iterable[str]) -> list[tuple[str, TreeMetric]]:
-    return [(name, TREE_METRICS[name]) for name in names if name in TREE_METRICS]
 
 
 def checked_metrics(names: Iterable[str], leaves: int, per_level: bool = False) -> list[str]:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.cluster import KMeans
 
 import hsim_dist as hs
 from tests import samples
@@ -86,3 +87,40 @@ def test_scores_carry_their_range_and_near_misses_are_named():
     assert "'Homo_sapiens' and 'homo sapiens'" in str(caught[0].message)
     assert scores.purity.attrs["long_name"]
     assert list(scores.purity.attrs["valid_range"]) == [0, 1]
+
+
+@pytest.mark.parametrize("method", ["ward", KMeans(n_init=2)])
+def test_a_study_is_scored_by_its_partitions(tmp_path, method):
+    wine = pd.read_csv(samples.WINE, index_col=0).sample(60, random_state=0)
+    classes = wine.pop("class")
+    job = {"method": method, "levels": "2-4", "replicates": 3, "null_sets": 0}
+    study = hs.stability(wine, tmp_path / "study", standardize=True, **job)
+    result = hs.score(study, classes[::-1], metrics=list(oracle.SCORES), dtype="float64")
+    assert result.adjusted_rand.dims == ("k", "tree")
+    for metric, function in oracle.SCORES.items():
+        expected = [function(cut, classes.to_numpy()) for cut in study.membership.values]
+        assert_allclose(result[metric].squeeze("tree"), expected, atol=1e-9, err_msg=metric)
+    stored = hs.score(tmp_path / "study", classes.to_numpy(), tmp_path / "score", levels=3)
+    shuffled = study.sel(k=3).sortby("leaf")
+    for scores in (stored, hs.score(shuffled, classes.to_numpy())):
+        assert scores.nmi.item() == pytest.approx(result.nmi.sel(k=3).item())
+    with pytest.raises(hs.InputError, match="k = 5, but the study has 2-4"):
+        hs.score(study, classes, levels=5)
+    with pytest.raises(hs.InputError, match="another result"):
+        hs.score(stored, classes)
+
+
+def test_where_last_and_a_file_choose_the_trees(tmp_path):
+    trees = samples.forest(9, 20)
+    chosen, job = trees[4::4], {"where": {"shape": "random"}, "last": 2}
+    assert_allclose(hs.score(trees, CLASSES, **job).nmi, hs.score(chosen, CLASSES).nmi)
+    assert_allclose(hs.compare(trees, **job).adjusted_rand, hs.compare(chosen).adjusted_rand)
+    (tmp_path / "other.nwk").write_text("((leaf0:1,leaf1:1):1,(leaf2:1.5,leaf3:1.5):0.5);")
+    other = hs.read_trees(tmp_path / "other.nwk")
+    assert_same_result(*(hs.compare(trees, against=b) for b in (tmp_path / "other.nwk", other)))
+
+
+def test_a_comparison_says_that_it_ignores_weights():
+    trees = [hs.Tree(samples.linkage(5, n), attrs={"tree_weight": 0.1 + n}) for n in range(2)]
+    with pytest.warns(hs.HsimWarning, match="a comparison counts each tree once"):
+        hs.compare(trees)

@@ -14,7 +14,6 @@ from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.linkage import Splits, splits_of
 from hsim_dist.kernels.matching.assignment import best_matchings
 from hsim_dist.kernels.matching.expected_information import expected_xlogx
-from hsim_dist.metrics import definitions
 from hsim_dist.metrics.counts import Side, SweptBatch
 from tests import samples
 from tests.metrics.test_whole_tree import seeded
@@ -143,15 +142,6 @@ def test_best_matching_of_larger_trees(shape, leaves, levels):
     pair, levels = unrelated(leaves, shape), np.array(levels)
     expected = [oracle.best_matching(x, y) for x, y in labels(*pair, levels)]
     assert best_matching(*aligned(*pair), levels).tolist() == expected
-
-
-@pytest.mark.parametrize(
-    "seconds", [definitions.expected_joint_seconds, definitions.best_matching_seconds]
-)
-def test_cost_models_grow_with_the_levels_and_the_leaves(seconds):
-    none, top, many = np.arange(0), np.arange(2, 51), np.arange(2, 10_000)
-    assert 0 < seconds(10_000, none) < seconds(10_000, top) < seconds(10_000, many)
-    assert seconds(10_000, top) < seconds(1_000_000, top)
 
 
 @pytest.mark.parametrize("share", [1, 0.7])

@@ -1,33 +1,28 @@
 """Bands of trees, which are prepared once for a job and kept by a worker between tasks."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import warn
-from hsim_dist.jobs.compare import tiling as variables
 from hsim_dist.jobs.compare.tiling import Tiling, bands_kept
-from hsim_dist.jobs.cuts import write_cut_facts
-from hsim_dist.kernels.forest import (
-    Forest,
-    by_step,
-    clusters_after,
-    order_from_labels,
-    renumbered,
-    unfolded,
-)
+from hsim_dist.jobs.levels import Cuts
+from hsim_dist.kernels.forest import Forest, Pairs, clusters_after, order_from_labels
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.caveats import quirks_of
-from hsim_dist.metrics.counts import Side
-from hsim_dist.metrics.definitions import tree_metrics_among
+from hsim_dist.metrics.blocks import forest_down_to, sides_of
+from hsim_dist.metrics.counts import Side, batches, have_same_leaves
+from hsim_dist.metrics.definitions import LEVEL_METRICS, whole_tree_record
 from hsim_dist.metrics.whole_tree import WholeTrees
 from hsim_dist.store.chunks import Record
-from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.block import TreeBlock
+
+# One byte can name this many clusters, and the absence of a leaf.
+_CLUSTERS_IN_A_BYTE = 255
 
 T = TypeVar("T")
 
@@ -47,6 +42,7 @@ class BandCache(Generic[T]):
         self._slots: dict[str, _Slot[T]] = {}
 
     def get(self, run: str, name: str, capacity: int, load: Callable[[], T]) -> T:
+        """Give the value of this name, which is loaded unless it is still held."""
         with self._lock:
             if run != self._run:
                 self._run, self._slots = run, {}
@@ -59,37 +55,51 @@ class BandCache(Generic[T]):
             return slot.value
 
     def clear(self) -> None:
+        """Let go of every value."""
         with self._lock:
             self._slots = {}
 
 
+@dataclass
 class Band:
-    """Prepared trees, on the job's numbering of the leaves. Tasks share it, and never change it."""
+    """Prepared trees, on the job's numbering of the leaves. Tasks share it, and never change it.
 
-    def __init__(
-        self, forest: Forest, heights: Floats, added: Flags, levels: Integers, universe: int
-    ) -> None:
-        self.forest, self._heights, self._added = forest, heights, added
-        self.levels, self.universe = levels, universe
+    `forest` has at least the steps to the deepest level, or just those above the height.
+    `arbitrary` flags, by tree and level, the cuts that get no score.
+    """
+
+    forest: Forest
+    levels: Integers | None
+    universe: int
+    arbitrary: Flags | None
+    _whole: WholeTrees | None
 
     @lazy
     def by_level(self) -> Side:
-        return Side(self.forest.with_steps(int(self.levels[-1]) - 1), self.levels, self.universe)
+        """The trees as the per-level metrics take them."""
+        steps = self.forest.steps if self.levels is None else int(self.levels[-1]) - 1
+        return Side(self.forest.with_steps(steps), self.levels, self.universe)
 
-    @lazy
+    @property
     def whole(self) -> WholeTrees:
-        return WholeTrees(self.forest, self._heights, self._added, self.universe)
+        """The trees as the whole-tree metrics take them, in a job that has such metrics."""
+        assert self._whole is not None
+        return self._whole
 
     def some(self, trees: Integers) -> "Band":
-        forest = Forest._make(rows[trees] for rows in self.forest)
-        return Band(forest, self._heights[trees], self._added[trees], self.levels, self.universe)
+        """Copy out some of the trees."""
+        whole = None if self._whole is None else self._whole.some(trees)
+        is_shared = whole and self.forest is self.whole.forest
+        forest = whole.forest if whole and is_shared else self.forest.some(trees)
+        arbitrary = None if self.arbitrary is None else self.arbitrary[trees]
+        return Band(forest, self.levels, self.universe, arbitrary, whole)
 
 
 KEPT_BANDS: BandCache[Band] = BandCache()
 
 
 def leaf_numbering(catalogs: Sequence[Catalog]) -> tuple[list[Indices], int]:
-    """For each side, a common number for each leaf of its ensemble; and how many there are."""
+    """Give each side a common number for each leaf of its ensemble, and count those numbers."""
     own = np.arange(catalogs[0].universe, dtype=np.uint32)
     if len(catalogs) == 1:
         return [own], len(own)
@@ -101,70 +111,78 @@ def leaf_numbering(catalogs: Sequence[Catalog]) -> tuple[list[Indices], int]:
 
 
 def along_first_tree(numbers: list[Indices], universe: int, catalog: Catalog) -> list[Indices]:
-    """Neighbours in the first tree get neighbouring numbers, and so lie close in memory."""
-    first = _forest(catalog.select(0, 1).block(), 0).order[0]
-    others = np.setdiff1d(np.arange(universe), first, assume_unique=True)
+    """Renumber the leaves, so that neighbours in the first tree lie close in memory."""
+    first = forest_down_to(catalog.select(0, 1).block(), 1).order[0]
+    is_other = np.ones(universe, bool)
+    is_other[first] = False
     new_number = np.empty(universe, np.uint32)
-    new_number[np.r_[first, others]] = np.arange(universe)
+    new_number[first], new_number[is_other] = np.split(np.arange(universe), [len(first)])
     return [new_number[side] for side in numbers]
 
 
-def prepare_band(
-    tiling: Tiling, side: int, band: int, trees: Selection, workspace: Workspace
-) -> Record:
-    block, levels = trees.block(), workspace.shared["levels"]
-    write_cut_facts(workspace, variables.cut_facts(tiling, side), band, block, levels)
-    return band_record(tiling, block, trees.universe)
-
-
-def band_record(tiling: Tiling, trees: TreeBlock, universe: int) -> Record:
-    """On the ensemble's own numbering of its leaves, which an append never changes."""
-    forest = _forest(trees, tiling.steps)
-    if metrics := [metric for _, metric in tree_metrics_among(tiling.metrics)]:
-        with_heights = any(metric.needs_heights for metric in metrics)
-        return {
-            "forest": list(forest),
-            "heights": by_step(trees.offsets, trees.heights, tiling.steps if with_heights else 0),
-            "added": by_step(trees.offsets, trees.added, tiling.steps),
-            "quirks": quirks_of(trees).tolist(),
-        }
-    if tiling.deepest_level > 255 or universe > 2 * tiling.leaves:
-        return {"forest": list(forest)}
+def band_record(tiling: Tiling, cuts: Cuts, universe: int) -> Record:
+    """Prepare trees for a receipt, on the ensemble's own leaf numbers, which no append changes."""
+    record = {"arbitrary": cuts.arbitrary, **cuts.caveats(tiling.metrics)}
+    if tiling.tree_metrics:
+        record["forest"] = list(forest_down_to(cuts.block, tiling.leaves))
+        if tiling.level_metrics and tiling.height is not None:
+            record["above_height"] = list(cuts.forest())
+        return record | whole_tree_record(cuts.block, tiling.metrics)
+    forest = cuts.forest()
+    if forest.steps >= _CLUSTERS_IN_A_BYTE or universe > 2 * tiling.leaves:
+        return record | {"forest": list(forest)}
     # The order within the deepest clusters does not matter, so a byte says enough of a leaf.
-    clusters = clusters_after(forest, tiling.steps, universe)
+    clusters = clusters_after(forest, forest.steps, universe)
     labels = clusters.label.astype(np.uint8)
-    return {"forest": [None, *forest[1:]], "labels": labels, "starts": clusters.start}
+    return record | {"forest": [None, *forest[1:]], "labels": labels, "starts": clusters.start}
 
 
 def band_from(record: Record, tiling: Tiling, side: int, workspace: Workspace) -> Band:
+    """Make a band from what `band_record` gave."""
     numbers: Indices = workspace.shared["numbers"][side if tiling.against else 0]
-    order, low, middle, high, sizes = record["forest"]
-    if order is None:
-        order = order_from_labels(record["labels"], record["starts"], numbers, int(sizes.max()))
-    else:
-        order = numbers[order]
-    heights = record.get("heights", np.zeros((len(sizes), 0)))
-    added = record.get("added", np.zeros(heights.shape, bool))  # format 1 has none
-    forest = Forest(order, low, middle, high, sizes)
-    return Band(forest, heights, added, workspace.shared["levels"], tiling.universe)
+
+    def forest_under(key: str) -> Forest:
+        order, low, middle, high, sizes = record[key]
+        if order is None:
+            order = order_from_labels(record["labels"], record["starts"], numbers, int(sizes.max()))
+        else:
+            order = numbers[order]
+        return Forest(order, low, middle, high, sizes)
+
+    forest = forest_under("forest")
+    whole = WholeTrees.from_record(forest, record, tiling.universe) if tiling.tree_metrics else None
+    if "above_height" in record:
+        forest = forest_under("above_height")
+    return Band(forest, workspace.shared["levels"], tiling.universe, record.get("arbitrary"), whole)
 
 
 def kept_band(task: str, tiling: Tiling, side: int, workspace: Workspace) -> Band:
-    """The band that this task prepared, read from its receipt unless the worker still has it."""
+    """Give the band that a task prepared, from its receipt unless the worker still has it."""
 
     def load() -> Band:
         return band_from(workspace.result_of(task), tiling, side, workspace)
 
-    return KEPT_BANDS.get(workspace.claim.token, task, bands_kept(tiling), load)
+    return KEPT_BANDS.get(workspace.token, task, bands_kept(tiling), load)
 
 
-def sides_by_level(a: Band, b: Band) -> tuple[Side, Side]:
-    if min(a.forest.sizes.min(), b.forest.sizes.min()) == a.universe:
-        return a.by_level, b.by_level
-    # The kernels keep a label for every leaf number, so those that no tree here uses must go.
-    first, second, universe = renumbered(a.by_level.forest, b.by_level.forest)
-    return Side(first, a.levels, universe), Side(second, a.levels, universe)
+def curves_of(
+    tiling: Tiling, a: Band, b: Band, pairs: Pairs
+) -> Iterator[tuple[str, Pairs, Floats, Floats | None]]:
+    """Score some pairs by each per-level metric, a batch at a time.
 
-
-def _forest(trees: TreeBlock, steps: int) -> Forest:
-    return unfolded(trees.offsets, trees.merges, trees.counts, trees.leaves, steps)
+    It yields the metric, the batch's pairs, their curves, and those of their mirror images if any.
+    """
+    sides = a.by_level, b.by_level
+    # The kernels need equal steps, and keep a label for each leaf number, used here or not.
+    if sides[0].forest.steps != sides[1].forest.steps or not have_same_leaves(*sides):
+        sides = sides_of(sides[0].forest, sides[1].forest, a.levels)
+    for batch in batches(*sides, pairs, tiling.only_leaf_pairs):
+        for name in tiling.level_metrics:
+            metric = LEVEL_METRICS[name]
+            curves = swapped = metric.scores(batch)
+            if not (tiling.against or metric.symmetric):
+                swapped = metric.scores(batch, swapped=True)
+            for band, trees in zip((a, b), batch.pairs, strict=True):
+                if band.arbitrary is not None:
+                    curves[band.arbitrary[trees]] = swapped[band.arbitrary[trees]] = np.nan
+            yield name, batch.pairs, curves, None if tiling.against else swapped

@@ -1,7 +1,6 @@
 """The compare job: its entry point and its plan."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Unpack
 
@@ -10,14 +9,12 @@ import xarray as xr
 
 from hsim_dist.arrays import Integers
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import DamagedError, warn
-from hsim_dist.jobs.compare import tiling as variables
+from hsim_dist.errors import warn
 from hsim_dist.jobs.compare.all_pairs import AllPairs
 from hsim_dist.jobs.compare.bands import KEPT_BANDS, along_first_tree, leaf_numbering
 from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.compare.sampled_pairs import SampledPairs
-from hsim_dist.jobs.compare.tiling import Tiling
-from hsim_dist.jobs.costs import warn_if_out_of_proportion
+from hsim_dist.jobs.compare.tiling import Tiling, tree_mean_array
 from hsim_dist.jobs.inputs import (
     catalog_for,
     digests,
@@ -26,16 +23,17 @@ from hsim_dist.jobs.inputs import (
     identify,
     refuse_other_trees,
 )
+from hsim_dist.jobs.levels import height_for, warn_if_out_of_proportion
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.limits import format_duration
-from hsim_dist.metrics.caveats import refuse_missing_heights, warn_of_arbitrary_roots
+from hsim_dist.metrics.caveats import check_trees, warn_of_unequal_leaves
 from hsim_dist.metrics.definitions import TREE_METRICS, checked_metrics
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import refuse_other_options
-from hsim_dist.trees.tree import NO_HEIGHTS, UNROOTED
+from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 
 _ROLES = ("trees", "against")
 _WORTH_SAMPLING_SECONDS = 3600
@@ -49,7 +47,7 @@ def compare(
     dry_run: bool = False,
     **options: Unpack[CompareKeywords],
 ) -> xr.Dataset:
-    """Compare every pair of trees, or a sample of the pairs, at every level asked for.
+    """Compare every pair of trees, or a sample of the pairs, at each level or at one height.
 
     Called again with the same output, it carries on from the finished tiles, and takes in trees
     that were appended since.
@@ -57,21 +55,20 @@ def compare(
     Parameters
     ----------
     trees
-        A store, an open ensemble, or Trees or linkages in memory.
+        A store, a file of trees, an open ensemble, or Trees or linkages in memory.
     out
         The result's store. With None, the result is returned in memory (up to 2 GB).
     """
     chosen = CompareOptions.checked({**options, "dry_run": dry_run})
     checked_metrics(chosen.metrics, 0)
-    catalogs = [
-        catalog_for(trees),
-        *([] if chosen.against is None else [catalog_for(chosen.against)]),
-    ]
+    catalogs = [catalog_for(trees, chosen)]
+    if chosen.against is not None:
+        catalogs.append(catalog_for(chosen.against))
     inputs = [catalog.location for catalog in catalogs]
     try:
         return run_result_job("comparison", partial(_plan, catalogs, chosen), out, chosen, inputs)
     finally:
-        KEPT_BANDS.clear()  # the workers may be threads of this process
+        KEPT_BANDS.clear()  # The workers may be threads of this process.
 
 
 def _plan(
@@ -83,11 +80,11 @@ def _plan(
     sizes = np.concatenate([catalog.sizes for catalog in catalogs])
     smallest, largest = int(sizes.min()), int(sizes.max())
     metrics = fixed_metrics(checked_metrics(chosen.metrics, largest), earlier)
-    for catalog in catalogs:
-        refuse_missing_heights(metrics, catalog.names, catalog.marked(NO_HEIGHTS))
-        warn_of_arbitrary_roots(metrics, catalog.names, catalog.marked(UNROOTED))
-    levels, levels_text = _levels(chosen, smallest, earlier)
-    options = {"metrics": metrics, "levels": levels_text, **chosen.recorded()}
+    height = height_for(catalogs, chosen)
+    levels, levels_text = None, chosen.levels
+    if height is None:
+        levels, levels_text = _levels(chosen, smallest, earlier)
+    options = {"metrics": metrics, "levels": levels_text, "height": height, **chosen.recorded()}
     roles = dict(zip(_ROLES, catalogs, strict=False))
     inputs = {role: identify(catalog) for role, catalog in roles.items()}
     if earlier:
@@ -96,6 +93,10 @@ def _plan(
             refuse_other_options(location, earlier.layout, {"tile": chosen.tile})
         for role, catalog in roles.items():
             refuse_other_trees(location, role, earlier, catalog)
+    for catalog in catalogs:
+        check_trees(metrics, catalog)
+        warn_of_unused_weights("a comparison", catalog.attrs.get(WEIGHT, []))
+    warn_of_unequal_leaves(metrics, catalogs, chosen.normalize)
 
     numbers, universe = leaf_numbering(catalogs)
     if not chosen.dry_run:
@@ -110,8 +111,10 @@ def _plan(
         leaves=largest,
         universe=universe,
         leaf_sets_differ=smallest < universe,
-        level_count=len(levels),
-        deepest_level=int(levels[-1]),
+        level_count=None if levels is None else len(levels),
+        deepest_level=largest if levels is None else int(levels[-1]),
+        height=height,
+        normalize=chosen.normalize,
     )
     pairs: AllPairs | SampledPairs
     if chosen.pairs:
@@ -120,28 +123,27 @@ def _plan(
         pairs = AllPairs(tiling, catalogs, levels, chosen.tile, earlier)
         if not (earlier and earlier.complete and earlier.inputs == inputs):
             _suggest_sampling(pairs.estimate)
-        elif earlier.format_version == 1:  # no task will run, and that release gave no such warning
-            with suppress(DamagedError):  # a finished result can do without its receipts
-                pairs.warn_of_quirks(location)
     warn_if_out_of_proportion(metrics, largest, levels, pairs.estimate.amount)
-    sources = [catalog.location for catalog in catalogs]
+    sources, coordinates = [catalog.location for catalog in catalogs], pairs.coordinates()
+    if levels is not None:
+        coordinates = {"k": (("k",), levels, {"long_name": "number of clusters"}), **coordinates}
     return ResultPlan(
         options,
         inputs,
         earlier.layout if earlier else {"smallest_tree": smallest, **pairs.layout},
         Work(pairs.stages(), pairs.estimate, sources, {"levels": levels, "numbers": numbers}),
         pairs.arrays,
-        {"k": (("k",), levels, {"long_name": "number of clusters"}), **pairs.coordinates()},
+        coordinates,
         pairs.gather,
         {role: digests(catalog) for role, catalog in roles.items()},
-        [variables.tree_mean(tiling, name).name for name in metrics],
+        [tree_mean_array(tiling, name).name for name in metrics],
     )
 
 
 def _levels(
     chosen: CompareOptions, smallest: int, earlier: ResultManifest | None
 ) -> tuple[Integers, str]:
-    """A tree of two leaves has no level between 1 and n, which whole-tree metrics do not mind."""
+    """Settle the levels. A tree of two leaves has none, which whole-tree metrics do not mind."""
     first_smallest = earlier.layout["smallest_tree"] if earlier else smallest
     needs_none = chosen.levels == "all" and set(chosen.metrics) <= set(TREE_METRICS)
     asked = "1" if needs_none and first_smallest == 2 else chosen.levels
@@ -152,5 +154,5 @@ def _suggest_sampling(estimate: Estimate) -> None:
     if estimate.seconds > _WORTH_SAMPLING_SECONDS and estimate.amount > 1_000_000:
         warn(
             f"All {estimate.amount:,} pairs take about {format_duration(estimate.seconds)} of CPU "
-            "time. If the summaries are enough, pairs=100000 gives them from a sample."
+            "time. If the summaries are enough, `pairs=100000` gives them from a sample."
         )

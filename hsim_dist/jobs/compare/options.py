@@ -5,16 +5,25 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from hsim_dist.engine.options import RunKeywords, RunOptions
-from hsim_dist.jobs.options import CurveKeywords, CurveOptions
+from hsim_dist.jobs.options import (
+    CurveKeywords,
+    CurveOptions,
+    HeightKeywords,
+    HeightOptions,
+    SelectionKeywords,
+    SelectionOptions,
+)
 from hsim_dist.limits import MAX_DIGITS
 from hsim_dist.options import IS_PATH, NameList, Names
 
 
-class CompareOptions(CurveOptions, RunOptions):
+class CompareOptions(CurveOptions, HeightOptions, SelectionOptions, RunOptions):
     metrics: Names = ["adjusted_rand"]
     """The scores to compute."""
+    normalize: bool = False
+    """Divide the Robinson-Foulds distances and clustering_information by the two trees' total."""
     against: Annotated[Any, IS_PATH] = None
-    """A second ensemble: compare each tree with each of its trees."""
+    """A second ensemble, or a file of trees: compare each tree with each of its trees."""
     summary_only: bool = False
     """Keep the summaries, and write no matrices."""
     pairs: PositiveInt | None = None
@@ -27,7 +36,7 @@ class CompareOptions(CurveOptions, RunOptions):
     """Trees along a side of one task's tile of pairs. By default, chosen by cost and memory."""
 
     def recorded(self) -> dict[str, Any]:
-        """What a result must keep to be carried on, apart from its metrics and levels."""
+        """Give what a result must keep to be carried on, apart from its metrics and its cuts."""
         return {
             "against": self.against is not None,
             "summary_only": self.summary_only or self.pairs is not None,
@@ -35,11 +44,14 @@ class CompareOptions(CurveOptions, RunOptions):
             "digits": self.digits,
             "pairs": self.pairs,
             "seed": self.seed if self.pairs else 0,
+            "normalize": self.normalize,
+            **self.selection(),
         }
 
 
-class CompareKeywords(CurveKeywords, RunKeywords, total=False):
+class CompareKeywords(CurveKeywords, HeightKeywords, SelectionKeywords, RunKeywords, total=False):
     metrics: NameList
+    normalize: bool
     against: Any
     summary_only: bool
     pairs: int | None

@@ -1,4 +1,8 @@
-"""Summaries from a random sample of the pairs."""
+"""Summaries from a random sample of the pairs.
+
+Only the trees that the sample holds are prepared, in large bands. Each task then scores some of the
+sampled pairs of two bands.
+"""
 
 import hashlib
 import itertools
@@ -12,39 +16,64 @@ import numpy as np
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
 from hsim_dist.errors import InputError
-from hsim_dist.jobs.compare import summaries
-from hsim_dist.jobs.compare import tiling as needs
-from hsim_dist.jobs.compare.bands import band_record, kept_band
-from hsim_dist.jobs.compare.summaries import COUNT, SQUARES, STATISTICS, warn_of_quirks
-from hsim_dist.jobs.compare.tiles import curves_of
-from hsim_dist.jobs.compare.tiling import Tiling
-from hsim_dist.jobs.costs import DISK_SHARE, TREE_SECONDS_PER_LEAF, pair_seconds
-from hsim_dist.jobs.cuts import LOPSIDED, cut_facts
+from hsim_dist.jobs.compare.bands import band_record, curves_of, kept_band
+from hsim_dist.jobs.compare.summaries import (
+    COUNT,
+    SQUARES,
+    STATISTICS,
+    joined,
+    moments_from,
+    statistic_coordinate,
+    statistics_of,
+    summary_variable,
+)
+from hsim_dist.jobs.compare.tiling import (
+    BAND_LEAVES,
+    TASK_SECONDS,
+    Tiling,
+    bands_kept,
+    pair_bytes,
+    pair_seconds,
+    tree_bytes,
+)
+from hsim_dist.jobs.cuts import LOPSIDED
+from hsim_dist.jobs.levels import (
+    DISK_SHARE,
+    TREE_SECONDS_PER_LEAF,
+    Cuts,
+    Source,
+    source_of,
+    warn_of_caveats,
+)
 from hsim_dist.jobs.running import Gathered
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.kernels.matching.summaries import add_moments, blank_moments
+from hsim_dist.kernels.matching.summaries import add_to_sums, blank_sums
 from hsim_dist.lazy import lazy
-from hsim_dist.metrics.definitions import TREE_METRICS, Scale
+from hsim_dist.metrics.definitions import Scale
 from hsim_dist.store.chunks import Array, Record, Variable
-from hsim_dist.store.ensemble import Catalog, Selection
-from hsim_dist.store.receipts import read_receipt
+from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.workspace import Workspace
 
 MAX_SAMPLED_PAIRS = 20_000_000
+_MOST_IN_TASK = 2**17
+_CUT_SHARES = {
+    "tied_share": "share of the sampled trees whose cut is tied",
+    "lopsided_share": f"share of the sampled trees with {LOPSIDED:.0%} of leaves in one cluster",
+}
 
 
 def draw_pairs(trees: tuple[int, int], against: bool, count: int, seed: int) -> Pairs:
-    """Uniformly and without repeats; all of them where there are no more than `count`.
+    """Draw pairs uniformly and without repeats, or all of them if there are at most `count`.
 
     Within one ensemble, the first tree of a pair is the earlier one.
     """
     population = trees[0] * trees[1] if against else trees[0] * (trees[0] - 1) // 2
     if not population:
-        raise InputError("pairs samples among the pairs of different trees, and there is one tree.")
+        raise InputError("`pairs` draws pairs of different trees, and there is one tree.")
     count = min(count, population)
     if count > MAX_SAMPLED_PAIRS:
         raise InputError(
-            f"pairs can be up to {MAX_SAMPLED_PAIRS:,}, not {count:,}. Use summary_only to score "
+            f"`pairs` can be up to {MAX_SAMPLED_PAIRS:,}, not {count:,}. `summary_only` scores "
             "every pair."
         )
     rng = np.random.default_rng(seed)
@@ -60,32 +89,25 @@ def draw_pairs(trees: tuple[int, int], against: bool, count: int, seed: int) -> 
     return Pairs(numbers - later * (later - 1) // 2, later)
 
 
-def standard_error(spread: Floats, share_drawn: float) -> Floats:
-    """Of the mean of a sample without repeats. It is 0 once all pairs are drawn."""
-    count = spread[COUNT]
+def _standard_error(moments: Floats, share_drawn: float) -> Floats:
+    """Give the error of the mean of a sample without repeats, which is 0 once all is drawn."""
+    count = moments[COUNT]
     if share_drawn == 1:
         return np.where(count > 0, 0, np.nan)
-    variance = spread[SQUARES] / np.maximum(count * (count - 1), 1) * (1 - share_drawn)
+    variance = moments[SQUARES] / np.maximum(count * (count - 1), 1) * (1 - share_drawn)
     return np.where(count > 1, np.sqrt(variance), np.nan)
 
 
-# Summaries from a sample of the pairs.
-#
-# Only the trees that the sample holds are prepared, in large bands. Each task then scores some of
-# the sampled pairs of two bands.
-
-_MOST_IN_TASK = 2**17
-_CUT_SHARES = {
-    "tied_share": "share of the sampled trees whose cut is tied",
-    "lopsided_share": f"share of the sampled trees with {LOPSIDED:.0%} of leaves in one cluster",
-}
-
-
 class SampledPairs:
-    """`whole` is the tiling of all the pairs, of which `count` are drawn."""
+    """The work on `count` pairs, which are drawn from all those of the tiling `whole`."""
 
     def __init__(
-        self, whole: Tiling, catalogs: Sequence[Catalog], levels: Integers, count: int, seed: int
+        self,
+        whole: Tiling,
+        catalogs: Sequence[Catalog],
+        levels: Integers | None,
+        count: int,
+        seed: int,
     ) -> None:
         self.layout: dict[str, int] = {}
         self.arrays: list[Array] = []
@@ -96,20 +118,21 @@ class SampledPairs:
         trees = len(self._positions[0]), len(self._positions[1])
         self._trees = sum(trees[side] for side in whole.sides)
         # Four bands or more share out the reading, if they are worth a task and fit in memory.
-        band = min(max(math.ceil(max(trees) / 4), 128), math.ceil(needs.BAND_LEAVES / whole.leaves))
+        band = min(max(math.ceil(max(trees) / 4), 128), math.ceil(BAND_LEAVES / whole.leaves))
         self._tiling = replace(whole, trees=trees, shape=(band, band))
         # Receipts of another sample, such as that before an append, must not pass for this one's.
         self._label = f"{band}-{hashlib.sha256(np.concatenate(drawn).data).hexdigest()[:16]}"
-        self._pair_seconds = pair_seconds(whole.metrics, whole.leaves, levels, in_blocks=False)
+        self._pair_seconds = pair_seconds(whole, levels, in_blocks=False)
         self._portion = int(np.clip(1 / self._pair_seconds, 1, _MOST_IN_TASK))
 
-        # Tile by tile, in the squares that suit the workers' caches.
+        # Pairs are taken tile by tile, in the squares that suit the workers' caches.
         a, b = map(np.searchsorted, self._positions, drawn)
-        self._square = band * self._tiling.group_side(needs.bands_kept(self._tiling))
+        self._square = band * self._tiling.group_side(bands_kept(self._tiling))
         order = np.lexsort((b, a, b // band, a // self._square))
         self._pairs = Pairs(a[order], b[order])
 
     def stages(self) -> list[Stage]:
+        """List the stages: prepare the sampled trees, and score the pairs."""
         preparing = [
             Stage("Preparing", "trees", partial(self._band_tasks, side), catalog.location.in_memory)
             for side, catalog in enumerate(self._catalogs)
@@ -117,51 +140,54 @@ class SampledPairs:
         return [*preparing, Stage("Comparing", "pairs", self._pair_tasks)]
 
     def coordinates(self) -> dict[str, Variable]:
-        return summaries.statistic_coordinate([*STATISTICS, "standard_error"])
+        """Name the statistics."""
+        return statistic_coordinate([*STATISTICS, "standard_error"])
 
     @lazy
     def estimate(self) -> Estimate:
-        tiling, trees, tree_bytes = self._tiling, self._trees, needs.tree_bytes(self._tiling)
+        """What the job needs."""
+        tiling, trees = self._tiling, self._trees
         tasks = sum(map(tiling.bands, tiling.sides)) + sum(1 for _ in self._pair_tasks(set()))
         seconds = self._count * self._pair_seconds + trees * tiling.leaves * TREE_SECONDS_PER_LEAF
-        in_memory = min(trees, (needs.bands_kept(tiling) + 2) * tiling.shape[0]) * tree_bytes
+        in_memory = min(trees, (bands_kept(tiling) + 2) * tiling.shape[0]) * tree_bytes(tiling)
         return Estimate(
             "pairs",
             self._count,
             tasks,
-            seconds + tasks * needs.TASK_SECONDS,
-            PROCESS_BYTES + needs.BATCH_BYTES + in_memory + 120 * tiling.leaves,
+            seconds + tasks * TASK_SECONDS,
+            PROCESS_BYTES + pair_bytes(tiling) + in_memory + 120 * tiling.leaves,
             int(DISK_SHARE * trees * (4 * tiling.leaves + 12 * tiling.steps)),
             "Ask for fewer levels or metrics.",
             "Ask for fewer pairs or levels.",
         )
 
     def gather(self, workspace: Workspace) -> Gathered:
-        tiling, location = self._tiling, workspace.location
-        total = reduce(
-            _joined, (workspace.result_of(task.name) for task in self._pair_tasks(set()))
-        )
+        """Join the tasks' moments into the summaries, and give the warnings."""
+        tiling = self._tiling
+        total = reduce(_joined, (workspace.result_of(t.name) for t in self._pair_tasks(set())))
         variables = {
             f"{name}_summary": self._summary(name, *total[name]) for name in tiling.metrics
         }
-
-        bands = [(side, band) for side in tiling.sides for band in range(tiling.bands(side))]
-        tasks = list(itertools.starmap(self._band_task, bands))
-        found = [read_receipt(location, task, with_arrays=False).result for task in tasks]
-        for name, label in _CUT_SHARES.items():
-            shares = np.sum([band[name] for band in found], axis=0) / self._trees
-            variables[name] = ("k",), shares, Scale(label).attributes()
-
+        receipts = [
+            [
+                {"trees": task.amount, **workspace.result_of(task.name, with_arrays=False)}
+                for task in self._band_tasks(side, set())
+            ]
+            for side in tiling.sides
+        ]
+        for name, label in _CUT_SHARES.items() if tiling.height is None else ():
+            counts = np.sum([band[name] for side in receipts for band in side], axis=0)
+            variables[name] = ("k",), counts / self._trees, Scale(label).attributes()
         undefined = [name for name in tiling.tree_metrics if total[name][1][COUNT] < self._count]
-        sampled = list(zip(self._catalogs, self._positions, strict=False))
-        warn_of_quirks(tiling.metrics, location, tasks, sampled, undefined)
+        sides = zip(self._catalogs, self._positions, receipts, strict=False)
+        warn_of_caveats(tiling.metrics, sides, undefined)
         return variables, {"sampled_pairs": self._count, "sampled_trees": self._trees}
 
     def _summary(self, metric: str, of_scores: Floats, of_pairs: Floats) -> Variable:
-        statistics = summaries.statistics_of(of_scores)
+        statistics = statistics_of(of_scores)
         statistics[STATISTICS.index("count")] = of_pairs[COUNT]
-        error = standard_error(of_pairs, self._count / self._population)
-        return summaries.summary_variable(metric, np.vstack([statistics, error]))
+        error = _standard_error(of_pairs, self._count / self._population)
+        return summary_variable(self._tiling, metric, np.vstack([statistics, error]))
 
     def _band_task(self, side: int, band: int) -> str:
         return f"{self._tiling.band_task(side, band)}-{self._label}"
@@ -169,7 +195,7 @@ class SampledPairs:
     def _band_tasks(self, side: int, _: set[str]) -> Iterator[Task]:
         for band in range(self._tiling.bands(side)):
             positions = self._positions[side][self._tiling.band_trees(side, band)]
-            run = partial(_prepare, self._tiling, self._catalogs[side].pick(positions))
+            run = partial(_prepare, self._tiling, source_of(self._catalogs[side], positions))
             yield Task(self._band_task(side, band), len(positions), run)
 
     def _pair_tasks(self, _: set[str]) -> Iterator[Task]:
@@ -187,40 +213,40 @@ class SampledPairs:
                 yield Task(name, some.stop - start, run, group)
 
 
-def _prepare(tiling: Tiling, trees: Selection, workspace: Workspace) -> Record:
-    block = trees.block()
-    tied, largest = cut_facts(block, workspace.shared["levels"])
-    counts = (flags.sum(axis=0).tolist() for flags in (tied, largest >= LOPSIDED))
-    return band_record(tiling, block, trees.universe) | dict(zip(_CUT_SHARES, counts, strict=True))
+def _prepare(tiling: Tiling, source: Source, workspace: Workspace) -> Record:
+    cuts = Cuts(source, workspace.shared["levels"], tiling.height)
+    record = band_record(tiling, cuts, source.trees.universe)
+    if tiling.height is None:
+        tied, largest = cuts.facts
+        counts = (flags.sum(axis=0).tolist() for flags in (tied, largest >= LOPSIDED))
+        record |= zip(_CUT_SHARES, counts, strict=True)
+    return record
 
 
 def _score(tiling: Tiling, bands: tuple[str, str], pairs: Pairs, workspace: Workspace) -> Record:
-    """For each metric, the spread of the scores, and that of each pair's mean over both ways."""
+    """Give each metric the moments of its scores, and those of each pair's mean over both ways."""
     (rows, in_a), (columns, in_b) = (np.unique(trees, return_inverse=True) for trees in pairs)
     a = kept_band(bands[0], tiling, 0, workspace).some(rows)
     b = kept_band(bands[1], tiling, 1, workspace).some(columns)
     pairs = Pairs(in_a, in_b)
     found: Record = {}
-    for name in tiling.tree_metrics:
-        values = TREE_METRICS[name].formula.of_pairs(a.whole, b.whole, pairs)
-        found[name] = [_spread(values[:, None])] * 2
+    for name, metric in tiling.tree_metrics.items():
+        values = metric.of_pairs(a.whole, b.whole, pairs)
+        found[name] = [_moments(values[:, None])] * 2
     if tiling.level_metrics:
         for name, _, curves, swapped in curves_of(tiling, a, b, pairs):
-            both = [_spread(curves)] * 2
+            both = [_moments(curves)] * 2
             if swapped is not None and swapped is not curves:
-                both = [
-                    summaries.joined(both[0], _spread(swapped)),
-                    _spread((curves + swapped) / 2),
-                ]
-            found[name] = list(map(summaries.joined, found[name], both)) if name in found else both
+                both = [joined(both[0], _moments(swapped)), _moments((curves + swapped) / 2)]
+            found[name] = list(map(joined, found[name], both)) if name in found else both
     return found
 
 
-def _spread(curves: Floats) -> Floats:
-    moments = blank_moments(curves.shape[1])
-    add_moments(np.ascontiguousarray(curves), np.zeros(len(curves), np.int64), moments)
-    return summaries.spread_of_moments(moments, len(curves) - np.isnan(curves).sum(axis=0))
+def _moments(curves: Floats) -> Floats:
+    sums = blank_sums(curves.shape[1])
+    add_to_sums(np.ascontiguousarray(curves), np.zeros(len(curves), np.int64), sums)
+    return moments_from(sums, len(curves) - np.isnan(curves).sum(axis=0))
 
 
 def _joined(a: Record, b: Record) -> Record:
-    return {name: list(map(summaries.joined, a[name], b[name])) for name in a}
+    return {name: list(map(joined, a[name], b[name])) for name in a}

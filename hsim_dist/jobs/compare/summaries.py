@@ -1,32 +1,28 @@
-"""A comparison's summaries and warnings, summed a tile at a time."""
+"""A comparison's summaries, which are summed a tile at a time and then joined."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.jobs.compare import tiling as variables
-from hsim_dist.jobs.compare.bands import KEPT_BANDS
-from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.compare.tiling import Tiling, tree_mean_array
+from hsim_dist.jobs.levels import write_by_tree
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.kernels.matching import summaries as sums
-from hsim_dist.metrics.caveats import Quirk, warn_of_caveats, with_origins
-from hsim_dist.metrics.definitions import METRICS, tree_metrics_among
+from hsim_dist.kernels.matching.summaries import add_by_tree, add_to_sums, blank_sums, matrix_sums
 from hsim_dist.store.chunks import Record, Variable
-from hsim_dist.store.ensemble import Catalog
-from hsim_dist.store.location import Location
-from hsim_dist.store.receipts import read_receipt
 from hsim_dist.store.workspace import Workspace
 
 STATISTICS = ("mean", "std", "min", "max", "count")
 
-# A spread's rows. SQUARES is about the mean.
+# The rows of some scores' moments, which have a column for each level. SQUARES is about the mean.
 COUNT, MEAN, SQUARES, LOWEST, HIGHEST = range(5)
+# The key of a tile's moments in its receipt.
+_MOMENTS = "spread"
 
 
-def spread_of_moments(moments: Floats, count: Integers, copies: int = 1) -> Floats:
-    """From what `add_moments` summed. Each score stands for `copies`, which `count` includes."""
-    origin, total, squares, lowest, highest = moments
+def moments_from(sums: Floats, count: Integers, copies: int = 1) -> Floats:
+    """Turn running sums into moments. Each score stands for `copies`, which `count` includes."""
+    origin, total, squares, lowest, highest = sums
     offset = copies * total / np.maximum(count, 1)
     mean = np.where(count > 0, origin + offset, 0)
     about_mean = np.maximum(copies * squares - count * offset**2, 0)
@@ -34,7 +30,7 @@ def spread_of_moments(moments: Floats, count: Integers, copies: int = 1) -> Floa
 
 
 def joined(a: Floats, b: Floats) -> Floats:
-    """Chan, Golub and LeVeque's pairwise update."""
+    """Join the moments of two sets of scores, by Chan, Golub and LeVeque's pairwise update."""
     count, gap = a[COUNT] + b[COUNT], b[MEAN] - a[MEAN]
     share = b[COUNT] / np.maximum(count, 1)
     return np.array(
@@ -48,25 +44,27 @@ def joined(a: Floats, b: Floats) -> Floats:
     )
 
 
-def statistics_of(spread: Floats) -> Floats:
-    """A row for each of STATISTICS."""
-    count, mean, squares, lowest, highest = spread
+def statistics_of(moments: Floats) -> Floats:
+    """Give a row for each of STATISTICS."""
+    count, mean, squares, lowest, highest = moments
     std = np.sqrt(squares / np.maximum(count, 1))
     return np.vstack([np.where(count > 0, [mean, std, lowest, highest], np.nan), count])
 
 
 def statistic_coordinate(names: Sequence[str]) -> dict[str, Variable]:
+    """Name the statistics."""
     return {"statistic": (("statistic",), np.array(names, object))}
 
 
-def summary_variable(metric: str, statistics: Floats) -> Variable:
-    attrs = {"long_name": f"{METRICS[metric].label} over the pairs of trees"}
-    if METRICS[metric].whole_tree:
+def summary_variable(tiling: Tiling, metric: str, statistics: Floats) -> Variable:
+    """Give a metric's statistics their dimensions and their description."""
+    attrs = {"long_name": f"{tiling.metric(metric).label} over the pairs of trees"}
+    if tiling.levels_of(metric) is None:
         return ("statistic",), statistics[:, 0], attrs
     return ("statistic", "k"), statistics, attrs
 
 
-class TreeSums:
+class _TreeSums:
     """For each tree along one edge of a tile: the sum of its curves, how many, and their NaN."""
 
     def __init__(self, trees: int, length: int) -> None:
@@ -74,10 +72,10 @@ class TreeSums:
         self.missing = np.zeros((trees, length), np.uint32)
 
     def add(self, curves: Floats, trees: Integers) -> None:
-        sums.add_by_tree(curves, trees, self.total, self.curves, self.missing)
+        add_by_tree(curves, trees, self.total, self.curves, self.missing)
 
     def add_record(self, record: Record) -> None:
-        """The record may be of the first trees only."""
+        """Add the sums of a receipt, which may be of the first trees only."""
         known = slice(len(record["curves"]))
         self.total[known] += record["total"]
         self.curves[known] += record["curves"]
@@ -97,99 +95,58 @@ class TileSummary:
 
     def __init__(self, tiling: Tiling, metric: str, row: int, column: int) -> None:
         (rows, columns), length = tiling.extent(row, column), tiling.curve_length(metric)
-        self._edges = TreeSums(rows, length), TreeSums(columns, length)
-        self._moments = sums.blank_moments(length)
+        self._edges = _TreeSums(rows, length), _TreeSums(columns, length)
+        self._sums = blank_sums(length)
         self._diagonal, self._against = tiling.is_diagonal(row, column), tiling.against
         # Each value of a symmetric metric stands for its mirror image too.
-        self._copies = 2 if METRICS[metric].symmetric and not tiling.against else 1
+        self._copies = 2 if tiling.metric(metric).symmetric and not tiling.against else 1
 
     def add(self, pairs: Pairs, curves: Floats, swapped: Floats | None) -> None:
-        """`swapped` is for the mirror image, if any; for a symmetric metric it is `curves`."""
+        """Add some curves, and their mirror images, which for a symmetric metric are the same."""
         rows, columns = pairs
         if self._diagonal:
             rows, columns = (np.where(pairs.a == pairs.b, -1, trees) for trees in pairs)
-        sums.add_moments(curves, rows, self._moments)
+        add_to_sums(curves, rows, self._sums)
         self._edges[0].add(curves, rows)
         if swapped is not None:
             self._edges[1].add(swapped, columns)
             if swapped is not curves:
-                sums.add_moments(swapped, columns, self._moments)
+                add_to_sums(swapped, columns, self._sums)
 
     def add_matrix(self, values: Floats) -> None:
-        """All the values of a whole-tree metric, with NaN in the cells that are not to count."""
-        totals, counts, self._moments = sums.matrix_sums(values)
+        """Add all the values of a whole-tree metric, with NaN in the cells that do not count."""
+        totals, counts, self._sums = matrix_sums(values)
         for side in range(1 if self._against else 2):
             self._edges[side].total[:, 0], self._edges[side].curves[:] = totals[side], counts[side]
 
     def record(self, earlier: Record | None) -> Record:
-        """With that of the tile's older pairs, if it has any."""
+        """Give the entry for the tile's receipt, joined with that of its older pairs if any."""
         count = np.add(*(edge.defined().sum(axis=0) for edge in self._edges))
-        spread = spread_of_moments(self._moments, count, self._copies)
+        moments = moments_from(self._sums, count, self._copies)
         if earlier:
-            spread = joined(earlier["spread"], spread)
+            moments = joined(earlier[_MOMENTS], moments)
             for edge, record in zip(self._edges, earlier["edges"], strict=True):
                 edge.add_record(record)
-        return {"spread": spread, "edges": [edge.record() for edge in self._edges]}
-
-
-def gather_band(tiling: Tiling, band: int, workspace: Workspace) -> Record:
-    KEPT_BANDS.clear()  # every tile is done
-    others = range(tiling.bands(1))
-    tiles = [(band, other) if tiling.against or band < other else (other, band) for other in others]
-    records = ((tile, workspace.result_of(tiling.tile_task(*tile))) for tile in tiles)
-    return sum_up_band(tiling, band, records, workspace)
+        return {_MOMENTS: moments, "edges": [edge.record() for edge in self._edges]}
 
 
 def sum_up_band(
     tiling: Tiling, band: int, tiles: Iterable[tuple[tuple[int, int], Record]], workspace: Workspace
 ) -> Record:
-    """Write the band's `tree_mean`, and give the spread of the tiles in its row."""
+    """Write a band's tree means from its tiles' receipts, and give the moments of its row."""
     trees = tiling.band_size(0, band)
-    edges = {name: TreeSums(trees, tiling.curve_length(name)) for name in tiling.metrics}
-    spreads: dict[str, Floats] = {}
+    edges = {name: _TreeSums(trees, tiling.curve_length(name)) for name in tiling.metrics}
+    moments: Record = {}
     for (row, column), records in tiles:
         for name, record in records.items():
             if row == band:
                 edges[name].add_record(record["edges"][0])
-                spread = record["spread"]
-                spreads[name] = joined(spreads[name], spread) if name in spreads else spread
+                more = record[_MOMENTS]
+                moments[name] = joined(moments[name], more) if name in moments else more
             if column == band and not tiling.against:
                 edges[name].add_record(record["edges"][1])
     for name, edge in edges.items():
         with np.errstate(invalid="ignore"):
             means = edge.total / edge.defined()
-        if METRICS[name].whole_tree:
-            workspace.write(variables.tree_mean(tiling, name), [band], means[:, 0])
-        else:
-            workspace.write(variables.tree_mean(tiling, name), [0, band], means)
-    return dict(spreads)
-
-
-def warn_of_quirks(
-    metrics: Iterable[str],
-    location: Location,
-    tasks: Iterable[str],
-    trees: Sequence[tuple[Catalog, Integers]],
-    undefined: Collection[str],
-) -> None:
-    """The `tasks` read the trees at these positions of these ensembles, in this order."""
-    if not (tree_metrics := tree_metrics_among(metrics)):
-        return
-    found = np.concatenate([_found_by(location, task) for task in tasks])
-    names: list[str] = []
-    for catalog, positions in trees:
-        own = slice(len(names), len(names) + len(positions))
-        of_all = np.zeros(len(catalog), np.int64)
-        of_all[positions] = found[own]
-        found[own] = with_origins(of_all, catalog.attrs, catalog.lacks_polytomies)[positions]
-        names += [catalog.names[position] for position in positions.tolist()]
-    for name, metric in tree_metrics:
-        warn_of_caveats(name, metric, names, found, name in undefined)
-
-
-def _found_by(location: Location, task: str) -> Integers:
-    receipt = read_receipt(location, task, with_arrays=False)
-    quirks = np.array(receipt.result["quirks"], np.int64)
-    if receipt.version == 1:  # which tells only that some heights are tied
-        quirks[quirks & Quirk.TIES != 0] |= Quirk.TIED_CLADE
-    return quirks
+        write_by_tree(workspace, tree_mean_array(tiling, name), band, means)
+    return moments

@@ -10,19 +10,21 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.kernels.compiling import in_place_kernel
 
-# Rows of `moments`. Sums are about a level's first value, so a small spread keeps its digits.
+# The rows of running sums. They are about a level's first value, so a small variance keeps its
+# digits.
 ORIGIN, SUM, SQUARES, LOWEST, HIGHEST = range(5)
 
 
-def blank_moments(levels: int) -> Floats:
+def blank_sums(levels: int) -> Floats:
+    """Start running sums for so many levels."""
     return np.repeat([[np.nan], [0], [0], [np.inf], [-np.inf]], levels, axis=1)
 
 
 @in_place_kernel
-def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
-    """Leaves out NaN, and the rows whose tree is negative."""
-    origin, total, squares = moments[ORIGIN], moments[SUM], moments[SQUARES]
-    lowest, highest = moments[LOWEST], moments[HIGHEST]
+def add_to_sums(curves: Floats, trees: Integers, sums: Floats) -> None:
+    """Add the curves to running sums, without NaN and the rows whose tree is negative."""
+    origin, total, squares = sums[ORIGIN], sums[SUM], sums[SQUARES]
+    lowest, highest = sums[LOWEST], sums[HIGHEST]
     for level in range(len(origin)):
         pair = 0
         while np.isnan(origin[level]) and pair < len(curves):
@@ -48,7 +50,7 @@ def add_moments(curves: Floats, trees: Integers, moments: Floats) -> None:
 def add_by_tree(
     curves: Floats, trees: Integers, sums: Floats, counts: Integers, missing: Indices
 ) -> None:
-    """Adds each curve to its tree's row of `sums`, counts it, and counts its NaN in `missing`."""
+    """Add each curve to its tree's row of `sums`, count it, and count its NaN in `missing`."""
     for pair in range(len(curves)):
         if trees[pair] < 0:
             continue
@@ -65,14 +67,14 @@ def add_by_tree(
 
 
 def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
-    """The sums and the counts of the rows and of the columns, and the moments, without NaN.
+    """Give the sums and counts of the rows and of the columns, and running sums, without NaN.
 
     It overwrites the values.
     """
     lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     if np.isnan(lowest):
         zeros = [np.zeros(length, np.int64) for length in values.shape]
-        return [np.zeros(length) for length in values.shape], zeros, blank_moments(1)
+        return [np.zeros(length) for length in values.shape], zeros, blank_sums(1)
     missing = np.isnan(values)
     counts = [np.full(values.shape[side], values.shape[1 - side]) for side in (0, 1)]
     if has_gaps := missing.any():
@@ -90,14 +92,16 @@ def matrix_sums(values: Floats) -> tuple[list[Floats], list[Integers], Floats]:
     )
 
 
-def place(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
+def copy_to_chunks(
+    curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]
+) -> None:
     """Copy each curve to its row and column of `chunks`, whose first and last axes are levels."""
-    _placer(chunks.dtype.name)(curves, rows, columns, chunks)
+    _copier(chunks.dtype.name)(curves, rows, columns, chunks)
 
 
 @functools.cache
-def _placer(dtype: str) -> Callable[..., None]:
-    """A kernel of its own for each type that scores are stored in."""
+def _copier(dtype: str) -> Callable[..., None]:
+    """Make a kernel for each type that scores are stored in."""
 
     def copy(curves: NDArray[Any], rows: Integers, columns: Integers, chunks: NDArray[Any]) -> None:
         depth = chunks.shape[3]
@@ -111,5 +115,5 @@ def _placer(dtype: str) -> Callable[..., None]:
                     for level in range(len(source)):
                         target[level] = source[level]
 
-    copy.__qualname__ = f"place_{dtype}"
+    copy.__qualname__ = f"copy_to_{dtype}"
     return in_place_kernel(copy)

@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import tiles
-from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.jobs.compare import bands
+from hsim_dist.metrics.definitions import LEVEL_METRICS, TREE_METRICS
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.results import assert_same_result, assert_summaries_fit_the_matrix
 from tests.running import contents
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
+METRICS = LEVEL_METRICS | TREE_METRICS
 SOME = ["adjusted_rand", "nmi", "purity", "cophenetic"]
 
 
@@ -116,9 +117,9 @@ def test_append_computes_only_the_new_pairs(tmp_path, monkeypatch, options):
     options = {"metrics": SOME, "tile": 4, **options}
     store, out, computed = tmp_path / "trees", tmp_path / "result", []
     hs.compare(hs.write_ensemble(store, trees[:5]), out, **options)
-    count_pairs = tiles.batches
+    count_pairs = bands.batches
     monkeypatch.setattr(
-        tiles, "batches", lambda *given: computed.append(len(given[2].a)) or count_pairs(*given)
+        bands, "batches", lambda *given: computed.append(len(given[2].a)) or count_pairs(*given)
     )
     for added in (trees[5:6], trees[6:]):
         result = hs.compare(hs.write_ensemble(store, added, append=True), out, **options)

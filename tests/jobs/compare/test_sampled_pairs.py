@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import tiling
+from hsim_dist.jobs.compare import sampled_pairs
 from hsim_dist.jobs.compare.sampled_pairs import draw_pairs
 from tests import samples
 from tests.jobs.compare.test_whole_trees import replicates
@@ -34,7 +34,7 @@ def test_pairs_of_a_million_trees_are_in_range_and_spread_evenly():
 
 @pytest.mark.parametrize("against", [None, samples.forest(9, 24, seed=3, share=0.8)])
 def test_summaries_are_those_of_the_drawn_pairs(monkeypatch, against):
-    monkeypatch.setattr(tiling, "BAND_LEAVES", 7 * 20)  # several bands
+    monkeypatch.setattr(sampled_pairs, "BAND_LEAVES", 7 * 20)  # several bands
     job = {"trees": samples.forest(30, 20, share=0.7), "against": against, "metrics": METRICS}
     every, sample = hs.compare(**job, dtype="float64"), hs.compare(**job, pairs=150, seed=4)
     shape = every.cophenetic.shape
@@ -100,5 +100,5 @@ def test_impossible_samples_are_refused():
         hs.compare(samples.forest(1, 5), pairs=10)
     with pytest.raises(hs.InputError, match="pairs cannot be 0"):
         hs.compare(samples.forest(2, 5), pairs=0)
-    with pytest.raises(hs.InputError, match="pairs can be up to 20,000,000"):
+    with pytest.raises(hs.InputError, match="can be up to 20,000,000"):
         draw_pairs((10**5, 10**5), False, 10**8, 0)

@@ -11,10 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hsim_dist as hs
 from hsim_dist.jobs.compare import tiling
 from hsim_dist.jobs.compare.bands import BandCache
-from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.store.workspace import Workspace
 from tests import samples
-from tests.jobs.compare.test_job import SOME
+from tests.jobs.compare.test_job import METRICS, SOME
 from tests.results import assert_same_result
 from tests.running import receipts
 
