@@ -18,6 +18,7 @@ __all__ = [
     "export",
     "findings",
     "info",
+    "monitor",
     "open_ensemble",
     "open_result",
     "plot",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from hsim_dist.jobs.build.job import build
     from hsim_dist.jobs.compare.job import compare
     from hsim_dist.jobs.consensus.job import consensus
+    from hsim_dist.jobs.monitor.job import monitor
     from hsim_dist.jobs.score.job import score
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
@@ -66,6 +68,7 @@ else:
         "export": "formats.export",
         "findings": "report.kinds",
         "info": "store.verify",
+        "monitor": "jobs.monitor.job",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
         "read_trees": "formats.tree_files",

@@ -6,7 +6,8 @@ from typing import Any
 
 import hsim_dist as hs
 from hsim_dist.cli import display
-from hsim_dist.cli.options import InfoOptions, VerifyOptions
+from hsim_dist.cli.options import InfoOptions, SummarizeOptions, VerifyOptions
+from hsim_dist.cli.verbs import Alarm
 from hsim_dist.errors import DamagedError
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.location import locate
@@ -50,15 +51,34 @@ def do_consensus(trees: str, out: str, options: Given) -> None:
     display.show_result(hs.consensus(trees, out, **options), out)
 
 
+def do_monitor(trees: str, out: str, options: Given) -> None:
+    display.show_result(hs.monitor(trees, out, **options), out)
+
+
+def do_summarize(result: Sequence[str], options: Given) -> None:
+    from hsim_dist.cli.result_json import result_json
+    from hsim_dist.report.kinds import is_alarm, sentences, view_of
+
+    chosen = SummarizeOptions.checked(options)
+    summaries = [view_of(store).summary(brief=True) for store in result]
+    for store, summary in zip(result, summaries, strict=True):
+        if chosen.as_json:
+            print(result_json(store, summary))
+        else:
+            heading = [f"{display.short(store)}:"] if len(result) > 1 else []
+            for line in (*heading, *sentences(summary)):
+                display.say(line)
+    if chosen.check and any(map(is_alarm, summaries)):
+        raise Alarm
+
+
 def do_report(result: Sequence[str], out: str, options: Given) -> None:
     hs.write_report(result, out, **options)
     display.say(f"Report: {display.short(out)}")
 
 
 def do_export(result: str, out: str, options: Given) -> None:
-    from hsim_dist.formats.export import export
-
-    export(result, out, **options)
+    hs.export(result, out, **options)
     display.say(f"Exported: {display.short(out)}")
 
 

@@ -4,11 +4,11 @@ import os
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hsim_dist.cli.verbs import VERBS, perform
+from hsim_dist.cli.verbs import VERBS, Alarm, perform
 from hsim_dist.engine.options import BatchOptions, ClusterOptions, RunOptions
 from hsim_dist.errors import InputError
 from hsim_dist.log import log
@@ -45,17 +45,26 @@ def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
 
         cluster = BatchCluster(job.batch)
     with closing(cluster) if cluster else nullcontext():
-        planned_outputs = set()
-        for verb, paths, options in job.steps:
-            is_job = issubclass(VERBS[verb].model, RunOptions)
-            source = paths[VERBS[verb].source]
-            if dry_run and not (is_job and (source not in planned_outputs or _exists(source))):
-                log(f"[{verb}] is not planned{': its input does not exist yet.' if is_job else ''}")
-            else:
-                perform(
-                    verb, paths, {**options, "client": cluster} if is_job and cluster else options
-                )
-            planned_outputs.add(paths.get("out"))
+        _run_steps(job.steps, dry_run, {"client": cluster} if cluster else {})
+
+
+def _run_steps(steps: list[Step], dry_run: bool, client: dict[str, Any]) -> None:
+    """Run every step, even after an alarm. A summary as JSON has stdout to itself."""
+    as_json = [step.verb == "summarize" and step.options.get("json") for step in steps]
+    planned_outputs, alarm = set(), None
+    for (verb, paths, options), is_json in zip(steps, as_json, strict=True):
+        is_job, source = issubclass(VERBS[verb].model, RunOptions), paths[VERBS[verb].source]
+        if dry_run and not (is_job and (source not in planned_outputs or _exists(source))):
+            log(f"[{verb}] is not planned{': its input does not exist yet.' if is_job else ''}")
+        else:
+            try:
+                with redirect_stdout(sys.stderr if any(as_json) and not is_json else sys.stdout):
+                    perform(verb, paths, options | client if is_job else options)
+            except Alarm as raised:
+                alarm = raised
+        planned_outputs.add(paths.get("out"))
+    if alarm:
+        raise alarm
 
 
 def read_job_file(path: Path, overrides: Mapping[str, Any]) -> JobFile:
@@ -94,7 +103,7 @@ def read_job_file(path: Path, overrides: Mapping[str, Any]) -> JobFile:
 
 
 def _tables(path: Path, tables: Mapping[str, Any], name: str) -> Iterator[dict[str, Any]]:
-    """One for [name], several for [[name]]."""
+    """Give the one table of [name], or the several of [[name]]."""
     found = tables.get(name, [])
     for table in found if isinstance(found, list) else [found]:
         if not isinstance(table, dict):
@@ -129,7 +138,7 @@ def _cluster(
 def _paths(
     verb: str, table: dict[str, Any], folder: Path, earlier: list[Step], where: str
 ) -> dict[str, Any]:
-    """Takes the step's inputs and output out of its table."""
+    """Take the step's inputs and output out of its table."""
     spec, paths = VERBS[verb], {}
     for name, key in _PYTHON_NAMES.get(verb, {}).items():
         if name in table and key not in table:
@@ -173,7 +182,7 @@ def _resolved(path: str, folder: Path) -> str:
 
 
 def _check(options: Options, where: str) -> None:
-    """What can be refused without the trees, so that a late step's typo is found at once."""
+    """Refuse what can be refused without the trees, so that a late step's typo shows at once."""
     from hsim_dist.jobs.compare.options import CompareOptions
     from hsim_dist.jobs.consensus.options import ConsensusOptions
     from hsim_dist.jobs.score.options import ScoreOptions

@@ -15,3 +15,10 @@ class VerifyOptions(Options):
 class InfoOptions(Options):
     as_json: Annotated[bool, Field(alias="json")] = False
     """Print JSON."""
+
+
+class SummarizeOptions(Options):
+    as_json: Annotated[bool, Field(alias="json")] = False
+    """Print one line of JSON for each result, with its findings and its main numbers."""
+    check: bool = False
+    """Exit with code 3 if the newest tree has changed, or if runs do not agree."""

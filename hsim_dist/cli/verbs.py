@@ -9,6 +9,13 @@ if TYPE_CHECKING:
     from hsim_dist.options import Options
 
 
+class Alarm(SystemExit):
+    """A finding that `summarize --check` must not let pass. It is no failure of the command."""
+
+    def __init__(self) -> None:
+        super().__init__(3)
+
+
 @dataclass(frozen=True)
 class Verb:
     """`source` names what it reads. `makes` names the source that its output can be for a later
@@ -78,6 +85,14 @@ VERBS = {
         _RESULT,
         "result",
     ),
+    "monitor": Verb(
+        "Hold each tree against those before it, and find what changed.",
+        "trees",
+        "TREES",
+        "jobs.monitor.options:MonitorOptions",
+        _RESULT,
+        "result",
+    ),
     "stability": Verb(
         "Find how many clusters of a table are real, and which.",
         "data",
@@ -101,7 +116,7 @@ VERBS = {
         "result",
         "STORE",
         "formats.export_options:ExportOptions",
-        "The file to write: .csv or .parquet for a result, .npz or .nwk for trees.",
+        "The file to write: .csv or .parquet for a result, .npz, .nwk or .nex for trees.",
     ),
     "info": Verb(
         "Show what a store holds and how far its job is.",
@@ -109,10 +124,16 @@ VERBS = {
         "STORE",
         "cli.options:InfoOptions",
     ),
+    "summarize": Verb(
+        "Print the findings of one or more results.",
+        "result",
+        "RESULT...",
+        "cli.options:SummarizeOptions",
+    ),
 }
 
 
 def perform(verb: str, paths: Mapping[str, Any], options: Mapping[str, Any]) -> None:
-    """`options` holds only those that the user gave."""
+    """Carry out a verb. `options` holds only those that the user gave."""
     VERBS[verb].model.checked(options)  # before the slow imports
     getattr(import_module("hsim_dist.cli.actions"), f"do_{verb}")(**paths, options=options)

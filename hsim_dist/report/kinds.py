@@ -8,12 +8,13 @@ import xarray as xr
 
 from hsim_dist.analysis.comparison.summary import Comparison
 from hsim_dist.analysis.consensus import ConsensusView
+from hsim_dist.analysis.monitor import MonitorView
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import View
 from hsim_dist.errors import InputError, UnfinishedError
 from hsim_dist.options import NameList
-from hsim_dist.report import score
+from hsim_dist.report import monitor, score
 from hsim_dist.report.comparison import sections as comparison_page
 from hsim_dist.report.comparison import sentences as comparison
 from hsim_dist.report.consensus import sections as consensus_page
@@ -43,6 +44,7 @@ class Kind(NamedTuple):
 KINDS = {
     "comparison": Kind("hs.compare", Comparison, comparison, comparison_page.sections),
     "consensus": Kind("hs.consensus", ConsensusView, consensus, consensus_page.sections),
+    "monitor": Kind("hs.monitor", MonitorView, monitor, monitor.sections),
     "score": Kind("hs.score", ScoreView, score, score.sections),
     "stability": Kind("hs.stability", StudyView, stability, stability_page.sections),
 }

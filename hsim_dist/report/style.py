@@ -150,7 +150,7 @@ class Members(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """The clusters of several levels, by k, and the level to show first."""
+    """The clusters of several levels, by k, and the level to show first: 0 if there are none."""
 
     levels: Mapping[int, list[Members]]
     first: int

@@ -1,0 +1,1 @@
+"""The monitor job, which holds each tree against those before it."""

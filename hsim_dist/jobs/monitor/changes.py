@@ -1,0 +1,126 @@
+"""How far each leaf has moved between two trees, and whether a tree has changed.
+
+The cuts of a tree jump from one night to the next when nothing has changed, and so does any score
+of them. A change is therefore judged by leaves. docs/monitor.md gives the rule and its rates.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.trees.levels import resolve_levels
+
+# Fewer trees than this say too little of how much trees differ by chance.
+FEWEST_BASELINE = 3
+
+_MOST_LEVELS = 30
+# A leaf has stayed if it lost under the first share of its companions, and left above the second.
+_STAYED, _LEFT = 0.25, 0.75
+# The bar for a change is this many times the baseline's usual movement, plus the margin.
+_FACTOR, _MARGIN = 1.5, 0.03
+
+
+class Cuts(NamedTuple):
+    """A tree as small groups of companions, and the cluster of each group at the watched levels."""
+
+    leaves: Indices
+    groups: Integers
+    clusters: Integers
+    # Each level's share of the tree's height. Two leaves are as far apart as the levels that part
+    # them weigh.
+    weights: Floats
+
+
+def cuts_at_levels(linkage: Floats, leaves: Indices, levels: Integers) -> Cuts:
+    """Cut a tree at the watched levels. Its groups are the clusters of a finer cut."""
+    n = len(leaves)
+    finest = max(min(max(int(levels[-1]), math.isqrt(n)), n // 5), 2)
+    levels = np.unique(np.clip(levels, 2, finest))
+    levels = levels[resolve_levels(f"log:{_MOST_LEVELS}", len(levels) + 2) - 2]
+    # A cut into k clusters lies under the merge that leaves k - 1.
+    tops = np.append(linkage[::-1, 2], 0)[np.append(levels, levels[-1] + 1) - 2]
+    with np.errstate(invalid="ignore"):
+        gaps = np.maximum(-np.diff(tops), 0)
+    gaps = gaps if 0 < gaps.sum() < np.inf else np.ones(len(levels))
+    return _cuts(linkage, leaves, finest, levels, gaps / gaps.sum())
+
+
+def cut_into(linkage: Floats, leaves: Indices, k: int) -> Cuts:
+    """Cut a tree once, as at a height. A leaf's companions are then its whole cluster."""
+    return _cuts(linkage, leaves, k, np.array([k]), np.ones(1))
+
+
+def _cuts(linkage: Floats, leaves: Indices, finest: int, levels: Integers, weights: Floats) -> Cuts:
+    splits = splits_of(linkage)
+    groups = splits.labels(finest).astype(np.int64)
+    firsts = np.unique(groups, return_index=True)[1]
+    clusters = np.array([splits.labels(int(k))[firsts] for k in levels], np.int64)
+    return Cuts(leaves[splits.order], groups, clusters, weights)
+
+
+def movement(now: Cuts, before: Cuts) -> Floats:
+    """Give how far each leaf of `now` has moved, from 0 to 1, or NaN if `before` lacks it."""
+    _, here, there = np.intersect1d(now.leaves, before.leaves, True, return_indices=True)
+    width = before.clusters.shape[1]
+    cells, cell_of_leaf, counts = np.unique(
+        now.groups[here] * width + before.groups[there], return_inverse=True, return_counts=True
+    )
+    joined = _distance_to_companions(cells // width, cells % width, counts, before)
+    parted = _distance_to_companions(cells % width, cells // width, counts, now)
+    moved = np.full(len(now.leaves), np.nan)
+    # A mover both parts and joins. This mean keeps it above the leaves that it left behind.
+    moved[here] = (((np.sqrt(joined) + np.sqrt(parted)) / 2) ** 2)[cell_of_leaf]
+    return np.minimum(moved, 1)
+
+
+def _distance_to_companions(
+    groups: Integers, other_groups: Integers, counts: Integers, other: Cuts
+) -> Floats:
+    """Give, for the leaves in each overlap of two groups, how far off `other` has their group."""
+    sizes, width = np.bincount(groups, counts)[groups], other.clusters.shape[1]
+    rows = np.arange(len(other.clusters))[:, None] * (groups.max(initial=0) + 1) + groups
+    _, overlap = np.unique(rows * width + other.clusters[:, other_groups], return_inverse=True)
+    together = np.bincount(overlap.ravel(), np.tile(counts, len(rows)))[overlap].reshape(rows.shape)
+    lost = (sizes - together) / np.maximum(sizes - 1, 1)
+    distances: Floats = other.weights @ np.clip((lost - _STAYED) / (_LEFT - _STAYED), 0, 1)
+    return distances
+
+
+def leaf_changes(movements: Sequence[Floats]) -> Floats:
+    """Give each leaf's change from its movement since each baseline tree, the newest last.
+
+    It is no more than the last movement, so that a lasting change counts once, and no more than
+    the median one, so that the return from a single odd tree does not count.
+    """
+    ordered = np.sort(movements, axis=0)
+    middle = (np.count_nonzero(~np.isnan(ordered), axis=0) - 1) // 2
+    changes: Floats = np.minimum(movements[-1], ordered[middle, np.arange(len(middle))])
+    return changes
+
+
+def count_moved(changes: Floats, usual: Sequence[Floats]) -> int:
+    """Count the leaves that moved, or give 0 if the tree has not changed.
+
+    `usual` has the movements from each baseline tree to the next. The tree has changed if its
+    r-th largest movement is far above their r-th largest, for some r that is not small.
+    """
+    if len(usual) + 1 < FEWEST_BASELINE:
+        return 0
+    n = np.count_nonzero(~np.isnan(changes))
+    largest, earlier = _descending(changes, n), np.array([_descending(one, n) for one in usual])
+    # A quartile and not the maximum, or one real change would hide the next.
+    bar = (_FACTOR + 2 / len(usual)) * np.quantile(earlier, 0.75, axis=0) + _MARGIN
+    fewest = max(round(0.7 * math.sqrt(n)), 2) if earlier.any() else 2
+    if not len(ranks := np.flatnonzero(largest[fewest - 1 :] > bar[fewest - 1 :]) + fewest - 1):
+        return 0
+    return int(np.count_nonzero(largest > max(bar[ranks[0]], 0.4 * largest[ranks[0]])))
+
+
+def _descending(values: Floats, count: int) -> Floats:
+    """Give the `count` largest values, filled up with zeros."""
+    ordered = -np.sort(-np.nan_to_num(values))[:count]
+    return np.pad(ordered, (0, count - len(ordered)))

@@ -1,0 +1,216 @@
+"""The monitor job: its plan, its tasks and its entry point."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
+from hsim_dist.errors import warn
+from hsim_dist.jobs.inputs import (
+    catalog_for,
+    digests,
+    identify,
+    refuse_other_trees,
+    tree_coordinates,
+)
+from hsim_dist.jobs.levels import height_for
+from hsim_dist.jobs.monitor.changes import (
+    FEWEST_BASELINE,
+    Cuts,
+    count_moved,
+    cut_into,
+    cuts_at_levels,
+    leaf_changes,
+    movement,
+)
+from hsim_dist.jobs.monitor.options import MonitorKeywords, MonitorOptions
+from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
+from hsim_dist.metrics.blocks import scores_between
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.options import takes
+from hsim_dist.store.chunks import Array, Record
+from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.location import Location, StoreLike
+from hsim_dist.store.manifest import ResultManifest
+from hsim_dist.store.workspace import Workspace, refuse_other_options
+from hsim_dist.trees.block import TreeBlock
+from hsim_dist.trees.levels import format_levels, resolve_levels
+
+# A task has a band of trees. A night's run does the last band again, so bands are kept small.
+_BAND_TREES, _BAND_LEAVES = 64, 20_000
+_BYTES_PER_LEAF, _SECONDS_PER_LEAF = 200, 1e-6
+_COUNTS = ("moved", "entered", "left")
+_NAMES = ("k", "leaf", "change", "agreement", "changed", "leaf_change", "clusters", *_COUNTS)
+
+
+@takes(MonitorOptions)
+def monitor(
+    trees: Any,
+    out: StoreLike | None = None,
+    *,
+    dry_run: bool = False,
+    **options: Unpack[MonitorKeywords],
+) -> xr.Dataset:
+    """Hold each tree against those before it: whether it changed, and which leaves moved.
+
+    Parameters
+    ----------
+    trees
+        A store, an open ensemble, or Trees or linkages in memory, the oldest first.
+    out
+        The result's store, which a later run extends. With None, the result is returned in memory.
+    """
+    chosen, catalog = MonitorOptions.checked({**options, "dry_run": dry_run}), catalog_for(trees)
+    if chosen.baseline < FEWEST_BASELINE:
+        warn(f"With a baseline under {FEWEST_BASELINE} trees, no tree can be flagged as changed.")
+    planner = partial(_plan, catalog, chosen)
+    return run_result_job("monitor", planner, out, chosen, [catalog.location])
+
+
+def _plan(
+    catalog: Catalog, chosen: MonitorOptions, location: Location, earlier: ResultManifest | None
+) -> ResultPlan:
+    # Only the first tree decides the levels and the band, so that later trees alter nothing.
+    trees, first_size, height = len(catalog), int(catalog.sizes[0]), height_for([catalog], chosen)
+    band = int(np.clip(_BAND_LEAVES // first_size, 1, _BAND_TREES))
+    levels = resolve_levels(chosen.levels, max(first_size, 10)) if height is None else None
+    options = {
+        "baseline": chosen.baseline,
+        "levels": None if levels is None else format_levels(levels),
+        "height": height,
+    }
+    if earlier:
+        refuse_other_options(location, earlier.options, options, MonitorOptions)
+        refuse_other_trees(location, "trees", earlier, catalog)
+    agreement = _agreement_array(levels, trees, band)
+    bands = {
+        f"monitor-{number}-{min(band, trees - first)}": first
+        for number, first in enumerate(range(0, trees, band))
+    }
+
+    def watch(first: int) -> partial[Record]:
+        start = max(first - chosen.baseline, 0)
+        some = catalog.select(start, first + band)
+        return partial(_watch_band, agreement, first // band, some, first - start, options)
+
+    def tasks(_: set[str]) -> Iterator[Task]:
+        return (Task(name, min(band, trees - first), watch(first)) for name, first in bands.items())
+
+    leaves, fewer = int(catalog.sizes.max()), "Ask for fewer levels or a shorter baseline."
+    estimate = Estimate(
+        "trees",
+        trees,
+        len(bands),
+        trees * chosen.baseline * leaves * _SECONDS_PER_LEAF,
+        PROCESS_BYTES + (band + chosen.baseline) * leaves * _BYTES_PER_LEAF,
+        4 * int(np.prod(agreement.shape)) + 40 * (trees + catalog.universe),
+        fewer,
+        fewer,
+    )
+    stage = Stage("Monitoring", "trees", tasks, catalog.location.in_memory)
+    leaf_names = catalog.leaf_names or list(map(str, range(catalog.universe)))
+    return ResultPlan(
+        options,
+        {"trees": identify(catalog)},
+        {"band": band},
+        Work([stage], estimate, [catalog.location], {} if levels is None else {"levels": levels}),
+        [agreement],
+        {
+            **({} if levels is None else {"k": (("k",), levels)}),
+            **tree_coordinates(catalog, "tree", [*_NAMES, "last_entered", "last_left"]),
+            "leaf": (("leaf",), np.array(leaf_names, object)),
+        },
+        partial(_gather, catalog, bands),
+        {"trees": digests(catalog)},
+    )
+
+
+def _agreement_array(levels: Integers | None, trees: int, band: int) -> Array:
+    attrs = METRICS["adjusted_rand"].attributes("mean {} with the baseline")
+    array = Array("agreement", ("tree",), (trees,), (band,), "float32", attrs=attrs)
+    if levels is None:
+        return array
+    shape, chunks = (len(levels), trees), (len(levels), band)
+    return replace(array, dimensions=("k", "tree"), shape=shape, chunks=chunks)
+
+
+def _watch_band(
+    agreement: Array,
+    number: int,
+    trees: Selection,
+    first: int,
+    options: dict[str, Any],
+    workspace: Workspace,
+) -> Record:
+    """Judge the trees from `first` on. Those before it are only their baseline."""
+    block, baseline, height = trees.block(), options["baseline"], options["height"]
+    levels = workspace.shared["levels"] if height is None else None
+    means = _mean_agreement(block, first, baseline, levels, height)
+    workspace.write(agreement, (0, number)[-len(agreement.shape) :], means)
+    cuts = _cuts_of(block, levels, height)
+    # Step t is the movement from tree t to tree t + 1.
+    steps = list(map(movement, cuts[1:], cuts))
+    counts = np.zeros((len(trees) - first, len(_COUNTS)), np.int64)
+    record: Record = {"counts": counts, "entered": [], "left": [], "changes": []}
+    for tree in range(max(first, 1), len(trees)):
+        now, start = cuts[tree], max(tree - baseline, 0)
+        movements = [*(movement(now, before) for before in cuts[start : tree - 1]), steps[tree - 1]]
+        changes = leaf_changes(movements)
+        entered = now.leaves[np.isnan(steps[tree - 1])]
+        left = np.setdiff1d(cuts[tree - 1].leaves, now.leaves, assume_unique=True)
+        moved = count_moved(changes, steps[start : tree - 1])
+        counts[tree - first] = moved, len(entered), len(left)
+        record["entered"].append(entered)
+        record["left"].append(left)
+        if moved:
+            record["changes"].append([now.leaves, changes.astype(np.float32)])
+    # One array for the whole band is much quicker to read again than one for each tree.
+    empty = np.empty(0, np.uint32)
+    return record | {name: np.concatenate([empty, *record[name]]) for name in ("entered", "left")}
+
+
+def _mean_agreement(
+    block: TreeBlock, first: int, baseline: int, levels: Integers | None, height: float | None
+) -> Floats:
+    """Give each tree's mean adjusted Rand index with its baseline, with the trees last."""
+    row, count = block.offsets[first], len(block.sizes)
+    columns = (None if column is None else column[row:] for column in block[1:])
+    scores = scores_between(TreeBlock._make([block.offsets[first:] - row, *columns]), block, levels, height)
+    lags = np.arange(first, count)[:, None] - np.arange(count)
+    counted = ((lags >= 1) & (lags <= baseline))[:, :, None] & ~np.isnan(scores)
+    with np.errstate(invalid="ignore"):
+        means: Floats = (scores.sum(axis=1, where=counted) / counted.sum(axis=1)).T
+    return means[0] if levels is None else means
+
+
+def _cuts_of(block: TreeBlock, levels: Integers | None, height: float | None) -> list[Cuts]:
+    trees = range(len(block.sizes))
+    if levels is not None:
+        return [cuts_at_levels(block.linkage(at), block.leaves_of(at), levels) for at in trees]
+    block, clusters = block.cut_at(height or 0)
+    return [cut_into(block.linkage(at), block.leaves_of(at), int(clusters[at])) for at in trees]
+
+
+def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Gathered:
+    records = [workspace.result_of(name) for name in bands]
+    counts = dict(zip(_COUNTS, np.concatenate([one["counts"] for one in records]).T, strict=True))
+    changed = counts["moved"] > 0
+    leaf_change = np.full((np.count_nonzero(changed), catalog.universe), np.nan, np.float32)
+    for row, (leaves, changes) in enumerate(pair for one in records for pair in one["changes"]):
+        leaf_change[row, leaves] = changes
+    variables = {
+        "changed": (("tree",), changed),
+        **{name: (("tree",), values) for name, values in counts.items()},
+        "change": (("change",), np.array(catalog.names, object)[changed]),
+        "leaf_change": (("change", "leaf"), leaf_change),
+    }
+    for name in ("entered", "left"):
+        last, trees = np.full(catalog.universe, -1), np.repeat(np.arange(len(catalog)), counts[name])
+        np.maximum.at(last, np.concatenate([one[name] for one in records]), trees)
+        variables[f"last_{name}"] = ("leaf",), last
+    return variables, {}
