@@ -17,7 +17,10 @@ class MonitorView(View):
     def __init__(self, result: xr.Dataset, k: int | None = None) -> None:
         super().__init__(result, k)
         inputs = result.attrs["inputs"]["trees"]
-        if [result.sizes.get(name) for name in ("tree", "leaf")] != [inputs["trees"], inputs["leaves"]]:
+        if [result.sizes.get(name) for name in ("tree", "leaf")] != [
+            inputs["trees"],
+            inputs["leaves"],
+        ]:
             raise InputError(
                 "Some trees or leaves were selected from this result, but its findings are of them "
                 "all. Give the whole result, or select only levels."

@@ -203,6 +203,8 @@ def dot_plot(
 ) -> Figure:
     """Rows run from the top. `split` draws a rule halfway down, where rows were left out."""
     rows, safe_remarks = np.array(labels(names), object), np.array(remarks, object)
+    # A remark can reach past the end of the axis, and the legend must start beyond it.
+    room = 12 + 6 * max(map(len, remarks), default=0)
     traces = [
         {
             "type": "scatter",
@@ -230,7 +232,7 @@ def dot_plot(
                 "ticktext": labels(names, 22),
                 "tickmode": "array",
             },
-            "margin": {"r": 76},
+            "margin": {"r": room},
         },
         xaxis=axes[0],
         yaxis=titled(
@@ -242,7 +244,7 @@ def dot_plot(
         ),
         shapes=[dashed_across(len(rows) / 2 - 0.5)] if split else [],
         showlegend=bool(groups.attribute),
-        legend=titled(groups.attribute, x=1.1),
-        margin={"r": 90},
+        legend=titled(groups.attribute, xref="container", x=1, xanchor="right"),
+        margin={"r": room},
         height=max(70 + 22 * len(rows), 200),
     )

@@ -52,7 +52,8 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         )
     if changes and not summary["newest_changed"]:
         latest, since = printable(summary["latest_change"].item()), int(summary["trees_since"])
-        yield f"The latest change was in {latest}, {counted(since, 'tree')} before: {_movement(summary)}."
+        when = f"{latest}, {counted(since, 'tree')} before"
+        yield f"The latest change was in {when}: {_movement(summary)}."
     if changes > 1:
         names = [printable(name) for name in summary["change"].values[::-1][:_MOST_NAMED]]
         yield (
@@ -125,7 +126,9 @@ def _mover_list(view: MonitorView, tree: int) -> Members:
     )
 
 
-def _over_time(view: MonitorView, first: int, traces: list[Spec], title: str, **layout: Spec) -> Figure:
+def _over_time(
+    view: MonitorView, first: int, traces: list[Spec], title: str, **layout: Spec
+) -> Figure:
     """Draw traces along the newest trees, whose names they are given as x."""
     names = np.array(labels(view.trees[first:], 24), object)
     traces = [trace | {"x": names[trace.get("x", slice(None))].tolist()} for trace in traces]

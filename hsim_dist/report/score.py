@@ -7,7 +7,6 @@ import xarray as xr
 
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.view import CURVE_LEVELS, closest_first, evenly_spaced, log_spaced
-from hsim_dist.arrays import Integers
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.curves import both_ends, curve, dot_plot, star, value_axis, with_warnings
@@ -114,9 +113,7 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
         )
         for at in range(len(named), len(trees))
     ]
-    traces += [
-        curve(levels, values[at], names[at], line) for at, line in enumerate(_lines(view, named))
-    ]
+    traces += [curve(levels, values[at], names[at], _line(at)) for at in range(len(named))]
     for winner in named[:1]:
         k = int(view.levels[best.indices[winner]])
         traces.append(star(k, float(values[0, levels == k][0]), f"best cut, k = {k:,}"))
@@ -136,16 +133,10 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
     return figure(traces, title, notes, shapes=shapes, showlegend=True, **layout)
 
 
-def _lines(view: ScoreView, trees: Integers) -> list[Spec]:
-    """A colour for each group and a dash for each tree in it, where that tells all apart."""
-    groups = groups_by(view.result, "tree")
-    colours = groups.numbers[trees]
-    if not groups.attribute or np.bincount(colours).max(initial=0) > len(DASHES):
-        colours = np.arange(len(trees)) % (len(COLOURS) - 1)
-    return [
-        {"color": COLOURS[colour], "dash": DASHES[np.sum(colours[:at] == colour)], "width": 2}
-        for at, colour in enumerate(colours)
-    ]
+def _line(rank: int) -> Spec:
+    """Give each tree a colour of its own, and dashes once the colours run out."""
+    dash, colour = divmod(rank, len(COLOURS) - 1)
+    return {"color": COLOURS[colour], "dash": DASHES[dash], "width": 2}
 
 
 def best_cuts(view: ScoreView) -> Figure:

@@ -60,18 +60,21 @@ def figure(
     notes: Iterable[str],
     narrow: Spec | None = None,
     narrow_traces: Spec | None = None,
+    numbers: str = "",
     **layout: Any,
 ) -> Figure:
-    """`title` and `notes` are plain text. Notes go under the title, so a saved copy has them.
+    """Make a figure. `title` and `notes` are plain text, and a saved copy has them both.
 
     On a narrow screen the page fits the figure and moves its legend below. It then merges `narrow`
-    into the layout, and `narrow_traces`, by type, into the traces. Heights leave out the title.
+    into the layout, and `narrow_traces`, by type, into the traces. `numbers` is a note on the
+    figure's numbers, which goes when `narrow_traces` hides them. Heights leave out the title.
     """
     import plotly.graph_objects as go  # It is slow to load, and sentences do without it.
 
     notes = [note for note in notes if note]
+    narrow_notes = " ".join(notes if narrow_traces else [numbers, *notes]).strip()
     letters = layout.get("width", _USUAL_WIDTH) * 2 // 13
-    lines = textwrap.wrap(" ".join(notes), letters)
+    lines = textwrap.wrap(" ".join([numbers, *notes]).strip(), letters)
     top = 52 + _NOTE_PIXELS * len(lines)
     # Plotly sets a subtitle of one line lower than the first of several.
     subtitle = "<br>".join([*map(plain, lines), " "]) if lines else ""
@@ -91,6 +94,7 @@ def figure(
     layout["meta"] = layout.get("meta", {}) | {
         "narrow": narrow or {},
         "narrow_traces": narrow_traces or {},
+        "narrow_notes": plain(narrow_notes),
     }
     return go.Figure(list(traces), {"template": {"layout": _TEMPLATE}, "title": heading, **layout})
 
@@ -100,7 +104,7 @@ def plain(text: str) -> str:
 
 
 def labels(names: Sequence[str], most: int = 36) -> list[str]:
-    """Short and safe, and still distinct, as the categories of an axis must be."""
+    """Make names short and safe, and keep them distinct, as the categories of an axis must be."""
     short = [printable(name, most) for name in names]
     times = Counter(short)
     return [plain(f"{name} [{at}]" if times[name] > 1 else name) for at, name in enumerate(short)]
@@ -131,7 +135,7 @@ def dashed_across(y: float) -> Spec:
 
 
 def shades(reverse: bool = False, under_text: bool = False) -> list[tuple[float, str]]:
-    """`under_text` keeps to the shades on which black can be read."""
+    """Give the colour scale. `under_text` keeps to the shades on which black can be read."""
     colours = SHADES[:5] if under_text else SHADES
     stops = np.linspace(0, 1, len(colours)).tolist()
     return list(zip(stops, colours[::-1] if reverse else colours, strict=True))
@@ -171,7 +175,7 @@ SLIDER_HEIGHT = 84
 def with_slider(
     layout: Spec, levels: Integers, titles: Sequence[str], first: int, fixed_traces: int = 0
 ) -> Spec:
-    """The layout, with room for the slider below its bottom margin.
+    """Add a slider over the levels below the layout's bottom margin.
 
     The figure has one trace for each level, and then `fixed_traces` that are always shown.
     """

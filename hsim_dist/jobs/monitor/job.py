@@ -180,7 +180,9 @@ def _mean_agreement(
     """Give each tree's mean adjusted Rand index with its baseline, with the trees last."""
     row, count = block.offsets[first], len(block.sizes)
     columns = (None if column is None else column[row:] for column in block[1:])
-    scores = scores_between(TreeBlock._make([block.offsets[first:] - row, *columns]), block, levels, height)
+    scores = scores_between(
+        TreeBlock._make([block.offsets[first:] - row, *columns]), block, levels, height
+    )
     lags = np.arange(first, count)[:, None] - np.arange(count)
     counted = ((lags >= 1) & (lags <= baseline))[:, :, None] & ~np.isnan(scores)
     with np.errstate(invalid="ignore"):
@@ -210,7 +212,10 @@ def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Ga
         "leaf_change": (("change", "leaf"), leaf_change),
     }
     for name in ("entered", "left"):
-        last, trees = np.full(catalog.universe, -1), np.repeat(np.arange(len(catalog)), counts[name])
+        last, trees = (
+            np.full(catalog.universe, -1),
+            np.repeat(np.arange(len(catalog)), counts[name]),
+        )
         np.maximum.at(last, np.concatenate([one[name] for one in records]), trees)
         variables[f"last_{name}"] = ("leaf",), last
     return variables, {}

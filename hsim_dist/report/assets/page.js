@@ -32,7 +32,8 @@ class FigureSection {
     const figure = this.figure();
     const { levels, step, layout } = figure;
     this.section.querySelector("figcaption strong").textContent = asText(layout.title.text);
-    this.section.querySelector("figcaption span").textContent = asText(layout.title.subtitle.text);
+    const isNarrow = this.plot.parentElement.clientWidth < NARROW;
+    this.section.querySelector("figcaption span").textContent = isNarrow ? asText(layout.meta.narrow_notes) : asText(layout.title.subtitle.text);
     this.slider.parentElement.hidden = !levels.length;
     if (levels.length) {
       this.k ??= levels[step];
@@ -84,6 +85,8 @@ function startListing(section) {
     for (const level of section.querySelectorAll("[data-k]")) level.hidden = level.dataset.k !== choice.value;
   };
   choice.addEventListener("change", showLevel);
+  // After Back, a browser may restore the menu without an event.
+  addEventListener("pageshow", showLevel);
   showLevel();
   for (const button of section.querySelectorAll(".copy")) {
     button.addEventListener("click", async () => {

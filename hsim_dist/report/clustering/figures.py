@@ -116,11 +116,21 @@ def marks_layout(view: ClusteringView, levels: Integers, *shapes: Spec) -> Spec:
 MOST_UNSURE_LEAVES = 20
 
 
+def _other_levels(view: ClusteringView, function: str) -> str:
+    if len(view.levels) < 2:
+        return ""
+    return (
+        " This figure stays at one level. For another, write the report again with the option k, "
+        f"or call hs.plot.{function}(result, k=...)."
+    )
+
+
 def leaves_section(view: ClusteringView, note: str = "") -> Iterator[Section]:
     if (view.leaves(view.leaf_score, view.focus) < 1).any():
         yield Section(
             "The least stable leaves",
-            "A leaf that often ends up elsewhere may lie between clusters, or belong to none.",
+            "A leaf that often ends up elsewhere may lie between clusters, or belong to none."
+            + _other_levels(view, "leaf_stability"),
             {"Leaves": least_stable_leaves(view, note)},
         )
 
@@ -135,7 +145,9 @@ def least_stable_leaves(view: ClusteringView, note: str = "") -> Figure:
     groups = Groups("Cluster", [str(cluster) for cluster in range(k)], clusters)
     if k > CLUSTER_COLOURS:
         groups = Groups("", ["leaves"], np.zeros_like(clusters))
-        remarks = [f"{text}, in {cluster}" for text, cluster in zip(remarks, clusters, strict=True)]
+        remarks = [
+            f"{text}, in cluster {cluster}" for text, cluster in zip(remarks, clusters, strict=True)
+        ]
     notes = [note]
     if len(shown) < len(scores):
         notes.append(f"The lowest {len(shown)} of {len(scores):,} leaves.")
@@ -297,7 +309,7 @@ def heatmap_section(view: ClusteringView) -> Section:
     caption = (
         "Each cell is the share of the trees that put two leaves in one cluster. A firm cluster is "
         "a dark block, and a leaf in doubt a pale stripe through it."
-    )
+    ) + _other_levels(view, "consensus_heatmap")
     return Section(heading, caption, {"Matrix": consensus_heatmap(view)})
 
 

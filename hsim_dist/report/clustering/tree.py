@@ -44,8 +44,8 @@ class Cladogram:
         self.parents = self.tips + holder[np.concatenate([self.first_leaves, n + self.rows[:-1]])]
         self._leaves_under = np.concatenate([self.sizes, linkage[self.rows, 3]])
 
-    def indices(self) -> tuple[Floats, Floats]:
-        """Each node's steps from the tips, and its index along them. Small branches come first."""
+    def positions(self) -> tuple[Floats, Floats]:
+        """Give each node's steps from the tips, and its position along them."""
         nodes = len(self.parents) + 1
         children: list[list[int]] = [[] for _ in range(nodes)]
         for node in np.argsort(self._leaves_under[:-1], kind="stable").tolist():
@@ -96,8 +96,8 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     tree, support = view.tree, _chosen(view, support)
     is_clade = ~view.result["clade_tied"].values
     drawn = Cladogram(tree.linkage, is_clade, MOST_TIPS)
-    steps, along = drawn.indices()
-    indices, leaves = along[: drawn.tips], tree.leaves or ()
+    steps, along = drawn.positions()
+    positions, leaves = along[: drawn.tips], tree.leaves or ()
     # The tree can have leaves that are in no cluster, and lack some that are.
     tip_named = dict(zip(leaves, drawn.tip_of_leaf.tolist(), strict=True))
     tip_of_leaf = np.array([tip_named.get(str(name), -1) for name in view.result["leaf"].values])
@@ -112,16 +112,16 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     traces = [
         _branches(drawn, steps, along),
         *_supports(view, drawn, steps, along, support),
-        *_tips(view, tip_of_leaf, indices),
+        *_tips(view, tip_of_leaf, positions),
     ]
-    names = {"tickvals": indices, "ticktext": tip_names(30), "tickfont": {"size": 11}}
+    names = {"tickvals": positions, "ticktext": tip_names(30), "tickfont": {"size": 11}}
     layout: Spec = {
         "xaxis": titled("Nested clades", range=[1.02 * steps[-1], -0.03 * steps[-1]], **_BARE),
         "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -1.1], side="right", **_BARE | names),
     }
     layout["yaxis"]["showticklabels"] = True
     if view.classes:
-        traces += strip(view.classes, tip_of_leaf, indices.tolist(), "y")
+        traces += strip(view.classes, tip_of_leaf, positions.tolist(), "y")
         layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = (0, 0.93), "x2"
         layout["xaxis2"] = strip_axis(1, (0.935, 1))
     return figure(
@@ -130,6 +130,7 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
         _notes(view, drawn, len(leaves), int(is_clade.sum())),
         {"yaxis": {"ticktext": tip_names(12), "title": {"text": ""}}},
         {"scatter": {"text": ""}} if steps[-1] > 9 else {},
+        "Numbers are in percent.",
         legend={"x": 1, "xref": "container", "xanchor": "right"},
         margin={"l": 16, "b": 36},
         height=max(50 + _ROW_PIXELS * drawn.tips, 260),
@@ -152,7 +153,7 @@ def _kind_of_tree(view: ClusteringView) -> str:
 
 
 def _notes(view: ClusteringView, drawn: Cladogram, leaves: int, clades: int) -> list[str]:
-    notes = ["Numbers are in percent. Branch lengths mean nothing."]
+    notes = ["Branch lengths are not drawn."]
     if view.result.attrs["options"].get("unrooted"):
         notes.append("The tree is unrooted.")
     if len(drawn.rows) < clades:
@@ -184,7 +185,7 @@ def _supports(
     values, sizes = view.support(name)[rows], view.tree.linkage[rows, 3]
     kinds = (
         (f"{WELL_SUPPORTED:.0%} or more", values >= WELL_SUPPORTED, INK),
-        ("less", values < WELL_SUPPORTED, "white"),
+        (f"under {WELL_SUPPORTED:.0%}", values < WELL_SUPPORTED, "white"),
     )
     return [
         {
@@ -207,19 +208,19 @@ def _supports(
     ]
 
 
-def _tips(view: ClusteringView, tip_of_leaf: Integers, indices: Floats) -> list[Spec]:
+def _tips(view: ClusteringView, tip_of_leaf: Integers, positions: Floats) -> list[Spec]:
     """A square in the colour of the cluster that has all of a tip's leaves, or else grey."""
     k, is_drawn = int(view.levels[view.focus]), tip_of_leaf >= 0
     if k > CLUSTER_COLOURS:
         return []
-    holds = np.zeros((len(indices), k), bool)
+    holds = np.zeros((len(positions), k), bool)
     holds[tip_of_leaf[is_drawn], view.membership(view.focus)[is_drawn]] = True
     cluster = np.where(holds.sum(axis=1) == 1, holds.argmax(axis=1), -1)
     return [
         {
             "type": "scatter",
             "x": np.zeros(np.count_nonzero(cluster == at)),
-            "y": indices[cluster == at],
+            "y": positions[cluster == at],
             "name": "several" if at < 0 else str(at),
             "mode": "markers",
             "marker": {"size": 10, "symbol": "square", "color": cluster_colour(at)},
