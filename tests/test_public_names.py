@@ -13,7 +13,9 @@ from hsim_dist.options import fields_of
 from tests import samples
 
 
-@pytest.mark.parametrize("verb", ["build", "compare", "score", "stability", "consensus", "export"])
+@pytest.mark.parametrize(
+    "verb", ["build", "compare", "score", "stability", "consensus", "monitor", "export"]
+)
 def test_a_functions_keywords_are_its_options(verb):
     function = getattr(hs, verb)
     hints = typing.get_type_hints(function)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import hsim_dist as hs
+from benchmarks.monitor_rates import series
 from tests.samples import WINE, forest, linkage
 
 HOSTILE = [
@@ -59,6 +60,18 @@ def score():
 def study():
     sizes = {"replicates": 40, "null_sets": 3, "null_replicates": 5}
     return quietly(hs.stability, WINE, levels="2-6", **sizes, **WINE_TABLE)
+
+
+@cache
+def wide_study():
+    """It has more clusters than there are colours."""
+    options = {"levels": "9", "method": "ward", "replicates": 20, "null_sets": 0}
+    return quietly(hs.stability, WINE, **options, **WINE_TABLE)
+
+
+@cache
+def monitor():
+    return quietly(hs.monitor, series(1, "move")[0])
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.report import samples as reports
-from tests.report.browsing import CLIPPED_TEXT, each_tab, saved_svg
+from tests.report.browsing import CLIPPED_TEXT, OVERPRINTED, each_tab, saved_svg
 from tests.report.samples import HOSTILE, UNUSUAL
 from tests.report.test_consensus import planted
 
@@ -17,6 +17,7 @@ RESULTS = {
     "score": reports.score,
     "study": reports.study,
     "consensus": planted,
+    "monitor": reports.monitor,
     "runs": lambda: reports.runs(True),
     "study of variables": reports.study_of_variables,
     **{case: lambda case=case: reports.unusual(case) for case in UNUSUAL},
@@ -125,3 +126,35 @@ def test_names_stay_text_on_hover(opened):
             lines = section.locator(".hovertext text, .hovertext tspan").all_text_contents()
             seen |= {line.removeprefix("vs ") for line in lines}
         assert set(HOSTILE) <= seen, identifier
+
+
+def test_after_back_the_menu_and_the_list_of_members_show_one_level(opened):
+    page = opened(reports.study())
+    section = page.locator("#members-of-each-cluster")
+    section.get_by_role("combobox").select_option("4")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("body[data-drawn]")
+    k = int(section.get_by_role("combobox").input_value())
+    assert section.get_by_role("button").count() == k
+
+
+def test_figures_that_stay_at_one_level_say_how_to_get_another(opened):
+    page = opened(reports.study())
+    for identifier in ("#the-consensus-matrix", "#the-least-stable-leaves"):
+        assert "again with the option k" in page.locator(f"{identifier} .caption").text_content()
+
+
+def test_legends_and_remarks_can_be_read_alone_and_cover_nothing(opened):
+    page = opened([reports.score(), reports.wide_study()])
+    texts = page.locator("#best-cuts .textpoint text, #best-cuts .legendtext")
+    assert texts.count() > 9
+    assert not texts.evaluate_all(OVERPRINTED)
+    lines = page.locator("#scores-at-each-level .plot").evaluate(
+        "plot => plot.data.slice(0, 7).map(trace => trace.line.color)"
+    )
+    assert len(set(lines)) == 7
+    assert "under 70%" in page.locator("#the-supported-tree .legendtext").all_text_contents()
+    remarks = page.locator("#the-least-stable-leaves .textpoint").all_text_contents()
+    assert remarks
+    assert all(", in cluster " in remark for remark in remarks)

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -20,7 +21,13 @@ WORD = re.compile(r'yMin="([\d.-]+)" xMax="[\d.-]+" yMax="([\d.-]+)">([^<]+)</wo
 
 
 def everything():
-    return [reports.comparison(), reports.score(), reports.study(), reports.runs(True)]
+    return [
+        reports.comparison(),
+        reports.score(),
+        reports.study(),
+        reports.runs(True),
+        reports.monitor(),
+    ]
 
 
 def words_in(pdf):
@@ -100,3 +107,43 @@ def test_librsvg_sets_the_lines_of_a_saved_subtitle_under_each_other(opened, tmp
     place = {word: (top, bottom) for word, top, bottom in words_in(tmp_path / "map.pdf")}
     title, first, second = place["Map"], place["Classical"], place["cuts)."]
     assert title[1] <= first[0] < first[1] <= second[0]
+
+
+def test_on_a_phone_no_note_promises_numbers_that_are_hidden(opened):
+    results = [reports.study(), reports.study_of_variables()]
+    counts = []
+    for phone in (False, True):
+        promises = 0
+        for section in each_tab(opened(results, phone)):
+            if "Numbers are" in section.locator("figcaption span").text_content():
+                assert any(section.locator(".textpoint").all_text_contents())
+                promises += 1
+        counts.append(promises)
+    assert counts[0] > counts[1]
+
+
+def test_a_ranking_printed_in_landscape_is_on_one_sheet(opened, tmp_path):
+    trees = [hs.Tree(linkage(30, at), name=f"tree{at}x") for at in range(30)]
+    page = opened(quietly(hs.score, trees, [at % 3 for at in range(30)], metrics="adjusted_rand"))
+    page.pdf(path=tmp_path / "printed.pdf", format="A4", landscape=True)
+    sheets = subprocess.check_output(["pdftotext", tmp_path / "printed.pdf", "-"], text=True)
+    (sheet,) = (sheet for sheet in sheets.split("\f") if "Each tree at its best cut" in sheet)
+    assert all(tree.name in sheet for tree in trees)
+
+
+def test_a_saved_dendrogram_overprints_no_label(opened):
+    page = opened(reports.study())
+    svg = saved_svg(page, page.locator("#the-reference-tree"))
+    page.set_content(svg.read_text())
+    labels = page.locator(".xtick text")
+    assert labels.count() > 30
+    assert not labels.evaluate_all(OVERPRINTED)
+
+
+def test_with_the_extra_a_figure_is_saved_as_pdf_and_png(tmp_path, monkeypatch):
+    monkeypatch.setenv("BROWSER_PATH", shutil.which("chromium"))
+    figure = hs.plot.agreement(reports.comparison())
+    figure.write_image(tmp_path / "figure.pdf")
+    figure.write_image(tmp_path / "figure.png")
+    assert "Agreement" in [word for word, _, _ in words_in(tmp_path / "figure.pdf")]
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
