@@ -124,7 +124,7 @@ def typical_trees(result: ResultLike, *, metric: str | None = None, k: int | Non
 def scores(result: ResultLike, *, metric: str | None = None) -> Figure:
     """Draw a score's curve for each tree, with the best cut marked."""
     view = view_as(ScoreView, result)
-    return score.score_curves(view, view.chosen(metric))
+    return score.score_curves(view, chosen_metric(metric, view.per_level))
 
 
 def best_cuts(result: ResultLike) -> Figure:

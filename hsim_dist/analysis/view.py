@@ -16,13 +16,28 @@ from hsim_dist.errors import InputError
 from hsim_dist.formats.newick_text import UNNAMED_LEAVES
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
+from hsim_dist.metrics.definitions import Metric, metric_named
 from hsim_dist.options import NameList, unknown
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED
+from hsim_dist.trees.tree import (
+    LOST_LENGTHS,
+    NO_HEIGHTS,
+    POSITIONAL_LEAVES,
+    RANKS,
+    SAMPLER,
+    UNROOTED,
+    WEIGHT,
+)
 
 CURVE_LEVELS = 400
 
 _BLOCK_VALUES = 2_000_000
+
+
+def measure_of(result: xr.Dataset, metric: str | None = None) -> Metric:
+    """Give a metric's label and range in a result or its summary: by default, the judge's."""
+    options = result.attrs.get("options", result.attrs)
+    return metric_named(metric or result.attrs["metric"], bool(options.get("normalize")))
 
 
 def names_in(given: NameList) -> list[str]:
@@ -80,7 +95,7 @@ def closest_first(values: Floats, sign: int) -> Integers:
 
 NO_VALUE = "(none)"
 
-_MARKS = dict([ARBITRARY, NO_HEIGHTS, POSITIONAL_LEAVES, UNNAMED_LEAVES, UNROOTED])
+_MARKS = dict([ARBITRARY, LOST_LENGTHS, NO_HEIGHTS, POSITIONAL_LEAVES, UNNAMED_LEAVES, UNROOTED])
 
 
 class Groups(NamedTuple):
@@ -102,7 +117,8 @@ def own_attributes(result: xr.Dataset, dimension: str) -> list[str]:
     return [
         name
         for name in attribute_names(result, dimension)
-        if name not in _MARKS or not set(result[name].values.tolist()) <= {"", _MARKS[name]}
+        if name not in (RANKS, SAMPLER, WEIGHT)
+        and (name not in _MARKS or not set(result[name].values.tolist()) <= {"", _MARKS[name]})
     ]
 
 
@@ -182,6 +198,26 @@ class View(ABC):
     @abstractmethod
     def summary(self, brief: bool = False) -> xr.Dataset:
         """Give the findings as numbers. `brief` leaves out those that no sentence states."""
+
+    def measure(self, metric: str) -> Metric:
+        return measure_of(self.result, metric)
+
+    def at_height(self) -> Variables:
+        """Give the height at which the trees were cut, if any, and what those cuts are like."""
+        if self.height is None:
+            return {}
+        variables: Variables = {"height": self.height}
+        if "clusters" in self.result:
+            clusters, largest = (
+                self.result["clusters"].values,
+                self.result["largest_cluster"].values,
+            )
+            variables |= {
+                "fewest_clusters": clusters.min(),
+                "most_clusters": clusters.max(),
+                "lopsided_share": np.mean(largest >= LOPSIDED),
+            }
+        return variables
 
     def index_of(self, k: int | None) -> int | None:
         if k is None:

@@ -24,7 +24,16 @@ from hsim_dist.report.style import (
     labels,
     upright,
 )
-from hsim_dist.report.wording import counted, level_span, listed, named, number, printable, thinning
+from hsim_dist.report.wording import (
+    counted,
+    height_sentences,
+    level_span,
+    listed,
+    named,
+    number,
+    printable,
+    thinning,
+)
 
 TITLE = "How the trees recover the labels"
 
@@ -32,23 +41,27 @@ _NEAR_CHANCE = 0.1
 
 
 def scope(view: ScoreView) -> str:
-    return (
-        f"{counted(view.result.sizes['tree'], 'tree')} against {view.result.attrs['classes']:,} "
-        f"known classes, at {counted(len(view.levels), 'level')} ({level_span(view.levels)})"
-    )
+    trees, classes = counted(view.result.sizes["tree"], "tree"), view.result.attrs["classes"]
+    parts = [f"{trees} against {classes:,} known classes"]
+    if view.per_level:
+        parts.append(f"at {counted(len(view.levels), 'level')} ({level_span(view.levels)})")
+    if view.height is not None:
+        parts.append(f"cut at height {view.height:g}")
+    return ", ".join(parts)
 
 
 def sentences(summary: xr.Dataset) -> Iterator[str]:
     measure, classes = METRICS[summary.attrs["metric"]], summary.attrs["classes"]
     if "best_tree" not in summary:
-        yield f"The {measure.label} is undefined for every tree, at every level."
+        yield f"The {measure.label} is undefined for every tree."
         return
     yield from _best_cut(summary)
     yield from _next_best(summary)
+    yield from height_sentences(summary)
     if "tree_at_classes" in summary and classes != summary["best_k"]:
         best = named(summary["tree_at_classes"].item(), float(summary["score_at_classes"]))
         yield f"At k = {classes:,}, the number of classes, the best is {best}."
-    if not measure.corrects_for_chance:
+    if not measure.corrects_for_chance and not measure.whole_tree:
         yield (
             f"The best cut is judged by {measure.label}, which is not corrected for chance and "
             "drifts with k by itself; add adjusted_rand for a fairer choice."
@@ -64,10 +77,11 @@ def _best_cut(summary: xr.Dataset) -> Iterator[str]:
         for name, value in zip(summary["scored_by"].values, values, strict=True)
     )
     also = f" (there, {listed(others, 4)})" if others else ""
-    yield (
-        f"The labels are best recovered by {printable(summary['best_tree'].item())}, cut at "
-        f"k = {int(summary['best_k']):,}: {first}{also}."
-    )
+    where = f", cut at k = {int(summary['best_k']):,}" if "best_k" in summary else ""
+    if "best_setting" in summary:
+        where += f" (the setting {summary['best_setting'].item()})"
+    tree = printable(summary["best_tree"].item())
+    yield f"The labels are best recovered by {tree}{where}: {first}{also}."
     if measure.corrects_for_chance and measure.at_most_one and values[0] < _NEAR_CHANCE:
         yield "Even that is little better than chance, which scores 0."
     if summary.get("best_tied"):
@@ -80,7 +94,8 @@ def _next_best(summary: xr.Dataset) -> Iterator[str]:
     def at_its_best(tree: int) -> str:
         one = summary.isel(tree=tree)
         name, score = printable(str(one["tree"].item())), number(float(one["tree_score"]))
-        return f"{name} ({score} at k = {int(one['tree_k']):,})"
+        where = f" at k = {int(one['tree_k']):,}" if "tree_k" in one else ""
+        return f"{name} ({score}{where})"
 
     if len(order := closest_first(summary["tree_rank"].values, -1)) > 1:
         last = f" Last is {at_its_best(order[-1])}." if len(order) > 3 else ""
@@ -140,14 +155,17 @@ def _line(rank: int) -> Spec:
 
 
 def best_cuts(view: ScoreView) -> Figure:
-    measure, (values, indices, order) = METRICS[view.metric], view.best
-    shown, groups = both_ends(order), groups_by(view.result, "tree")
+    measure, (values, _, order) = METRICS[view.metric], view.best
+    shown, groups, levels = both_ends(order), groups_by(view.result, "tree"), view.best_k
     return dot_plot(
         view.names(shown),
         values[shown],
-        [f" {number(values[tree])} at k = {view.levels[indices[tree]]:,}" for tree in shown],
+        [
+            f" {number(values[tree])}{'' if levels is None else f' at k = {levels[tree]:,}'}"
+            for tree in shown
+        ],
         groups._replace(numbers=groups.numbers[shown]),
-        "Each tree at its best cut",
+        "Each tree at its best cut" if view.metric in view.per_level else "Each tree's score",
         [
             direction(measure),
             thinning(len(shown), len(order), "trees: the best and the worst"),
@@ -160,11 +178,15 @@ def best_cuts(view: ScoreView) -> Figure:
 def sections(view: ScoreView, summary: xr.Dataset) -> Iterator[Section]:
     if "best_tree" not in summary:
         return
+    if view.metric not in view.per_level:
+        caption = "Each tree has one score against the labels. The best comes first."
+        yield Section("Scores", caption, {"Scores": best_cuts(view)})
+        return
     yield Section(
         "Scores at each level",
         "Every tree is cut into k clusters, and the cut is scored against the labels. Click a name "
         "to hide its curve, or double-click to see it alone.",
-        {METRICS[name].title: score_curves(view, name) for name in view.metrics},
+        {METRICS[name].title: score_curves(view, name) for name in view.per_level},
     )
     if view.result.sizes["tree"] > 1:
         yield Section(

@@ -10,7 +10,7 @@ from hsim_dist.trees.levels import format_levels
 
 
 def printable(name: str, most: int = 60) -> str:
-    """Control characters would spoil a terminal or an SVG. Both ends of a long name are kept."""
+    """Keep both ends of a long name, and replace what would spoil a terminal or an SVG."""
     if len(name) > most:
         name = f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
@@ -24,7 +24,7 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """0% and 100% are kept for none and all."""
+    """Round a share, but keep 0% and 100% for none and all."""
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
 
 
@@ -48,7 +48,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(items: Sequence[str], most: int = 3, among: int = 0) -> str:
-    """`among` is the count of all, where `items` are only the first."""
+    """Join items with commas. `among` is the count of all, where `items` are only the first."""
     if (count := among or len(items)) > most:
         items = [*items[:most], f"{count - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
@@ -67,6 +67,19 @@ def level_list(levels: Integers) -> str:
 
 def thinning(drawn: int, held: int, noun: str) -> str:
     return f"Thinned to {drawn:,} of {held:,} {noun}." if drawn < held else ""
+
+
+def height_sentences(summary: xr.Dataset) -> Iterator[str]:
+    if "most_clusters" not in summary:
+        return
+    fewest, most = int(summary["fewest_clusters"]), int(summary["most_clusters"])
+    count = f"{f'{fewest:,} to ' if fewest < most else ''}{counted(most, 'cluster')}"
+    yield f"Cut at height {float(summary['height']):g}, a tree has {count}."
+    if share := float(summary["lopsided_share"]):
+        yield (
+            f"In {percent(share)} of the trees, one cluster holds at least {LOPSIDED:.0%} of the "
+            "leaves: high scores between such cuts mean little."
+        )
 
 
 def cut_warnings(summary: xr.Dataset) -> Iterator[str]:

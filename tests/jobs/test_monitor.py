@@ -85,7 +85,7 @@ def test_an_extended_result_equals_a_fresh_one_across_bands(tmp_path):
         extended, done = hs.monitor(store, out), count
     assert extended["changed"][CHANGE]
     xr.testing.assert_equal(extended.load(), hs.monitor(trees))
-    assert not hs.verify(out)
+    assert not hs.verify(out)["faults"]
     with pytest.raises(hs.InputError, match="baseline is 10 there and 5 here"):
         hs.monitor(store, out, baseline=5)
 

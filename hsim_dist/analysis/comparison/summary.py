@@ -69,7 +69,7 @@ class Comparison(ComparisonView):
     def summary(self, brief: bool = False) -> xr.Dataset:
         runs = runs_summary(self)
         variables = _agreement(self) | _whole_trees(self) | _extreme_pairs(self)
-        variables |= _typical_trees(self) | _choices(self, brief)
+        variables |= _typical_trees(self) | _choices(self, brief) | self.at_height()
         if self.metric in self.with_matrices and not brief:
             variables |= _between_groups(self) | _tree_map(self)
         summary = xr.Dataset(variables).merge(runs)
@@ -78,6 +78,7 @@ class Comparison(ComparisonView):
         return summary.assign_attrs(
             kind="comparison",
             metric=self.metric,
+            normalize=bool(self.result.attrs["options"].get("normalize")),
             leaves=self.leaves,
             pairs=self.pair_count(self.metric),
             sampled=self.is_sampled,

@@ -52,6 +52,7 @@ class ComparisonView(View):
         self.leaves: int = inputs["trees"]["leaves"]
         self.metrics = [name for name in METRICS if f"{name}_summary" in result]
         self.per_level = [name for name in self.metrics if "k" in result[f"{name}_summary"].dims]
+        # At a height, every metric gives one number for a pair, as those of whole trees do.
         self.whole_tree = [name for name in self.metrics if name not in self.per_level]
         self.with_matrices = [name for name in self.metrics if name in result]
         # What a metric's count comes to where no score is undefined.
@@ -59,7 +60,7 @@ class ComparisonView(View):
             "sampled_pairs", self.shape[0] * (self.shape[1] - (not self.against))
         )
         self.metric = chosen_metric(metric, self.metrics)
-        if k is not None and self.metric in self.whole_tree:
+        if k is not None and self.height is None and self.metric in self.whole_tree:
             raise InputError(
                 f"{self.metric} compares whole trees, so it has no level. Leave k out."
             )
@@ -264,7 +265,7 @@ def tree_map_of(view: ComparisonView, excerpt: Excerpt) -> TreeMap | None:
     """None unless three of the trees were compared with each other."""
     if view.against:
         return None
-    squared = _squared_distances(excerpt.values, METRICS[excerpt.metric])
+    squared = _squared_distances(excerpt.values, view.measure(excerpt.metric))
     kept = np.flatnonzero(np.count_nonzero(~np.isnan(squared), axis=1) > 1)
     if len(kept) < 3:
         return None
@@ -278,7 +279,7 @@ def matrix_order(view: ComparisonView, excerpt: Excerpt) -> tuple[Integers, Inte
         # These rows were not compared with each other, so their scores stand for them.
         mean = np.nan_to_num(defined_mean(excerpt.values))
         return _seriation(pdist(mean)), _seriation(pdist(mean.T))
-    squared = _squared_distances(excerpt.values, METRICS[excerpt.metric])
+    squared = _squared_distances(excerpt.values, view.measure(excerpt.metric))
     filled = np.nan_to_num(squared, nan=np.nanmax(squared))
     order = _seriation(squareform(np.sqrt(filled), checks=False))
     return order, order

@@ -1,7 +1,6 @@
 """The monitor job: its plan, its tasks and its entry point."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -18,7 +17,7 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.levels import height_for
+from hsim_dist.jobs.levels import TreeAxis, height_for, write_by_tree
 from hsim_dist.jobs.monitor.changes import (
     FEWEST_BASELINE,
     Cuts,
@@ -87,7 +86,9 @@ def _plan(
     if earlier:
         refuse_other_options(location, earlier.options, options, MonitorOptions)
         refuse_other_trees(location, "trees", earlier, catalog)
-    agreement = _agreement_array(levels, trees, band)
+    attrs = METRICS["adjusted_rand"].attributes("mean {} with the baseline")
+    count = None if levels is None else len(levels)
+    agreement = TreeAxis("tree", trees, band).array("agreement", count, "float32", attrs)
     bands = {
         f"monitor-{number}-{min(band, trees - first)}": first
         for number, first in enumerate(range(0, trees, band))
@@ -130,15 +131,6 @@ def _plan(
     )
 
 
-def _agreement_array(levels: Integers | None, trees: int, band: int) -> Array:
-    attrs = METRICS["adjusted_rand"].attributes("mean {} with the baseline")
-    array = Array("agreement", ("tree",), (trees,), (band,), "float32", attrs=attrs)
-    if levels is None:
-        return array
-    shape, chunks = (len(levels), trees), (len(levels), band)
-    return replace(array, dimensions=("k", "tree"), shape=shape, chunks=chunks)
-
-
 def _watch_band(
     agreement: Array,
     number: int,
@@ -151,7 +143,7 @@ def _watch_band(
     block, baseline, height = trees.block(), options["baseline"], options["height"]
     levels = workspace.shared["levels"] if height is None else None
     means = _mean_agreement(block, first, baseline, levels, height)
-    workspace.write(agreement, (0, number)[-len(agreement.shape) :], means)
+    write_by_tree(workspace, agreement, number, means)
     cuts = _cuts_of(block, levels, height)
     # Step t is the movement from tree t to tree t + 1.
     steps = list(map(movement, cuts[1:], cuts))
@@ -177,7 +169,7 @@ def _watch_band(
 def _mean_agreement(
     block: TreeBlock, first: int, baseline: int, levels: Integers | None, height: float | None
 ) -> Floats:
-    """Give each tree's mean adjusted Rand index with its baseline, with the trees last."""
+    """Give each tree's mean adjusted Rand index with its baseline, by tree and level."""
     row, count = block.offsets[first], len(block.sizes)
     columns = (None if column is None else column[row:] for column in block[1:])
     scores = scores_between(
@@ -186,8 +178,8 @@ def _mean_agreement(
     lags = np.arange(first, count)[:, None] - np.arange(count)
     counted = ((lags >= 1) & (lags <= baseline))[:, :, None] & ~np.isnan(scores)
     with np.errstate(invalid="ignore"):
-        means: Floats = (scores.sum(axis=1, where=counted) / counted.sum(axis=1)).T
-    return means[0] if levels is None else means
+        means: Floats = scores.sum(axis=1, where=counted) / counted.sum(axis=1)
+    return means
 
 
 def _cuts_of(block: TreeBlock, levels: Integers | None, height: float | None) -> list[Cuts]:

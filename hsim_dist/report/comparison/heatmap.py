@@ -10,7 +10,6 @@ from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, TreeMap,
 from hsim_dist.analysis.view import Groups, names_in
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import NameList
 from hsim_dist.report.curves import value_range
 from hsim_dist.report.strips import PALETTES, grouping_attributes, groups_by, strip, strip_axis
@@ -36,7 +35,7 @@ _STRIP_SHARE, _LEGEND_PIXELS = 0.035, 130
 
 def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) -> Figure:
     """`by` names the attributes that get a bar of colour: by default, those with few values."""
-    measure, (rows, columns) = METRICS[excerpt.metric], matrix_order(view, excerpt)
+    measure, (rows, columns) = view.measure(excerpt.metric), matrix_order(view, excerpt)
     trees, values = excerpt.rows[rows], excerpt.values[:, rows][:, :, columns].astype(np.float32)
     names_a = labels(view.names(trees), 28)
     names_b = labels(view.names(excerpt.columns[columns], "tree_b"), 28)
@@ -71,7 +70,12 @@ def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) 
         },
         "plot_bgcolor": "#d5d8dc" if np.isnan(values).any() else "white",
     }
-    titles = [f"{measure.title} between whole trees"]
+    where = (
+        "between whole trees"
+        if view.height is None or measure.whole_tree
+        else f"at height {view.height:g}"
+    )
+    titles = [f"{measure.title} {where}"]
     if excerpt.levels is not None:
         titles = [f"{measure.title} at k = {k:,}" for k in excerpt.levels]
         layout = with_slider(layout, excerpt.levels, titles, first, len(strips))
@@ -96,7 +100,7 @@ def _notes(view: ComparisonView, excerpt: Excerpt, by: list[str]) -> list[str]:
     notes = ["Darker is closer; like trees sit together."]
     if by:
         notes.append(f"Beside the rows: {listed([printable(name) for name in by], len(by))}.")
-    if not METRICS[excerpt.metric].symmetric:
+    if not view.measure(excerpt.metric).symmetric:
         notes.append("Rows are scored against columns as the classes.")
     if np.isnan(excerpt.values).any():
         notes.append("Grey is undefined.")
@@ -329,7 +333,7 @@ def _ring(point: Floats) -> Spec:
 
 def _map_notes(view: ComparisonView, excerpt: Excerpt, found: TreeMap) -> list[str]:
     notes = [
-        f"Classical scaling of the {METRICS[excerpt.metric].label}{_levels_text(view, excerpt)}.",
+        f"Classical scaling of the {view.measure(excerpt.metric).label}{_levels_text(view, excerpt)}.",
         thinned_trees(view, excerpt),
     ]
     if left_out := len(excerpt.rows) - len(found.trees):

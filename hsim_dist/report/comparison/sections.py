@@ -17,7 +17,6 @@ from hsim_dist.analysis.comparison.view import (
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.comparison.heatmap import heatmap, tree_map
 from hsim_dist.report.comparison.runs import run_courses, run_distances
 from hsim_dist.report.curves import (
@@ -51,7 +50,7 @@ _MOST_NAMED_PAIRS = 6
 
 
 def agreement(view: ComparisonView, metric: str) -> Figure:
-    measure, peak = METRICS[metric], view.peak(metric)
+    measure, peak = view.measure(metric), view.peak(metric)
     indices = log_spaced(view.levels, CURVE_LEVELS, [] if peak is None else [peak])
     levels = view.levels[indices]
     mean, std, lowest, highest, _ = (row[indices] for row in view.statistics(metric))
@@ -115,7 +114,7 @@ def _pair_curves(view: ComparisonView, metric: str, indices: Integers) -> list[S
 
 
 def typical_trees(view: ComparisonView, metric: str) -> Figure:
-    measure, means = METRICS[metric], view.tree_means(metric)
+    measure, means = view.measure(metric), view.tree_means(metric)
     order = view.ranking(metric)
     shown, far = both_ends(order), set(view.outliers(metric).tolist())
     groups = groups_by(view.result, "tree_a")
@@ -153,7 +152,7 @@ def agreement_by_choice(view: Comparison) -> Figure:
     names = [choice.attribute for choice in view.choices]
     notes = [
         "The mean over the pairs of trees that differ in that choice and in no other.",
-        direction(METRICS[view.metric]),
+        direction(view.measure(view.metric)),
     ]
     if lacking := [name for name, row in zip(names, across.T, strict=True) if np.isnan(row).all()]:
         notes.append(f"There is no such pair for {listed([printable(name) for name in lacking])}.")
@@ -163,7 +162,7 @@ def agreement_by_choice(view: Comparison) -> Figure:
 
 
 def _dots(view: ComparisonView, names: list[str], values: Floats, notes: list[str]) -> Figure:
-    measure = METRICS[view.metric]
+    measure = view.measure(view.metric)
     order = closest_first(values, measure.sign)[::-1]
     return dot_plot(
         [names[at] for at in order],
@@ -189,7 +188,7 @@ def _curves(
         for at, name in enumerate(labels(names))
         if not np.isnan(across[:, at]).all()
     ]
-    axis = value_axis(METRICS[view.metric], [across])
+    axis = value_axis(view.measure(view.metric), [across])
     traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
     notes = [*notes, thinning(len(indices), len(view.levels), "levels")]
     return figure(traces, _TITLE, notes, showlegend=True, **layout)
@@ -217,14 +216,14 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
             "Agreement at each level",
             "Every tree is cut into k clusters, and every pair of cuts is scored. A strip under "
             "the curves, where there is one, marks the levels to read with care.",
-            {METRICS[name].title: agreement(view, name) for name in per_level},
+            {view.measure(name).title: agreement(view, name) for name in per_level},
         )
     if by_level := [name for name in per_level if name in excerpts]:
         yield Section(
             "Which trees agree",
             "The order of the trees and the colour scale are the same at every k. Point at a cell "
             "for its pair and its value.",
-            {METRICS[name].title: heatmap(view, excerpts[name]) for name in by_level},
+            {view.measure(name).title: heatmap(view, excerpts[name]) for name in by_level},
         )
     if defined and not excerpts:
         option = "pairs" if view.is_sampled else "summary_only"
@@ -240,13 +239,13 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
             "Typical trees and outliers",
             f"The closest comes first. An outlier lies more than {OUTLIER_DEVIATIONS} robust "
             "standard deviations from the median, on the side of disagreement.",
-            {METRICS[name].title: typical_trees(view, name) for name in defined},
+            {view.measure(name).title: typical_trees(view, name) for name in defined},
         )
     if whole := [name for name in excerpts if name in view.whole_tree]:
         yield Section(
-            "Whole trees",
-            "One score for each pair, from all of their merges at once.",
-            {METRICS[name].title: heatmap(view, excerpts[name]) for name in whole},
+            "Whole trees" if view.height is None else "Which trees agree",
+            "Each pair has one score. Point at a cell for its pair and its value.",
+            {view.measure(name).title: heatmap(view, excerpts[name]) for name in whole},
         )
 
 

@@ -7,12 +7,12 @@ import xarray as xr
 
 from hsim_dist.analysis.comparison.runs import TOLERANCE
 from hsim_dist.analysis.comparison.view import ComparisonView
-from hsim_dist.analysis.view import closest_first
+from hsim_dist.analysis.view import closest_first, measure_of
 from hsim_dist.clustering.linking import tie_notice
-from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.wording import (
     counted,
     cut_warnings,
+    height_sentences,
     level_list,
     level_span,
     listed,
@@ -28,7 +28,7 @@ _MOST_CHOICES = 6
 def choice_sentences(summary: xr.Dataset) -> Iterator[str]:
     if not summary.sizes.get("choice"):
         return
-    measure, values = METRICS[summary.attrs["metric"]], summary["choice_mean"].values
+    measure, values = measure_of(summary), summary["choice_mean"].values
     names = [printable(name) for name in summary["choice"].values]
     if len(order := closest_first(values, measure.sign)[::-1][:_MOST_CHOICES]):
         first, *others = order
@@ -82,7 +82,7 @@ def run_sentences(summary: xr.Dataset) -> Iterator[str]:
     verdict = "agree" if summary["runs_agree"] else "do not agree"
     yield (
         f"The {'two' if runs == 2 else runs} runs {verdict}: "
-        f"the mean {METRICS[metric].label}{level} between the trees of {pair} is {between}, "
+        f"the mean {measure_of(summary, metric).label}{level} between the trees of {pair} is {between}, "
         f"against {within} within a run."
     )
     yield " ".join(_run_evidence(summary))
@@ -130,6 +130,8 @@ def scope(view: ComparisonView) -> str:
         parts.append(f"against {counted(view.shape[1], 'other tree')}")
     if view.per_level:
         parts.append(f"at {counted(len(view.levels), 'level')} ({level_span(view.levels)})")
+    if view.height is not None:
+        parts.append(f"cut at height {view.height:g}")
     if view.is_sampled:
         parts.append(f"from a sample of {counted(view.full_count, 'pair')}")
     return ", ".join(parts)
@@ -153,6 +155,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         yield from choice_sentences(summary)
     yield from _typical_trees(summary)
     yield from unjudged_runs(summary)
+    yield from height_sentences(summary)
     if has_levels:
         yield from cut_warnings(summary)
         yield from _undefined(summary)
@@ -178,7 +181,7 @@ def _agreement(summary: xr.Dataset) -> Iterator[str]:
 
 
 def _other_levels(summary: xr.Dataset) -> Iterator[str]:
-    measure = METRICS[summary.attrs["metric"]]
+    measure = measure_of(summary)
     if "best_k_of_all" in summary:
         coarse, best = (summary.sel(k=int(summary[name])) for name in ("best_k", "best_k_of_all"))
         if (mean := number(float(best["agreement"]))) != number(float(coarse["agreement"])):
@@ -204,7 +207,7 @@ def _why_it_means_little(level: xr.Dataset) -> str:
 
 def _value(one: xr.Dataset, metric: str, prefix: str = "") -> str:
     """`one` is the summary at one level, or of one whole-tree metric."""
-    label = METRICS[metric].label
+    label = measure_of(one, metric).label
     mean, lowest, highest = (
         number(float(one[f"{prefix}agreement{ending}"])) for ending in ("", "_min", "_max")
     )
@@ -233,7 +236,7 @@ def _extreme_pairs(summary: xr.Dataset) -> str:
 
 
 def _typical_trees(summary: xr.Dataset) -> Iterator[str]:
-    measure, against = METRICS[summary.attrs["metric"]], summary.attrs["against"]
+    measure, against = measure_of(summary), summary.attrs["against"]
     if "medoid" not in summary or summary["tree_mean"].count() < (2 if against else 3):
         return
     first, last = (summary[name].item() for name in ("medoid", "least_typical"))
@@ -266,11 +269,17 @@ def _ranked_levels(summary: xr.Dataset) -> str:
     return f", {'over' if len(levels) > 1 else 'at'} {level_span(levels)},"
 
 
+def _where(summary: xr.Dataset, metric: str) -> str:
+    if measure_of(summary, metric).whole_tree:
+        return "Over whole trees"
+    return f"At height {float(summary['height']):g}"
+
+
 def _whole_trees(summary: xr.Dataset, metric: str) -> str:
     one = summary.sel(whole_tree_metric=metric)
     if (undefined := float(one["whole_tree_undefined_share"])) == 1:
-        return f"The {METRICS[metric].label} is undefined for every pair."
-    text = f"Over whole trees, {_value(one, metric, 'whole_tree_')}"
+        return f"The {measure_of(summary, metric).label} is undefined for every pair."
+    text = f"{_where(summary, metric)}, {_value(one, metric, 'whole_tree_')}"
     if metric == summary.attrs["metric"] and (extremes := _extreme_pairs(summary)):
         text += f"; {extremes}"
     if undefined:
@@ -280,7 +289,7 @@ def _whole_trees(summary: xr.Dataset, metric: str) -> str:
 
 def _undefined(summary: xr.Dataset) -> Iterator[str]:
     missing, levels = summary["undefined_share"].values, summary["k"].values
-    start = f"The {METRICS[summary.attrs['metric']].label} is undefined for"
+    start = f"The {measure_of(summary).label} is undefined for"
     if (missing == 1).any():
         yield f"{start} every pair at {level_list(levels[missing == 1])}."
     if (some := (missing > 0) & (missing < 1)).any():
