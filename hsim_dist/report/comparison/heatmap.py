@@ -332,8 +332,9 @@ def _ring(point: Floats) -> Spec:
 
 
 def _map_notes(view: ComparisonView, excerpt: Excerpt, found: TreeMap) -> list[str]:
+    label = view.measure(excerpt.metric).label
     notes = [
-        f"Classical scaling of the {view.measure(excerpt.metric).label}{_levels_text(view, excerpt)}.",
+        f"Classical scaling of the {label}{_levels_text(view, excerpt)}.",
         thinned_trees(view, excerpt),
     ]
     if left_out := len(excerpt.rows) - len(found.trees):

@@ -82,8 +82,8 @@ def run_sentences(summary: xr.Dataset) -> Iterator[str]:
     verdict = "agree" if summary["runs_agree"] else "do not agree"
     yield (
         f"The {'two' if runs == 2 else runs} runs {verdict}: "
-        f"the mean {measure_of(summary, metric).label}{level} between the trees of {pair} is {between}, "
-        f"against {within} within a run."
+        f"the mean {measure_of(summary, metric).label}{level} between the trees of {pair} is "
+        f"{between}, against {within} within a run."
     )
     yield " ".join(_run_evidence(summary))
 
