@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,10 +13,10 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.export_options import ExportKeywords, ExportOptions
 from hsim_dist.formats.files import FilePath, listed
-from hsim_dist.formats.newick_text import newick_text, own_comment
+from hsim_dist.formats.newick_text import newick_lines, nexus_lines
 from hsim_dist.formats.readers.linkages import INDEX, INDEX_VERSION
 from hsim_dist.formats.result_tables import CLUSTERINGS, export_table, export_tree, tidy_blocks
-from hsim_dist.formats.writing import NEWICK_SUFFIXES, TABLE_SUFFIXES, replacing, write_tables
+from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
 from hsim_dist.store.ensemble import Ensemble, open_catalog, open_ensemble
@@ -25,66 +25,19 @@ from hsim_dist.store.manifest import ENSEMBLE
 from hsim_dist.store.result import open_result
 from hsim_dist.store.root import read_manifest
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import FILE, Tree, added_merges
+from hsim_dist.trees.tree import (
+    FILE,
+    RANKS,
+    Tree,
+    added_merges,
+    attributes_to_store,
+    has_lost_lengths,
+)
 
-_HARMLESS_PADDING = 2**16  # characters
-
-
-def export_ensemble(trees: Sequence[Tree], path: FilePath) -> None:
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".npz", *NEWICK_SUFFIXES):
-        raise InputError(f"{path}: an ensemble is exported as .npz, or as Newick (.nwk).")
-    with replacing(path) as temporary:
-        (_write_npz if path.suffix.lower() == ".npz" else _write_newick)(trees, temporary)
-
-
-def _write_npz(trees: Iterable[Tree], path: Path) -> None:
-    """np.savez would need every tree in memory. A run of trees shares one copy of its leaves."""
-    entries: list[dict[str, Any]] = []
-    leaves, leaves_key = None, None
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-
-        def save(key: str, array: Any) -> str:
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-            return key
-
-        for position, tree in enumerate(trees):
-            if tree.leaves != leaves:
-                leaves = tree.leaves
-                leaves_key = (
-                    None if leaves is None else save(f"leaves_{position}", _compact(leaves))
-                )
-            key = save(f"linkage_{position}", tree.linkage)
-            entries.append(
-                {"name": tree.name, "linkage": key, "leaves": leaves_key, "attrs": tree.attrs}
-            )
-            if (added := added_merges(tree)).any():
-                entries[-1]["added"] = save(f"added_{position}", added)
-        save(INDEX, json.dumps({"version": INDEX_VERSION, "trees": entries}).encode())
-
-
-def _compact(names: tuple[str, ...]) -> tuple[str, ...] | bytes:
-    """An array pads every name to the longest, and drops the NUL characters that end one."""
-    text = "".join(names)
-    padding = len(names) * max(map(len, names)) - len(text)
-    is_wasteful = padding > max(_HARMLESS_PADDING, 4 * len(text))
-    return json.dumps(names).encode() if is_wasteful or "\0" in text else names
-
-
-def _write_newick(trees: Iterable[Tree], path: Path) -> None:
-    unordered = []
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for position, tree in enumerate(trees):
-            file.write(f"{own_comment(tree)}{newick_text(tree)}\n")
-            # Ties that were read from Newick are in the order that reading gives them again.
-            if FILE not in tree.attrs and (np.diff(tree.linkage[:, 2]) <= 0).any():
-                unordered.append(tree.name or position)
-    if unordered:
-        warn(
-            "Newick does not keep the order of tied or falling merges, so tied cuts may come back "
-            f"differently for {listed(unordered)}. An .npz keeps it."
-        )
+_NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees")
+_NEXUS_SUFFIXES = (".nex", ".nexus", ".nxs")
+# An array of names may be padded with this many characters.
+_HARMLESS_PADDING = 2**16
 
 
 @takes(ExportOptions)
@@ -98,13 +51,13 @@ def export(
     store
         A store, an open ensemble, or a result that a job returned.
     path
-        The file to write. Its suffix gives the format: .csv or .parquet for a result, .npz or .nwk
-        for an ensemble, and .nwk for the tree of a study or a consensus.
+        The file to write. Its suffix gives the format: .csv or .parquet for a result, .npz for an
+        ensemble, and .nwk or .nex for an ensemble or the tree of a study or a consensus.
     """
     chosen, source = ExportOptions.checked(options), _opened(store, path)
     if isinstance(source, Ensemble):
         _refuse_unused(chosen, "an ensemble", *ExportOptions.model_fields)
-        export_ensemble(source, path)
+        _export_ensemble(source, Path(path).expanduser())
     else:
         export_result(source, path, chosen)
 
@@ -129,6 +82,89 @@ def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensembl
     return open_ensemble(store) if read_manifest(location).kind == ENSEMBLE else open_result(store)
 
 
+def _export_ensemble(ensemble: Ensemble, path: Path) -> None:
+    suffix, catalog = path.suffix.lower(), open_catalog(ensemble)
+    if suffix == ".npz":
+        with replacing(path) as temporary:
+            _write_npz(_with_warnings(ensemble, is_text=False), temporary)
+    elif suffix in _NEWICK_SUFFIXES:
+        _write_text(newick_lines(_with_warnings(ensemble, is_text=True)), path)
+    elif suffix in _NEXUS_SUFFIXES:
+        taxa = None
+        if catalog.sizes.min() == catalog.universe:
+            taxa = catalog.leaf_names or list(map(str, range(catalog.universe)))
+        _write_text(nexus_lines(_with_warnings(ensemble, is_text=True), taxa), path)
+    else:
+        raise InputError(
+            f"{path}: an ensemble is exported as .npz, as Newick (.nwk) or as NEXUS (.nex)."
+        )
+
+
+def _with_warnings(trees: Iterable[Tree], is_text: bool) -> Iterator[Tree]:
+    """Pass the trees on, and then warn of what their export lacks."""
+    unordered, without_lengths = [], []
+    for tree in trees:
+        yield tree
+        if has_lost_lengths(tree):
+            without_lengths.append(tree.name)
+        # Ties that were read from Newick are in the order that reading gives them again.
+        is_linkage = FILE not in tree.attrs and RANKS not in tree.attrs
+        if is_text and is_linkage and (np.diff(tree.linkage[:, 2]) <= 0).any():
+            unordered.append(tree.name)
+    if without_lengths:
+        warn(
+            f"The branch lengths of {listed(without_lengths, 3)} were not kept when an earlier "
+            "release imported them. The export has only their heights, which give other lengths "
+            "unless a tree is ultrametric. Import the files again with `overwrite=True`."
+        )
+    if unordered:
+        warn(
+            "Newick does not keep the order of tied or falling merges, so tied cuts may come back "
+            f"differently for {listed(unordered)}. An .npz keeps it."
+        )
+
+
+def _write_text(pieces: Iterable[str], path: Path) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(pieces)
+
+
+def _write_npz(trees: Iterable[Tree], path: Path) -> None:
+    """Write one tree at a time, which np.savez cannot. A run of trees shares its leaves."""
+    entries: list[dict[str, Any]] = []
+    leaves, leaves_key = None, None
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+
+        def save(key: str, array: Any) -> str:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+            return key
+
+        for position, tree in enumerate(trees):
+            if tree.leaves != leaves:
+                leaves = tree.leaves
+                leaves_key = (
+                    None if leaves is None else save(f"leaves_{position}", _compact(leaves))
+                )
+            key, attrs = save(f"linkage_{position}", tree.linkage), attributes_to_store(tree)
+            entries.append(
+                {"name": tree.name, "linkage": key, "leaves": leaves_key, "attrs": attrs}
+            )
+            if (lengths := tree.lengths) is not None:
+                entries[-1]["lengths"] = save(f"lengths_{position}", lengths)
+            if (added := added_merges(tree)).any():
+                entries[-1]["added"] = save(f"added_{position}", added)
+        save(INDEX, json.dumps({"version": INDEX_VERSION, "trees": entries}).encode())
+
+
+def _compact(names: tuple[str, ...]) -> tuple[str, ...] | bytes:
+    """Give names as JSON where an array would pad them greatly, or drop their NUL characters."""
+    text = "".join(names)
+    padding = len(names) * max(map(len, names)) - len(text)
+    is_wasteful = padding > max(_HARMLESS_PADDING, 4 * len(text))
+    return json.dumps(names).encode() if is_wasteful or "\0" in text else names
+
+
 def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
     if result.attrs.get("kind") in CLUSTERINGS and not options.metrics:
         return _export_clustering(result, Path(path).expanduser(), options)
@@ -138,12 +174,12 @@ def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) ->
 
 
 def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
-    """The levels asked for, each of which the result must have; None for all that it has."""
+    """Give the levels asked for, each of which the result must have, or None for all."""
     if levels.strip().lower() == "all":
         return None
     held = result["k"].values if "k" in result.dims else np.empty(0, np.int64)
-    is_spread = levels.strip().lower().startswith("log")
-    chosen = resolve_levels(levels, held.max(initial=0) + 1 if is_spread else MAX_LEAVES)
+    is_log = levels.strip().lower().startswith("log")
+    chosen = resolve_levels(levels, held.max(initial=0) + 1 if is_log else MAX_LEAVES)
     if len(absent := np.setdiff1d(chosen, held)):
         raise InputError(
             f"The result does not have k = {format_levels(absent)[:200]}. "
@@ -153,7 +189,7 @@ def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
 
 
 def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
-    if path.suffix.lower() in NEWICK_SUFFIXES:
+    if path.suffix.lower() in _NEWICK_SUFFIXES:
         _refuse_unused(options, "Newick", "table", "levels")
         return export_tree(result, path, options.support)
     if path.suffix.lower() not in TABLE_SUFFIXES:

@@ -15,11 +15,18 @@ from hsim_dist.errors import HsimError, InputError
 from hsim_dist.limits import format_bytes, memory_limit
 
 FilePath = str | PathLike[str]
+Array = np.ndarray[Any, Any]
 
 MAX_FILE_BYTES = 100 * 10**9
+NO_OBJECTS = "Python objects are never unpickled: save plain arrays of numbers or text."
+
+
+class NotTextError(InputError):
+    """A file is not text in the encoding that it was read with."""
 
 
 def existing_file(source: FilePath) -> Path:
+    """Give the path of a file that exists, is not empty, and is within the limit on size."""
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
@@ -34,7 +41,7 @@ def existing_file(source: FilePath) -> Path:
 
 
 def refuse_past_memory(size: float, who: object) -> None:
-    """For what is read whole. Half of the memory is left for the copy that converting it makes."""
+    """Refuse to read more than half of the memory at once: converting it makes a copy."""
     # Asking for the limit costs more than reading a small file.
     if size > 10**8 and size > (room := memory_limit() / 2):
         raise InputError(
@@ -44,19 +51,22 @@ def refuse_past_memory(size: float, who: object) -> None:
 
 
 def is_gzipped(path: Path) -> bool:
+    """Say whether a file's name ends in .gz."""
     return path.suffix.lower() == ".gz"
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix that tells the format: `.csv` for `Wine.CSV.gz`."""
+    """Give the suffix that tells the format: `.csv` for `Wine.CSV.gz`."""
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
 
 
 def stem_of(path: Path) -> str:
+    """Give a file's name without its suffixes: `Wine` for `Wine.CSV.gz`."""
     return (path.with_suffix("") if is_gzipped(path) else path).stem
 
 
 def open_text(path: Path, encoding: str = "utf-8") -> TextIO:
+    """Open a text file, which may be gzipped or start with a byte-order mark."""
     try:
         encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
@@ -68,15 +78,16 @@ def open_text(path: Path, encoding: str = "utf-8") -> TextIO:
 
 @contextmanager
 def reading(path: object, kind: str, advice: str = "") -> Iterator[None]:
-    """Libraries raise anything at all on a damaged file; the user gets one message for it."""
+    """Turn whatever a library raises on a damaged file into one message for the user."""
     try:
         yield
     except (HsimError, MemoryError, Warning):
         raise
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {getattr(error, 'encoding', 'UTF-8').upper()} text. Save it as UTF-8, "
-            "or for a table of data give its encoding, such as --encoding cp1252 or utf-16."
+        encoding = getattr(error, "encoding", "UTF-8").upper()
+        raise NotTextError(
+            f"{path} is not {encoding} text. Save it as UTF-8, in an editor or with a command such "
+            "as iconv -f cp1252 -t utf-8."
         ) from None
     except Exception as error:
         reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
@@ -84,23 +95,18 @@ def reading(path: object, kind: str, advice: str = "") -> Iterator[None]:
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names for a message, cut short where there are many."""
+    """List names for a message, cut short where there are many."""
     shown = [repr(str(name)) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts run2 before run10."""
+    """Give a sort key that puts run2 before run10."""
     parts = re.split(r"([0-9]+)", name.lower())
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
-Array = np.ndarray[Any, Any]
-
-NO_OBJECTS = "Python objects are never unpickled: save plain arrays of numbers or text."
-
-
 def mapped_array(path: Path) -> Array:
-    """The array of a .npy file, which stays on disk until it is used."""
+    """Open the array of a .npy file, which stays on disk until it is used."""
     with reading(path, "a NumPy array", NO_OBJECTS):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))

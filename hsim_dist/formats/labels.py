@@ -20,7 +20,7 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
     suffix_of,
 )
-from hsim_dist.formats.sheets.margins import NAME_HEADINGS, Rows, has_corner_gap
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS, HeaderRule, Rows, has_corner_gap
 from hsim_dist.formats.sheets.sheet import (
     NO_CLASS,
     Sheet,
@@ -70,7 +70,9 @@ def read_classes(
     classes_at = _classes_column(sheet, column, names_at)
     classes = spelled_alike(sheet.texts(classes_at), sheet.source)
     if isinstance(source, str | PathLike):
-        classes = _as_meant(classes, sheet.source)
+        if markers := NO_CLASS.intersection(classes):
+            warn(f"{sheet.source}: {listed(sorted(markers))} is read as no class.")
+        classes = classes_as_meant(classes)
         if len(set(classes)) == len(classes) > 2:
             raise InputError(
                 f"{sheet.source}: no two cells of {sheet.title(classes_at)!r} are alike, so it "
@@ -79,7 +81,7 @@ def read_classes(
     if not any(classes):
         raise InputError(f"{sheet.source}: no leaf has a class in {sheet.title(classes_at)!r}.")
     if names_at is not None:
-        return sheet.names(names_at, "Give the column of leaf names as --id-column."), classes
+        return sheet.names(names_at, "Give the column of leaf names as `id_column`."), classes
     # Where there is one column, an empty row is a leaf without a class, and keeps its position.
     rows = sheet.cells.index.to_numpy()
     if len(sheet.columns) > 1 or rows[-1] - rows[0] < len(rows):
@@ -89,29 +91,20 @@ def read_classes(
     return None, [by_row.get(row, "") for row in range(rows[0], rows[-1] + 1)]
 
 
-def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet:
-    if isinstance(source, str | PathLike):
-        return _sheet_of_file(existing_file(source), {column, id_column})
-    if is_anndata(source):
-        return observations_of(source, "The AnnData object")
-    if isinstance(source, Mapping):
-        index = pd.Index(list(source), dtype=object, name="leaf", tupleize_cols=False)
-        source = pd.Series(list(source.values()), index, dtype=object)
-    if isinstance(source, pd.Series | pd.DataFrame):
-        return sheet_of_frame(pd.DataFrame(source), _SOURCE)
-    return _sheet_of_sequence(source, _SOURCE)
-
-
-def _sheet_of_file(path: Path, wanted: set[str | None]) -> Sheet:
-    if suffix_of(path) == ".npy":
-        return _sheet_of_sequence(mapped_array(path), str(path))
+def sheet_of_table(table: Any, is_header: HeaderRule) -> Sheet:
+    """Read a table that describes leaves: a file, a DataFrame, or the obs of AnnData."""
+    if is_anndata(table):
+        return observations_of(table, "The AnnData object")
+    if isinstance(table, pd.Series | pd.DataFrame):
+        return sheet_of_frame(pd.DataFrame(table), "The table")
+    if not isinstance(table, str | PathLike):
+        raise InputError(
+            f"A {type(table).__name__} has no headings. Give a DataFrame, AnnData or a file."
+        )
+    path = existing_file(table)
     if suffix_of(path) == ".h5ad":
         with opened_h5ad(path) as annotated:
             return observations_of(annotated, str(path))
-
-    def is_header(rows: Rows, source: str) -> bool:
-        return bool(wanted.intersection(rows[0])) or _is_header(rows)
-
     sheet = read_sheet(path, TableOptions(), is_header, as_text=True)
     if len(sheet.columns) == 1 and suffix_of(path) not in PARQUET | WORKBOOKS:
         # Lines that never recur are not classes with spaces in them, but a name and a class.
@@ -119,6 +112,23 @@ def _sheet_of_file(path: Path, wanted: set[str | None]) -> Sheet:
         if len(set(lines)) == len(lines) and any(" " in line for line in lines):
             return read_delimited(path, TableOptions(), is_header, as_text=True)
     return sheet
+
+
+def _sheet_from(source: Any, column: str | None, id_column: str | None) -> Sheet:
+    def is_header(rows: Rows, source: str) -> bool:
+        return column in rows[0] or id_column in rows[0] or _is_header(rows)
+
+    is_path = isinstance(source, str | PathLike)
+    if is_path and suffix_of(Path(source)) == ".npy":
+        return _sheet_of_sequence(mapped_array(existing_file(source)), str(source))
+    if is_path or is_anndata(source):
+        return sheet_of_table(source, is_header)
+    if isinstance(source, Mapping):
+        index = pd.Index(list(source), dtype=object, name="leaf", tupleize_cols=False)
+        source = pd.Series(list(source.values()), index, dtype=object)
+    if isinstance(source, pd.Series | pd.DataFrame):
+        return sheet_of_frame(pd.DataFrame(source), _SOURCE)
+    return _sheet_of_sequence(source, _SOURCE)
 
 
 def _sheet_of_sequence(labels: Any, source: str) -> Sheet:
@@ -133,7 +143,7 @@ def _sheet_of_sequence(labels: Any, source: str) -> Sheet:
 
 
 def _is_header(rows: Rows) -> bool:
-    """A class recurs below, and a number over numbers is data; a heading does neither."""
+    """Tell a heading from a class, which recurs below, and from a number over numbers."""
     top, *body = rows
     if has_corner_gap(rows) or (len(top) > 1 and top[0].lower() in NAME_HEADINGS):
         return True
@@ -170,7 +180,7 @@ def _names_column(sheet: Sheet, column: str | None, id_column: str | None) -> in
             return first
         raise InputError(
             f"{sheet.source}: the column {sheet.title(first)!r} may or may not name the leaves. "
-            "Give the column that does as --id-column, or pass the classes alone to go by position."
+            "Give the column that does as `id_column`, or pass the classes alone to go by position."
         )
     return None
 
@@ -184,16 +194,14 @@ def _classes_column(sheet: Sheet, column: str | None, names_at: int | None) -> i
     if len(others) == 1:
         return others[0]
     raise InputError(
-        f"{sheet.source}: say with --label-column which column holds the classes. "
+        f"{sheet.source}: say with `label_column` which column holds the classes. "
         f"It has {listed(map(sheet.title, sheet.columns), 30)}."
     )
 
 
-def _as_meant(classes: list[str], source: str) -> list[str]:
-    """In a file, NA is a missing value and 1.0 is the class 1. The class 1.10 is not 1.1."""
-    if markers := NO_CLASS.intersection(classes):
-        warn(f"{source}: {listed(sorted(markers))} is read as no class.")
-    return ["" if cell in markers else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in classes]
+def classes_as_meant(classes: list[str]) -> list[str]:
+    """Read a file's NA as no class and its 1.0 as the class 1. The class 1.10 is not 1.1."""
+    return ["" if cell in NO_CLASS else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell) for cell in classes]
 
 
 _TABLES = {".csv", ".tsv", *PARQUET, *WORKBOOKS}
@@ -202,7 +210,7 @@ _ROW_NAME = re.compile(r'"[^"]*" +\S')
 
 
 def read_leaves(path: Path) -> tuple[str, ...]:
-    """A line is dropped as a heading only where it looks like one, never to make a count fit."""
+    """Read leaf names. A line is a heading only if it looks like one, never to make a count fit."""
     if suffix_of(path) == ".npy":
         return tuple(map(leaf_name, mapped_array(path).ravel().tolist()))
     if suffix_of(path) in _TABLES:
@@ -217,7 +225,7 @@ def read_leaves(path: Path) -> tuple[str, ...]:
 
 
 def _unquoted(name: str) -> str:
-    """R's write.table puts each name in double quotes."""
+    """Take off the double quotes that R's write.table puts around each name."""
     return name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name
 
 
@@ -234,7 +242,7 @@ def _names_in(sheet: Sheet) -> tuple[str, ...]:
 
 
 def _is_index(sheet: Sheet, first: int, others: list[int]) -> bool:
-    """R and pandas write row numbers before the names, out of order once rows are sampled."""
+    """Tell the row numbers that R and pandas write before the names, in any order."""
     if sheet.heading(first).lower() in NAME_HEADINGS or holds_names(sheet, first):
         return False
     is_names = holds_names(sheet, others[0]) or sheet.heading(others[0]).lower() in NAME_HEADINGS

@@ -1,90 +1,199 @@
-"""Writing a tree as Newick."""
+"""Writing trees as Newick and NEXUS, in forms that ape, ete3, DendroPy and FigTree read."""
 
+import math
 import re
-from collections.abc import Sequence
-from urllib.parse import urlencode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from urllib.parse import parse_qsl, quote
 
 import numpy as np
 
+from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
 from hsim_dist.trees.tree import (
     FILE,
+    LOST_LENGTHS,
     NO_HEIGHTS,
     POSITIONAL_LEAVES,
+    RANKS,
+    SAMPLER,
     UNROOTED,
+    WEIGHT,
+    Attribute,
     Tree,
     added_merges,
+    attributes_to_store,
     describe,
     is_marked,
     leaf_count,
 )
 
-# Newick has no place for a tree's name. Other programs skip a comment that starts so.
-OWN_COMMENT = "hsim "
 UNNAMED_LEAVES = ("leaves", "unnamed")
 
-# Most programs read an underscore as a space unless it is in quotes.
-_NEEDS_NO_QUOTES = re.compile(r"[^\W_]([^\W_]|[.+|/-])*")
+# Newick has no place for a tree's name or attributes. An NHX comment after the root is the one
+# kind of comment that all four programs accept.
+_NOTES_START, _NOTE = "&&NHX:", "hsim_"
+_NOTED_MARKS = (NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED, LOST_LENGTHS)
+_NOTED_TEXTS, _NOTED_NUMBERS = (FILE, SAMPLER), {RANKS: int, WEIGHT: float}
+# Exports made before trees kept their lengths have this comment before the tree.
+_EARLIER_NOTES_START = "hsim "
+
+# ape and ete3 keep quotes as part of a name, so only the names that must have them get them.
+_PLAIN_IN_NEWICK = re.compile(r"""[^\s()\[\]{}:;,'"=\\]+""")
+_PLAIN_IN_NEXUS = re.compile(r"[\w.|]+")
 
 
 def newick_text(
-    tree: Tree, node_labels: Sequence[object] | None = None, lengths: bool = True
+    tree: Tree,
+    node_labels: Sequence[object] | None = None,
+    lengths: bool = True,
+    leaf_labels: Sequence[str] | None = None,
 ) -> str:
-    """One statement, with its semicolon. `node_labels` has a label, or None, for each linkage row.
+    """Write one tree with its semicolon. Unnamed leaves get their numbers.
 
-    A branch is as long as the difference in height of its ends. Unnamed leaves get their numbers.
-    Rows that only make a polytomy binary are left out, with their labels.
+    `node_labels` has a text, or None, to follow each linkage row, and `leaf_labels` one to stand
+    for each leaf. Rows that only make a polytomy binary are left out, with their labels.
     """
     n = leaf_count(tree)
-    heights = [0.0] * n + tree.linkage[:, 2].tolist()
-    if lengths and not np.isfinite(tree.linkage[:, 2]).all():
-        raise InputError(
-            f"{describe(tree)} has infinite heights, which Newick cannot hold. Use .npz."
-        )
+    if leaf_labels is None:
+        leaf_labels = [_quoted(str(name), _PLAIN_IN_NEWICK) for name in tree.leaves or range(n)]
     inner = [None] * (n - 1) if node_labels is None else node_labels
-    if len(inner) != n - 1:
-        raise ValueError(f"{len(inner)} node labels for {n - 1} linkage rows")
-    labels = [_label(label) for label in (*(tree.leaves or range(n)), *inner)]
+    ends = [*leaf_labels, *(")" if label is None else f"){label}" for label in inner)]
+    if lengths:
+        for node, length in enumerate(_lengths_of(tree).tolist()):
+            ends[node] += "" if math.isnan(length) else f":{length!r}"
     pairs, added = tree.linkage[:, :2].astype(np.int64).tolist(), added_merges(tree).tolist()
     pieces: list[str] = []
-    # Text, or a node with the node that it hangs from.
-    to_write: list[str | tuple[int, int | None]] = [";", (2 * n - 2, None)]
+    to_write: list[str | int] = [";", 2 * n - 2]
     while to_write:
         item = to_write.pop()
         if isinstance(item, str):
             pieces.append(item)
-            continue
-        node, parent = item
-        end = labels[node]
-        if lengths and parent is not None:
-            end += f":{heights[parent] - heights[node]!r}"
-        if node < n:
-            pieces.append(end)
-            continue
-        left, right = pairs[node - n]
-        if added[node - n]:
-            to_write += [(right, parent), ",", (left, parent)]
+        elif item < n:
+            pieces.append(ends[item])
         else:
-            to_write += [f"){end}", (right, node), ",", (left, node), "("]
+            left, right = pairs[item - n]
+            to_write += (
+                [right, ",", left] if added[item - n] else [ends[item], right, ",", left, "("]
+            )
     return "".join(pieces)
 
 
-def own_comment(tree: Tree) -> str:
-    """The tree's name, its file, and the attributes that say how it is to be read."""
-    notes = {} if tree.name is None else {"name": tree.name}
-    notes.update(mark for mark in (NO_HEIGHTS, POSITIONAL_LEAVES) if is_marked(tree.attrs, mark))
-    if FILE in tree.attrs:
-        notes[FILE] = str(tree.attrs[FILE])
+def newick_lines(trees: Iterable[Tree]) -> Iterator[str]:
+    """Write each tree of an ensemble on a line, with notes by which it can be read back."""
+    return (f"{_noted_text(tree)}\n" for tree in trees)
+
+
+def nexus_lines(trees: Iterable[Tree], taxa: Sequence[str] | None) -> Iterator[str]:
+    """Write an ensemble as NEXUS. `taxa` is the leaves, if all the trees have the same ones."""
+    numbers = {name: str(number) for number, name in enumerate(taxa or (), 1)}
+    yield _nexus_start(taxa)
+    for tree in trees:
+        labels = [numbers.get(name) or _quoted(name, _PLAIN_IN_NEXUS) for name in _leaves_of(tree)]
+        yield _tree_command(tree, _noted_text(tree, labels))
+    yield "END;\n"
+
+
+def supported_newick(tree: Tree, supports: Mapping[str, Floats]) -> str:
+    """Write a result's tree with the first of the supports as the labels of its nodes."""
+    return newick_text(tree, _support_labels(supports), _has_lengths(tree)) + "\n"
+
+
+def supported_nexus(tree: Tree, supports: Mapping[str, Floats]) -> str:
+    """Write a result's tree as NEXUS, with every support as an annotation of its nodes."""
+    labels = _support_labels(supports)
+    for row, values in enumerate(zip(*(each.tolist() for each in supports.values()), strict=True)):
+        pairs = zip(supports, values, strict=True)
+        if notes := ",".join(f"{name}={value:.6g}" for name, value in pairs if value == value):
+            labels[row] += f"[&{notes}]"
+    taxa = _leaves_of(tree)
+    numbers = [str(number + 1) for number in range(len(taxa))]
+    text = newick_text(tree, labels, _has_lengths(tree), numbers)
+    return f"{_nexus_start(taxa)}{_tree_command(tree, text)}END;\n"
+
+
+def read_notes(comment: str) -> dict[str, Attribute] | None:
+    """Read the name and attributes that an export noted. Any other comment gives None."""
+    notes: dict[str, Attribute]
+    if comment.startswith(_EARLIER_NOTES_START):
+        notes = dict(parse_qsl(comment.removeprefix(_EARLIER_NOTES_START)))
+        is_lost = FILE in notes and not is_marked(notes, NO_HEIGHTS)
+        return notes | dict([LOST_LENGTHS]) if is_lost else notes
+    if not comment.startswith(_NOTES_START) or _NOTE not in comment:
+        return None
+    pairs = parse_qsl(comment, separator=":")
+    texts = {key.removeprefix(_NOTE): text for key, text in pairs if key.startswith(_NOTE)}
+    return {key: _NOTED_NUMBERS.get(key, str)(text) for key, text in texts.items()}
+
+
+def _noted_text(tree: Tree, leaf_labels: Sequence[str] | None = None) -> str:
+    attrs = attributes_to_store(tree)
+    notes: dict[str, Attribute] = {} if tree.name is None else {"name": tree.name}
+    notes.update(mark for mark in _NOTED_MARKS if is_marked(attrs, mark))
+    notes.update((key, attrs[key]) for key in _NOTED_TEXTS if key in attrs)
+    for key, kind in _NOTED_NUMBERS.items():
+        if type(attrs.get(key)) in (int, kind):
+            notes[key] = attrs[key]
     if tree.leaves is None:
         notes.update([UNNAMED_LEAVES])
-    rooting = "[&U]" if is_marked(tree.attrs, UNROOTED) else ""
-    return f"[{OWN_COMMENT}{urlencode(notes)}]{rooting}" if notes else rooting
+    # Where row numbers stand in for a linkage's heights, they keep the order of its merges.
+    text = newick_text(tree, None, _has_lengths(tree) or FILE not in attrs, leaf_labels)
+    comment = ":".join(f"{_NOTE}{key}={quote(str(value), safe='')}" for key, value in notes.items())
+    return f"{text[:-1]}[{_NOTES_START}{comment}];" if notes else text
 
 
-def _label(label: object) -> str:
-    text = "" if label is None else str(label)
+def _has_lengths(tree: Tree) -> bool:
+    return tree.lengths is not None or not is_marked(tree.attrs, NO_HEIGHTS)
+
+
+def _lengths_of(tree: Tree) -> Floats:
+    if (own := tree.lengths) is not None:
+        return own
+    heights = np.concatenate([np.zeros(leaf_count(tree)), tree.linkage[:, 2]])
+    if not np.isfinite(heights).all():
+        raise InputError(
+            f"{describe(tree)} has infinite heights, which Newick cannot hold. Use .npz."
+        )
+    parent_heights = np.empty(len(heights) - 1)
+    parent_heights[tree.linkage[:, :2].astype(np.int64)] = tree.linkage[:, 2:3]
+    return parent_heights - heights[:-1]
+
+
+def _leaves_of(tree: Tree) -> Sequence[str]:
+    return tree.leaves or [str(number) for number in range(leaf_count(tree))]
+
+
+def _support_labels(supports: Mapping[str, Floats]) -> list[str]:
+    first = next(iter(supports.values()))
+    return ["" if math.isnan(value) else f"{value:.4f}" for value in first.tolist()]
+
+
+def _nexus_start(taxa: Sequence[str] | None) -> str:
+    if taxa is None:
+        return "#NEXUS\nBEGIN TREES;\n"
+    names = [_quoted(name, _PLAIN_IN_NEXUS) for name in taxa]
+    listed = "".join(f"\t\t{name}\n" for name in names)
+    table = ",\n".join(f"\t\t{number}\t{name}" for number, name in enumerate(names, 1))
     return (
-        text
-        if not text or _NEEDS_NO_QUOTES.fullmatch(text)
-        else "'" + text.replace("'", "''") + "'"
+        f"#NEXUS\nBEGIN TAXA;\n\tDIMENSIONS NTAX={len(names)};\n\tTAXLABELS\n{listed}\t;\nEND;\n"
+        f"BEGIN TREES;\n\tTRANSLATE\n{table}\n\t;\n"
     )
+
+
+def _tree_command(tree: Tree, text: str) -> str:
+    # ape takes the first = and ; on the line for the command's own. The notes keep the exact name.
+    name = re.sub(r"[^\w.|]", "_", tree.name or "tree1")
+    # Over two children at the root may be a polytomy, or the way to save an unrooted tree.
+    rooting = "" if added_merges(tree)[_rows_below_root(tree)].any() else " [&R]"
+    rooting = " [&U]" if is_marked(tree.attrs, UNROOTED) else rooting
+    is_weighted = type(tree.attrs.get(WEIGHT)) in (int, float)
+    weight = f" [&W {tree.attrs[WEIGHT]}]" if is_weighted else ""
+    return f"\tTREE {name} ={rooting}{weight} {text}\n"
+
+
+def _rows_below_root(tree: Tree) -> list[int]:
+    n = leaf_count(tree)
+    return [int(node) - n for node in tree.linkage[-1, :2] if node >= n]
+
+
+def _quoted(name: str, plain: re.Pattern[str]) -> str:
+    return name if plain.fullmatch(name) else "'" + name.replace("'", "''") + "'"

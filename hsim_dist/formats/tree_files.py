@@ -1,92 +1,372 @@
-"""Reading trees from files: which files, which trees of each, and with which names and leaves."""
+"""Reading trees from files: which files, which trees of each, and with which names and leaves.
+
+Each reader is imported when it is chosen, since its library loads slowly.
+"""
 
 import glob
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from hsim_dist.errors import InputError, warn
+from hsim_dist.errors import HsimError, HsimWarning, InputError, warn
 from hsim_dist.formats.files import (
     FilePath,
     existing_file,
     listed,
     natural_order,
+    open_text,
     reading,
     stem_of,
     suffix_of,
 )
-from hsim_dist.formats.readers.choice import FORMATS, NEWICK_FAMILY, count_in, format_of, found_in
-from hsim_dist.formats.readers.found import Found, named
+from hsim_dist.formats.readers.found import NOT_A_LINKAGE, Found, named
+from hsim_dist.formats.tree_names import Source, TreeNames, file_labels
 from hsim_dist.formats.tree_options import ImportOptions, TreeFileOptions
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import add_trees, is_reading_of
+from hsim_dist.store.ensemble_writer import add_trees
 from hsim_dist.store.location import StoreLike, locate
-from hsim_dist.store.root import SPARE_ROOT
+from hsim_dist.store.root import SPARE_ROOT, find_manifest
 from hsim_dist.trees.leaves import Speller
 from hsim_dist.trees.tree import (
-    FILE,
     POSITIONAL_LEAVES,
-    Attribute,
-    PickedLeaves,
     Tree,
     checked_attributes,
     is_marked,
+    leaf_count,
     leaf_name,
-    tree_with_polytomies,
-    trusted_tree,
+    picked_leaves,
 )
 
-TREE_SUFFIXES = {
-    ".npy", ".npz", ".mat", ".rds", ".rdata", ".rda", ".csv", ".tsv", ".txt", ".dat", ".nwk",
-    ".newick", ".nw", ".tre", ".tree", ".trees", ".treefile", ".nex", ".nexus", ".nxs", ".t",
+Leaves = FilePath | Iterable[Any] | None
+
+_FORMATS = "Trees are read from .npy, .npz, zarr, .rds, .RData, .mat, Newick, NEXUS and text."
+_BINARY_SUFFIXES = {".npy", ".npz", ".mat", ".rds", ".rdata", ".rda"}
+_NEWICK_SUFFIXES = {".nwk", ".newick", ".tre", ".tree"}
+# A folder gives its files with these suffixes.
+_TREE_SUFFIXES = {
+    *_BINARY_SUFFIXES, *_NEWICK_SUFFIXES, ".csv", ".tsv", ".txt", ".dat", ".nw", ".trees",
+    ".treefile", ".nex", ".nexus", ".nxs", ".t",
 }  # fmt: skip
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad"}
+# A file that may be skipped is held back until it is known to be good, up to this many leaves in
+# all. A larger one is read twice.
+_LEAVES_HELD_BACK = 2**21
 
 
-def is_zarr(path: Path) -> bool:
+def read_trees(
+    path: Any,
+    *,
+    leaves: Leaves = None,
+    burn_in: float = 0,
+    thin: int = 1,
+    loose_names: bool = False,
+    partitions: str | Iterable[str] | None = None,
+    ranks: str | Iterable[str] | None = None,
+) -> list[Tree]:
+    """Read the trees in a file, a folder, a store, or the files that match a pattern.
+
+    Parameters
+    ----------
+    path
+        Linkages as .npy, .npz, zarr, .mat or text; R's `hclust` objects as .rds or .RData;
+        Newick, NEXUS, or a trace of RevBayes. A list of such paths is read in order. With
+        `partitions` or `ranks` it is a table: a file, a DataFrame, or AnnData, whose obs is read.
+    leaves
+        Leaf names, or a file of them, for the trees that come without.
+    burn_in
+        How many trees to leave out at the start of each file. Below 1 it is a share of the
+        file's trees, rounded down.
+    thin
+        Keep one tree in this many from each file, starting with the first after the burn-in.
+    loose_names
+        Match leaf names that differ only by underscore and space, by case, or by R's renaming.
+        Each takes its spelling in `leaves`, or else its first in the files.
+    partitions
+        The table's columns of cluster labels, one tree for each: their names, or patterns such as
+        "leiden*". The pattern "leiden_{resolution}_{seed}" also gives the trees those attributes.
+    ranks
+        The table's columns that make one tree, from coarse to fine, such as ["family", "genus"].
+    """
+    given = {"burn_in": burn_in, "thin": thin, "loose_names": loose_names}
+    options = TreeFileOptions.checked(given | {"partitions": partitions, "ranks": ranks})
+    is_one = isinstance(path, str | PathLike) or hasattr(path, "shape") or hasattr(path, "columns")
+    is_paths = getattr(path, "ndim", 0) == 1
+    return list(TreeFiles([path] if is_one and not is_paths else path, leaves, options).trees())
+
+
+def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions) -> Catalog | None:
+    """Import files into an ensemble, passing over the trees that it has.
+
+    Gives None if there is nothing to append, and no ensemble yet.
+    """
+    location = locate(store)
+    if inside := [source for source in map(locate, files) if location.holds(source)]:
+        raise InputError(f"The output {location} overlaps the input {inside[0]}. Choose another.")
+    found = TreeFiles(
+        files, options.leaves, options, options.attrs, options.append, options.skip_bad
+    )
+    if found.is_empty and not options.overwrite:
+        return open_catalog(location) if find_manifest(location) else None
+    return add_trees(
+        location, found.trees, append=options.append, overwrite=options.overwrite, repeatable=True
+    )
+
+
+class _Read(NamedTuple):
+    """A tree with its position in its file, and whether it is to get the attribute `file`."""
+
+    tree: Tree
+    position: int
+    notes_file: bool
+
+
+class TreeFiles:
+    """Files of trees or tables in memory, and how to read them. The paths are checked at once."""
+
+    def __init__(
+        self,
+        sources: Iterable[Any],
+        leaves: Leaves,
+        options: TreeFileOptions,
+        attrs: Mapping[str, Any] | None = None,
+        may_be_empty: bool = False,
+        skip_bad: bool = False,
+    ) -> None:
+        self._options, self._skip_bad = options, skip_bad
+        self._attrs = checked_attributes(attrs or {}, "The import")
+        self._reads_tables = bool(options.partitions or options.ranks)
+        leaves_file = existing_file(leaves) if isinstance(leaves, str | PathLike) else None
+        given = list(sources)
+        self._table = given.pop() if len(given) == 1 and hasattr(given[0], "shape") else None
+        if self._table is not None and not self._reads_tables:
+            raise InputError(f"read_trees reads files, and Tree takes a linkage. {NOT_A_LINKAGE}")
+        suffixes = _TABLE_SUFFIXES if self._reads_tables else _TREE_SUFFIXES
+        self._paths = _files_among(given, suffixes, leaves_file, may_be_empty)
+        if self.is_empty and not (may_be_empty and given):
+            raise InputError("No files of trees were given.")
+        if not skip_bad:
+            for path in self._paths:
+                _refuse_unusable(path)
+        # Tables repeat their headings, so the trees of a folder of them are named by their files.
+        self._is_one_file = [Path(path).expanduser() for path in given] == self._paths[:1]
+        if leaves_file is not None:
+            from hsim_dist.formats.labels import read_leaves
+
+            leaves = read_leaves(leaves_file)
+        assert not isinstance(leaves, PathLike)
+        self._leaves = None if leaves is None else tuple(leaves)
+        self._were_leaves_used = options.loose_names
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to read."""
+        return not self._paths and self._table is None
+
+    def trees(self, stored: Ensemble | None = None) -> Iterator[Tree]:
+        """Give the trees one at a time, each with a name that no other has, here or in `stored`."""
+        speller = None
+        if self._options.loose_names:
+            known = [] if stored is None else open_catalog(stored).leaf_names
+            speller = Speller([*known, *map(leaf_name, self._leaves or ())])
+        for count, tree in enumerate(self._named(stored), 1):
+            if count > MAX_TREES:
+                raise InputError(f"The files hold over {MAX_TREES:,} trees, the limit.")
+            if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
+                leaves = speller.respelled(tree.leaves)
+                tree = tree if leaves == tree.leaves else Tree(tree, leaves)
+            yield tree
+        if self._leaves is not None and not self._were_leaves_used:
+            warn("The given leaf names were not used: every tree came with its own.")
+
+    def _named(self, stored: Ensemble | None) -> Iterator[Tree]:
+        if self._table is not None:
+            found = named(self._in_table(self._table), "ranks")
+            yield from (tree.tree(None) for _, tree in self._kept(found, "the table", None))
+        names, labels = TreeNames(stored, self._attrs), file_labels(self._paths)
+        for path in self._paths:
+            source = Source(path, labels[path])
+            if self._options.partitions and not self._is_one_file:
+                source.name_trees_by_file()
+            for tree, position, notes_file in (self._if_good if self._skip_bad else self._read)(
+                path
+            ):
+                names.settle(tree, source, position, notes_file)
+                yield tree
+            if source.has_stored_trees and source.has_new_trees:
+                self._warn_of_growth(source)
+
+    def _if_good(self, path: Path) -> Iterable[_Read]:
+        """Give all of a file's trees or, with a warning, none."""
+        held, size = [], 0
+        try:
+            _refuse_unusable(path)
+            for read in self._read(path):
+                if (size := size + leaf_count(read.tree)) <= _LEAVES_HELD_BACK:
+                    held.append(read)
+        except HsimError as error:
+            warn(f"Skipped {path}. {error}")
+            return ()
+        return held if size <= _LEAVES_HELD_BACK else self._read(path)
+
+    def _read(self, path: Path) -> Iterator[_Read]:
+        stem = stem_of(path.resolve() if path.is_dir() else path)
+        with reading(path, "trees", _FORMATS):
+            text_format = None if self._reads_tables else _text_format(path)
+            count = self._count(path, text_format) if 0 < self._options.burn_in < 1 else None
+            found = named(self._found(path, text_format), stem)
+            for position, parts in self._kept(found, str(path), count):
+                self._were_leaves_used |= not parts.has_leaves
+                try:
+                    tree = parts.tree(self._leaves)
+                except InputError as error:
+                    raise InputError(f"{path}: {error}") from None
+                # This product's own exports bring their names and their files with them.
+                is_foreign_text = bool(text_format) and not parts.is_name_chosen
+                yield _Read(tree, position, is_foreign_text or self._reads_tables)
+
+    def _found(self, path: Path, text_format: str | None) -> Iterator[Found]:
+        if self._reads_tables:
+            return self._in_table(path)
+        if text_format:
+            from hsim_dist.formats.readers.newick import read_newick
+
+            return read_newick(path, text_format)
+        if (suffix := suffix_of(path)) in (".rds", ".rdata", ".rda") and not path.is_dir():
+            from hsim_dist.formats.readers.r_objects import read_r
+
+            return read_r(path)
+        from hsim_dist.formats.readers import linkages
+
+        readers = {".npy": linkages.read_npy, ".npz": linkages.read_npz, ".mat": linkages.read_mat}
+        read = readers.get(suffix, linkages.read_text_linkage)
+        return linkages.read_zarr(path) if path.is_dir() else read(path)
+
+    def _in_table(self, table: Any) -> Iterator[Found]:
+        from hsim_dist.formats.readers.partitions import read_partitions, read_ranks
+
+        read = read_partitions if self._options.partitions else read_ranks
+        given = self._leaves and tuple(map(leaf_name, self._leaves))
+        for found in read(table, self._options.partitions or self._options.ranks or [], given):
+            if given and not self._were_leaves_used and (picked := picked_leaves(found.merges)):
+                self._were_leaves_used = tuple(picked.names) == given
+            yield found
+
+    def _count(self, path: Path, text_format: str | None) -> int:
+        with warnings.catch_warnings(
+            action="ignore", category=HsimWarning
+        ):  # Reading repeats them.
+            if not text_format:
+                return sum(1 for _ in self._found(path, None))
+            from hsim_dist.formats.readers.newick import count_trees
+
+            return count_trees(path, text_format)
+
+    def _kept(
+        self, found: Iterable[Found], source: str, count: int | None
+    ) -> Iterator[tuple[int, Found]]:
+        """Give the trees that burn-in and thinning leave, with their positions."""
+        burn_in, position = self._options.burn_in, -1
+        if 0 < burn_in < 1 and count is None:
+            found = list(found)
+            count = len(found)
+        # As a float, 0.29 of 100 trees would be rounded down to 28.
+        first = int(burn_in if count is None else Fraction(str(burn_in)) * count)
+        for position, tree in enumerate(found):
+            if position >= first and (position - first) % self._options.thin == 0:
+                yield position, tree
+        if position < 0:
+            raise InputError(f"{source} holds no trees.")
+        if position < first:
+            raise InputError(
+                f"A burn_in of {first:,} leaves none of the {position + 1:,} trees in {source}."
+            )
+
+    def _warn_of_growth(self, source: Source) -> None:
+        afresh = "Import all the files again with `overwrite=True`"
+        if 0 < self._options.burn_in < 1:
+            warn(
+                f"{source.path} has grown, and with it a burn_in that is a share, so the ensemble "
+                f"keeps trees that a fresh import would leave out. {afresh}, or give `burn_in` as "
+                "a number of trees."
+            )
+        if source.has_unlabelled_trees:
+            warn(
+                f"The first trees of {source.path} were stored without the attribute file, so a "
+                f"report takes them for another run than the new ones. {afresh}."
+            )
+
+
+def _text_format(path: Path) -> str | None:
+    """Say whether a file is Newick, NEXUS or a trace. Any other that may hold trees gives None."""
+    suffix = suffix_of(path)
+    if path.is_dir() or suffix in _BINARY_SUFFIXES:
+        return None
+    if suffix in {".pkl", ".pickle", ".joblib", ".p"}:
+        raise InputError(f"{path} is a pickle, and those are never read. Save it with np.save.")
+    if suffix in {".xlsx", ".xls", ".parquet", ".h5ad", ".gct", ".pcl"}:
+        raise InputError(f"{path}: {suffix} is not a format of trees. {NOT_A_LINKAGE}")
+    if suffix in {".h5", ".hdf5", ".zip", ".json", ".xml"}:
+        raise InputError(f"{path}: {suffix} is not a format of trees. {_FORMATS}")
+    from hsim_dist.formats.readers.statements import NEWICK, text_format
+
+    # The same suffixes, such as .tre and .txt, are in use for each of the text formats.
+    with open_text(path) as file:
+        start = file.read(2**16).lstrip()
+    return text_format(start) or (NEWICK if suffix in _NEWICK_SUFFIXES else None)
+
+
+def _refuse_unusable(path: Path) -> None:
+    if not path.is_dir():
+        existing_file(path)
+
+
+def _files_among(
+    given: Iterable[Any], suffixes: Collection[str], leaves_file: Path | None, may_be_empty: bool
+) -> list[Path]:
+    """List each file or store in the order given, and in natural order in a folder or pattern."""
+    paths = []
+    for each in given:
+        if not isinstance(each, str | PathLike):
+            raise InputError(f"A {type(each).__name__} is no path. Give paths, or one table alone.")
+        path = Path(each).expanduser()
+        matches = [path] if path.exists() else _without(leaves_file, _matching(path, may_be_empty))
+        for match in matches:
+            if match.is_dir() and not _is_zarr(match):
+                paths += _in_folder(match, suffixes, leaves_file, may_be_empty)
+            else:
+                paths.append(match)
+    return paths
+
+
+def _is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup", SPARE_ROOT))
 
 
-def tree_sources(paths: Iterable[FilePath], leaves_file: Path | None) -> list[Path]:
-    """Every file or store, in the order given, and in natural order within a folder or pattern."""
-    sources = []
-    for given in paths:
-        path = Path(given).expanduser()
-        matches = [path] if path.exists() else _without(leaves_file, _matching(path))
-        for match in matches:
-            if match.is_dir() and not is_zarr(match):
-                sources += _in_folder(match, leaves_file)
-            else:
-                sources.append(match)
-    if not sources:
-        raise InputError("No files of trees were given.")
-    return [source if source.is_dir() else existing_file(source) for source in sources]
-
-
-def _matching(pattern: Path) -> list[Path]:
+def _matching(pattern: Path, may_be_empty: bool) -> list[Path]:
     if not any(sign in str(pattern) for sign in "*?["):
         raise InputError(f"There is no file {pattern}.")
     # A job file's folder is put before its patterns, and may have brackets in its own name.
     folder = next(parent for parent in (*pattern.parents, Path()) if parent.is_dir())
     found = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
-    if not found:
+    if not found and not (may_be_empty and not _visible_in(folder)):
         raise InputError(f"No file matches {pattern}.")
     return [folder / name for name in sorted(found, key=natural_order)]
 
 
-def _in_folder(folder: Path, leaves_file: Path | None) -> list[Path]:
-    visible = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+def _in_folder(
+    folder: Path, suffixes: Collection[str], leaves_file: Path | None, may_be_empty: bool
+) -> list[Path]:
     trees, others = [], []
-    for entry in _without(leaves_file, sorted(visible, key=lambda e: natural_order(e.name))):
-        if is_zarr(entry) if entry.is_dir() else suffix_of(entry) in TREE_SUFFIXES:
+    for entry in _without(leaves_file, _visible_in(folder)):
+        if _is_zarr(entry) if entry.is_dir() else suffix_of(entry) in suffixes:
             trees.append(entry)
         else:
             others.append(entry.name)
-    if not trees:
+    if not trees and not may_be_empty:
         raise InputError(
             f"The folder {folder} holds no file with a suffix of trees, such as .npy or .nwk. "
             "For other suffixes or for folders within it, give a pattern such as '**/*.out'."
@@ -96,278 +376,10 @@ def _in_folder(folder: Path, leaves_file: Path | None) -> list[Path]:
     return trees
 
 
+def _visible_in(folder: Path) -> list[Path]:
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    return sorted(entries, key=lambda entry: natural_order(entry.name))
+
+
 def _without(file: Path | None, paths: list[Path]) -> list[Path]:
     return [p for p in paths if file is None or p.name != file.name or not p.samefile(file)]
-
-
-# A name of its own for each tree that is read, and the same name each time that it is read.
-#
-# Samplers give the trees of every run the same names. A name that is taken gets in front of it what
-# sets the new tree apart: its file, and any attributes that the user gave, as in `run2.t:gen.0`.
-
-
-def file_labels(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each file's name, with as many of its folders as it takes to tell it from the others."""
-    parts = {path: path.absolute().parts for path in paths}
-    labels: dict[Path, str] = {}
-    depth = 0
-    while parts:
-        depth += 1
-        times = Counter(whole[-depth:] for whole in set(parts.values()))
-        for path in [path for path, whole in parts.items() if times[whole[-depth:]] == 1]:
-            labels[path] = Path(*parts.pop(path)[-depth:]).as_posix()
-    return labels
-
-
-@dataclass
-class Source:
-    """A file that is being read, and what its trees so far have shown."""
-
-    path: Path
-    # Its trees' attribute `file`: that of its stored trees, once one has been met.
-    label: Attribute
-    # Once one of its trees has this in front of its name, so have all the new ones.
-    prefix: str = ""
-    has_stored_trees: bool = False
-    has_unlabelled_trees: bool = False
-    has_new_trees: bool = False
-
-
-class TreeNames:
-    """`stored` is the ensemble that the trees are to join, and `attrs` what the user gave them."""
-
-    def __init__(self, stored: Ensemble | None, attrs: Mapping[str, Attribute]) -> None:
-        self._stored, self._attrs = stored, attrs
-        self._positions = {} if stored is None else open_catalog(stored).positions
-        self._origins: dict[str, tuple[Path, int]] = {}
-        # The stored trees that were renamed, by their file's name and their own.
-        self._renamed: dict[tuple[str, str], list[str]] = {}
-        for name in self._positions:
-            if ":" in name:
-                key = _base(self._attrs_of(name).get(FILE)), name.partition(":")[2]
-                self._renamed.setdefault(key, []).append(name)
-
-    def settle(self, tree: Tree, source: Source, position: int, notes_file: bool) -> None:
-        """Give a tree its name, the user's attributes and, with `notes_file`, its file."""
-        marks = dict(self._attrs)
-        if notes_file:
-            marks.setdefault(FILE, source.label)
-        tree.attrs.update(marks)
-        own = str(tree.name)
-        name = self._stored_name(tree, own, source.path, marks)
-        if name is None and position == 0:
-            # While it was the only tree in its file, it was named after the file.
-            name = self._stored_name(tree, stem_of(source.path), source.path, marks)
-            name = name if name and self._is_stored_as(name, tree) else None
-        if name is None:
-            name, source.has_new_trees = self._new_name(own, source, marks), True
-        else:
-            label = self._attrs_of(name).get(FILE)
-            source.has_stored_trees = True
-            source.has_unlabelled_trees |= notes_file and label is None
-            source.label = source.label if label is None else label
-            source.prefix = name.removesuffix(own) if name.endswith(f":{own}") else source.prefix
-        if name in self._origins:
-            first, first_position = self._origins[name]
-            raise InputError(
-                f"Two trees are named {name!r}: tree {first_position + 1} of {first} and "
-                f"tree {position + 1} of {source.path}. Rename one of them, or its file."
-            )
-        self._origins[name], tree.name = (source.path, position), name
-
-    def _stored_name(
-        self, tree: Tree, own: str, path: Path, marks: Mapping[str, Attribute]
-    ) -> str | None:
-        """The name that an earlier import of the same file gave to the tree."""
-        if not self._positions:
-            return None
-        for name in (*self._renamed.get((_base(tree.attrs.get(FILE)), own), ()), own):
-            if name not in self._positions or name in self._origins:
-                continue
-            attrs = self._attrs_of(name)
-            unlike = [key for key in marks if attrs.get(key) != marks[key]]
-            if not marks and name != own:
-                continue
-            if any(key in attrs and not _may_be(key, attrs[key], marks[key]) for key in unlike):
-                continue
-            # Release 0.1 noted no file, but it named most trees after theirs.
-            is_named_so = unlike == [FILE] and FILE not in attrs and own.startswith(stem_of(path))
-            if not unlike or is_named_so or self._is_stored_as(name, tree):
-                return name
-        return None
-
-    def _new_name(self, own: str, source: Source, marks: Mapping[str, Attribute]) -> str:
-        if own in self._origins:
-            if FILE not in marks or self._origins[own][0].samefile(source.path):
-                return own  # which is refused
-            # The files of one command have the same attributes, but for their own names.
-            source.prefix = source.prefix or _prefix([marks[FILE]])
-        elif own in self._positions and not source.prefix:
-            source.prefix = _prefix(marks.values())
-            warn(
-                f"The ensemble has another {own!r}, so the trees of {source.path} are named like "
-                f"{source.prefix + own!r}."
-            )
-        return source.prefix + own
-
-    def _is_stored_as(self, name: str, tree: Tree) -> bool:
-        return self._stored is not None and is_reading_of(self._stored[name], tree)
-
-    def _attrs_of(self, name: str) -> dict[str, Attribute]:
-        assert self._stored is not None
-        return open_catalog(self._stored).attrs_of(self._positions[name])
-
-
-def _prefix(values: Iterable[Attribute]) -> str:
-    return "-".join(map(str, values)).replace(":", "_") + ":"
-
-
-def _may_be(key: str, stored: Attribute, new: Attribute) -> bool:
-    """Whether two labels may stand for one file: with more of its folders, or since compressed."""
-    shorter, longer = sorted((f"/{label}".removesuffix(".gz") for label in (stored, new)), key=len)
-    return key == FILE and longer.endswith(shorter)
-
-
-def _base(label: Attribute | None) -> str:
-    return PurePosixPath(str(label or "")).name.removesuffix(".gz")
-
-
-Leaves = FilePath | Iterable[Any] | None
-
-
-def read_trees(
-    path: FilePath | Iterable[FilePath],
-    *,
-    leaves: Leaves = None,
-    burn_in: float = 0,
-    thin: int = 1,
-    loose_names: bool = False,
-) -> list[Tree]:
-    """Read the trees in a file, a folder, a store, or the files that match a pattern.
-
-    Parameters
-    ----------
-    path
-        Linkages as .npy, .npz, zarr, .mat or text; R's `hclust` objects as .rds or .RData;
-        Newick, NEXUS, or a trace of RevBayes. A list of such paths is read in order.
-    leaves
-        Leaf names, or a file of them, for the trees that come without.
-    burn_in
-        How many trees to leave out at the start of each file. Below 1 it is a share of the
-        file's trees, rounded down.
-    thin
-        Keep one tree in this many from each file, starting with the first after the burn-in.
-    loose_names
-        Match leaf names that differ only by underscore and space, or by case. Each takes its
-        spelling in `leaves`, or else its first in the files.
-    """
-    options = TreeFileOptions.checked(
-        {"burn_in": burn_in, "thin": thin, "loose_names": loose_names}
-    )
-    paths = [path] if isinstance(path, str | PathLike) else path
-    return list(TreeFiles(paths, leaves, options).trees())
-
-
-class TreeFiles:
-    """Files of trees, and how to read them. The paths are checked at once."""
-
-    def __init__(
-        self,
-        paths: Iterable[FilePath],
-        leaves: Leaves,
-        options: TreeFileOptions,
-        attrs: Mapping[str, Any] | None = None,
-    ) -> None:
-        leaves_file = existing_file(leaves) if isinstance(leaves, str | PathLike) else None
-        self._sources = tree_sources(paths, leaves_file)
-        if isinstance(leaves, str | PathLike):
-            from hsim_dist.formats.labels import read_leaves
-
-            leaves = read_leaves(existing_file(leaves))
-        self._leaves = None if leaves is None else tuple(leaves)
-        self._options, self._attrs = options, checked_attributes(attrs or {}, "The import")
-
-    def trees(self, stored: Ensemble | None = None) -> Iterator[Tree]:
-        """One at a time, each with a name that no other has, here or among the `stored` trees."""
-        names, labels, speller = TreeNames(stored, self._attrs), file_labels(self._sources), None
-        if self._options.loose_names:
-            known = [] if stored is None else open_catalog(stored).leaf_names
-            speller = Speller([*known, *map(leaf_name, self._leaves or ())])
-        count, were_leaves_used = 0, speller is not None
-        for path in self._sources:
-            with reading(path, "trees", FORMATS):
-                format = format_of(path)
-            source = Source(path, labels[path])
-            for position, found in self._kept(path, format):
-                if (count := count + 1) > MAX_TREES:
-                    raise InputError(f"{path} brings the trees to over {MAX_TREES:,}, the limit.")
-                were_leaves_used |= found.leaves is None
-                tree = self._tree(found, path)
-                if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
-                    tree = Tree(tree, speller.respelled(tree.leaves))
-                # This product's own exports bring their names and their files with them.
-                notes_file = format in NEWICK_FAMILY and not found.is_name_chosen
-                names.settle(tree, source, position, notes_file)
-                yield tree
-            if source.has_stored_trees and source.has_new_trees:
-                self._warn_of_growth(source)
-        if self._leaves is not None and not were_leaves_used:
-            warn("The given leaf names were not used: every tree came with its own.")
-
-    def _warn_of_growth(self, source: Source) -> None:
-        afresh = "Import all the files again with --overwrite"
-        if 0 < self._options.burn_in < 1:
-            warn(
-                f"{source.path} has grown, and with it a burn_in that is a share, so the ensemble "
-                f"keeps trees that a fresh import would leave out. {afresh}, or give burn_in as a "
-                "number of trees."
-            )
-        if source.has_unlabelled_trees:
-            warn(
-                f"Release 0.1 stored the first trees of {source.path} without the attribute file, "
-                f"so a report takes them for another run than the new ones. {afresh}."
-            )
-
-    def _kept(self, path: Path, format: str) -> Iterator[tuple[int, Found]]:
-        """The trees that burn-in and thinning leave, with their positions in the file."""
-        burn_in, count = self._options.burn_in, 0
-        stem = stem_of(path.resolve() if path.is_dir() else path)
-        with reading(path, "trees", FORMATS):
-            # As a float, 0.29 of 100 trees would be rounded down to 28.
-            first = int(
-                Fraction(str(burn_in)) * count_in(path, format) if 0 < burn_in < 1 else burn_in
-            )
-            for position, found in enumerate(named(found_in(path, format), stem)):
-                count += 1
-                if position >= first and (position - first) % self._options.thin == 0:
-                    yield position, found
-        if not count:
-            raise InputError(f"{path} holds no trees.")
-        if count <= first:
-            raise InputError(
-                f"A burn_in of {first:,} leaves none of the {count:,} trees in {path}."
-            )
-
-    def _tree(self, found: Found, path: Path) -> Tree:
-        if isinstance(found.leaves, PickedLeaves):
-            return trusted_tree(
-                found.merges, found.added, found.leaves, found.name, {**found.attrs}
-            )
-        described = self._leaves if found.leaves is None else found.leaves, found.name, found.attrs
-        try:
-            if found.added is None:
-                return Tree(found.merges, *described)
-            return tree_with_polytomies(found.merges, found.added, *described)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-
-
-def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions) -> Catalog:
-    """It can be run again: the trees that the ensemble has are passed over."""
-    location = locate(store)
-    if inside := [source for source in map(locate, files) if location.holds(source)]:
-        raise InputError(f"The output {location} overlaps the input {inside[0]}. Choose another.")
-    trees = TreeFiles(files, options.leaves, options, options.attrs).trees
-    return add_trees(
-        location, trees, append=options.append, overwrite=options.overwrite, repeatable=True
-    )

@@ -1,10 +1,10 @@
 """The options of reading tree files, and of importing them."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from hsim_dist.options import IS_PATH, Attributes, Options
+from hsim_dist.options import IS_PATH, Attributes, Names, Options
 
 
 def _share_or_count(burn_in: float) -> float:
@@ -14,6 +14,8 @@ def _share_or_count(burn_in: float) -> float:
 
 
 class TreeFileOptions(Options):
+    """The options of read_trees."""
+
     leaves: Annotated[str | None, IS_PATH] = None
     """A file of leaf names, for trees that come without."""
     burn_in: Annotated[float, Field(ge=0), AfterValidator(_share_or_count)] = 0
@@ -22,13 +24,31 @@ class TreeFileOptions(Options):
     thin: Annotated[int, Field(ge=1)] = 1
     """Keep one tree in this many from each file, starting with the first after the burn-in."""
     loose_names: bool = False
-    """Match leaf names that differ only by underscore and space, or by case."""
+    """Match leaf names that differ only by underscore and space, by case, or by R's renaming."""
+    partitions: Names | None = None
+    """Read a table's columns of cluster labels, one tree for each. Give their names, or patterns
+    such as 'leiden*'. The pattern 'leiden_{resolution}_{seed}' also gives those attributes."""
+    ranks: Names | None = None
+    """Read these columns of a table, from coarse to fine, as one tree: family,genus."""
+
+    @model_validator(mode="after")
+    def _one_kind_of_columns(self) -> Self:
+        if self.partitions is not None and self.ranks is not None:
+            raise ValueError("Give `partitions` or `ranks`, but not both")
+        if [] in (self.partitions, self.ranks):
+            raise ValueError("`partitions` and `ranks` each need at least one column")
+        return self
 
 
 class ImportOptions(TreeFileOptions):
+    """The options of import."""
+
     attrs: Attributes = {}
     """Attributes for every tree that is imported, such as scale=log."""
     append: bool = False
-    """Add the trees to those that the ensemble has. Identical ones are passed over."""
+    """Add the trees to those that the ensemble has. Identical ones are passed over, and
+    an empty folder is no error."""
     overwrite: bool = False
     """Replace the store at the output."""
+    skip_bad: bool = False
+    """Name the files that cannot be read, and import the rest."""

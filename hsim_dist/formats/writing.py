@@ -14,14 +14,13 @@ from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.formats.files import FilePath
 
 TABLE_SUFFIXES = (".csv", ".parquet")
-NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees")
 
 _FORMULA = r"^([-=+@\t\r])"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` once it is whole."""
+    """Give a temporary file that takes the place of `path` once it is whole."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     temporary = path.with_name(f".hsim-{uuid.uuid4().hex}.partial")
@@ -56,7 +55,7 @@ def write_tables(blocks: Iterable[pd.DataFrame | pa.Table], path: FilePath) -> N
 
 
 def _as_arrow(block: pd.DataFrame | pa.Table) -> pa.Table:
-    """Categories become plain values, so that every block has the same schema."""
+    """Turn categories into plain values, so that every block has the same schema."""
     if isinstance(block, pd.DataFrame):
         block = pa.Table.from_pandas(block, preserve_index=False)
     plain = [(field.name, getattr(field.type, "value_type", field.type)) for field in block.schema]
@@ -64,7 +63,7 @@ def _as_arrow(block: pd.DataFrame | pa.Table) -> pa.Table:
 
 
 def _without_formulas(tables: Iterable[pa.Table], path: Path) -> Iterator[pa.Table]:
-    """Quotes do not keep a spreadsheet from computing =A1, but a leading apostrophe does."""
+    """Put an apostrophe before =A1, which a spreadsheet would compute even within quotes."""
     has_warned = False
     for table in tables:
         headings = _inert(pa.array(table.column_names)).to_pylist()

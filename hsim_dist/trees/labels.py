@@ -84,7 +84,7 @@ def _warn_of_other_spellings(leaves: Sequence[str], names: Sequence[str]) -> Non
     missed = sorted(leaf for leaf in set(leaves) - set(names) if loosely(leaf) in unused)
     if missed:
         warn(
-            "Names that differ only by underscore and space, by punctuation or by case are not "
+            "Names that differ only by underscore and space, by case, or by R's renaming are not "
             f"matched: {len(missed):,}, such as {missed[0]!r} and {unused[loosely(missed[0])]!r}. "
             "Spell the labels' names as the trees do."
         )

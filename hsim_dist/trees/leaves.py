@@ -1,6 +1,8 @@
 """Matching leaves across trees: by name when trees have names, and by position when none has."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -19,43 +21,64 @@ from hsim_dist.trees.tree import (
 )
 
 _SHOWN = 3
+_NOT_IN_R_NAMES = re.compile(r"\W")
 
 
-def loosely(name: str) -> str:
-    """What all the spellings of a name have in common."""
+def without_case_or_underscores(name: str) -> str:
+    """Reduce a name to lower case, with one space for any run of spaces and underscores."""
     return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
+def loosely(name: str) -> str:
+    """Reduce a name to what all its spellings have in common, R's renaming of it included."""
+    return _NOT_IN_R_NAMES.sub(".", _unprefixed(name))
+
+
+def _unprefixed(name: str) -> str:
+    """R puts an X before a name that starts with a digit."""
+    plain = without_case_or_underscores(name)
+    return plain[1:] if name[:1] == "X" and name[1:2].isdigit() else plain
+
+
+def _may_be_renamed(a: str, b: str) -> bool:
+    """Say whether two loosely equal names differ in no two signs, as CD4+ and CD4- do."""
+    pairs = zip(_unprefixed(a), _unprefixed(b), strict=True)
+    return all(one == other or one in ". " or other in ". " for one, other in pairs)
+
+
 def near_misses(names: Iterable[str]) -> list[list[str]]:
-    """Each group of several spellings of one name."""
+    """Find each group of several spellings of one name."""
     first: dict[str, str] = {}
     groups: dict[str, list[str]] = {}
     for name in names:
-        if (earlier := first.setdefault(loosely(name), name)) != name:
+        earlier = first.setdefault(loosely(name), name)
+        if earlier != name and _may_be_renamed(earlier, name):
             groups.setdefault(earlier, [earlier]).append(name)
     return list(groups.values())
 
 
 def warn_of_near_misses(groups: Sequence[Sequence[str]]) -> None:
+    """Warn of groups of names that are spelled nearly alike, but count as different leaves."""
     if not groups:
         return
     shown = "; ".join(" and ".join(map(repr, group[:_SHOWN])) for group in groups[:_SHOWN])
     more = f"; and {len(groups) - _SHOWN:,} more" if groups[_SHOWN:] else ""
     warn(
-        f"Some leaves are not matched, though their names differ only by underscore and space, or "
-        f"by case: {shown}{more}. To match them, read the trees together with "
-        "read_trees(..., loose_names=True) or hsim import --loose-names."
+        "Some leaves are not matched, though their names differ only by underscore and space, by "
+        f"case, or by R's renaming: {shown}{more}. To match them, read or import the trees "
+        "together with loose_names."
     )
 
 
 def warn_of_unmatched(a: Collection[str], b: Collection[str]) -> None:
-    """Of the names in just one collection that are spelled another way in just the other."""
+    """Warn of the names in just one collection that are spelled another way in just the other."""
     in_a, in_b = set(a), set(b)
     if in_b <= in_a:
         return
     only_in_a = {loosely(name): name for name in a if name not in in_b}
     only_in_b = ((loosely(name), name) for name in b if name not in in_a)
-    warn_of_near_misses([[only_in_a[key], name] for key, name in only_in_b if key in only_in_a])
+    pairs = [[only_in_a[key], name] for key, name in only_in_b if key in only_in_a]
+    warn_of_near_misses([pair for pair in pairs if _may_be_renamed(*pair)])
 
 
 class Speller:
@@ -66,14 +89,16 @@ class Speller:
         self._spelling = {name: name for name in known}
 
     def respelled(self, leaves: tuple[str, ...]) -> tuple[str, ...]:
-        """Of one tree's leaves. Names that one tree tells apart are different leaves for good."""
+        """Respell one tree's leaves. Names that a tree tells apart stay different for good."""
         for name in leaves:
             if name not in self._spelling:
-                self._spelling[name] = self._first.setdefault(loosely(name), name)
+                first = self._first.setdefault(loosely(name), name)
+                self._spelling[name] = first if _may_be_renamed(first, name) else name
         names = tuple(map(self._spelling.__getitem__, leaves))
         if len(set(names)) == len(names):
             return names
-        self._spelling.update((name, name) for group in near_misses(leaves) for name in group)
+        times = Counter(names)
+        self._spelling.update((name, name) for name in leaves if times[self._spelling[name]] > 1)
         return tuple(map(self._spelling.__getitem__, leaves))
 
 
@@ -99,41 +124,45 @@ class LeafIndex:
 
     @property
     def names(self) -> list[str]:
-        """Empty where leaves are known by position."""
+        """The leaves' names in order of their numbers; empty where they are known by position."""
         return list(self._numbers)
 
     def add_tree(self, tree: Tree) -> Indices:
-        """The number of each of the tree's leaves."""
-        picked = picked_leaves(tree)
-        if picked is not None and not is_marked(tree.attrs, POSITIONAL_LEAVES):
+        """Give each of a tree's leaves its number."""
+        if (picked := picked_leaves(tree)) is not None:
             return self._add_picked(picked, tree)
-        who = describe(tree)
         if tree.leaves is None:
-            return self._add_positions(leaf_count(tree), who)
+            return self._add_positions(leaf_count(tree), describe(tree))
         if is_marked(tree.attrs, POSITIONAL_LEAVES):
-            self._refuse_mixing(False, who)
-            numbers = _row_numbers(tree.leaves, who)
-            self._positions = max(self._positions, int(numbers.max()) + 1)
-            return numbers
+            return self._add_row_numbers(tree.leaves, describe(tree))
         if self._last is None or self._last[0] != tree.leaves:
-            self._last = tree.leaves, self._add_names(tree.leaves, who)
+            self._last = tree.leaves, self._add_names(tree.leaves, describe(tree))
         return self._last[1]
 
     def add_index(self, other: "LeafIndex", who: str) -> Indices:
-        """The number here of each leaf of another index."""
+        """Give each leaf of another index its number in this one."""
         if other._numbers:
             warn_of_unmatched(self._numbers, other._numbers)
             return self._add_names(other._numbers, who)
         return self._add_positions(len(other), who)
 
     def _add_picked(self, picked: PickedLeaves, tree: Tree) -> Indices:
-        """Trees that share a table of names need each name looked up only once."""
-        if self._table is not picked.names:
+        """Look up each name only once for all the trees that share a table of names."""
+        is_positional = is_marked(tree.attrs, POSITIONAL_LEAVES)
+        if self._table is not picked.names or is_positional == bool(self._numbers):
             self._table, self._numbers_in_table = picked.names, np.full(len(picked.names), _UNSEEN)
         numbers: Indices = self._numbers_in_table.take(picked.places)
-        if np.count_nonzero(numbers == _UNSEEN):
-            numbers = self._add_names(picked.names[picked.places].tolist(), describe(tree))
-            self._numbers_in_table[picked.places] = numbers
+        if len(unseen := np.flatnonzero(numbers == _UNSEEN)):
+            add = self._add_row_numbers if is_positional else self._add_names
+            places = picked.places[unseen]
+            numbers[unseen] = add(picked.names[places].tolist(), describe(tree))
+            self._numbers_in_table[places] = numbers[unseen]
+        return numbers
+
+    def _add_row_numbers(self, names: Sequence[str], who: str) -> Indices:
+        self._refuse_mixing(False, who)
+        numbers = _row_numbers(names, who)
+        self._positions = max(self._positions, int(numbers.max()) + 1)
         return numbers
 
     def _add_positions(self, count: int, who: str) -> Indices:
@@ -141,7 +170,7 @@ class LeafIndex:
         if self._positions not in (0, count):
             raise InputError(
                 f"{who} has {count:,} leaves and the other trees {self._positions:,}. Without "
-                "names nothing says which they share: give names with leaves= or --leaves."
+                "names nothing says which they share: give their names as leaves."
             )
         self._positions = count
         return np.arange(count, dtype=np.uint32)
@@ -159,12 +188,12 @@ class LeafIndex:
             has, others = ("has", "none") if named else ("has no", "them")
             raise InputError(
                 f"{who} {has} leaf names, but the other trees have {others}. Give names to all "
-                "(leaves= or --leaves), or to none, which matches leaves by position."
+                "with the option leaves, or to none, which matches leaves by position."
             )
 
 
 def leaf_numbers_of_pair(a: Tree, b: Tree) -> tuple[Indices, Indices] | None:
-    """One numbering for two trees' leaves, or None where their own numberings already agree."""
+    """Number two trees' leaves alike, or give None where their own numberings already agree."""
     if a.leaves == b.leaves and leaf_count(a) == leaf_count(b):
         return None
     if a.leaves and b.leaves:
@@ -176,7 +205,7 @@ def leaf_numbers_of_pair(a: Tree, b: Tree) -> tuple[Indices, Indices] | None:
     return index.add_tree(a), index.add_tree(b)
 
 
-def _row_numbers(names: tuple[str, ...], who: str) -> Indices:
+def _row_numbers(names: Sequence[str], who: str) -> Indices:
     if not all(
         name.isdecimal() and str(int(name)) == name and int(name) < MAX_LEAVES for name in names
     ):

@@ -15,7 +15,7 @@ _FORMS = "Write 'all', a range such as 2-50, a list such as 2,3,5-8, or log:100.
 
 
 def resolve_levels(levels: Levels, leaves: int) -> Integers:
-    """The distinct levels, ascending, for trees of which the smallest has `leaves`."""
+    """Give the distinct levels, ascending, for trees of which the smallest has `leaves`."""
     if isinstance(levels, str):
         text = levels.strip().lower()
         if text == "all":
@@ -39,7 +39,7 @@ def resolve_levels(levels: Levels, leaves: int) -> Integers:
 
 
 def format_levels(levels: Integers) -> str:
-    """The shortest text that `resolve_levels` reads as these levels."""
+    """Write the shortest text that `resolve_levels` reads as these levels."""
     runs = np.split(levels, np.flatnonzero(np.diff(levels) != 1) + 1) if len(levels) else []
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
@@ -55,7 +55,7 @@ def merges_up_to(linkage: Floats, height: float) -> Flags:
 
 
 def tied_cuts(heights: Floats, levels: Integers) -> Flags:
-    """Whether a merge already made at each level is at least as high as one still to come."""
+    """Flag the levels at which a merge already made is at least as high as one still to come."""
     n = len(heights) + 1
     tied = np.zeros(max(n, levels.max(initial=0)) + 1, bool)
     highest_made = np.maximum.accumulate(heights[:-1])[::-1]
@@ -65,7 +65,7 @@ def tied_cuts(heights: Floats, levels: Integers) -> Flags:
 
 
 def tied_clades(linkage: Floats) -> Flags:
-    """Whether each merge is as high as its parent, so that the order of the rows made its clade."""
+    """Flag the merges that are as high as their parents: the order of rows made their clades."""
     children, heights = linkage[:, :2].astype(np.int64) - len(linkage) - 1, linkage[:, 2]
     parents, _ = np.nonzero(children >= 0)
     clades, tied = children[children >= 0], np.zeros(len(linkage), bool)
@@ -74,7 +74,7 @@ def tied_clades(linkage: Floats) -> Flags:
 
 
 def largest_cluster_share(splits: Splits, levels: Integers) -> Floats:
-    """The share of a whole tree's leaves in its largest cluster; NaN past its last level."""
+    """Give the share of a tree's leaves in its largest cluster, or NaN past its last level."""
     n = len(splits.order)
     largest = np.full(max(n, levels.max(initial=0)) + 1, np.nan)
     # The largest cluster is the largest that is still to be split.
@@ -93,11 +93,11 @@ def _bounds(item: object) -> tuple[int, int]:
 
 
 def _log_spaced(count: int, last: int) -> Integers:
-    """Every level while the even spacing would be under 1, and even spacing in log k from there."""
+    """Space levels evenly in log k, but take every one while that spacing would be under 1."""
     if count >= last - 1:
         return np.arange(2, last + 1)
     first = 2
     while count > 1 and first * (last / first) ** (1 / (count - 1)) < first + 1:
         first, count = first + 1, count - 1
-    spread = np.floor(np.geomspace(first, last, count) + 0.5).astype(np.int64)
-    return np.concatenate([np.arange(2, first), spread])
+    spaced = np.floor(np.geomspace(first, last, count) + 0.5).astype(np.int64)
+    return np.concatenate([np.arange(2, first), spaced])

@@ -1,5 +1,7 @@
 """The one place that turns other tools' merge tables into a valid SciPy linkage."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,25 @@ from hsim_dist.limits import MAX_LEAVES
 # Distances come out a little below zero by rounding, in float32 too.
 ROUNDING = 1e-6
 _NOT_LABELS = (
-    "Labels are flat clusterings, and a tree is the table of merges that they were cut from. "
-    "To hold labels against trees, use score"
+    "Labels are flat clusterings, and a tree is the table of merges that they were cut from. To "
+    "read columns of labels as trees, give `partitions` or `ranks` to read_trees or import. To "
+    "hold labels against trees, use score"
 )
 # scikit-learn's HDBSCAN has no public name for its tree.
 _HDBSCAN_TREES = ("single_linkage_tree_", "_single_linkage_tree_")
-_HDBSCAN_COLUMNS = ["parent", "left_child", "right_child", "distance", "size"]
+# What the columns of a linkage are called, in SciPy's order and then the node that a row makes.
+_HEADINGS = {
+    "left": r"left(child)?|(child|cluster|node|idx?)1",
+    "right": r"right(child)?|(child|cluster|node|idx?)2",
+    "height": r"dist(ance)?|height",
+    "size": r"sizes?|counts?|n|n?leaves|members",
+    "parent": r"parent",
+    "index": r"|index|unnamed0",
+}
 
 
 def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
-    """A validated, read-only copy in SciPy's form, and whether it came with heights.
+    """Make a validated, read-only copy in SciPy's form, and say whether it came with heights.
 
     Four columns are SciPy's. Two or three (no heights, no counts) may number their nodes from 0
     as scikit-learn does, from 1 as MATLAB does, or with R's negative leaves.
@@ -46,12 +57,36 @@ def as_linkage(source: Any, who: str) -> tuple[Floats, bool]:
     return linkage, columns > 2
 
 
+def heading_role(heading: object) -> str | None:
+    """Say which column of a linkage has this heading, or None if that is not known."""
+    letters = re.sub(r"[\W_]", "", str(heading).lower())
+    return next((role for role, form in _HEADINGS.items() if re.fullmatch(form, letters)), None)
+
+
+def headed_columns(headings: Iterable[object]) -> dict[str, int] | None:
+    """Find a linkage's columns by their headings, if every heading is known and says enough."""
+    roles = [heading_role(heading) for heading in headings]
+    found = {role: at for at, role in enumerate(roles) if role not in (None, "index")}
+    is_clear = len(found) == len(roles) - roles.count("index") and {"left", "right"} <= set(found)
+    return {str(role): at for role, at in found.items()} if is_clear else None
+
+
+def in_scipy_order(table: np.ndarray[Any, Any], columns: dict[str, int]) -> np.ndarray[Any, Any]:
+    """Arrange the headed columns as SciPy does, and the rows by the nodes that they make."""
+    roles = ("left", "right", "height", "size") if "height" in columns else ("left", "right")
+    rows = (
+        table[:, columns["parent"]].argsort(kind="stable") if "parent" in columns else slice(None)
+    )
+    return table[rows][:, [columns[role] for role in roles if role in columns]]
+
+
 def holds_tree(model: Any) -> bool:
+    """Say whether a fitted model has a tree that can be read."""
     return any(getattr(model, name, None) is not None for name in ("children_", *_HDBSCAN_TREES))
 
 
 def _unwrapped(source: Any, who: str) -> Any:
-    """The merge table inside a scikit-learn, genieclust or hdbscan object."""
+    """Find the merge table inside a DataFrame, or a scikit-learn, genieclust or hdbscan object."""
     if isinstance(source, np.ndarray):
         return source
     if getattr(source, "children_", None) is not None:
@@ -71,8 +106,8 @@ def _unwrapped(source: Any, who: str) -> Any:
         source = trees[0]
     if type(source).__name__ == "CondensedTree":
         raise InputError(f"{who} is a condensed tree. Pass the model's single_linkage_tree_.")
-    if list(getattr(source, "columns", [])) == _HDBSCAN_COLUMNS:
-        source = source[_HDBSCAN_COLUMNS[1:]]
+    if columns := headed_columns(getattr(source, "columns", [])):
+        return in_scipy_order(source.to_numpy(), columns)
     return source.to_numpy() if hasattr(source, "to_numpy") else source
 
 
@@ -111,7 +146,7 @@ def _numbered_from_zero(nodes: Floats) -> Floats:
 
 
 def _looks_like_labels(table: np.ndarray[Any, Any]) -> bool:
-    """In a linkage, even a damaged one, nearly all the numbers in a column of nodes differ."""
+    """Say whether many ids recur. Even in a damaged linkage, nearly all of them differ."""
     nodes = table[:, :2]
     if not (np.isfinite(nodes).all() and np.array_equal(nodes, np.floor(nodes))):
         return False

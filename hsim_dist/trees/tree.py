@@ -82,12 +82,16 @@ class Tree:
             leaves = linkage.leaves if leaves is None else leaves
             name = linkage.name if name is None else name
             attrs = {**linkage.attrs, **(attrs or {})}
-            self._has_lost_lengths = linkage._has_lost_lengths
+            self._has_lost_lengths = linkage._has_lost_lengths and lengths is None
+            if lengths is not None and is_marked(attrs, LOST_LENGTHS):
+                del attrs[LOST_LENGTHS[0]]
             self._columns, linkage = dict(linkage._columns), linkage.linkage
         self.name: str | None = None if name is None else str(name)
         who = describe(self)
         self._linkage, has_heights = as_linkage(linkage, who)
-        self._leaves = None if leaves is None else _leaf_names(leaves, len(self._linkage) + 1, who)
+        self._leaves = (
+            None if leaves is None else checked_leaf_names(leaves, len(self._linkage) + 1, who)
+        )
         self.attrs: dict[str, Attribute] = checked_attributes(attrs or {}, who)
         if not has_heights:
             self.attrs.update([NO_HEIGHTS])
@@ -97,7 +101,7 @@ class Tree:
     @property
     def linkage(self) -> Floats:
         """The merges in SciPy's form, read-only."""
-        self._linkage.flags.writeable = False  # a copy or a pickle comes back writeable
+        self._linkage.flags.writeable = False  # A copy or a pickle comes back writeable.
         return self._linkage
 
     @property
@@ -183,7 +187,7 @@ def trusted_tree(
     name: str,
     attrs: dict[str, Attribute],
 ) -> Tree:
-    """A Tree from parts that were checked in bulk. It spells out its leaves only when asked."""
+    """Make a Tree from parts that were checked in bulk. It spells out its leaves when asked."""
     tree = Tree.__new__(Tree)
     tree.name, tree.attrs, tree._linkage = name, attrs, linkage
     tree._picked, tree._leaves = leaves, None
@@ -192,7 +196,7 @@ def trusted_tree(
 
 
 def added_merges(tree: Tree) -> Flags:
-    """Whether each row of the linkage only makes a polytomy binary, and so is no clade."""
+    """Flag the rows of the linkage that only make a polytomy binary, and so are no clades."""
     return tree._columns.get("added", np.zeros(len(tree._linkage), bool))
 
 
@@ -203,8 +207,7 @@ def optional_columns(tree: Tree) -> Columns:
 
 def has_lost_lengths(tree: Tree) -> bool:
     """Say whether a tree's file had branch lengths that were not stored with it."""
-    is_marked_so = tree._has_lost_lengths or is_marked(tree.attrs, LOST_LENGTHS)
-    return is_marked_so and "lengths" not in tree._columns
+    return tree._has_lost_lengths or is_marked(tree.attrs, LOST_LENGTHS)
 
 
 def attributes_to_store(tree: Tree) -> dict[str, Attribute]:
@@ -228,30 +231,34 @@ def warn_of_unused_weights(job: str, weights: Iterable[Attribute | None]) -> Non
 
 
 def picked_leaves(tree: Tree) -> PickedLeaves | None:
+    """Give a tree's leaves as places in a shared table of names, if it has them so."""
     return tree._picked
 
 
 def as_tree(source: Any, name: str) -> Tree:
-    """`source` as a Tree, which is given `name` if it has none."""
+    """Make a Tree of `source`, and give it `name` if it has none."""
     if isinstance(source, Tree) and source.name is not None:
         return source
     return Tree(source, name=name)
 
 
 def describe(tree: Tree) -> str:
+    """Name a tree at the start of a message."""
     return "The tree" if tree.name is None else f"Tree {tree.name!r}"
 
 
 def leaf_count(tree: Tree) -> int:
+    """Count a tree's leaves."""
     return len(tree._linkage) + 1
 
 
 def is_marked(attrs: Mapping[str, Attribute], mark: tuple[str, str]) -> bool:
+    """Say whether the attributes hold a mark, such as `NO_HEIGHTS`."""
     return attrs.get(mark[0]) == mark[1]
 
 
 def checked_attributes(attrs: Mapping[str, Any], who: str) -> dict[str, Attribute]:
-    """Plain scalars; None and NaN stand for an attribute that the tree lacks."""
+    """Give attributes as plain scalars. None and NaN stand for one that the tree lacks."""
     checked = {}
     for key, given in attrs.items():
         value = given.item() if isinstance(given, np.generic) else given
@@ -289,7 +296,8 @@ def _checked_lengths(given: Any, tree: Tree) -> Floats:
     return lengths
 
 
-def _leaf_names(leaves: Iterable[Any], n: int, who: str) -> tuple[str, ...]:
+def checked_leaf_names(leaves: Iterable[Any], n: int, who: str) -> tuple[str, ...]:
+    """Give n distinct names as text."""
     names = tuple(leaves.tolist() if isinstance(leaves, np.ndarray) else leaves)
     if len(names) != n:
         raise InputError(f"{who} has {n:,} leaves but {len(names):,} leaf names.")
@@ -308,7 +316,7 @@ def _leaf_names(leaves: Iterable[Any], n: int, who: str) -> tuple[str, ...]:
 
 
 def leaf_name(value: Any) -> str:
-    """The text that a value stands for as a name: 7, 7.0 and b"7" all name the leaf "7"."""
+    """Give the text that a value stands for as a name: 7, 7.0 and b"7" all name the leaf "7"."""
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, float | np.floating):

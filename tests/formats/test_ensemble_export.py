@@ -2,9 +2,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from zarr.storage import MemoryStore
 
+import hsim_dist as hs
 from hsim_dist import HsimError, Tree, read_trees
-from hsim_dist.formats.export import export_ensemble
 from tests.formats.samples import AVERAGE, DATA, chain, clusters
 
 AWKWARD = ["=1+1", 'say "a"', "it's [x]", "é,\n;", " 007"]
@@ -15,23 +16,30 @@ TREES = [
 ]
 
 
+def export_ensemble(trees, path):
+    hs.export(hs.write_ensemble(MemoryStore(), trees), path)
+    return path
+
+
 def described(tree):
     return tree.name, tree.leaves, tree.attrs, tree.linkage.tolist()
 
 
-def test_npz_keeps_everything(tmp_path):
-    export_ensemble(TREES, tmp_path / "out.npz")
-    assert list(map(described, read_trees(tmp_path / "out.npz"))) == list(map(described, TREES))
+@pytest.mark.parametrize("trees", [TREES[:2], TREES[2:]])
+def test_npz_keeps_everything(tmp_path, trees):
+    back = read_trees(export_ensemble(trees, tmp_path / "out.npz"))
+    assert list(map(described, back)) == list(map(described, trees))
 
 
-def test_newick_keeps_names_levels_and_heights(tmp_path):
-    export_ensemble(TREES, tmp_path / "out.nwk")
-    first, second, third = read_trees(tmp_path / "out.nwk")
+@pytest.mark.parametrize("name", ["out.nwk", "out.nex"])
+def test_text_keeps_names_levels_and_heights(tmp_path, name):
+    first, second = read_trees(export_ensemble(TREES[:2], tmp_path / name))
     for back, tree in ((first, TREES[0]), (second, TREES[1])):
         assert back.name == tree.name
         assert back.linkage[:, 2].tolist() == tree.linkage[:, 2].tolist()
         assert all(clusters(back, k) == clusters(tree, k) for k in range(1, 6))
     assert second.attrs == {"heights": "row numbers"}
+    (third,) = read_trees(export_ensemble(TREES[2:], tmp_path / name))
     assert described(third) == described(TREES[2])
 
 
@@ -43,7 +51,7 @@ def test_newick_warns_of_falling_merges(tmp_path):
 def test_a_failed_export_loses_nothing(write):
     path = write("out.nwk", "earlier")
     with pytest.raises(HsimError, match="infinite heights"):
-        export_ensemble([TREES[0], Tree([[0, 1, np.inf]])], path)
+        export_ensemble([Tree([[0, 1, 1]]), Tree([[0, 1, np.inf]])], path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
 
 

@@ -1,6 +1,7 @@
 """Linkages from NumPy, pandas, zarr, R and MATLAB."""
 
 import json
+import zipfile
 
 import numcodecs
 import numpy as np
@@ -10,7 +11,7 @@ import zarr
 from scipy.io import savemat
 from sklearn.metrics import adjusted_rand_score, fowlkes_mallows_score
 
-from hsim_dist import HsimError, read_trees
+from hsim_dist import HsimError, InputError, Tree, read_trees
 from tests.formats.samples import AVERAGE, DATA, FIXTURES, chain
 
 HEADINGS = ["left", "right", "height", "size"]
@@ -207,3 +208,25 @@ def test_a_file_cut_short_is_refused(tmp_path, name):
 def test_r_data_from_windows(saved):
     (tree,) = read_trees(FIXTURES / f"cp1252_{saved}.rds")
     assert (tree.name, tree.leaves) == ("Zürich", ("Zürich", "Škoda", "5 €", "d", "e"))
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 4], [4, 3, 2, 0, 1], [3, 2, 1]])
+def test_a_linkage_is_read_by_its_headings(tmp_path, order, index):
+    headings = ["parent", "left_child", "right_child", "distance", "size"]
+    frame = pd.DataFrame(np.column_stack([range(5, 9), AVERAGE]), columns=headings).iloc[:, order]
+    frame = frame[::-1] if "parent" in frame else frame
+    frame.to_csv(tmp_path / "z.csv", index=index)
+    for tree in (*read_trees(tmp_path / "z.csv"), Tree(frame)):
+        assert tree.linkage.tolist() == AVERAGE.tolist()
+
+
+@pytest.mark.parametrize(
+    ("key", "kind", "shape"), [("Z", "<f8", (10**9, 4)), ("leaves", "<U0", (10**9,))]
+)
+def test_an_archive_that_declares_more_than_it_holds_is_refused(tmp_path, key, kind, shape):
+    with zipfile.ZipFile(tmp_path / "z.npz", "w") as zipped, zipped.open(f"{key}.npy", "w") as file:
+        header = {"descr": kind, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="declares the shape"):
+        read_trees(tmp_path / "z.npz")

@@ -73,7 +73,6 @@ def test_nexus_cut_short_anywhere_gives_whole_trees_or_a_message(write):
 @pytest.mark.parametrize(
     ("text", "convention", "pair"),
     [
-        ("((a:1,b:5):1,(c:2,d:2):1);", "not ultrametric", "cd"),
         ("(((a,b),c),d);", "no branch lengths", "ab"),
         ("(((a:3,b:3):-1,c:2):2,d:4);", "negative branch lengths", "ab"),
     ],
@@ -97,6 +96,14 @@ def test_a_convention_is_announced_once(write, text, convention, pair):
         ("(a:1,a:1);", "'a' 2 times"),
         ("(a:1,:1);", "has no name"),
         ("(a:1);", "one leaf"),
+        ("((a:0,11,b:0,12):0,21,(c:0,13,d:0,14):0,22);", "0,11 has a decimal comma"),
+        ("((a:1,b:1):1,5e-05,c:2);", "decimal comma"),
+        ("#NEXUS begin trees; translate 1 a, 2 b; tree t = (1:0,5,2:0,25);", "decimal comma"),
+        ("(A:1:95,B:1);", "only one length"),
+        ("(chr1:100-200:0.1,b:1);", "single quotes"),
+        ("b:1),(c:1,d:1);", "out of place"),
+        ("[&W -1] (a:1,b:1);", "weight '-1'"),
+        ("[&W 1/0] (a:1,b:1);", "weight '1/0'"),
     ],
 )
 def test_faults_are_refused(write, text, reason):
@@ -115,3 +122,53 @@ def test_a_long_chain_needs_no_recursion(write):
 def test_node_labels_go_by_linkage_row():
     tree = Tree([[0, 1, 1], [3, 2, 3]], ["a", "b's", "c d"])
     assert newick_text(tree, [0.95, None]) == "((a:1.0,'b''s':1.0)0.95:2.0,'c d':3.0);"
+
+
+def test_lengths_are_those_of_the_file(write):
+    text = "((A:1,B:5):1,((C:2):1,D:3,E:0.25):1.5):9;((a:1,b:1):1,c:2);"
+    uneven, ultrametric = read_trees(write("t.nwk", text))
+    assert uneven.lengths[:5].tolist() == [1, 5, 3, 3, 0.25]
+    assert sorted(uneven.lengths[5:]) == [0, 1, 1.5]
+    assert ultrametric.lengths is None
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("OG1: T;\nOG2: T;\n", ["OG1", "OG2"]),
+        ("OG1\tT;\nOG2\tT;\n", ["OG1", "OG2"]),
+        ("7 T;\ngene 8 = [&R] T;\ntree nine = T;\n>ten\nT;", ["7", "gene 8", "nine", "ten"]),
+        ("3 1\nT;", ["t"]),
+        (" 3\t2\r\n\r\nT;\r\nT;", ["t_0", "t_1"]),
+        ("1\nbest: T;", ["best"]),
+        ("T", ["t"]),
+        ("T:0.0\n\n", ["t"]),
+    ],
+)
+def test_names_and_counts_may_come_before_trees(write, text, names):
+    trees = read_trees(write("t.txt", text.replace("T", "((a:1,b:1):1,c:2)")))
+    assert [(tree.name, tree.leaves) for tree in trees] == [(name, tuple("abc")) for name in names]
+
+
+def test_weights_are_kept(write):
+    lines = "".join(f"tree t = {mark} (a:1,b:1);" for mark in ("[&W 0.9]", "[&U][&w 1/4]", ""))
+    trees = read_trees(write("t.nex", f"#NEXUS\nbegin trees; {lines} end;"))
+    assert [tree.attrs.get("tree_weight") for tree in trees] == [0.9, 0.25, None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(((a:1)F:1,b:2):1,((c:1,d:1)Clade:1)95:1);",
+        "#NEXUS begin trees; translate 1 a, 2 b, 3 F; tree t = ((1:1)3:1,2:2);",
+    ],
+)
+def test_a_sampled_ancestor_is_named(write, text):
+    with pytest.warns(UserWarning, match="left out: 'F'. "):
+        read_trees(write("t.nwk", text))
+
+
+def test_advice_on_an_encoding_needs_no_option(write):
+    with pytest.raises(HsimError, match="Save it as UTF-8") as refusal:
+        read_trees(write("t.nex", "#NEXUS [é] begin trees; tree t = (a:1,b:1); end;", "cp1252"))
+    assert "encoding" not in str(refusal.value).partition("is not")[2]

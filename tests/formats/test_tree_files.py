@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
-from hsim_dist.formats.tree_files import TreeFiles
-from hsim_dist.formats.tree_options import TreeFileOptions
+from hsim_dist.formats import tree_files
+from hsim_dist.formats.tree_files import TreeFiles, import_trees
+from hsim_dist.formats.tree_options import ImportOptions, TreeFileOptions
 from tests.formats.samples import AVERAGE, FIXTURES
 
 
@@ -98,3 +99,35 @@ def test_a_tree_keeps_its_own_leaf_names():
     with pytest.warns(UserWarning, match="not used"):
         (tree,) = hs.read_trees(FIXTURES / "single.rds", leaves=list("vwxyz"))
     assert tree.leaves == tuple("abcde")
+
+
+def imported(store, *files, **options):
+    return import_trees(list(map(str, files)), store, ImportOptions(**options))
+
+
+@pytest.mark.parametrize("held_back", [3, 2**21])
+def test_skip_bad_names_each_bad_file_and_takes_none_of_it(folder, monkeypatch, held_back):
+    monkeypatch.setattr(tree_files, "_LEAVES_HELD_BACK", held_back)
+    (folder / "run3.npy").write_bytes((folder / "run1.npy").read_bytes()[:-9])
+    (folder / "run4.npy").touch()
+    np.save(folder / "run5.npy", [AVERAGE, AVERAGE[::-1]])
+    store = folder.parent / "store"
+    with pytest.raises(hs.InputError):
+        imported(store, folder)
+    with pytest.warns(hs.HsimWarning) as notices:
+        assert imported(store, folder, skip_bad=True).names == ["run1", "run2", "run10"]
+    assert [f"run{3 + at}.npy" in str(each.message) for at, each in enumerate(notices)] == [
+        True
+    ] * 3
+
+
+@pytest.mark.parametrize("pattern", ["", "*.npy"])
+def test_an_empty_folder_is_nothing_to_append(folder, tmp_path, pattern):
+    (empty := tmp_path / "empty").mkdir()
+    store = tmp_path / "store"
+    assert imported(store, empty / pattern, append=True) is None
+    assert not store.exists()
+    imported(store, folder)
+    assert len(imported(store, empty / pattern, append=True)) == 3
+    with pytest.raises(hs.InputError, match="o file"):
+        imported(store, empty / pattern, overwrite=True)

@@ -37,5 +37,5 @@ def test_polytomies_must_fit_the_merges(added):
 
 def test_newick_has_true_polytomies():
     tree = tree_with_polytomies(*INNER, ["a", "b", "c", "d_e"])
-    assert newick_text(tree) == "((a:1.0,b:1.0,c:1.0):1.0,'d_e':2.0);"
+    assert newick_text(tree) == "((a:1.0,b:1.0,c:1.0):1.0,d_e:2.0);"
     assert newick_text(tree, [0.1, 0.9, None], lengths=False) == "((a,b,c)0.9,'d_e');"

@@ -41,3 +41,11 @@ def test_loose_names_take_the_first_spelling_or_the_given_one(tmp_path):
     first, second = hs.read_trees(file, loose_names=True)
     assert (first.leaves, second.leaves) == (A.leaves[:3], ("Homo_sapiens", "c", "pan"))
     assert hs.read_trees(file, leaves=B.leaves, loose_names=True)[0].leaves == B.leaves[:3]
+
+
+def test_names_that_r_renamed_are_near_misses_but_other_signs_are_not(tmp_path):
+    file = tmp_path / "t.nwk"
+    file.write_text("(P-1:1,'P (2)':1,3c:1,CD4+:1);(P.1:1,P..2.:1,X3c:1,CD4-:1);")
+    with pytest.warns(hs.HsimWarning, match="'P-1' and 'P.1'.*'3c' and 'X3c'. To match"):
+        hs.write_ensemble(tmp_path / "store", hs.read_trees(file))
+    assert hs.read_trees(file, loose_names=True)[1].leaves == ("P-1", "P (2)", "3c", "CD4-")

@@ -8,11 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hsim_dist.arrays import Flags
+from hsim_dist.arrays import Flags, Floats
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, refuse_past_memory
 from hsim_dist.limits import MAX_LEAVES, MAX_TREES
-from hsim_dist.trees.tree import leaf_name
+from hsim_dist.trees.tree import Tree, leaf_name, picked_leaves, tree_with_polytomies
+
+NOT_A_LINKAGE = (
+    "To make trees from a table of data, use build. To read columns of labels as trees, give "
+    "`partitions` or `ranks`; to hold labels against trees, use score."
+)
 
 # What people call a variable, or a tool a tree, when there is only one.
 _SAY_NOTHING = {
@@ -22,23 +27,43 @@ _SAY_NOTHING = {
 
 
 class Found(NamedTuple):
-    """A reader gives `PickedLeaves` only for a tree that it has checked in full."""
+    """The parts of a tree. `merges` is a Tree where the reader has checked it in full."""
 
     merges: Any
     name: str = ""
     leaves: Iterable[Any] | None = None
     attrs: Mapping[str, Any] = {}
-    is_name_chosen: bool = False  # given to the tree on purpose, so kept whatever it is
+    # The name was given to the tree on purpose, so it is kept whatever it is.
+    is_name_chosen: bool = False
     added: Flags | None = None
+    lengths: Floats | None = None
+
+    def tree(self, leaves: Iterable[Any] | None) -> Tree:
+        """Check the parts and make the tree. `leaves` is used if it has no names of its own."""
+        if isinstance(self.merges, Tree):
+            self.merges.name = self.name
+            is_whole = leaves is None or self.has_leaves
+            return self.merges if is_whole else Tree(self.merges, leaves)
+        parts = self.leaves if self.has_leaves else leaves, self.name, self.attrs, self.lengths
+        if self.added is None:
+            return Tree(self.merges, *parts)
+        return tree_with_polytomies(self.merges, self.added, *parts)
+
+    @property
+    def has_leaves(self) -> bool:
+        """Whether the leaves have names."""
+        if isinstance(self.merges, Tree):
+            return picked_leaves(self.merges) is not None or self.merges.leaves is not None
+        return self.leaves is not None
 
 
 def telling_name(variable: str) -> str:
-    """The name of a file's only variable, or nothing where the file's own name says more."""
+    """Give the name of a file's only variable, or nothing where the file's name says more."""
     return "" if variable.lower() in _SAY_NOTHING else variable
 
 
 def named(trees: Iterable[Found], stem: str) -> Iterator[Found]:
-    """Trees without a name get the file's stem, and their position where there are several."""
+    """Give trees without a name the file's stem, and their position if there are several."""
     rest = iter(trees)
     first = list(islice(rest, 2))
     if len(first) == 1:
@@ -50,7 +75,7 @@ def named(trees: Iterable[Found], stem: str) -> Iterator[Found]:
 
 
 def trees_in_array(array: Any, path: Path, name: str = "") -> Iterator[Found]:
-    """One linkage, or a stack of them along the first axis. The array may be on disk."""
+    """Read one linkage, or a stack of them along the first axis. The array may be on disk."""
     refuse_oversized(array.shape, path)
     if len(array.shape) != 3:
         yield Found(np.asarray(array), name)
@@ -60,10 +85,12 @@ def trees_in_array(array: Any, path: Path, name: str = "") -> Iterator[Found]:
 
 
 def has_linkage_shape(shape: tuple[int, ...]) -> bool:
+    """Say whether an array of this shape can be a linkage or a stack of them."""
     return len(shape) in (2, 3) and shape[-1] in (2, 3, 4) and 0 not in shape
 
 
 def refuse_oversized(shape: tuple[int, ...], path: Path) -> None:
+    """Refuse a linkage or a stack that is past the limits, before it is read."""
     if len(shape) == 3 and shape[0] > MAX_TREES:
         raise InputError(f"{path} holds {shape[0]:,} trees; the limit is {MAX_TREES:,}.")
     if len(shape) in (2, 3) and shape[-2] >= MAX_LEAVES:
@@ -72,7 +99,10 @@ def refuse_oversized(shape: tuple[int, ...], path: Path) -> None:
 
 
 def trees_in_variables(variables: Mapping[str, Any], path: Path) -> Iterator[Found]:
-    """`leaves` (or text `labels`) names the leaves, and `names` the trees of a single stack."""
+    """Read the linkages among named arrays.
+
+    `leaves`, or `labels` if it is text, names the leaves, and `names` the trees of a single stack.
+    """
     kinds = {key: _kind(key, variables[key], path) for key in variables}
     # Without a clear tree the doubtful ones are tried, so that a refusal names the faulty row.
     wanted = "trees" if "trees" in kinds.values() else "doubtful"
@@ -101,10 +131,10 @@ def trees_in_variables(variables: Mapping[str, Any], path: Path) -> Iterator[Fou
 
 def _kind(key: str, array: Any, path: Path) -> str:
     is_text = array.dtype.kind in "UST"
-    if key == "leaves" or (key == "labels" and is_text):
-        return "leaves"
-    if key == "names" and is_text:
-        return "names"
+    if key == "leaves" or (key in ("labels", "names") and is_text):
+        if (count := math.prod(array.shape)) > MAX_LEAVES:
+            raise InputError(f"{path}: {key!r} has {count:,} entries; the limit is {MAX_LEAVES:,}.")
+        return "names" if key == "names" else "leaves"
     shape = array.shape
     if is_text or not has_linkage_shape(shape):
         return "other"

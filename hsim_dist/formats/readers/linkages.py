@@ -1,12 +1,13 @@
 """Linkages in NumPy, MATLAB, zarr and text files."""
 
 import json
-from collections.abc import Iterator
+import math
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError
@@ -19,6 +20,7 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
 )
 from hsim_dist.formats.readers.found import (
+    NOT_A_LINKAGE,
     Found,
     has_linkage_shape,
     trees_in_array,
@@ -33,29 +35,60 @@ from hsim_dist.store.foreign import open_foreign
 from hsim_dist.store.location import locate
 from hsim_dist.store.manifest import ENSEMBLE
 from hsim_dist.store.root import find_manifest
-from hsim_dist.trees.tree import added_merges
+from hsim_dist.trees.linkage import headed_columns, heading_role, in_scipy_order
+from hsim_dist.trees.tree import FILE, LOST_LENGTHS, NO_HEIGHTS, is_marked
 
 # In an export, this member lists each tree's name, attributes and members, as JSON.
 INDEX = "hsim_index"
-INDEX_VERSION = 2
+# Version 3 is the first with branch lengths.
+INDEX_VERSION = 3
 
 
 def read_npy(path: Path) -> Iterator[Found]:
+    """Read a linkage, or a stack of them, from a .npy file."""
     return trees_in_array(mapped_array(path), path)
 
 
 def read_npz(path: Path) -> Iterator[Found]:
-    with (
-        reading(path, "a NumPy archive", NO_OBJECTS),
-        np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive,
-    ):
-        assert archive.zip is not None
-        refuse_past_memory(max((m.file_size for m in archive.zip.infolist()), default=0), path)
-        yield from (_exported if INDEX in archive else trees_in_variables)(archive, path)
+    """Read the linkages in a NumPy archive, which may be an export."""
+    with reading(path, "a NumPy archive", NO_OBJECTS), zipfile.ZipFile(path) as archive:
+        arrays = _Archive(archive, path)
+        is_export = f"{INDEX}.npy" in archive.namelist()
+        yield from (_exported if is_export else trees_in_variables)(arrays, path)
 
 
-def _exported(archive: Any, path: Path) -> Iterator[Found]:
-    index = json.loads(archive[INDEX].item())
+class _Archive(Mapping[str, Array]):
+    """The arrays of an .npz. NumPy's own reader would first make room for any declared shape."""
+
+    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
+        self._archive, self._path = archive, path
+        self._members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __getitem__(self, key: str) -> Array:
+        npy, size = np.lib.format, self._members[key].file_size
+        with self._archive.open(self._members[key]) as file:
+            is_short = npy.read_magic(file) == (1, 0)
+            shape, _, dtype = (
+                npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+            )(file)
+            if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
+                raise InputError(
+                    f"{self._path} is damaged: {key!r} declares the shape {shape}, but has only "
+                    f"{size:,} bytes."
+                )
+            refuse_past_memory(size, self._path)
+            file.seek(0)
+            return npy.read_array(file, allow_pickle=False)
+
+
+def _exported(arrays: Mapping[str, Array], path: Path) -> Iterator[Found]:
+    index = json.loads(arrays[INDEX].item())
     if index["version"] > INDEX_VERSION:
         raise InputError(
             f"{path} was exported by a later version of hsim_dist. Upgrade to read it."
@@ -64,19 +97,26 @@ def _exported(archive: Any, path: Path) -> Iterator[Found]:
     for entry in index["trees"]:
         if entry["leaves"] != leaves_key:
             leaves_key = entry["leaves"]
-            leaves = leaves_key and _leaf_names(archive[leaves_key])
-        merges = archive[entry["linkage"]]
-        added = archive[entry["added"]] if "added" in entry else None
-        name = entry["name"] or ""
-        yield Found(merges, name, leaves, entry["attrs"], is_name_chosen=True, added=added)
+            leaves = leaves_key and _leaf_names(arrays[leaves_key])
+        attrs = entry["attrs"]
+        if index["version"] < 3 and FILE in attrs and not is_marked(attrs, NO_HEIGHTS):
+            attrs.update([LOST_LENGTHS])
+        added, lengths = (
+            arrays[entry[key]] if key in entry else None for key in ("added", "lengths")
+        )
+        merges, name = arrays[entry["linkage"]], entry["name"] or ""
+        yield Found(merges, name, leaves, attrs, is_name_chosen=True, added=added, lengths=lengths)
 
 
 def _leaf_names(member: Array) -> tuple[str, ...]:
-    """An array of names, or one JSON text where such an array would be mostly padding."""
+    """Read an array of names, or one JSON text where such an array would be mostly padding."""
     return tuple(member.tolist() if member.ndim else json.loads(member.item()))
 
 
 def read_mat(path: Path) -> Iterator[Found]:
+    """Read the linkages among a MATLAB file's variables, cells and fields."""
+    from scipy.io import loadmat
+
     refuse_past_memory(path.stat().st_size, path)
     with reading(path, "a MATLAB file", "Save it with save -v7."):
         saved = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
@@ -94,7 +134,7 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         for position, element in enumerate(value.ravel("F")):
             yield from _arrays(f"{name}_{position}", np.array(element))
     elif value.dtype.kind == "U":
-        yield name, np.strings.rstrip(value)  # a character matrix is padded with spaces
+        yield name, np.strings.rstrip(value)  # A character matrix is padded with spaces.
     elif value.dtype != object:
         yield name, np.moveaxis(value, 2, 0) if value.ndim == 3 else value
     elif all(cell.dtype.kind == "U" for cell in value.flat):
@@ -105,26 +145,19 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 
 def read_zarr(path: Path) -> Iterator[Found]:
+    """Read an ensemble, or the linkages in a zarr store that another program wrote."""
     manifest = find_manifest(locate(path))
     if manifest and manifest.kind != ENSEMBLE:
         raise InputError(f"{path} is the result of a job, and holds no trees.")
-    return _own_trees(path) if manifest else _foreign_trees(path)
-
-
-def _own_trees(path: Path) -> Iterator[Found]:
-    for tree in open_ensemble(path):
-        yield Found(
-            tree.linkage,
-            tree.name or "",
-            tree.leaves,
-            tree.attrs,
-            is_name_chosen=True,
-            added=added_merges(tree),
-        )
+    if not manifest:
+        return _foreign_trees(path)
+    return (Found(tree, tree.name or "", is_name_chosen=True) for tree in open_ensemble(path))
 
 
 def _foreign_trees(path: Path) -> Iterator[Found]:
     attrs, arrays = open_foreign(path)
+    if attrs.get("encoding-type") == "anndata":
+        raise InputError(f"{path} is AnnData, and holds no linkage. {NOT_A_LINKAGE}")
     if "" in arrays and not has_linkage_shape(arrays[""].shape):
         raise InputError(
             f"{path} has the shape {arrays[''].shape}. A linkage has n - 1 rows of 2 to 4 columns, "
@@ -135,30 +168,32 @@ def _foreign_trees(path: Path) -> Iterator[Found]:
     return trees_in_variables(lists | in_order, path)
 
 
-_NUMBERS_ONLY = (
-    "A linkage holds numbers only. For a table of data use build, and for cluster labels score."
-)
-_SIZE_HEADINGS = {"size", "sizes", "count", "counts", "n", "n_leaves", "leaves", "members"}
-
-
 def read_text_linkage(path: Path) -> Iterator[Found]:
+    """Read a linkage from delimited text, by its headings if they are known."""
     sheet = read_delimited(path, TableOptions(), _is_header)
     columns = [column for column in sheet.columns if sheet.cells[column].notna().any()]
-    if not 2 <= len(columns) <= 5:
+    headed = headed_columns(map(sheet.heading, columns))
+    if not headed and not 2 <= len(columns) <= 5:
         raise InputError(
             f"{path} has {len(columns)} column(s), but a linkage has 2 to 4 and perhaps an index. "
-            "To make trees from a table of data, use build; to hold cluster labels against trees, "
-            "use score."
+            + NOT_A_LINKAGE
         )
     values = numbers_of(sheet, columns)
-    start = int(_starts_with_index(values, sheet.is_unheaded(columns[0])))
-    columns, values = columns[start:], values[:, start:]
-    for row, column in np.argwhere(np.isnan(values))[:1]:
-        raise bad_cell(sheet, row, columns[column], _NUMBERS_ONLY)
+    if headed:
+        used = list(headed.values())
+    else:
+        used = list(range(_starts_with_index(values, sheet.is_unheaded(columns[0])), len(columns)))
+    for row, at in np.argwhere(np.isnan(values[:, used]))[:1]:
+        advice = f"A linkage holds numbers only. {NOT_A_LINKAGE}"
+        raise bad_cell(sheet, row, columns[used[at]], advice)
+    if headed:
+        yield Found(in_scipy_order(values, headed))
+        return
+    columns, values = columns[used[0] :], values[:, used]
     # pandas heads unnamed columns 0, 1, 2, which can also be a first merge. Leaf 1 merges once.
     if np.array_equal(values[0], range(len(columns))) and (values[1:, :2] == 1).any():
         values = values[1:]
-    has_no_heights = len(columns) == 3 and sheet.heading(columns[2]).lower() in _SIZE_HEADINGS
+    has_no_heights = len(columns) == 3 and heading_role(sheet.heading(columns[2])) == "size"
     yield Found(values[:, :2] if has_no_heights else values)
 
 
@@ -170,7 +205,7 @@ def _is_header(rows: Rows, source: str) -> bool:
 
 
 def _starts_with_index(values: Floats, is_unheaded: bool) -> bool:
-    """A chain's first column counts up too, so it takes the other columns to tell."""
+    """Tell an index by the other columns too, since a chain's first column also counts up."""
     first, columns = values[:, 0], values.shape[1]
     if columns == 5:
         return True
@@ -182,6 +217,6 @@ def _starts_with_index(values: Floats, is_unheaded: bool) -> bool:
 
 
 def _are_all_nodes(ids: Floats) -> bool:
-    """Whether each node is here once, in any numbering: only R's has a gap, at 0."""
+    """Say whether each node is here once, in any numbering: only R's has a gap, at 0."""
     in_order = np.sort(ids, axis=None)
     return counts_up(np.where(in_order < 0, in_order + 1, in_order)) and in_order[0] <= 1

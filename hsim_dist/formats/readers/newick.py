@@ -1,19 +1,21 @@
 """Newick files, NEXUS files and samplers' traces, streamed."""
 
+import math
+import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from fractions import Fraction
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from typing import NamedTuple
 
 import numpy as np
 
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.files import open_text, stem_of
-from hsim_dist.formats.newick_text import OWN_COMMENT, UNNAMED_LEAVES
+from hsim_dist.formats.files import listed, open_text, stem_of
+from hsim_dist.formats.newick_text import UNNAMED_LEAVES, read_notes
 from hsim_dist.formats.readers import statements
 from hsim_dist.formats.readers.branches import (
     NO_LENGTHS,
@@ -23,21 +25,38 @@ from hsim_dist.formats.readers.branches import (
     nodes_of,
     trees_of,
 )
-from hsim_dist.formats.readers.choice import NEXUS, TRACE
 from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.readers.statements import (
+    NEWICK,
+    NEXUS,
+    TRACE,
     Commands,
     Origin,
+    Sign,
+    Statement,
     Taxa,
     Tokens,
     tokens_in,
     trace_statements,
 )
 from hsim_dist.kernels.linkage import first_unsound_tree
+from hsim_dist.kernels.parsing.newick import CLOSE, COLON, COMMENT, OPEN
 from hsim_dist.limits import MAX_LEAVES
-from hsim_dist.trees.tree import FILE, NO_HEIGHTS, UNROOTED, PickedLeaves, is_marked
+from hsim_dist.trees.tree import (
+    FILE,
+    NO_HEIGHTS,
+    SAMPLER,
+    UNROOTED,
+    WEIGHT,
+    Attribute,
+    PickedLeaves,
+    Tree,
+    added_merges,
+    is_marked,
+)
 
 _THREADS = 2
+_WEIGHT_COMMENT = re.compile(r"&W[\s=]\s*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class _Heading(NamedTuple):
@@ -45,12 +64,14 @@ class _Heading(NamedTuple):
 
     first: int
     name: str
-    comments: list[str]
+    attrs: dict[str, Attribute]
+    # The name comes from this product's own export.
+    is_name_chosen: bool
     taxa: Taxa
 
 
-class _ParsedText(NamedTuple):
-    """With `is_sound`, each tree has distinct, named leaves and passes every other check."""
+class _Batch(NamedTuple):
+    """Parsed trees. With `is_sound`, each has distinct, named leaves and passes every check."""
 
     headings: list[_Heading]
     trees: ParsedTrees
@@ -58,64 +79,68 @@ class _ParsedText(NamedTuple):
 
 
 def read_newick(path: Path, format: str) -> Iterator[Found]:
+    """Read the trees of a file in one of the three text formats."""
     conventions: Counter[str] = Counter()
     times_named: dict[str, int] = {}
-    for headings, (block, names, rests_on), is_sound in _batches(path, format):
-        conventions.update(rests_on)
-        linkages, offsets = block.linkages(), block.offsets.tolist()
-        has_polytomy = np.logical_or.reduceat(block.added, block.offsets[:-1]).tolist()
-        for tree, heading in enumerate(headings):
-            first, stop = offsets[tree], offsets[tree + 1]
-            attrs, own_name = _attributes(heading, rests_on[tree], path)
-            # Copies, so that the few trees which thinning keeps do not hold on to the others.
-            found = Found(
-                linkages[first : stop - 1].copy(),
-                own_name or _not_repeated(heading.name, times_named),
-                PickedLeaves(names, block.leaves[first:stop].copy()),
-                attrs,
-                bool(own_name),
-                block.added[first : stop - 1].copy() if has_polytomy[tree] else None,
-            )
-            yield found if is_sound and UNNAMED_LEAVES[0] not in attrs else _to_be_checked(found)
+    ancestors: dict[str, None] = {}
+    for headings, trees, is_sound in _batches(path, format):
+        conventions.update(trees.conventions)
+        ancestors.update(dict.fromkeys(trees.ancestors))
+        for position, (_, name, attrs, is_chosen, _) in enumerate(headings):
+            if trees.conventions[position] in (NO_LENGTHS, SOME_LENGTHS):
+                attrs.update([NO_HEIGHTS])
+            name = name if is_chosen else _not_repeated(name, times_named)
+            # These are copies, so that the trees which thinning keeps hold on to no others.
+            leaves = PickedLeaves(trees.names, trees.block.leaves_of(position).copy())
+            tree = trees.block.tree(position, leaves, name, attrs)
+            if is_sound and not is_marked(attrs, UNNAMED_LEAVES):
+                yield Found(tree, name, is_name_chosen=is_chosen)
+            else:
+                yield _to_be_checked(tree, is_chosen)
     for convention, times in conventions.items():
         if convention:
             warn(f"{path}: {times:,} of {conventions.total():,} trees {convention}.")
+    if ancestors:
+        warn(
+            f"{path}: named nodes with one child are no leaves, and are left out: "
+            f"{listed(ancestors)}. To keep a sampled ancestor, write it as a tip of length 0."
+        )
 
 
-def _batches(path: Path, format: str) -> Iterator[_ParsedText]:
-    """Threads parse a few batches ahead, since the kernels and Arrow release the GIL."""
+def count_trees(path: Path, format: str) -> int:
+    """Count a file's whole trees without parsing them."""
+    return sum(len(some) for tokens, some in _headings_in(path, format) if not tokens.is_cut)
+
+
+def _batches(path: Path, format: str) -> Iterator[_Batch]:
+    """Parse a few batches ahead on threads, since the kernels and Arrow release the GIL."""
     numbering = LeafNumbering()
-    ahead: deque[Future[_ParsedText]] = deque()
+    ahead: deque[Future[_Batch]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
-        for tokens, headings in _trees_in(path, format):
+        for tokens, headings in _whole_trees_in(path, format):
             ahead.append(pool.submit(_batch, tokens, headings, numbering))
             if len(ahead) > _THREADS:
                 yield ahead.popleft().result()
         yield from (future.result() for future in ahead)
 
 
-def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -> _ParsedText:
+def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -> _Batch:
     trees = trees_of(tokens, [heading.first for heading in headings], headings[0].taxa, numbering)
     block, named = trees.block, len(trees.names) - 1
     columns = block.offsets, block.merges, block.heights, block.added, block.leaves
     is_in_bounds = bool(block.heights.min() >= 0 and block.sizes.max() <= MAX_LEAVES)
     is_sound = is_in_bounds and first_unsound_tree(*columns, named, block.counts) < 0
-    return _ParsedText(headings, trees, is_sound)
+    return _Batch(headings, trees, is_sound)
 
 
-def count_trees(path: Path, format: str) -> int:
-    """Of the whole trees, without parsing them."""
-    return sum(len(some) for tokens, some in _headings_in(path, format) if not tokens.is_cut)
-
-
-def _trees_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
+def _whole_trees_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
     count = 0
     for tokens, headings in _headings_in(path, format):
-        if not tokens.is_cut:
+        if not tokens.is_cut or (format == NEWICK and not count and _is_closed(tokens)):
             count += len(headings)
             yield tokens, headings
             continue
-        nodes_of(tokens, [headings[0].first])  # any other fault is still one
+        nodes_of(tokens, [headings[0].first])  # Any other fault is still one.
         if not count:
             raise tokens.fault(
                 headings[0].first,
@@ -127,8 +152,14 @@ def _trees_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]
         )
 
 
+def _is_closed(tokens: Tokens) -> bool:
+    """Say whether a tree that ends a file lacks nothing but its semicolon."""
+    opened, closed = (np.count_nonzero(tokens.kinds == kind) for kind in (OPEN, CLOSE))
+    return bool(0 < opened == closed and tokens.kinds[-2] != COLON)
+
+
 def _headings_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
-    """Runs of trees whose labels have the same meaning."""
+    """Give runs of trees whose labels have the same meaning."""
     commands = Commands()
     with open_text(path) as file:
         if format == TRACE:
@@ -141,36 +172,80 @@ def _headings_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Headin
 
 
 def _headings(tokens: Tokens, commands: Commands) -> Iterator[_Heading]:
-    format, stem = tokens.origin.format, stem_of(tokens.origin.path)
+    path, format = tokens.origin.path, tokens.origin.format
+    stem, of_file = stem_of(path), {FILE: path.name}
+    if format == TRACE:
+        of_file[SAMPLER] = "trace"
     for statement in tokens.statements():
         first, name = statement.body, None
         if format == NEXUS:
             name = commands.tree_name(tokens, statement)
         elif format == TRACE:
             name = "_".join([stem, *statement.words])
-        elif statement.words or tokens.has_tree(statement):
-            first, name = statement.first, ""
+        elif tokens.has_tree(statement):
+            name = _name_before_tree(tokens, statement)
+        if name is None and format == NEWICK and statement.words:
+            first, name = statement.first, ""  # The parser then finds the fault, and its place.
         if name is not None:
-            name = "" if name == "UNTITLED" else name  # ape's word for no name
-            yield _Heading(first, name, statement.comments, commands.taxa)
+            notes, attrs = _notes_and_marks(tokens, statement)
+            attrs = (of_file if notes is None else notes) | attrs
+            own_name = str(attrs.pop("name", ""))
+            name = own_name or ("" if name == "UNTITLED" else name)  # That is ape's word for none.
+            yield _Heading(first, name, attrs, bool(own_name), commands.taxa)
 
 
-def _attributes(heading: _Heading, convention: str, path: Path) -> tuple[dict[str, Any], str]:
-    """Also the name that the tree had when this product exported it, if it did."""
-    attrs = {FILE: path.name}
-    for comment in heading.comments:
-        if comment.startswith(OWN_COMMENT):
-            attrs.pop(FILE, "")
-            attrs.update(parse_qsl(comment.removeprefix(OWN_COMMENT)))
-        elif comment.strip() in ("&U", "&u"):
-            attrs.update([UNROOTED])
-    if convention in (NO_LENGTHS, SOME_LENGTHS):
-        attrs.update([NO_HEIGHTS])
-    return attrs, attrs.pop("name", "")
+def _name_before_tree(tokens: Tokens, statement: Statement) -> str | None:
+    """Read `OG1:`, `OG1 =` or `OG1` before a Newick tree. Other words give None."""
+    words = statement.words
+    # PAML and PHYLIP put the numbers of taxa and of trees on a line of their own.
+    for count, word in enumerate(words[:2], 1):
+        after = tokens.places[statement.first + count - 1 : statement.first + count + 1]
+        if not word.isdigit():
+            break
+        if b"\n" in tokens.text[after[0] : after[1]]:
+            words = words[count:]
+            break
+    has_sign = bool(words) and isinstance(words[-1], Sign) and words[-1] in ":="
+    words = words[:-1] if has_sign else words
+    if any(isinstance(word, Sign) for word in words) or (len(words) > 1 and not has_sign):
+        return None
+    is_command = len(words) > 1 and words[0].upper() == "TREE" and statement.words[-1] == "="
+    return " ".join(words[1:] if is_command else words).removeprefix(">")
+
+
+def _notes_and_marks(
+    tokens: Tokens, statement: Statement
+) -> tuple[dict[str, Attribute] | None, dict[str, Attribute]]:
+    """Give what this product's export noted of a tree, if it did, and its rooting and weight."""
+    comments, last = statement.comments, statement.end - 1
+    if last > statement.body and tokens.kinds[last] == COMMENT:
+        comments = [*comments, tokens.spelling(last)]
+    notes = None
+    marks: dict[str, Attribute] = {}
+    for comment in map(str.strip, comments):
+        if comment in ("&U", "&u"):
+            marks.update([UNROOTED])
+        elif found := _WEIGHT_COMMENT.match(comment):
+            marks[WEIGHT] = _weight(found[1], tokens, statement)
+        elif (own := read_notes(comment)) is not None:
+            notes = own
+    return notes, marks
+
+
+def _weight(text: str, tokens: Tokens, statement: Statement) -> float:
+    """Read a weight, which PAUP* writes as a fraction."""
+    try:
+        weight = float(Fraction(text.replace(" ", "")) if "/" in text else text)
+    except (ValueError, ArithmeticError):
+        weight = math.nan
+    if not 0 <= weight < math.inf:
+        reason = f"a tree has the weight {text[:40]!r}, which is not a number of 0 or more."
+        raise tokens.fault(statement.body, reason)
+    return weight
 
 
 def _not_repeated(name: str, times_named: dict[str, int]) -> str:
-    """A file's second `gen.0` is `gen.0#2`."""
+    """Call a file's second `gen.0` by the name `gen.0#2`."""
     new = name
     while name and new in times_named:
         times_named[name] += 1
@@ -179,16 +254,16 @@ def _not_repeated(name: str, times_named: dict[str, int]) -> str:
     return new
 
 
-def _to_be_checked(found: Found) -> Found:
-    """The tree in the plain form that any reader gives, so that `Tree` judges it."""
-    assert isinstance(found.leaves, PickedLeaves)
-    merges, leaves = found.merges[:, :3].copy(), found.leaves.names[found.leaves.places].tolist()
-    attrs = dict(found.attrs)
+def _to_be_checked(tree: Tree, is_name_chosen: bool) -> Found:
+    """Take an unchecked tree apart into the form that any reader gives, so that Tree judges it."""
+    merges, lengths, attrs = tree.linkage[:, :3].copy(), tree.lengths, tree.attrs
+    leaves = tree.leaves or ()
     if is_marked(attrs, UNNAMED_LEAVES):
         del attrs[UNNAMED_LEAVES[0]]
-        if set(leaves) != set(map(str, range(len(leaves)))):
-            raise InputError(f"Tree {found.name!r} should have numbers from 0 for its leaves.")
-        node_ids = np.r_[list(map(int, leaves)), len(leaves) : 2 * len(leaves)]
+        if sorted(leaves) != sorted(map(str, range(len(leaves)))):
+            raise InputError(f"Tree {tree.name!r} should have numbers from 0 for its leaves.")
+        node_ids = np.r_[list(map(int, leaves)), len(leaves) : 2 * len(leaves) - 2].astype(int)
         merges[:, :2] = node_ids[merges[:, :2].astype(int)]
-        leaves = []
-    return found._replace(merges=merges, leaves=leaves if any(leaves) else None, attrs=attrs)
+        lengths, leaves = None if lengths is None else lengths[node_ids.argsort()], ()
+    names = leaves if any(leaves) else None
+    return Found(merges, tree.name or "", names, attrs, is_name_chosen, added_merges(tree), lengths)

@@ -18,11 +18,14 @@ _SAYS_NOTHING = (None, "", "unknown", "UTF-8", "ANSI_X3.4-1968", "ASCII", "US-AS
 
 
 def read_r(path: Path) -> Iterator[Found]:
-    """Only the parts of an hclust are converted: a workspace may hold what rdata cannot convert,
-    and its conversion of a list would drop elements whose names are empty or repeated."""
+    """Read the hclust objects in an R file.
+
+    Only their parts are converted: a workspace may hold what rdata cannot convert, and its
+    conversion of a list would drop elements whose names are empty or repeated.
+    """
     refuse_past_memory(path.stat().st_size, path)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="rdata")  # about the suffix
+        warnings.filterwarnings("ignore", module="rdata")  # It warns of the suffix.
         parsed = rdata.parser.parse_file(path)
     root = parsed.object
     _recode_text(root, parsed.extra.encoding)
@@ -70,7 +73,7 @@ def _recode_text(root: RObject, native: str | None) -> None:
 
 
 def _parts(name: str, value: RObject) -> Iterator[tuple[str, RObject]]:
-    """Each hclust within a value, and each largest part that holds none, with its name."""
+    """Find each hclust within a value, and each largest part that holds none, with its name."""
     parts: list[tuple[str, RObject]] = []
     if value.info.type is RObjectType.VEC and not _is_hclust(value):
         for position, (key, element) in enumerate(_elements(value)):
@@ -87,7 +90,7 @@ def _found(hclust: RObject, name: str, is_name_chosen: bool) -> Found:
         key: str(value[0])
         for key, field in (("method", "method"), ("distance", "dist.method"))
         if (value := _converted(fields.get(field))) is not None and len(value) == 1
-        if isinstance(value[0], str)  # not NA
+        if isinstance(value[0], str)  # NA is no text.
     }
     leaves = None if labels is None else labels.tolist()
     merges = np.column_stack([merge, np.ma.filled(height.astype(float), np.nan)])
@@ -109,7 +112,7 @@ def _text_attribute(value: RObject, name: str) -> list[str]:
 
 
 def _pairs(link: RObject | None) -> Iterator[tuple[str, RObject]]:
-    """The names and values of a pairlist, which is how R keeps attributes and workspaces."""
+    """Give the names and values of a pairlist, in which R keeps attributes and workspaces."""
     while link is not None and link.info.type is RObjectType.LIST:
         value, rest = link.value
         yield str(_converted(link.tag)), value
@@ -120,4 +123,4 @@ def _converted(value: RObject | None) -> Any:
     if value is None:
         return None
     converted = rdata.conversion.convert(value, default_encoding="utf-8")
-    return getattr(converted, "values", converted)  # a vector with names comes as a DataArray
+    return getattr(converted, "values", converted)  # A vector with names comes as a DataArray.

@@ -15,15 +15,20 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import refuse_past_memory
 from hsim_dist.kernels.parsing import newick
 
-PIECE = 2**20  # characters
+NEWICK, NEXUS, TRACE = "Newick", "NEXUS", "a trace of trees"
+
+# This many characters are read at a time.
+PIECE = 2**20
 _BYTES_FOR_A_CHARACTER = 20
 
 
 class Statement(NamedTuple):
-    """`words` and `comments` are those before `body`: its first parenthesis, or else its end."""
+    """Tokens up to a semicolon. `body` is their first parenthesis, or else their end."""
 
     first: int
     body: int
+    end: int
+    # The words and comments before the body.
     words: list[str]
     comments: list[str]
 
@@ -38,6 +43,7 @@ class Origin:
     column: int = 1
 
     def after(self, text: bytes) -> "Origin":
+        """Give the place that follows some text."""
         lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         column = len(text[text.rfind(b"\n") + 1 :].decode()) + (1 if lines else self.column)
         return Origin(self.path, self.format, self.line + lines, column)
@@ -58,14 +64,15 @@ class Tokens:
         self.semicolons: Integers = np.flatnonzero(self.kinds == newick.SEMICOLON)
 
     def statements(self) -> Iterator[Statement]:
+        """Give each statement that has its semicolon."""
         firsts = np.concatenate([[0], self.semicolons + 1])[:-1]
         stops = np.append(np.flatnonzero(self.kinds == newick.OPEN), len(self.kinds))
         bodies = np.minimum(stops[stops.searchsorted(firsts)], self.semicolons)
         counts = bodies - firsts
         heads = np.arange(counts.sum()) + np.repeat(firsts - counts.cumsum() + counts, counts)
         tokens = zip(self.kinds[heads].tolist(), self.words.take(heads).to_pylist(), strict=True)
-        for first, body in zip(firsts.tolist(), bodies.tolist(), strict=True):
-            statement = Statement(first, body, [], [])
+        for first, body, end in np.column_stack([firsts, bodies, self.semicolons]).tolist():
+            statement = Statement(first, body, end, [], [])
             for _, (kind, word) in zip(range(body - first), tokens, strict=False):
                 is_comment = kind == newick.COMMENT
                 (statement.comments if is_comment else statement.words).append(
@@ -74,13 +81,16 @@ class Tokens:
             yield statement
 
     def has_tree(self, statement: Statement) -> bool:
+        """Say whether a statement has a parenthesis."""
         return bool(self.kinds[statement.body] == newick.OPEN)
 
     def spelling(self, token: int) -> str:
+        """Give a token's text, without its quotes or brackets."""
         word: str = _SIGNS.get(int(self.kinds[token])) or self.words[token].as_py()
         return word
 
     def fault(self, token: int, reason: str) -> InputError:
+        """Make the error for a fault at a token, with its line and column."""
         at = self.origin.after(self.text[: self.places[token]])
         return InputError(
             f"{at.path} cannot be read as {at.format}: at line {at.line:,}, column {at.column:,}, "
@@ -103,7 +113,7 @@ _SIGNS = {
 
 
 def tokens_in(pieces: Iterable[str], origin: Origin) -> Iterator[Tokens]:
-    """Each statement is whole in one of the batches, which ignore what follows their last."""
+    """Tokenize text in batches. Each statement is whole in one, which ignores what follows."""
     waiting: list[bytes] = []
     size, wanted = 0, PIECE
     for piece in pieces:
@@ -138,16 +148,27 @@ def _cut_statement(rest: bytes, origin: Origin) -> Tokens:
 
 
 _TREE = re.compile(r"(\[&[RUru]\] ?)?\(")
+# Counts or a name may come before a tree. A heading such as "height (cm)" starts none.
+_NEWICK_START = re.compile(r"[(\[]|[^,;()]*\([^()]*[,(]")
 
 
-def is_trace(start: str) -> bool:
-    """Judged by a file's first characters: a line of headings, and a tree after a tab below."""
+def text_format(start: str) -> str | None:
+    """Tell Newick, NEXUS and traces by a file's first characters. Any other text gives None."""
+    if start[:6].upper() == "#NEXUS":
+        return NEXUS
     lines = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
-    return len(lines) > 1 and "\t" in lines[0] and any(map(_TREE.match, lines[1].split("\t")))
+    has_headings = len(lines) > 1 and "\t" in lines[0] and not _has_tree_cell(lines[0])
+    if has_headings and not start.startswith(("(", "[")) and _has_tree_cell(lines[1]):
+        return NEWICK if all(map(str.isdigit, lines[0].split())) else TRACE
+    return NEWICK if _NEWICK_START.match("\n".join(lines)) else None
+
+
+def _has_tree_cell(line: str) -> bool:
+    return any(map(_TREE.match, line.split("\t")))
 
 
 def trace_statements(file: TextIO, path: Path) -> Iterator[str]:
-    """Each line with only its first cell, the iteration, and its tree left in their places."""
+    """Give each line of a trace with only its iteration and its tree left in their places."""
     has_headings = False
     for number, line in enumerate(file, 1):
         cells = line.rstrip("\n").split("\t")
@@ -186,7 +207,7 @@ class Taxa:
     names: dict[str, str] = field(default_factory=dict)
 
     def name_of(self, label: str) -> str | None:
-        """None for a number that should be among the file's taxa, and is not."""
+        """Give a label's taxon, or None for a number that the file's taxa lack."""
         if label in self.names:
             return self.names[label]
         return None if self.names and label.isdigit() else label
@@ -202,9 +223,9 @@ class Commands:
         self._listed: list[str] = []
 
     def tree_name(self, tokens: Tokens, statement: Statement) -> str | None:
-        """The name that a tree statement gives, which may be empty; None for any other."""
+        """Give the name in a tree statement, which may be empty. Follow any other command."""
         words = statement.words
-        if self._block == "TREES":  # a stray word must not hide a tree
+        if self._block == "TREES":  # A stray word must not hide a tree.
             words = list(dropwhile(lambda word: word.upper() not in _COMMANDS_OF_TREES, words))
         if not words:
             return None
@@ -239,7 +260,7 @@ class Commands:
                 self._use(self._listed, _translation(tokens, statement))
 
     def _use(self, listed: list[str], translation: dict[str, str]) -> None:
-        """A label is first a key of the translation, then a taxon's name, and then its number."""
+        """Read a label as a key of the translation, else as a taxon's name, else as its number."""
         by_number = {str(number): name for number, name in enumerate(listed, 1)}
         by_name = {name: name for name in (*listed, *translation.values())}
         self._listed, self.taxa = listed, Taxa(by_number | by_name | translation)

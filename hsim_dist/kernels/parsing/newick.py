@@ -73,7 +73,7 @@ def tokenize(
 
 @inner_kernel
 def _comment_end(text: Bytes, start: np.uint64) -> np.uint64:
-    """The place of the closing bracket, or the text's length. Comments nest."""
+    """Find the closing bracket, or the text's length. Comments nest."""
     at, nesting = start, np.int64(0)
     while at < len(text):
         nesting += np.int64(text[at] == _OPEN_COMMENT) - np.int64(text[at] == _CLOSE_COMMENT)
@@ -85,7 +85,7 @@ def _comment_end(text: Bytes, start: np.uint64) -> np.uint64:
 
 @inner_kernel
 def _quote_end(text: Bytes, start: np.uint64) -> np.uint64:
-    """The place of the closing quote, or the text's length. A doubled quote stands for one."""
+    """Find the closing quote, or the text's length. A doubled quote stands for one."""
     at = start + _ONE
     while at < len(text):
         if text[at] == text[start]:
@@ -98,7 +98,7 @@ def _quote_end(text: Bytes, start: np.uint64) -> np.uint64:
 
 @inner_kernel
 def _is_stray_quote(text: Bytes, start: np.uint64) -> bool:
-    """Double quotes are not in the standard, so they count only as a pair on one line."""
+    """Say whether a double quote, which is not standard, lacks its partner on the same line."""
     if text[start] != _DOUBLE_QUOTE:
         return False
     at = start + _ONE
@@ -140,7 +140,7 @@ def find_nodes(
                 return token
             elif kind == WORD and label == NO_TOKEN:
                 label, has_names = token, has_names or count == 0
-            elif kind == COLON:
+            elif kind == COLON and length == NO_TOKEN:
                 wants_length = True
             elif kind == OPEN and is_blank:
                 depth += 1

@@ -1,0 +1,201 @@
+"""Trees from a table's columns of labels: one for each partition, or one from several ranks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hsim_dist.errors import InputError, warn
+from hsim_dist.formats.files import listed
+from hsim_dist.formats.labels import classes_as_meant, sheet_of_table
+from hsim_dist.formats.readers.found import Found
+from hsim_dist.formats.sheets.margins import NAME_HEADINGS
+from hsim_dist.formats.sheets.sheet import (
+    NO_CLASS,
+    Sheet,
+    holds_names,
+    is_row_numbers,
+    spelled_alike,
+)
+from hsim_dist.limits import MAX_LEAVES
+from hsim_dist.trees.labels import class_numbers
+from hsim_dist.trees.ranks import Codes, RankTree
+from hsim_dist.trees.tree import (
+    POSITIONAL_LEAVES,
+    Attribute,
+    PickedLeaves,
+    checked_leaf_names,
+    leaf_name,
+)
+
+_WILDCARDS = {"*": ".*", "?": "."}
+_DECIMAL = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|-?\d+e-\d+")
+
+
+def read_partitions(
+    table: Any, patterns: Sequence[str], leaves: Sequence[Any] | None
+) -> Iterator[Found]:
+    """Make a tree of each column that matches a pattern, without the leaves that have no label."""
+    sheet = sheet_of_table(table, _has_headings)
+    columns = _matching_columns(sheet, patterns)
+    names_at = _names_column(sheet, patterns, list(columns))
+    if names_at is not None and len(columns) > 1:
+        columns.pop(names_at, None)
+    codes = _codes_of(sheet, list(columns), isinstance(table, str | PathLike))
+    everyone, marks = _leaves_of(sheet, names_at, leaves), {}
+    if gaps := [sheet.title(at) for at in columns if codes[at].min() < 0]:
+        warn(f"{sheet.source}: leaves without a label are left out of {listed(gaps)}.")
+        if everyone is None:
+            everyone, marks = _picked(range(len(sheet.cells))), dict([POSITIONAL_LEAVES])
+    for column, attrs in columns.items():
+        labels, picked, name = codes[column], everyone, sheet.title(column)
+        if everyone is not None and labels.min() < 0:
+            picked = everyone._replace(places=everyone.places[labels >= 0])
+            labels = labels[labels >= 0]
+        if len(labels) < 2:
+            raise InputError(f"{sheet.source}: fewer than two leaves have a label in {name!r}.")
+        yield Found(RankTree([labels], picked, name, attrs | marks), name, is_name_chosen=True)
+
+
+def read_ranks(table: Any, ranks: Sequence[str], leaves: Sequence[Any] | None) -> Iterator[Found]:
+    """Make one tree of the columns, which go from coarse to fine."""
+    sheet = sheet_of_table(table, _has_headings)
+    columns = [sheet.find_one(rank, "`ranks`") for rank in ranks]
+    if len(set(columns)) < len(columns):
+        raise InputError(f"`ranks` names a column twice: {listed(ranks)}.")
+    if len(sheet.cells) < 2:
+        raise InputError(f"{sheet.source} has one row, and a tree needs two leaves.")
+    picked = _leaves_of(sheet, _names_column(sheet, ranks, columns), leaves)
+    codes = list(_codes_of(sheet, columns, isinstance(table, str | PathLike)).values())
+    if len(codes) > 1 and _lies_within(codes[0], codes[-1]) and codes[0].max() > codes[-1].max():
+        warn(
+            f"{sheet.source}: each group of {ranks[0]!r} lies within one of {ranks[-1]!r}, which "
+            "therefore parts nothing. `ranks` goes from coarse to fine."
+        )
+    yield Found(RankTree(codes, picked, "", {}))
+
+
+def _has_headings(rows: object, source: str) -> bool:
+    return True
+
+
+def _lies_within(fine: Codes, coarse: Codes) -> bool:
+    coarse_of = np.empty(int(fine.max()) + 2, coarse.dtype)
+    coarse_of[fine] = coarse
+    return bool((coarse_of[fine] == coarse).all())
+
+
+def _matching_columns(sheet: Sheet, patterns: Sequence[str]) -> dict[int, dict[str, Attribute]]:
+    """Find the columns in the order of the patterns, each with the attributes in its heading."""
+    titles = {at: sheet.title(at) for at in sheet.columns}
+    columns: dict[int, dict[str, Attribute]] = {}
+    for pattern in patterns:
+        form = _expression(pattern, is_literal=pattern in titles.values())
+        matches = {at: found for at, title in titles.items() if (found := form.fullmatch(title))}
+        if not matches:
+            raise InputError(
+                f"{sheet.source} has no column that matches {pattern!r} for `partitions`. "
+                f"It has {listed(titles.values(), 30)}."
+            )
+        for at, found in matches.items():
+            fields = {key: _attribute(text) for key, text in found.groupdict().items()}
+            columns.setdefault(at, {}).update(fields)
+    return columns
+
+
+def _expression(pattern: str, is_literal: bool) -> re.Pattern[str]:
+    """Translate a shell's *, ? and [123], and {name}, which keeps what it matches."""
+    pieces = [pattern] if is_literal else re.split(r"([*?]|\[[\w-]+\]|\{\w+\})", pattern)
+    for at, piece in enumerate(pieces):
+        if at % 2 == 0:
+            pieces[at] = re.escape(piece)
+        elif piece.startswith("{"):
+            pieces[at] = f"(?P<{piece[1:-1]}>.+?)"
+        else:
+            pieces[at] = _WILDCARDS.get(piece, piece)
+    try:
+        return re.compile("".join(pieces), re.DOTALL)
+    except re.error as error:
+        raise InputError(f"`partitions` cannot be {pattern!r}: {error.msg}.") from None
+
+
+def _attribute(text: str) -> Attribute:
+    """Read a number as one, but leave a code such as 007 as text."""
+    if re.fullmatch(r"0|-?[1-9]\d*", text):
+        return int(text)
+    return float(text) if _DECIMAL.fullmatch(text) else text
+
+
+def _names_column(sheet: Sheet, asked: Sequence[str], labels: Sequence[int]) -> int | None:
+    """Find the index, or else the first column that can name the leaves and holds no labels."""
+    first = sheet.columns[0]
+    if sheet.has_index:
+        return first
+    for column in sheet.columns:
+        is_called_id = sheet.heading(column).lower() in NAME_HEADINGS
+        if sheet.title(column) in asked or (column in labels and column != first):
+            continue
+        if column == first and is_row_numbers(sheet, first):
+            continue
+        if column == first and (is_called_id or sheet.is_unheaded(first)):
+            return first
+        cells = sheet.cells[column]
+        if not cells.is_unique or cells.hasnans:
+            continue
+        may_be_numbers = is_called_id or (column == first and column not in labels)
+        if holds_names(sheet, column) or (
+            may_be_numbers and all(map(str.isdigit, sheet.texts(column)))
+        ):
+            if column != first and not is_called_id:
+                warn(f"{sheet.source}: the leaves' names are read from {sheet.title(column)!r}.")
+            return column
+    return None
+
+
+def _leaves_of(
+    sheet: Sheet, names_at: int | None, given: Sequence[Any] | None
+) -> PickedLeaves | None:
+    """Name the rows by the table's own column, or else by the given names, or not at all."""
+    rows = len(sheet.cells)
+    if rows > MAX_LEAVES:
+        raise InputError(f"{sheet.source} has {rows:,} leaves; the limit is {MAX_LEAVES:,}.")
+    if names_at is not None:
+        return _picked(sheet.names(names_at, "The leaves' names are read from this column."))
+    if not sheet.is_frame and sheet.cells.index[-1] != rows + 1:
+        raise InputError(
+            f"{sheet.source} has empty rows or titles, and no column that names the leaves, so "
+            "their positions are not clear. Add such a column, or write NA for a missing label."
+        )
+    return None if given is None else _picked(checked_leaf_names(given, rows, sheet.source))
+
+
+def _picked(names: Sequence[object]) -> PickedLeaves:
+    texts = np.array(list(map(str, names)), object)
+    return PickedLeaves(texts, np.arange(len(texts), dtype=np.uint32))
+
+
+def _codes_of(sheet: Sheet, columns: Sequence[int], is_file: bool) -> dict[int, Codes]:
+    """Number each column's labels, looking at each distinct cell only once."""
+    codes: dict[int, Codes] = {}
+    markers: set[str] = set()
+    for column in columns:
+        places, cells = pd.factorize(sheet.cells[column])
+        texts = [leaf_name(cell).strip() for cell in cells.tolist()]
+        if len(texts) == len(places) > 2 and all(map(_DECIMAL.fullmatch, texts[:3])):
+            raise InputError(
+                f"{sheet.source}: {sheet.title(column)!r} holds measurements such as {texts[0]}, "
+                "and not labels. Leave it out."
+            )
+        texts = spelled_alike(texts, sheet.source)
+        if is_file:
+            markers |= NO_CLASS.intersection(texts)
+            texts = classes_as_meant(texts)
+        # An empty cell has the place -1, and so takes the last number.
+        numbers = class_numbers([*texts, ""])
+        codes[column] = numbers.astype(np.min_scalar_type(-len(numbers)))[places]
+    if markers:
+        warn(f"{sheet.source}: {listed(sorted(markers))} is read as no label.")
+    return codes
