@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,28 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import DamagedError, InputError
 from hsim_dist.formats.files import listed
 from hsim_dist.jobs.options import SelectionOptions
+from hsim_dist.jobs.running import OutdatedResultError
 from hsim_dist.options import unknown
+from hsim_dist.store import legacy
 from hsim_dist.store.chunks import Variable, read_record
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import FILE_ATTRIBUTES, add_trees
-from hsim_dist.store.location import Location, is_store_like, new_memory
-from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.workspace import START_AFRESH, TREE_DIGESTS
+from hsim_dist.store.ensemble_writer import catalog_in_memory
+from hsim_dist.store.location import Location, is_store_like
+from hsim_dist.store.manifest import FORMAT_VERSION, ResultManifest
+from hsim_dist.store.workspace import START_AFRESH
+from hsim_dist.store.writer import TREE_DIGESTS
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
 
 
 def catalog_for(trees: Any, options: SelectionOptions | None = None) -> Catalog:
     """Open a store, a file of trees or trees in memory, and keep those that the options choose."""
-    catalog = _whole_catalog(trees)
-    if options is None or not (options.where or options.last):
-        return catalog
-    positions = _matching(catalog, options.where)[-(options.last or 0) :]
-    ensemble = Ensemble(catalog)
-    return add_trees(new_memory(), (ensemble[position] for position in positions))
+    catalog = whole = _whole_catalog(trees)
+    if options and (options.where or options.last):
+        catalog = whole.subset(_matching(whole, options.where)[-(options.last or 0) :])
+        catalog = replace(catalog, window_of=whole if options.last else None)
+    catalog.warn_of_near_misses()
+    return catalog
 
 
 def _whole_catalog(trees: Any) -> Catalog:
@@ -41,11 +45,9 @@ def _whole_catalog(trees: Any) -> Catalog:
 
         trees = read_trees(trees)
     if isinstance(trees, Ensemble) or is_store_like(trees):
-        catalog = open_catalog(trees)
-        catalog.warn_of_near_misses()
-        return catalog
+        return open_catalog(trees)
     is_one = isinstance(trees, Tree) or hasattr(trees, "fit") or getattr(trees, "ndim", 0) == 2
-    return add_trees(new_memory(), [trees] if is_one else trees)
+    return catalog_in_memory([trees] if is_one else trees)
 
 
 def _matching(catalog: Catalog, where: Mapping[str, Attribute]) -> list[int]:
@@ -53,9 +55,9 @@ def _matching(catalog: Catalog, where: Mapping[str, Attribute]) -> list[int]:
     positions = list(range(len(catalog)))
     for key, wanted in where.items():
         if not catalog.attrs:
-            raise InputError(f"where asks for {key!r}, but the trees have no attributes.")
+            raise InputError(f"`where` asks for {key!r}, but the trees have no attributes.")
         if key not in catalog.attrs:
-            raise InputError(f"where: {unknown('attribute', key, catalog.attrs)}")
+            raise InputError(unknown("attribute", key, catalog.attrs))
         values, among = catalog.attrs[key], positions
         positions = [position for position in among if _is_same(values[position], wanted)]
         if not positions:
@@ -78,47 +80,51 @@ def _is_same(value: Attribute | None, wanted: Attribute) -> bool:
 
 
 def identify(catalog: Catalog) -> dict[str, Any]:
-    counts = {"trees": len(catalog), "leaves": catalog.universe}
-    return {**counts, "fingerprint": catalog.fingerprint()}
+    """Give what a result records of its trees, to recognise them again."""
+    return {"trees": len(catalog), "leaves": catalog.universe, "fingerprint": catalog.fingerprint()}
 
 
 def digests(catalog: Catalog) -> list[tuple[str, str]]:
+    """Give each tree's name and digest, by which an error can name a tree that has changed."""
     return list(zip(catalog.names, catalog.digests, strict=True))
 
 
 def refuse_other_trees(
     location: Location, role: str, earlier: ResultManifest, catalog: Catalog
 ) -> None:
-    """The trees must be those of the earlier run, with at most more after them."""
+    """Refuse trees that are not those of the earlier run, with at most more after them."""
     known = earlier.inputs[role]
-    if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
-        return
-    # Release 0.1 read the same trees from the same files without these attributes.
-    as_read_then = known["trees"], known["leaves"], FILE_ATTRIBUTES
-    if earlier.first_format == 1 and known["fingerprint"] == catalog.fingerprint(*as_read_then):
-        return
+    # The same files may have been imported again, by a release that keeps more of them.
+    for version in range(FORMAT_VERSION, earlier.first_format - 1, -1):
+        if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"], version):
+            if version < FORMAT_VERSION and legacy.needs_more_of_its_trees(earlier):
+                raise OutdatedResultError
+            return
+    then: list[tuple[str, str]] = []
+    with suppress(DamagedError):
+        then = list(map(tuple, read_record(location, TREE_DIGESTS)[role]))
+    if then and catalog.window_of and then[-1] in digests(catalog.window_of):
+        raise OutdatedResultError
     difference = "their attributes or leaf names differ"
     if len(catalog) < known["trees"]:
         difference = f"there were {known['trees']:,} and now there are {len(catalog):,}"
-    with suppress(DamagedError):
-        pairs = zip(read_record(location, TREE_DIGESTS)[role], digests(catalog), strict=False)
-        for position, (old, new) in enumerate(pairs):
-            if tuple(old) != new:
-                change = "has changed" if old[0] == new[0] else f"is now {new[0]!r}"
-                difference = f"tree {position}, {old[0]!r}, {change}"
-                break
+    for position, (old, new) in enumerate(zip(then, digests(catalog), strict=False)):
+        if old != new:
+            change = "has changed" if old[0] == new[0] else f"is now {new[0]!r}"
+            difference = f"tree {position}, {old[0]!r}, {change}"
+            break
     which = "trees" if role == "trees" else f"trees for {role}"
     raise InputError(f"{location} was made from other {which}: {difference}. {START_AFRESH}")
 
 
 def fixed_metrics(asked: list[str], earlier: ResultManifest | None) -> list[str]:
-    """The same metrics in another order are the same option."""
+    """Give the metrics in a stored result's order, if they are the same as its own."""
     known: list[str] = earlier.options["metrics"] if earlier else []
     return known if set(known) == set(asked) else asked
 
 
 def fixed_levels(asked: str, smallest: int, earlier: ResultManifest | None) -> tuple[Integers, str]:
-    """The levels, and their text for the manifest. A result keeps those that it was made with."""
+    """Give the levels, and their text for the manifest. A result keeps those it was made with."""
     if earlier is None:
         levels = resolve_levels(asked, smallest)
         if not len(levels):
@@ -135,7 +141,7 @@ def fixed_levels(asked: str, smallest: int, earlier: ResultManifest | None) -> t
 def tree_coordinates(
     catalog: Catalog, dimension: str, taken: Collection[str], suffix: str = ""
 ) -> dict[str, Variable]:
-    """The trees' names, and a coordinate for each attribute under a name that is free."""
+    """Give the trees' names, and a coordinate for each attribute under a name that is free."""
     found: dict[str, Variable] = {dimension: ((dimension,), np.array(catalog.names, object))}
     for key, values in catalog.attrs.items():
         name = re.sub(r"\W", "_", key, flags=re.ASCII)[:100] + suffix
@@ -146,7 +152,7 @@ def tree_coordinates(
 
 
 def _column(values: Sequence[Attribute | None]) -> NDArray[Any]:
-    """A missing number is NaN and missing text is empty; a mixture becomes text."""
+    """Make an array in which a missing number is NaN, missing text is empty, and a mix is text."""
     # A large seed would be rounded as a float, and beyond int64 has no type at all.
     largest = 2**63 if all(isinstance(value, int) for value in values) else 2**53
     if not any(isinstance(v, str) or (isinstance(v, int) and abs(v) >= largest) for v in values):

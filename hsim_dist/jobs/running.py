@@ -3,82 +3,143 @@
 import math
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.engine.driver import Run, refuse_unfit, worker_count
+from hsim_dist.engine.driver import refuse_unfit, run_tasks, stays_in_process, worker_count
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import InputError
+from hsim_dist.errors import GO_ON, HsimError, InputError, warn
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
 from hsim_dist.log import log
-from hsim_dist.store.chunks import Array, Record, Variable, encode_record, receipts_in
-from hsim_dist.store.claim import claimed
-from hsim_dist.store.location import Folder, Location, StoreLike, locate
-from hsim_dist.store.manifest import Manifest, ResultManifest
-from hsim_dist.store.result import ResultWriter, result_at
-from hsim_dist.store.workspace import TREE_DIGESTS, Workspace, inspect_output
+from hsim_dist.store import legacy
+from hsim_dist.store.chunks import Array, Record, Variable, array_of, encode_record, json_values
+from hsim_dist.store.location import Folder, Location, StoreLike, Unstored, locate
+from hsim_dist.store.manifest import EnsembleManifest, ResultManifest
+from hsim_dist.store.receipts import Checksums, receipts_in
+from hsim_dist.store.result_writer import Previous, ResultWriter, go_back, previous_of, remember
+from hsim_dist.store.workspace import MemoryWorkspace, StoreWorkspace, Workspace
+from hsim_dist.store.writer import (
+    TREE_DIGESTS,
+    Output,
+    Writer,
+    inspect_output,
+    renew_spare,
+    writing,
+)
 
-M = TypeVar("M", bound=Manifest)
-M_contra = TypeVar("M_contra", bound=Manifest, contravariant=True)
+# Without a store, a job that would write more than this keeps its work in a temporary folder.
+_MOST_BYTES_IN_MEMORY = 500 * 10**6
 
-
-class Plan(Protocol[M_contra]):
-    """A job, worked out before any work starts. `earlier` is the store that it carries on with."""
-
-    @property
-    def work(self) -> Work: ...
-
-    def is_met_by(self, earlier: M_contra) -> bool:
-        """Whether that store, if it is complete, needs no more work."""
-
-    def writing(
-        self, workspace: Workspace, run: Run, earlier: M_contra | None
-    ) -> AbstractContextManager[None]:
-        """Marks the store unfinished, and commits it as complete once the tasks are done."""
+# These are the small variables, and the findings that become the result's attributes.
+Gathered = tuple[Mapping[str, Variable], Mapping[str, Any]]
 
 
-def run_job(
-    kind: str,
-    planner: Callable[[Location, Any], Plan[M]],
-    location: Location,
-    options: RunOptions,
-    inputs: Sequence[Location] = (),
-) -> xr.Dataset | None:
-    """Complete the store, or with `dry_run` return what that would take.
+@dataclass(frozen=True)
+class ResultPlan:
+    """Everything about one result, worked out before any work starts.
 
-    The planner is given the manifest of an earlier run, if any, and refuses one it cannot extend.
+    `options`, `inputs` and `layout` are JSON values for the manifest. A complete store with the
+    same options and inputs needs no work. Tasks write the `arrays`. Once they are all done,
+    `gather` gives what comes from their receipts.
     """
-    output = inspect_output(location, kind, options.overwrite, inputs)
-    earlier: M | None = output.earlier
-    plan = planner(location, earlier)
-    estimate = plan.work.estimate
-    if options.dry_run:
-        return _describe(estimate, options, location)
-    if earlier and earlier.complete and plan.is_met_by(earlier):
-        if options.progress:
-            log(f"{location} is complete: nothing to do.")
-        return None
-    done = len(receipts_in(location)) if earlier else 0
-    refuse_unfit(estimate, options, location, 1 - min(done / max(estimate.tasks, 1), 1))
-    with claimed(location, earlier.lineage if earlier else uuid.uuid4().hex) as claim:
-        workspace = Workspace(claim)
-        workspace.confirm_unchanged(output.root)
-        if earlier is None:
-            workspace.clear()
-        run = Run(plan.work, workspace, options)
-        with plan.writing(workspace, run, earlier):
-            run.complete()
-    return None
+
+    options: dict[str, Any]
+    inputs: dict[str, Any]
+    layout: dict[str, Any]
+    work: Work
+    arrays: Sequence[Array]
+    coordinates: Mapping[str, Variable]
+    gather: Callable[[Workspace], Gathered]
+    tree_digests: Record = field(default_factory=dict)
+    # These are those of the `arrays` that mean nothing until all tasks are done.
+    summaries: Sequence[str] = ()
 
 
-def _describe(estimate: Estimate, options: RunOptions, location: Location) -> xr.Dataset:
-    """The whole job's needs, with the time for the embedded workers."""
+# A planner is given the result to carry on with, if any, and refuses one that it cannot extend.
+Planner = Callable[[Location, ResultManifest | None], ResultPlan]
+
+
+class OutdatedResultError(InputError):
+    """A planner raises this for a result that is rightly the job's, but must be made afresh."""
+
+
+class Run:
+    """One attempt at a job, on a store that is claimed.
+
+    The receipts of the `others` belong to other jobs of the same store, and are left alone.
+    """
+
+    def __init__(
+        self, work: Work, writer: Writer, lineage: str, others: Collection[str] = ()
+    ) -> None:
+        self._work, self.workspace = work, StoreWorkspace(writer.claim, lineage)
+        recorded = receipts_in(writer.location)
+        own = recorded.difference(others)
+        self._done = self.workspace.honour(own)
+        self._tasks = [task.name for stage in work.stages for task in stage.tasks(self._done)]
+        self._spare = own.difference(self._tasks)
+        # From these fields of the manifest, others can tell how far the run is.
+        self.counts = {
+            "tasks": len(self._tasks),
+            "spare_receipts": len(recorded - (own - self._spare)),
+        }
+        if dishonoured := len(own - self._spare - self._done):
+            warn(
+                f"Finished tasks whose output in {writer.location} is missing or outdated are "
+                f"done again: {dishonoured:,}."
+            )
+
+    def complete(self, options: RunOptions) -> Checksums:
+        """Run the tasks that are not done, and return the checksums of all the job's chunks."""
+        run_tasks(self._work, self.workspace, options, self._done)
+        return self.workspace.chunks_of(self._tasks)
+
+    def tidy(self, dropped_tasks: Collection[str] = ()) -> None:
+        """Delete what the store does not need after its commit."""
+        self.workspace.tidy([*self._spare, *dropped_tasks])
+
+
+@contextmanager
+def attempt(work: Work, output: Output, options: RunOptions) -> Iterator[Writer]:
+    """Claim the store for a job that fits this machine, and note if the job itself fails."""
+    done = len(receipts_in(output.location)) if output.earlier else 0
+    share = 1 - min(done / max(work.estimate.tasks, 1), 1)
+    refuse_unfit(work.estimate, options, output.location, share)
+    with writing(output) as writer:
+        try:
+            yield writer
+        except Exception as error:
+            # A lost cluster or a full disk is no fault of the job, and its work is kept.
+            if GO_ON not in str(error):
+                with suppress(HsimError):
+                    _note_failure(writer)
+            raise
+
+
+def _note_failure(writer: Writer) -> None:
+    manifest = writer.manifest
+    if isinstance(manifest, EnsembleManifest) and manifest.replacement:
+        writer.commit(manifest.changed(replacement=None))
+        writer.sweep()
+    elif manifest and manifest.first_attempt:
+        writer.commit(manifest.changed(first_attempt="failed"))
+
+
+def leave_as_it_is(output: Output, options: RunOptions) -> None:
+    """End a job whose store is complete already."""
+    renew_spare(output)
+    if options.progress:
+        log(f"{output.location} is complete: nothing to do.")
+
+
+def describe(estimate: Estimate, options: RunOptions, location: Location) -> xr.Dataset:
+    """Give a whole job's needs, with the time that it takes on local workers."""
     workers = worker_count(estimate, options)
     figures = {
         estimate.unit: estimate.amount,
@@ -93,34 +154,6 @@ def _describe(estimate: Estimate, options: RunOptions, location: Location) -> xr
     return xr.Dataset(figures, attrs={"kind": "plan", "unit": estimate.unit})
 
 
-# The small variables, and the findings that become the result's attributes.
-Gathered = tuple[Mapping[str, Variable], Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
-class ResultPlan:
-    """Everything about one result, worked out before any work starts.
-
-    `options`, `inputs` and `layout` are JSON values for the manifest. A complete store with the
-    same options and inputs needs no work. Tasks write the `arrays`; once they are all done,
-    `gather` gives what comes from their receipts.
-    """
-
-    options: dict[str, Any]
-    inputs: dict[str, Any]
-    layout: dict[str, Any]
-    work: Work
-    arrays: Sequence[Array]
-    coordinates: Mapping[str, Variable]
-    gather: Callable[[Workspace], Gathered]
-    tree_digests: Record = field(default_factory=dict)
-    # Those of `arrays` that mean nothing until all tasks are done.
-    summaries: Sequence[str] = ()
-
-
-Planner = Callable[[Location, ResultManifest | None], ResultPlan]
-
-
 def run_result_job(
     kind: str,
     planner: Planner,
@@ -128,69 +161,138 @@ def run_result_job(
     options: RunOptions,
     inputs: Sequence[Location] = (),
 ) -> xr.Dataset:
-    def plan_of(location: Location, earlier: ResultManifest | None) -> _PlanOfKind:
-        plan = planner(location, earlier)
-        if out is None and not options.dry_run:
-            _refuse_too_large_for_memory(plan)
-        return _PlanOfKind(kind, plan)
-
-    with _output(out) as location:
-        if (needs := run_job(kind, plan_of, location, options, inputs)) is not None:
-            return needs
-        result = result_at(location)
-        return result if out is not None else result.load().drop_encoding()
-
-
-class _PlanOfKind(NamedTuple):
-    """A result's plan, as the runner takes it."""
-
-    kind: str
-    plan: ResultPlan
-
-    @property
-    def work(self) -> Work:
-        return self.plan.work
-
-    def is_met_by(self, earlier: ResultManifest) -> bool:
-        # The planner has seen to it that options younger than the store have their defaults.
-        options = {**self.plan.options, **earlier.options}
-        return (options, earlier.inputs) == (self.plan.options, self.plan.inputs)
-
-    @contextmanager
-    def writing(
-        self, workspace: Workspace, run: Run, earlier: ResultManifest | None
-    ) -> Iterator[None]:
-        plan = self.plan
-        manifest = ResultManifest(
-            kind=self.kind, options=plan.options, inputs=plan.inputs, layout=plan.layout
-        ).changed(**run.counts)
-        if earlier:
-            kept = earlier.model_dump(include={"arrays", "first_format", "user_attributes"})
-            manifest = manifest.changed(**kept)
-        writer = ResultWriter(workspace, manifest, plan.arrays, plan.coordinates, plan.summaries)
-        workspace.claim.put(TREE_DIGESTS, encode_record(plan.tree_digests))
-        yield
-        writer.finish(*plan.gather(workspace), run.chunks)
-
-
-@contextmanager
-def _output(out: StoreLike | None) -> Iterator[Location]:
-    if out is not None:
-        yield locate(out)
+    """Complete a result and return it, or with `dry_run` return what that would take."""
+    if out is None:
+        return _run_without_store(kind, planner(Unstored(), None), options)
+    output = inspect_output(locate(out), kind, options.overwrite, inputs)
+    plan, earlier, previous = _plan_for(planner, output)
+    if options.dry_run:
+        return describe(plan.work.estimate, options, output.location)
+    if earlier and _is_met(plan, earlier):
+        leave_as_it_is(output, options)
     else:
-        with tempfile.TemporaryDirectory(prefix="hsim-", ignore_cleanup_errors=True) as folder:
-            yield Folder(folder, temporary=True)
+        _write(kind, plan, output, options, earlier, previous)
+    return _open(output.location)
+
+
+def _plan_for(
+    planner: Planner, output: Output
+) -> tuple[ResultPlan, ResultManifest | None, Previous | None]:
+    """Plan to carry on with the store as it is, or else as it last was when it was complete.
+
+    Returns the plan, the result that it carries on with, and what to go back to for that.
+    """
+    location, earlier, previous = output.location, output.earlier, None
+    if not isinstance(earlier, ResultManifest):
+        return planner(location, None), None, None
+    with suppress(OutdatedResultError):
+        try:
+            plan = planner(location, earlier)
+        except OutdatedResultError:
+            raise
+        except InputError:
+            if output.is_false_start:
+                return planner(location, None), None, None
+            if earlier.complete or not (previous := previous_of(location, earlier)):
+                raise
+            earlier = previous.manifest
+            plan = planner(location, earlier)
+        if legacy.is_resumable(earlier) or _is_met(plan, earlier):
+            return plan, earlier, previous
+    return planner(location, None), None, None
+
+
+def _is_met(plan: ResultPlan, earlier: ResultManifest) -> bool:
+    # The planner has seen to it that options which are younger than the store have their defaults.
+    options = {**plan.options, **earlier.options}
+    return earlier.complete and (options, earlier.inputs) == (plan.options, plan.inputs)
+
+
+def _write(
+    kind: str,
+    plan: ResultPlan,
+    output: Output,
+    options: RunOptions,
+    earlier: ResultManifest | None = None,
+    previous: Previous | None = None,
+) -> None:
+    manifest = ResultManifest(
+        kind=kind, options=plan.options, inputs=plan.inputs, layout=plan.layout
+    )
+    with attempt(plan.work, output, options) as writer:
+        if earlier is None:
+            writer.clear()
+            manifest = manifest.changed(lineage=uuid.uuid4().hex, first_attempt="begun")
+        else:
+            if previous:
+                go_back(writer, previous)
+            elif earlier.complete:
+                remember(writer)
+            manifest = manifest.changed(
+                lineage=earlier.lineage,
+                first_format=earlier.first_format,
+                first_attempt=earlier.first_attempt and "begun",
+                arrays=writer.paths(),
+            )
+        if output.earlier:
+            manifest = manifest.changed(user_attributes=output.earlier.user_attributes)
+        run = Run(plan.work, writer, manifest.lineage)
+        writer.claim.put(TREE_DIGESTS, encode_record(plan.tree_digests))
+        manifest = manifest.changed(**run.counts)
+        result = ResultWriter(writer, manifest, plan.arrays, plan.coordinates, plan.summaries)
+        chunks = run.complete(options)
+        result.finish(*plan.gather(run.workspace), chunks)
+        run.tidy()
+
+
+def _open(location: Location) -> xr.Dataset:
+    from hsim_dist.store.result import result_at  # A job without a store does without zarr.
+
+    return result_at(location)
+
+
+def _run_without_store(kind: str, plan: ResultPlan, options: RunOptions) -> xr.Dataset:
+    work = plan.work
+    if options.dry_run:
+        return describe(work.estimate, options, Folder(tempfile.gettempdir()))
+    _refuse_too_large_for_memory(plan)
+    has_trees_in_memory = bool(work.sources) and all(source.in_memory for source in work.sources)
+    fits = has_trees_in_memory or work.estimate.disk_bytes <= _MOST_BYTES_IN_MEMORY
+    if fits and stays_in_process(work, options):
+        return _run_in_memory(kind, plan, options)
+    with tempfile.TemporaryDirectory(prefix="hsim-", ignore_cleanup_errors=True) as folder:
+        location = Folder(folder, temporary=True)
+        _write(kind, plan, Output(location, None, None), options)
+        return _open(location).load().drop_encoding()
+
+
+def _run_in_memory(kind: str, plan: ResultPlan, options: RunOptions) -> xr.Dataset:
+    refuse_unfit(plan.work.estimate, options, Unstored(), 1)
+    workspace = MemoryWorkspace(plan.arrays)
+    run_tasks(plan.work, workspace, options, set())
+    gathered, findings = plan.gather(workspace)
+    variables = {array.name: _variable(array, workspace.values_of(array)) for array in plan.arrays}
+    for name, variable in {**plan.coordinates, **gathered}.items():
+        array, values = array_of(name, variable)
+        variables[name] = _variable(array, values.copy())
+    coordinates = {name: variables.pop(name) for name in plan.coordinates}
+    made = json_values({"options": plan.options, "inputs": plan.inputs, "findings": dict(findings)})
+    manifest = ResultManifest(kind=kind, complete=True, **made)
+    return xr.Dataset(variables, coordinates, manifest.shown_attributes())
+
+
+def _variable(array: Array, values: np.ndarray[Any, Any]) -> Variable:
+    return array.dimensions, values, json_values(array.attrs) if array.attrs else {}
 
 
 def _refuse_too_large_for_memory(plan: ResultPlan) -> None:
-    size = sum(math.prod(array.shape) * _bytes_when_loaded(array) for array in plan.arrays)
+    size = sum(
+        math.prod(array.shape) * (np.dtype(array.dtype).itemsize if array.digits is None else 8)
+        for array in plan.arrays
+    )
     if size > MAX_RESULT_IN_MEMORY:
         raise InputError(
             f"The result would take {format_bytes(size)}, and out=None holds up to "
-            f"{format_bytes(MAX_RESULT_IN_MEMORY)}. Give a store as out. "
+            f"{format_bytes(MAX_RESULT_IN_MEMORY)}. Give a store as `out`. "
             f"{plan.work.estimate.less_disk}"
         )
-
-
-def _bytes_when_loaded(array: Array) -> int:
-    return 8 if array.digits is not None else np.dtype(array.dtype).itemsize

@@ -1,10 +1,11 @@
-"""What a store's files hold: checksummed zarr chunks, their metadata, and a job's records."""
+"""What a store's files hold: checksummed zarr chunks, their metadata, and a job's records.
+
+Chunks are encoded here and not by zarr, which saves its copies and a millisecond under the GIL for
+each. Any zarr reader opens the outcome.
+"""
 
 import itertools
 import json
-import math
-import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,34 +13,47 @@ from typing import Any
 import google_crc32c
 import msgpack
 import numpy as np
-import zarr
-from numcodecs import Blosc
+from numcodecs import Blosc, VLenUTF8
 from numpy.typing import NDArray
-from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
-from zarr.errors import ZarrUserWarning
-from zarr.storage import MemoryStore
 
-from hsim_dist.errors import DamagedError
+from hsim_dist.errors import DamagedError, readable
 from hsim_dist.store.location import Location
 
-# Zarr chunks, written and read whole.
-#
-# Workers encode their own chunks, which saves zarr's copies and its millisecond under the GIL for
-# each. zarr writes the metadata, and any zarr reader opens the outcome.
-
+# The sub-group that holds the jobs' bookkeeping.
+WORK = "_hsim"
 CHECKSUM_BYTES = 4
-# With more, a bounded score would take 64 bits, as it does unrounded.
+TEXT = "object"
+REPAIR = "Run verify on it with `repair=True`"
 
 # The last bytes of a float are noise, on which a stronger compressor gains little. Rounded scores
 # have none, and zstd makes them up to two fifths smaller than lz4 does.
-QUICK = Blosc("lz4", 3, Blosc.SHUFFLE)
+_QUICK = Blosc("lz4", 3, Blosc.SHUFFLE)
 _TIGHT = Blosc("zstd", 1, Blosc.SHUFFLE, blocksize=2**20)
+# Blosc takes 2 GB at the most.
+_PIECE_BYTES = 2**28
+
+# A small array that the driver writes whole: its dimensions, its values, and perhaps attributes.
+Variable = (
+    tuple[tuple[str, ...], NDArray[Any]] | tuple[tuple[str, ...], NDArray[Any], Mapping[str, Any]]
+)
+# Plain values, lists, dictionaries and arrays, as tasks pass them on.
+Record = dict[str, Any]
+
+
+class DamagedFileError(DamagedError):
+    """One file of a store is missing or wrong. The arguments are the store, the key and how."""
+
+    def __str__(self) -> str:
+        location, key, fault = self.args
+        return readable(f"{location} is damaged: {key} {fault}. {REPAIR}, then its job again.")
 
 
 @dataclass(frozen=True)
 class Array:
-    """A zarr array whose chunks tasks write. With `first_axis_last`, a chunk's bytes have the first
-    dimension innermost, and so have the blocks that are written and read here.
+    """A zarr array whose chunks are written and read whole.
+
+    With `first_axis_last`, a chunk's bytes have the first dimension innermost, and so have the
+    blocks that are written and read here.
 
     With `digits`, `dtype` is that of `scaled_dtype`, and the array holds values in units of their
     last decimal. Its attributes follow the CF conventions, by which xarray turns them into floats.
@@ -56,227 +70,192 @@ class Array:
 
     @property
     def fill(self) -> Any:
+        """The value of the cells that no chunk has filled."""
         if self.digits is not None:
             return np.iinfo(self.dtype).min
-        return {"f": np.nan, "i": -1, "u": 0, "b": False}[np.dtype(self.dtype).kind]
+        return {"f": np.nan, "i": -1, "u": 0, "b": False, "O": ""}[np.dtype(self.dtype).kind]
 
     @property
-    def compressor(self) -> Blosc:
-        return QUICK if self.digits is None else _TIGHT
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        if self.digits is None:
-            return dict(self.attrs)
-        return {**self.attrs, "scale_factor": 1 / 10**self.digits, "_FillValue": self.fill}
+    def block_shape(self) -> tuple[int, ...]:
+        """The shape of a whole chunk as it is written and read."""
+        return (*self.chunks[1:], self.chunks[0]) if self.first_axis_last else self.chunks
 
     def stored(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Values as blocks hold them."""
+        """Convert values to what blocks hold."""
         if self.digits is None:
             return values.astype(self.dtype, copy=False)
         units: NDArray[np.float64] = np.multiply(values, 10.0**self.digits, dtype=np.float64)
         np.rint(units, out=units)
-        np.fmax(units, float(self.fill), out=units)  # NaN becomes the fill value
+        np.fmax(units, float(self.fill), out=units)  # NaN becomes the fill value.
         return units.astype(self.dtype)
 
-    @property
-    def block_shape(self) -> tuple[int, ...]:
-        return (*self.chunks[1:], self.chunks[0]) if self.first_axis_last else self.chunks
+    def unscaled(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """Convert what blocks hold to values, as xarray does."""
+        if self.digits is None:
+            return stored
+        values: NDArray[np.float64] = stored * (1 / 10**self.digits)
+        values[stored == self.fill] = np.nan
+        return values
 
     def key(self, index: Sequence[int]) -> str:
-        return chunk_key(self.name, index)
+        """Name the file of a chunk."""
+        return "/".join([self.name, "c", *map(str, index)])
+
+    def chunk_keys(self) -> Iterator[str]:
+        """Name the files of all the chunks."""
+        counts = (
+            -(-length // chunk) for length, chunk in zip(self.shape, self.chunks, strict=True)
+        )
+        return map(self.key, itertools.product(*map(range, counts)))
+
+    def padded(self, block: NDArray[Any]) -> NDArray[Any]:
+        """Fill up a block that is short of a whole chunk, as at the array's edge."""
+        if block.shape == self.block_shape:
+            return block
+        whole = np.full(self.block_shape, self.fill, self.dtype)
+        whole[tuple(map(slice, block.shape))] = block
+        return whole
 
     def encode(self, block: NDArray[Any]) -> bytes:
-        """A block that is short of a whole chunk, as at the array's edge, is padded."""
-        if block.shape != self.block_shape:
-            padded = np.full(self.block_shape, self.fill, self.dtype)
-            padded[tuple(map(slice, block.shape))] = block
-            block = padded
-        return with_checksum(self.compressor.encode(np.ascontiguousarray(block, self.dtype)))
-
-    def confirm_whole(self, location: Location) -> None:
-        """Receipts say that chunks were written, not that they are still there."""
-        pattern = re.compile(re.escape(self.name) + r"/c(/\d+)+")
-        stored = sum(bool(pattern.fullmatch(key)) for key in location.keys(f"{self.name}/c"))
-        if stored != math.prod(_chunk_counts(self.shape, self.chunks)):
-            for key in chunk_keys(self.name, self.shape, self.chunks):
-                checked(location.get(key), location, key)
+        """Compress a block, and add its checksum."""
+        values = np.ascontiguousarray(self.padded(block), self.dtype)
+        data = VLenUTF8().encode(values) if self.dtype == TEXT else values
+        return with_checksum(self._compressor.encode(data))
 
     def read(self, location: Location, index: Sequence[int]) -> NDArray[Any]:
-        key, block = self.key(index), np.empty(self.block_shape, self.dtype)
-        decompress(checked(location.get(key), location, key), block)
+        """Read and check one chunk."""
+        block = np.empty(self.block_shape, self.dtype)
+        _QUICK.decode(read_checked(location, self.key(index)), block)
         return block
 
+    def confirm_whole(self, location: Location) -> set[str]:
+        """Confirm that all the chunks are there, and give those that lie beyond the shape."""
+        expected, present = set(self.chunk_keys()), set(location.keys(self.name))
+        for key in sorted(expected - present):
+            read_checked(location, key)
+        return {key for key in present - expected if key.startswith(f"{self.name}/c/")}
 
-def scaled_dtype(digits: int, largest: float) -> str:
-    """The smallest type for values of up to this size. For those with no bound it is int64."""
-    fitting = (t for t in ("int8", "int16", "int32") if largest * 10**digits <= np.iinfo(t).max)
-    return next(fitting, "int64")
-
-
-def chunk_key(name: str, index: Sequence[int]) -> str:
-    return "/".join([name, "c", *map(str, index)])
-
-
-def chunk_keys(name: str, shape: Sequence[int], chunks: Sequence[int]) -> Iterator[str]:
-    indexes = itertools.product(*map(range, _chunk_counts(shape, chunks)))
-    return (chunk_key(name, index) for index in indexes)
-
-
-def _chunk_counts(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
-    return [-(-length // chunk) for length, chunk in zip(shape, chunks, strict=True)]
-
-
-def compress(data: NDArray[Any]) -> bytes:
-    return bytes(QUICK.encode(data))
-
-
-def decompress(data: bytes | memoryview, into: NDArray[Any]) -> None:
-    QUICK.decode(data, into)
-
-
-def with_checksum(data: bytes) -> bytes:
-    return data + int(google_crc32c.value(data)).to_bytes(CHECKSUM_BYTES, "little")
-
-
-def checksum_of(data: bytes) -> int:
-    return int.from_bytes(data[-CHECKSUM_BYTES:], "little")
-
-
-def fault_of(data: bytes | None) -> str | None:
-    """What is wrong with a stored chunk, if anything."""
-    if data is None:
-        return "is missing"
-    # The CRC-32C of any bytes followed by their own CRC-32C is this constant.
-    sound = len(data) > CHECKSUM_BYTES and google_crc32c.value(data) == 0x48674BC7
-    return None if sound else "has a wrong checksum"
-
-
-def checked(data: bytes | None, location: Location, key: str) -> memoryview:
-    """The stored bytes without their checksum."""
-    if data is None or fault_of(data):
-        raise damage(location, key, fault_of(data))
-    return memoryview(data)[:-CHECKSUM_BYTES]
-
-
-def damage(location: Location, key: str, fault: str | None) -> DamagedError:
-    return DamagedError(
-        f"{location} is damaged: {key} {fault}. "
-        "Run `hsim verify --repair` on it, then its job again."
-    )
-
-
-METADATA = "zarr.json"
-
-# A small array that the driver writes whole: its dimensions, its values, and perhaps attributes.
-Variable = (
-    tuple[tuple[str, ...], NDArray[Any]] | tuple[tuple[str, ...], NDArray[Any], Mapping[str, Any]]
-)
-
-
-def group_document(attributes: Mapping[str, Any], **more: Any) -> bytes:
-    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes, **more}
-    return json.dumps(document, indent=1).encode()
-
-
-class Draft:
-    def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
-        self._store = MemoryStore(self._values)
-        self._handed_over = {METADATA}
-        self.names: list[str] = []
-
-    def declare(self, array: Array) -> None:
-        inner = (*range(1, len(array.shape)), 0)
-        self._create(
-            array.name,
-            array.dimensions,
-            array.compressor,
-            shape=array.shape,
-            chunks=array.chunks,
-            dtype=array.dtype,
-            fill_value=array.fill,
-            attributes=array.attributes,
-            filters=[TransposeCodec(order=inner)] if array.first_axis_last else [],
-        )
-
-    def write(self, name: str, variable: Variable) -> None:
-        dimensions, values = variable[0], variable[1]
-        is_text = values.dtype.kind in "OUT"
-        array = self._create(
-            name,
-            dimensions,
-            QUICK,
-            shape=values.shape,
-            chunks=tuple(max(length, 1) for length in values.shape),
-            dtype=str if is_text else values.dtype,
-            attributes=dict(*variable[2:]),
-            config={"write_empty_chunks": True},
-        )
-        array[...] = values.astype(np.dtypes.StringDType()) if is_text else values
-
-    def new_values(self) -> Iterator[tuple[str, bytes]]:
-        """What was drafted since the last call, apart from the root."""
-        for key in sorted(self._values.keys() - self._handed_over):
-            self._handed_over.add(key)
-            yield key, self._values[key].to_bytes()
-
-    def consolidated(self) -> Any:
-        with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
-            zarr.consolidate_metadata(self._store)  # warns that the specification lacks this
-        return json.loads(self._values[METADATA].to_bytes())["consolidated_metadata"]
-
-    def _create(
-        self, name: str, dimensions: tuple[str, ...], compressor: Blosc, **settings: Any
-    ) -> Any:
-        self.names.append(name)
-        blosc = BloscCodec(
+    def metadata(self) -> dict[str, Any]:
+        """Describe the array as zarr's format 3 specifies."""
+        compressor, is_text, attributes = self._compressor, self.dtype == TEXT, dict(self.attrs)
+        if self.digits is not None:
+            attributes |= {"scale_factor": 1 / 10**self.digits, "_FillValue": self.fill}
+        blosc = _named(
+            "blosc",
+            typesize=1 if is_text else np.dtype(self.dtype).itemsize,
             cname=compressor.cname,
             clevel=compressor.clevel,
             shuffle="shuffle",
             blocksize=compressor.blocksize,
         )
-        return zarr.create_array(
-            self._store,
-            name=name,
-            dimension_names=dimensions,
-            compressors=[blosc, Crc32cCodec()],
-            zarr_format=3,
-            **settings,
-        )
+        transpose = _named("transpose", order=[*range(1, len(self.shape)), 0])
+        serializer = _named("vlen-utf8") if is_text else _named("bytes", endian="little")
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": "string" if is_text else np.dtype(self.dtype).name,
+            "chunk_grid": _named("regular", chunk_shape=list(self.chunks)),
+            "chunk_key_encoding": _named("default", separator="/"),
+            "fill_value": "NaN" if np.dtype(self.dtype).kind == "f" else self.fill,
+            "codecs": [*[transpose] * self.first_axis_last, serializer, blosc, {"name": "crc32c"}],
+            "dimension_names": list(self.dimensions),
+            "attributes": attributes,
+        }
+
+    @property
+    def _compressor(self) -> Blosc:
+        return _QUICK if self.digits is None else _TIGHT
 
 
-WORK = "_hsim"
-RECEIPTS = f"{WORK}/receipts"
+def _named(name: str, **configuration: Any) -> dict[str, Any]:
+    return {"name": name, "configuration": configuration}
 
-Record = dict[str, Any]
 
-_PIECE_BYTES = 2**28  # Blosc takes 2 GB at the most
+def array_of(name: str, variable: Variable) -> tuple[Array, NDArray[Any]]:
+    """Give the array of one chunk that holds a variable, and its values."""
+    dimensions, values = variable[0], np.asarray(variable[1])
+    dtype = TEXT if values.dtype.kind in "OUT" else values.dtype.name
+    chunks = tuple(max(length, 1) for length in values.shape)
+    array = Array(name, dimensions, values.shape, chunks, dtype, attrs=dict(*variable[2:]))
+    return array, values.astype(dtype, copy=False)
+
+
+def scaled_dtype(digits: int, largest: float) -> str:
+    """Choose the smallest type for values of up to this size, or int64 where there is no bound."""
+    fitting = (t for t in ("int8", "int16", "int32") if largest * 10**digits <= np.iinfo(t).max)
+    return next(fitting, "int64")
+
+
+def encode_json(document: Any) -> bytes:
+    """Encode metadata, in which NumPy's scalars count as Python's."""
+    return json.dumps(document, default=lambda scalar: scalar.item()).encode()
+
+
+def json_values(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Give metadata as they would be read back."""
+    return dict(json.loads(encode_json(document)))
+
+
+def group_document(attributes: Mapping[str, Any], **more: Any) -> bytes:
+    """Describe a zarr group."""
+    return encode_json({"zarr_format": 3, "node_type": "group", "attributes": attributes, **more})
+
+
+def grid_of(metadata: Mapping[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Give the shape and the chunks that an array's metadata state."""
+    return tuple(metadata["shape"]), tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
+
+
+def crc(data: bytes) -> int:
+    """Compute the CRC-32C of some bytes."""
+    return int(google_crc32c.value(data))
+
+
+def with_checksum(data: bytes) -> bytes:
+    """Append the checksum, as zarr's codec crc32c does."""
+    return data + crc(data).to_bytes(CHECKSUM_BYTES, "little")
+
+
+def checksum_of(data: bytes) -> int:
+    """Give the checksum with which a file ends."""
+    return int.from_bytes(data[-CHECKSUM_BYTES:], "little")
+
+
+def fault_of(data: bytes | None) -> str | None:
+    """Say what is wrong with a file that should end in its checksum, if anything is."""
+    if data is None:
+        return "is missing"
+    # The CRC-32C of any bytes followed by their own CRC-32C is this constant.
+    is_sound = len(data) > CHECKSUM_BYTES and crc(data) == 0x48674BC7
+    return None if is_sound else "has a wrong checksum"
+
+
+def read_checked(location: Location, key: str) -> memoryview:
+    """Read a file without its checksum, and raise an error unless that is right."""
+    data = location.get(key)
+    if data is None or fault_of(data):
+        raise DamagedFileError(str(location), key, fault_of(data))
+    return memoryview(data)[:-CHECKSUM_BYTES]
 
 
 def encode_record(record: Record) -> bytes:
+    """Pack a record, with its arrays compressed, and add its checksum."""
     return with_checksum(msgpack.packb(record, default=_pack_array))
 
 
 def read_record(location: Location, key: str, with_arrays: bool = True) -> Record:
-    return decode_record(checked(location.get(key), location, key), with_arrays)
-
-
-def decode_record(data: bytes | memoryview, with_arrays: bool = True) -> Record:
-    """Without arrays, they stay compressed."""
-    record: Record = msgpack.unpackb(data, object_hook=_unpack_array if with_arrays else None)
+    """Read and check a record. Without `with_arrays`, its arrays stay compressed."""
+    hook = _unpack_array if with_arrays else None
+    record: Record = msgpack.unpackb(read_checked(location, key), object_hook=hook)
     return record
-
-
-def receipts_in(location: Location) -> set[str]:
-    return set(location.children(RECEIPTS))
 
 
 def _pack_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     flat, step = np.ascontiguousarray(value).reshape(-1), _PIECE_BYTES // value.itemsize
-    pieces = [compress(flat[start : start + step]) for start in range(0, len(flat), step)]
+    pieces = [_QUICK.encode(flat[start : start + step]) for start in range(0, len(flat), step)]
     return {"array": pieces, "dtype": value.dtype.str, "shape": value.shape}
 
 
@@ -286,5 +265,9 @@ def _unpack_array(fields: Record) -> Any:
     array = np.empty(fields["shape"], fields["dtype"])
     flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
     for number, piece in enumerate(fields["array"]):
-        decompress(piece, flat[number * step : (number + 1) * step])
+        _QUICK.decode(piece, flat[number * step : (number + 1) * step])
     return array
+
+
+def receipts_in(location: Location) -> set[str]:
+    return set(location.children(f"{WORK}/receipts"))

@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 
 from hsim_dist.errors import GO_ON, HsimError, JobError
-from hsim_dist.store.chunks import METADATA, WORK, group_document
-from hsim_dist.store.location import Folder, Location
+from hsim_dist.store.chunks import WORK, group_document
+from hsim_dist.store.location import METADATA, Folder, Location
 
 CLAIMS, STAGING = f"{WORK}/claims", f"{WORK}/staging"
 RENEW_SECONDS = 2.0
@@ -41,10 +41,9 @@ class Claim:
     location: Location
     number: int
     token: str
-    # For a job's claim: the lineage that its manifest and receipts get.
-    lineage: str | None = None
 
     def put(self, key: str, data: bytes, durable: bool = False) -> None:
+        """Replace a file atomically, unless the claim has been lost."""
         # In a folder the fence is exact: a write is a rename out of this run's staging folder,
         # which the next run removes first. Elsewhere it is a check just before the write.
         if not isinstance(self.location, Folder):
@@ -55,17 +54,20 @@ class Claim:
             self.confirm()
             raise _cannot_write(self.location, error) from error
 
-    def flush(self, prefixes: Iterable[str], most_bytes: float) -> None:
+    def flush(self, prefix: str) -> None:
+        """Make what lies below a prefix outlast a power cut."""
         try:
-            self.location.flush(prefixes, most_bytes)
+            self.location.flush(prefix)
         except OSError as error:
             raise _cannot_write(self.location, error) from error
 
     def delete_tree(self, prefix: str) -> None:
+        """Delete everything below a prefix, unless the claim has been lost."""
         self.confirm()
         self.location.delete_tree(prefix)
 
     def confirm(self) -> None:
+        """Raise an error if the claim has been given up or taken over."""
         number, holder = _latest(self.location)
         if number != self.number or holder.get("token") != self.token or holder.get("released"):
             raise ClaimLostError(f"This run no longer holds {self.location}: another took it over.")
@@ -76,12 +78,18 @@ def _cannot_write(location: Location, error: OSError) -> JobError:
 
 
 @contextmanager
-def claimed(location: Location, lineage: str | None = None) -> Iterator[Claim]:
+def claimed(location: Location) -> Iterator[Claim]:
+    """Hold the store, or raise an error if another run does."""
     number, holder = _latest(location)
     if number and _is_alive(location, number, holder):
         raise _busy(location, holder)
-    claim = Claim(location, number + 1, uuid.uuid4().hex, lineage)
-    record = {"token": claim.token, **_this_process(), **_place(location), "renewed": time.time()}
+    claim = Claim(location, number + 1, uuid.uuid4().hex)
+    record = {
+        "token": claim.token,
+        **_this_process(),
+        **_whereabouts(location),
+        "renewed": time.time(),
+    }
     stop = threading.Event()
     renewer = threading.Thread(target=_keep_renewing, args=(claim, record, stop), daemon=True)
     _held_here.add(claim.token)
@@ -101,14 +109,14 @@ def claimed(location: Location, lineage: str | None = None) -> Iterator[Claim]:
 
 
 def is_running(location: Location) -> bool:
-    """A quick answer for display; `claimed` does not trust other hosts' clocks as this does."""
+    """Tell at once whether a run holds the store. Unlike `claimed`, this trusts others' clocks."""
     _, holder = _latest(location)
     known = _is_known_alive(location, holder)
     return time.time() - holder.get("renewed", 0) < LAPSE_SECONDS if known is None else known
 
 
 def was_left_by_a_run(location: Location) -> bool:
-    """Whether the last run to write here was killed, or is still going."""
+    """Tell whether the last run to write here was killed, or is still going."""
     number, holder = _latest(location)
     return bool(number) and not holder.get("released")
 
@@ -118,18 +126,18 @@ def _take(claim: Claim, record: dict[str, Any]) -> None:
     try:
         if not location.put_new(f"{CLAIMS}/{claim.number}", _encode(record)):
             raise _busy(location, _latest(location)[1])
-        claim.confirm()  # a process that stalled may have taken a number that is long outdated
+        claim.confirm()  # A process that stalled may have taken a number that is long outdated.
         if isinstance(location, Folder):
             for token in location.children(STAGING):
                 _remove_staging(location, token)
             (location.path / STAGING / claim.token).mkdir(parents=True)
-        with suppress(JobError):  # old claims do no harm where they cannot be deleted
+        with suppress(JobError):  # Old claims do no harm where they cannot be deleted.
             for number in _numbers(location):
                 if number < claim.number:
                     location.delete(f"{CLAIMS}/{number}")
     except OSError as error:
         raise _cannot_write(location, error) from error
-    claim.put(f"{WORK}/{METADATA}", group_document({}))  # or zarr warns of a stray folder
+    claim.put(f"{WORK}/{METADATA}", group_document({}))  # Or zarr warns of a stray folder.
 
 
 def _remove_staging(location: Location, token: str) -> None:
@@ -141,7 +149,7 @@ def _remove_staging(location: Location, token: str) -> None:
 
 def _keep_renewing(claim: Claim, record: dict[str, Any], stop: threading.Event) -> None:
     while not stop.wait(RENEW_SECONDS):
-        with suppress(HsimError, OSError):  # the job's own next write reports the fault
+        with suppress(HsimError, OSError):  # The job's own next write reports the fault.
             claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "renewed": time.time()}))
 
 
@@ -158,13 +166,13 @@ def _is_alive(location: Location, number: int, holder: dict[str, Any]) -> bool:
 
 
 def _is_known_alive(location: Location, holder: dict[str, Any]) -> bool | None:
-    """None where only its renewals can tell, as for a process on another machine."""
+    """Tell whether the holder lives, or give None where only its renewals can tell."""
     if holder.get("released"):
         return False
     if holder.get("machine") != _this_process()["machine"]:
         return None
     if location.identity() != holder["identity"]:
-        return False  # the claim came along with a copy of the store
+        return False  # The claim came along with a copy of the store.
     is_alive = _is_process_alive(holder)
     might_be_a_copy = not location.identity() and str(location) != holder["store"]
     return None if is_alive and might_be_a_copy else is_alive
@@ -197,7 +205,7 @@ def _this_process() -> dict[str, Any]:
     }
 
 
-def _place(location: Location) -> dict[str, Any]:
+def _whereabouts(location: Location) -> dict[str, Any]:
     try:
         if isinstance(location, Folder):
             location.path.mkdir(parents=True, exist_ok=True)
@@ -207,7 +215,7 @@ def _place(location: Location) -> dict[str, Any]:
 
 
 def _age(process: psutil.Process) -> float:
-    """Seconds from boot to the process's start, which tells it from a later one with its id."""
+    """Count the seconds from boot to a process's start, which tell it from others with its id."""
     return float(process.create_time() - psutil.boot_time())
 
 

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import operator
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
-from operator import itemgetter
-from typing import overload
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
@@ -16,180 +15,293 @@ from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import DamagedError, InputError, JobError
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.lazy import lazy
+from hsim_dist.store import legacy
+from hsim_dist.store.index import JoinedIndex, PartTable, read_index
 from hsim_dist.store.location import Location, StoreLike, locate
-from hsim_dist.store.manifest import EnsembleManifest
-from hsim_dist.store.parts import Part, Rows
+from hsim_dist.store.manifest import FORMAT_VERSION, EnsembleManifest
+from hsim_dist.store.parts import Index, Part
 from hsim_dist.store.root import DamagedRootError, find_manifest, read_manifest, refuse_unfinished
-from hsim_dist.trees.block import TreeBlock, blank_block
+from hsim_dist.trees.block import TreeBlock, blank_block, block_of_trees
 from hsim_dist.trees.leaves import LeafIndex, near_misses, warn_of_near_misses
 from hsim_dist.trees.tree import (
+    LOST_LENGTHS,
     POSITIONAL_LEAVES,
     Attribute,
+    Columns,
     PickedLeaves,
     Tree,
     is_marked,
-    trusted_tree,
 )
 
+T = TypeVar("T")
+Attributes = dict[str, Attribute]
+Positions = slice | Integers
+# A reader keeps the last chunk here, by its part and number, for the trees beside the last ones.
+LastChunk = dict[tuple[str, int], Columns]
+
 _BLOCK_ROWS = 2**19
-
-
-class ChunkReader:
-    """Reads from one ensemble, and keeps the last chunk for the trees beside it."""
-
-    def __init__(self, location: Location) -> None:
-        self._location = location
-        self._last: tuple[str, int, Rows] | None = None
-
-    def read(self, part: Part, chunk: int) -> Rows:
-        last = self._last
-        if last is None or last[:2] != (part.name, chunk):
-            try:
-                last = self._last = part.name, chunk, part.read_rows(self._location, chunk)
-            except DamagedError:
-                now = find_manifest(self._location)
-                if isinstance(now, EnsembleManifest) and part in now.parts:
-                    raise
-                raise JobError(f"{self._location} was replaced since it was opened.") from None
-        return last[2]
+_TREES_AT_A_TIME = 256
+_BLOCKS_SEARCHED = 8
+_UNUSED = np.uint32(2**32 - 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(ABC):
     """Some trees of an ensemble: small enough to travel with a task, and enough to read them."""
 
-    location: Location
     universe: int
-    parts: dict[int, Part]
-    # For each tree: its key in `parts`, its first row there, and its number of leaves.
-    part_numbers: Integers
-    starts: Integers
-    sizes: Integers
     names: Sequence[str]
+    sizes: Integers
+    # Where some of an ensemble's trees stand for a whole one, this gives the leaves new numbers.
+    renumbering: Indices | None
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def block(self, reader: ChunkReader | None = None) -> TreeBlock:
-        """All the trees, with their leaves' numbers in the ensemble."""
-        return self._block(slice(None), reader or ChunkReader(self.location))
+    def take(self, which: Positions) -> Self:
+        """Select some of these trees."""
+        return replace(
+            self, names=_at(self.names, which), sizes=self.sizes[which], **self._places(which)
+        )
+
+    def block(self, last_chunk: LastChunk | None = None) -> TreeBlock:
+        """Read all the trees, with their leaves' numbers in the ensemble."""
+        block = self._read({} if last_chunk is None else last_chunk)
+        if self.renumbering is not None:
+            block.leaves[:] = self.renumbering[block.leaves]
+        return block
 
     def blocks(self) -> Iterator[TreeBlock]:
-        """The trees in order, a few megabytes at a time."""
-        reader = ChunkReader(self.location)
+        """Read the trees in order, a few megabytes at a time."""
+        last_chunk: LastChunk = {}
         firsts = np.flatnonzero(np.diff(self.sizes.cumsum() // _BLOCK_ROWS, prepend=-1))
         for first, stop in pairwise([*firsts.tolist(), len(self)]):
-            yield self._block(slice(first, stop), reader)
+            yield self.take(slice(first, stop)).block(last_chunk)
 
     def read(self) -> Iterator[tuple[Floats, Indices]]:
-        """Each tree's linkage, and its leaves' numbers in the ensemble."""
+        """Read each tree's linkage, and its leaves' numbers in the ensemble."""
         for block in self.blocks():
             for tree in range(len(block.offsets) - 1):
                 yield block.linkage(tree), block.leaves_of(tree)
 
-    def _block(self, trees: slice, reader: ChunkReader) -> TreeBlock:
-        block = blank_block(np.concatenate([[0], self.sizes[trees].cumsum()]))
-        runs = _runs(self.part_numbers[trees], self.starts[trees], block)
-        for number, start, stop, offset in runs:
-            part = self.parts[number]
+    @abstractmethod
+    def _places(self, which: Positions) -> dict[str, Any]:
+        """Give the fields that say where some of the trees are."""
+
+    @abstractmethod
+    def _read(self, last_chunk: LastChunk) -> TreeBlock: ...
+
+
+@dataclass(frozen=True, eq=False)
+class TreesInMemory(Selection):
+    """Trees that the user holds, each with the numbers of its leaves. They are not copied."""
+
+    trees: Sequence[tuple[Tree, Indices]]
+
+    def _places(self, which: Positions) -> dict[str, Any]:
+        return {"trees": _at(self.trees, which)}
+
+    def _read(self, last_chunk: LastChunk) -> TreeBlock:
+        return block_of_trees(self.trees)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTrees(Selection):
+    """Trees in a store. Each has the number of its part in `parts`, and its first row there."""
+
+    location: Location
+    parts: PartTable
+    part_numbers: Integers
+    starts: Integers
+
+    def _places(self, which: Positions) -> dict[str, Any]:
+        used, numbers = np.unique(self.part_numbers[which], return_inverse=True)
+        parts = PartTable._make(_at(facts, used) for facts in self.parts)  # type: ignore[arg-type]
+        return {"parts": parts, "part_numbers": numbers, "starts": self.starts[which]}
+
+    def _read(self, last_chunk: LastChunk) -> TreeBlock:
+        parts = list(map(self.parts.part, range(len(self.parts.names))))
+        offsets = np.concatenate([[0], self.sizes.cumsum()])
+        block = blank_block(offsets, {name for part in parts for name in part.columns})
+        for number, start, stop, offset in self._runs(offsets):
+            part = parts[number]
             for chunk in range(start // part.chunk_rows, -(-stop // part.chunk_rows)):
                 base = chunk * part.chunk_rows
                 low, high = max(start, base), min(stop, base + part.chunk_rows)
                 target = slice(offset + low - start, offset + high - start)
-                rows, source = reader.read(part, chunk), slice(low - base, high - base)
-                block.merges[target], block.heights[target] = (
-                    rows.merges[source],
-                    rows.heights[source],
-                )
-                block.leaves[target], block.added[target] = rows.leaves[source], rows.added[source]
-        block.merges[block.offsets[1:] - 1] = 0
-        checked = block.offsets, block.merges, block.heights, block.added, block.leaves
-        if (fault := first_unsound_tree(*checked, self.universe, block.counts)) >= 0:
-            name = self.names[trees][fault]
+                for name, values in self._chunk(part, chunk, last_chunk).items():
+                    getattr(block, name)[target] = values[low - base : high - base]
+        block.merges[offsets[1:] - 1] = 0
+        universe = self.universe if self.renumbering is None else len(self.renumbering)
+        checked = offsets, block.merges, block.heights, block.added, block.leaves
+        if (fault := first_unsound_tree(*checked, universe, block.counts)) >= 0:
+            name = self.names[fault]
             raise DamagedError(f"{self.location} is damaged: tree {name!r} is not a tree.")
-        return block
+        lacks_lengths = block.lengths is None or np.isnan(block.lengths).all()
+        return block._replace(lengths=None) if lacks_lengths else block
+
+    def _runs(self, offsets: Integers) -> list[list[int]]:
+        """Give the part, first row, last row + 1 and row in the block of each run of neighbours.
+
+        They come in the order of storage, so that each chunk is read once.
+        """
+        parts, starts, stops = self.part_numbers, self.starts, self.starts + self.sizes
+        is_first = np.ones(len(starts), bool)
+        is_first[1:] = (parts[1:] != parts[:-1]) | (starts[1:] != stops[:-1])
+        is_last = np.roll(is_first, -1)
+        fields = parts[is_first], starts[is_first], stops[is_last], offsets[:-1][is_first]
+        return sorted(np.column_stack(fields).tolist())
+
+    def _chunk(self, part: Part, chunk: int, last_chunk: LastChunk) -> Columns:
+        if (columns := last_chunk.get((part.name, chunk))) is None:
+            try:
+                columns = part.read_chunk(self.location, chunk)
+            except DamagedError:
+                now = find_manifest(self.location)
+                if isinstance(now, EnsembleManifest) and part.name in dict(now.parts):
+                    raise
+                raise JobError(f"{self.location} was replaced since it was opened.") from None
+            last_chunk.clear()
+            last_chunk[part.name, chunk] = columns
+        return columns
 
 
-def _runs(parts: Integers, starts: Integers, block: TreeBlock) -> list[list[int]]:
-    """The part, first row, last row + 1 and row in the block of each run of neighbouring trees.
-
-    They come in the order of storage, so that each chunk is read once.
-    """
-    stops = starts + block.sizes
-    is_first = np.ones(len(starts), bool)
-    is_first[1:] = (parts[1:] != parts[:-1]) | (starts[1:] != stops[:-1])
-    is_last = np.roll(is_first, -1)
-    fields = parts[is_first], starts[is_first], stops[is_last], block.offsets[:-1][is_first]
-    return sorted(np.column_stack(fields).tolist())
+def _at(values: Sequence[T], which: Positions) -> list[T]:
+    if isinstance(which, slice):
+        return list(values[which])
+    return [values[position] for position in which.tolist()]
 
 
-Attributes = dict[str, Attribute]
-
-_TREES_AT_A_TIME = 256
-_BLOCKS_SEARCHED = 8
-
-
+@dataclass(frozen=True, eq=False)
 class Catalog:
-    def __init__(self, location: Location, manifest: EnsembleManifest) -> None:
-        self.location = location
-        self.parts = manifest.parts
-        self.universe = manifest.leaves
-        # Whether every tree lists its leaves in the order of `leaf_names`.
-        self.has_one_leaf_order = manifest.one_leaf_order
-        with ThreadPoolExecutor(8) as pool:  # a year of nightly parts, each a round trip on S3
-            indexes = list(pool.map(lambda part: part.read_index(location), self.parts))
-        lines = [line for some, _ in indexes for line in some]
-        self.leaf_names: list[str] = [name for _, names in indexes for name in names]
-        self.names: list[str] = list(map(itemgetter(0), lines))
-        self._attrs = _shared(list(map(itemgetter(1), lines)))
-        self._starts = np.fromiter(map(itemgetter(2), lines), np.int64, len(lines))
-        self.sizes: Integers = np.fromiter(map(itemgetter(3), lines), np.int64, len(lines))
-        self.digests: list[str] = list(map(itemgetter(4), lines))
-        counts = np.array([len(some) for some, _ in indexes], np.int64)
-        self._part_numbers = np.repeat(np.arange(len(counts)), counts)
-        built = manifest.built_parts
-        is_silent = [not part.records_polytomies and part.name not in built for part in self.parts]
-        # The trees that release 0.1 imported. Every row of theirs counts as a clade.
-        self.lacks_polytomies: Flags = np.repeat(np.array(is_silent, bool), counts)
-        self._fingerprints: dict[tuple[int, int, frozenset[str]], str] = {}
-        # A root of format 1 has no checksum.
-        if len(self) != manifest.trees or (manifest.complete and not lines):
-            raise DamagedRootError(location, "does not list all of its trees")
-        if self.leaf_names and len(self.leaf_names) != manifest.leaves:
-            raise DamagedRootError(location, "has a wrong count of leaves")
+    """All that is known of an ensemble's trees without reading them."""
+
+    location: Location
+    trees: Selection
+    # This is empty where leaves are known by position.
+    leaf_names: list[str]
+    # This tells whether every tree lists its leaves in the order of `leaf_names`.
+    has_one_leaf_order: bool
+    tree_attrs: list[Attributes]
+    digests: list[str]
+    # This has the format in which each tree was imported. Built trees count as current.
+    formats: Integers
+    # If these trees are a window on the newest ones, this is the ensemble that they come from.
+    window_of: "Catalog | None" = None
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.trees)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The name of each tree."""
+        return self.trees.names
+
+    @property
+    def sizes(self) -> Integers:
+        """The number of leaves of each tree."""
+        return self.trees.sizes
+
+    @property
+    def universe(self) -> int:
+        """The number of distinct leaves."""
+        return self.trees.universe
 
     @lazy
     def positions(self) -> dict[str, int]:
+        """The position of each tree by its name."""
         return dict(zip(self.names, range(len(self)), strict=True))
 
     @lazy
     def attrs(self) -> dict[str, list[Attribute | None]]:
-        """Each attribute's value for every tree; None where a tree lacks it."""
-        keys = dict.fromkeys(chain.from_iterable(self._attrs))
-        return {key: [attrs.get(key) for attrs in self._attrs] for key in keys}
+        """Each attribute's value for every tree, with None where a tree lacks it."""
+        keys = dict.fromkeys(chain.from_iterable(self.tree_attrs))
+        return {key: [attrs.get(key) for attrs in self.tree_attrs] for key in keys}
+
+    @property
+    def lacks_polytomies(self) -> Flags:
+        """Whether each tree was stored without a record of polytomies, so all merges are clades."""
+        return legacy.lacks_polytomies(self.formats)
+
+    @lazy
+    def lost_lengths(self) -> Flags:
+        """Whether each tree came from a file whose branch lengths were not stored with it."""
+        old = legacy.lost_lengths(self.formats, self.tree_attrs, bool(self.leaf_names))
+        return old | self.marked(LOST_LENGTHS)
 
     def attrs_of(self, position: int) -> Attributes:
-        return dict(self._attrs[position])
+        """Copy one tree's attributes."""
+        return dict(self.tree_attrs[position])
 
     def marked(self, mark: tuple[str, str]) -> Flags:
+        """Flag the trees that have an attribute with this value."""
         if mark[0] not in self.attrs:
             return np.zeros(len(self), bool)
         return np.array([value == mark[1] for value in self.attrs[mark[0]]])
 
     def leaf_index(self) -> LeafIndex:
+        """Make an index of the leaves, to which more can be added."""
         return LeafIndex(self.leaf_names, 0 if self.leaf_names else self.universe)
 
+    def select(self, start: int, stop: int) -> Selection:
+        """Select a range of the trees."""
+        return self.trees.take(slice(start, stop))
+
+    def pick(self, positions: Sequence[int] | Integers) -> Selection:
+        """Select trees in any order, and with repeats."""
+        return self.trees.take(np.asarray(positions, np.int64))
+
+    def subset(self, positions: Sequence[int]) -> "Catalog":
+        """Give the catalog that some of the trees would have as an ensemble of their own."""
+        which = np.asarray(positions, np.int64)
+        trees, leaf_names, one_order = self.pick(which), self.leaf_names, self.has_one_leaf_order
+        if leaf_names and not (one_order and trees.sizes[0] == self.universe):
+            used, renumbering, one_order = _leaves_in_turn(trees)
+            trees = replace(trees, universe=len(used), renumbering=renumbering)
+            leaf_names = _at(leaf_names, used)
+        facts = _at(self.tree_attrs, which), _at(self.digests, which), self.formats[which]
+        return Catalog(self.location, trees, leaf_names, one_order, *facts)
+
+    def fingerprint(
+        self, trees: int | None = None, leaves: int | None = None, version: int = FORMAT_VERSION
+    ) -> str:
+        """Digest the first trees and leaves, or all, as they would be stored in some format.
+
+        It is that of one JSON text, [[[name, attributes, digest], ...], leaf names]. An append
+        leaves the fingerprints of the earlier trees as they were.
+        """
+        digest, trees = hashlib.sha256(b"[["), len(self) if trees is None else min(trees, len(self))
+        for start in range(0, trees, _TREES_AT_A_TIME):
+            key = start, min(start + _TREES_AT_A_TIME, trees), version
+            if key not in self._texts:
+                self._texts[key] = self._text(*key)
+            digest.update(b", " * bool(start) + self._texts[key])
+        digest.update(f"], {json.dumps(self.leaf_names[:leaves])}]".encode())
+        return digest.hexdigest()[:32]
+
+    @lazy
+    def _texts(self) -> dict[tuple[int, int, int], bytes]:
+        return {}
+
+    def _text(self, start: int, stop: int, version: int) -> bytes:
+        lines = list(
+            zip(
+                *(facts[start:stop] for facts in (self.names, self.tree_attrs, self.digests)),
+                strict=True,
+            )
+        )
+        if version < FORMAT_VERSION:
+            lines = [(name, *legacy.as_stored_in(version, *facts)) for name, *facts in lines]  # type: ignore[arg-type]
+        return json.dumps(lines, sort_keys=True, check_circular=False)[1:-1].encode()
+
     def warn_of_near_misses(self) -> None:
-        """Of names that differ only in spelling, unless one of the first trees has both."""
+        """Warn of leaves whose names differ only in spelling, unless an early tree has both."""
         if self.sizes.min() == self.universe or not (groups := near_misses(self.leaf_names)):
             return
         number = {name: at for at, group in enumerate(groups) for name in group}
         group_of = np.array([number.get(name, -1) for name in self.leaf_names])
         told_apart: set[int] = set()
-        for block in islice(self.select(0, len(self)).blocks(), _BLOCKS_SEARCHED):
+        for block in islice(self.trees.blocks(), _BLOCKS_SEARCHED):
             rows = np.flatnonzero(group_of[block.leaves] >= 0)
             trees = block.offsets.searchsorted(rows, "right")
             met, times = np.unique(
@@ -198,70 +310,63 @@ class Catalog:
             told_apart.update((met[times > 1] % len(groups)).tolist())
         warn_of_near_misses([group for at, group in enumerate(groups) if at not in told_apart])
 
-    def select(self, start: int, stop: int) -> Selection:
-        return self._selection(slice(start, stop), self.names[start:stop])
 
-    def pick(self, positions: Sequence[int] | Integers) -> Selection:
-        """In any order, and with repeats."""
-        which = np.asarray(positions, np.int64)
-        return self._selection(which, [self.names[position] for position in which.tolist()])
+def _leaves_in_turn(trees: Selection) -> tuple[Integers, Indices, bool]:
+    """Number leaves as these trees first meet them.
 
-    def fingerprint(
-        self, trees: int | None = None, leaves: int | None = None, without: Collection[str] = ()
-    ) -> str:
-        """Of the first trees and leaves, or of all; an append leaves earlier ones as they were.
-
-        `without` names attributes to leave out.
-        """
-        trees = len(self) if trees is None else min(trees, len(self))
-        leaves = self.universe if leaves is None else leaves
-        key = trees, leaves, frozenset(without)
-        if key not in self._fingerprints:
-            self._fingerprints[key] = self._fingerprint(*key)
-        return self._fingerprints[key]
-
-    def _fingerprint(self, trees: int, leaves: int, without: frozenset[str]) -> str:
-        """The digest of one JSON text, [[[name, attributes, digest], ...], leaf names]."""
-        digest = hashlib.sha256(b"[[")
-        for start in range(0, trees, _TREES_AT_A_TIME):
-            some = slice(start, min(start + _TREES_AT_A_TIME, trees))
-            attrs = self._attrs[some]
-            if without:
-                attrs = [{key: one[key] for key in one.keys() - without} for one in attrs]
-            lines = list(zip(self.names[some], attrs, self.digests[some], strict=True))
-            text = json.dumps(lines, sort_keys=True, check_circular=False)[1:-1]
-            digest.update((f", {text}" if start else text).encode())
-        digest.update(f"], {json.dumps(self.leaf_names[:leaves])}]".encode())
-        return digest.hexdigest()[:32]
-
-    def _selection(self, which: slice | Integers, names: list[str]) -> Selection:
-        numbers = self._part_numbers[which]
-        parts = {number: self.parts[number] for number in set(numbers.tolist())}
-        places = numbers, self._starts[which], self.sizes[which]
-        return Selection(self.location, self.universe, parts, *places, names)
+    Returns the old number of each new one, the new number of each old one, and whether all the
+    trees list their leaves as the first does.
+    """
+    numbers, count, ascends = np.full(trees.universe, _UNUSED), 0, True
+    for block in trees.blocks():
+        new, first_row = np.unique(block.leaves[numbers[block.leaves] == _UNUSED], True)
+        numbers[new[first_row.argsort()]] = np.arange(count, count + len(new))
+        count += len(new)
+        falls = np.diff(numbers[block.leaves].astype(np.int64)) < 0
+        falls[block.offsets[1:-1] - 1] = False
+        ascends = ascends and not falls.any()
+    return numbers.argsort()[:count], numbers, ascends and count == int(trees.sizes[0])
 
 
-def _shared(attributes: list[Attributes]) -> list[Attributes]:
-    """Neighbours with the same texts share one dictionary. (As numbers, 1 equals True.)"""
+def stored_catalog(
+    location: Location, manifest: EnsembleManifest, joined: JoinedIndex | None = None
+) -> Catalog:
+    """Make the catalog of the parts that a manifest lists, from their index if that was read."""
+    parts, index, _ = joined or read_index(location, manifest.parts)
+    # Not every format's root has a checksum.
+    if len(index.names) != manifest.trees or (manifest.complete and not index.names):
+        raise DamagedRootError(location, "does not list all of its trees")
+    if index.new_leaves and len(index.new_leaves) != manifest.leaves:
+        raise DamagedRootError(location, "has a wrong count of leaves")
+    built, counts = manifest.built_parts, np.array(parts.trees, np.int64)
+    formats = [
+        FORMAT_VERSION if name in built else legacy.import_format(layout, columns)
+        for name, layout, columns in zip(parts.names, parts.layouts, parts.columns, strict=True)
+    ]
+    sizes, starts = np.array(index.sizes, np.int64), np.array(index.starts, np.int64)
+    places = location, parts, np.repeat(np.arange(len(counts)), counts), starts
+    trees = StoredTrees(manifest.leaves, index.names, sizes, None, *places)
+    facts = _shared(index), index.digests, np.repeat(np.array(formats, np.int64), counts)
+    return Catalog(location, trees, index.new_leaves, manifest.one_leaf_order, *facts)
+
+
+def _shared(index: Index) -> list[Attributes]:
+    """Let neighbours with the same texts share one dictionary. As numbers, 1 would equal True."""
     last: Attributes | None = None
-    for position, attrs in enumerate(attributes):
+    for position, attrs in enumerate(index.attrs):
         if attrs == last:
-            attributes[position] = last
+            index.attrs[position] = last
         elif all(isinstance(value, str) for value in attrs.values()):
             last = attrs
-    return attributes
-
-
-__all__ = ["Catalog", "Ensemble", "Selection", "open_catalog", "open_ensemble"]
+    return index.attrs
 
 
 class Ensemble(Sequence[Tree]):
     """The trees of a store, read when asked for by position or by name."""
 
     def __init__(self, store: StoreLike | Catalog) -> None:
-        self._catalog = catalog = store if isinstance(store, Catalog) else open_catalog(store)
-        self._reader = ChunkReader(catalog.location)
-        self._leaf_names = np.array(catalog.leaf_names, object)
+        self._catalog = store if isinstance(store, Catalog) else open_catalog(store)
+        self._last_chunk: LastChunk = {}
 
     @property
     def names(self) -> list[str]:
@@ -273,7 +378,7 @@ class Ensemble(Sequence[Tree]):
 
     def __iter__(self) -> Iterator[Tree]:
         first = 0
-        for block in self._catalog.select(0, len(self)).blocks():
+        for block in self._catalog.trees.blocks():
             count = len(block.offsets) - 1
             yield from (self._tree(first + tree, block, tree) for tree in range(count))
             first += count
@@ -296,23 +401,29 @@ class Ensemble(Sequence[Tree]):
     def __repr__(self) -> str:
         return f"<Ensemble of {len(self):,} trees at {self._catalog.location}>"
 
+    @lazy
+    def _leaf_names(self) -> Any:
+        return np.array(self._catalog.leaf_names, object)
+
     def _trees(self, positions: Sequence[int]) -> list[Tree]:
-        block = self._catalog.pick(positions).block(self._reader)
+        block = self._catalog.pick(positions).block(self._last_chunk)
         return [self._tree(position, block, tree) for tree, position in enumerate(positions)]
 
     def _tree(self, position: int, block: TreeBlock, tree: int) -> Tree:
         name, attrs = self._catalog.names[position], self._catalog.attrs_of(position)
         numbers, leaves = block.leaves_of(tree).copy(), None
-        if len(self._leaf_names):
+        if self._catalog.leaf_names:
             leaves = PickedLeaves(self._leaf_names, numbers)
         elif is_marked(attrs, POSITIONAL_LEAVES):
             names = np.array(list(map(str, numbers.tolist())), object)
             leaves = PickedLeaves(names, np.arange(len(numbers), dtype=np.uint32))
-        return trusted_tree(block.linkage(tree), block.added_of(tree).copy(), leaves, name, attrs)
+        return block.tree(tree, leaves, name, attrs, bool(self._catalog.lost_lengths[position]))
 
 
 class UnknownTreeError(InputError, KeyError):
-    __str__ = InputError.__str__  # KeyError would put the message in quotes
+    """An ensemble has no tree of some name."""
+
+    __str__ = InputError.__str__  # KeyError would put the message in quotes.
 
 
 def open_ensemble(store: StoreLike) -> Ensemble:
@@ -327,6 +438,7 @@ def open_ensemble(store: StoreLike) -> Ensemble:
 
 
 def open_catalog(source: StoreLike | Location | Ensemble) -> Catalog:
+    """Give the catalog of a complete ensemble."""
     if isinstance(source, Ensemble):
         return source._catalog
     location = locate(source)
@@ -334,4 +446,4 @@ def open_catalog(source: StoreLike | Location | Ensemble) -> Catalog:
     if not isinstance(manifest, EnsembleManifest):
         raise InputError(f"{location} is a {manifest.kind} result, not an ensemble of trees.")
     refuse_unfinished(location, manifest)
-    return Catalog(location, manifest)
+    return stored_catalog(location, manifest)

@@ -1,167 +1,141 @@
 """Adding trees to an ensemble, all or nothing: a new part is written, and then the root."""
 
-import hashlib
-import json
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import google_crc32c
 import numpy as np
-from numpy.typing import NDArray
 
-from hsim_dist.arrays import Flags, Floats, Indices
 from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.limits import MAX_TREES
-from hsim_dist.store.chunks import METADATA, WORK, Draft, group_document, receipts_in
-from hsim_dist.store.claim import claimed
-from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.location import Folder, Location, StoreLike, is_store_like, locate
-from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, ResultManifest, current_versions
-from hsim_dist.store.parts import PARTS, Entry, Part, Rows, finished_parts, keeps_order
-from hsim_dist.store.root import DamagedRootError, find_manifest, refuse_unfinished, spare_manifest
-from hsim_dist.store.workspace import Workspace, inspect_output
+from hsim_dist.store import legacy
+from hsim_dist.store.chunks import WORK, group_document
+from hsim_dist.store.ensemble import (
+    Catalog,
+    Ensemble,
+    TreesInMemory,
+    open_catalog,
+    stored_catalog,
+)
+from hsim_dist.store.index import JOINED_INDEX, JoinedIndex, cache_index, read_index
+from hsim_dist.store.legacy import is_reading_of as is_reading_of
+from hsim_dist.store.location import (
+    METADATA,
+    Folder,
+    Location,
+    StoreLike,
+    Unstored,
+    is_store_like,
+    locate,
+)
+from hsim_dist.store.manifest import ENSEMBLE, FORMAT_VERSION, EnsembleManifest, current_versions
+from hsim_dist.store.parts import (
+    PARTS,
+    Index,
+    Part,
+    digest_of,
+    keeps_order,
+    new_part_name,
+    part_names,
+)
+from hsim_dist.store.root import find_manifest, refuse_unfinished
+from hsim_dist.store.workspace import StoreWorkspace, Workspace
+from hsim_dist.store.writer import Output, Writer, inspect_output, writing
+from hsim_dist.trees.block import COLUMNS, columns_of
+from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.tree import (
     FILE,
     UNROOTED,
-    Attribute,
+    Columns,
     Tree,
-    added_merges,
     as_tree,
-    checked_attributes,
-    describe,
+    attributes_to_store,
 )
-
-
-def columns_of(linkage: Floats, leaves: Indices, added: Flags | None = None) -> list[NDArray[Any]]:
-    """A tree's rows. A binary tree has no column `added`, and so the digest of format 1."""
-    merges, heights = np.zeros((len(leaves), 2), np.uint32), np.zeros(len(leaves))
-    merges[:-1], heights[:-1] = linkage[:, :2], linkage[:, 2]
-    if added is None or not np.count_nonzero(added):
-        return [merges, heights, leaves]
-    return [merges, heights, leaves, np.append(added, False)]
-
-
-def digest_of(columns: Sequence[NDArray[Any]]) -> str:
-    digest = hashlib.sha256()
-    for column in columns:
-        digest.update(column.tobytes())
-    return digest.hexdigest()[:32]
-
-
-class RowWriter:
-    """Writes trees one after another, from the start of a chunk on."""
-
-    def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
-        self._workspace, self._part = workspace, part
-        self._chunk = self._blank_chunk()
-        self.rows = first_chunk * part.chunk_rows
-
-    def add(self, columns: Sequence[NDArray[Any]]) -> int:
-        """Returns the row at which the tree starts."""
-        start, size, chunk_rows = self.rows, len(columns[0]), self._part.chunk_rows
-        while (taken := self.rows - start) < size:
-            filled = self.rows % chunk_rows
-            count = min(size - taken, chunk_rows - filled)
-            blocks: Sequence[NDArray[Any]] = self._chunk
-            for block, column in zip(blocks, columns, strict=False):
-                block[filled : filled + count] = column[taken : taken + count]
-            self.rows += count
-            if filled + count == chunk_rows:
-                self._write_chunk()
-        return start
-
-    def flush(self) -> None:
-        if self.rows % self._part.chunk_rows:
-            self._write_chunk()
-
-    def _blank_chunk(self) -> Rows:
-        rows = self._part.chunk_rows
-        merges, leaves = np.zeros((rows, 2), np.uint32), np.zeros(rows, np.uint32)
-        return Rows(merges, np.zeros(rows), leaves, np.zeros(rows, bool))
-
-    def _write_chunk(self) -> None:
-        chunk = (self.rows - 1) // self._part.chunk_rows
-        for array, block in zip(self._part.columns, self._part.blocks_of(self._chunk), strict=True):
-            self._workspace.write(array, (chunk, 0)[: block.ndim], block)
-        self._chunk = self._blank_chunk()
-
-
-def finish_part(
-    workspace: Workspace, part: Part, entries: Sequence[Entry], new_leaves: Sequence[str]
-) -> Part:
-    """Write the index and the metadata. The part counts only once the root lists it."""
-    index = {"trees": entries, "new_leaves": new_leaves}
-    part = replace(part, rows=entries[-1].start + entries[-1].size)
-    if not part.is_packed:
-        text = json.dumps(index).encode()
-        part = replace(part, index_bytes=len(text))
-        workspace.write(part.index, [0], np.frombuffer(text, np.uint8))
-    draft = Draft()
-    for array in part.arrays:
-        array.confirm_whole(workspace.location)
-        draft.declare(array)
-    documents = dict(draft.new_values())
-    if part.is_packed:
-        # zarr would put each field of the index on a line of its own.
-        key = f"{part.path}/{METADATA}"
-        documents[key] = json.dumps(json.loads(documents[key]) | {"attributes": index}).encode()
-        part = replace(part, index_checksum=google_crc32c.value(documents[key]))
-    # The index's metadata says that the part is finished, so it goes last.
-    for key in sorted(documents, key=lambda key: key.startswith(part.index.name)):
-        workspace.claim.put(key, documents[key])
-    workspace.claim.put(f"{PARTS}/{METADATA}", group_document({}))
-    return part
-
-
-# What a reader notes of a tree's file. Release 0.1 noted neither.
-FILE_ATTRIBUTES = (FILE, UNROOTED[0])
-
-
-def is_twin(ensemble: Ensemble, position: int, tree: Tree, digest: str) -> bool:
-    """`digest` is the tree's, on the ensemble's numbering of the leaves."""
-    catalog = open_catalog(ensemble)
-    if _own(catalog.attrs_of(position)) != _own(tree.attrs):
-        return False
-    if catalog.digests[position] == digest:
-        return True
-    return bool(catalog.lacks_polytomies[position]) and is_reading_of(ensemble[position], tree)
-
-
-def is_reading_of(stored: Tree, tree: Tree) -> bool:
-    """Whether `stored` is `tree`, or is what release 0.1 made of the same Newick text.
-
-    That release took tied merges in the order of the file, so only the true clades must agree.
-    """
-    if stored.leaves != tree.leaves or stored.linkage.shape != tree.linkage.shape:
-        return False
-    if np.array_equal(stored.linkage, tree.linkage):
-        return True
-    return FILE in tree.attrs and _runs(tree) <= _runs(stored)
-
-
-def _runs(tree: Tree) -> set[tuple[int, int, float, float]]:
-    """Each clade's first leaf, last leaf, height and size. In Newick, its leaves are a run."""
-    first = list(range(len(tree.linkage) + 1))
-    last, runs = first.copy(), set()
-    rows = zip(tree.linkage.tolist(), added_merges(tree).tolist(), strict=True)
-    for (left, right, height, size), is_added in rows:
-        first.append(min(first[int(left)], first[int(right)]))
-        last.append(max(last[int(left)], last[int(right)]))
-        if not is_added:
-            runs.add((first[-1], last[-1], height, size))
-    return runs
-
-
-def _own(attrs: dict[str, Attribute]) -> dict[str, Attribute]:
-    return {key: value for key, value in attrs.items() if key not in FILE_ATTRIBUTES}
-
 
 CHUNK_ROWS = 2**17
 
-_HOW_TO_ADD = "Add to it with append, replace it with overwrite, or choose another output."
+_HOW_TO_ADD = (
+    "Add to it with `append=True`, replace it with `overwrite=True`, or choose another output."
+)
+
+
+class PartWriter:
+    """Writes trees one after another, from the start of a chunk on."""
+
+    def __init__(self, workspace: Workspace, part: Part, first_chunk: int = 0) -> None:
+        self._workspace, self.part = workspace, part
+        self._chunk = part.blank_chunk()
+        self._rows = first_chunk * part.chunk_rows
+
+    def add(self, columns: Columns) -> int:
+        """Add a tree, and return the row at which it starts."""
+        if not columns.keys() <= self._chunk.keys():
+            self._widen({*columns, *self._chunk})
+        start, size, chunk_rows = self._rows, len(columns["leaves"]), self.part.chunk_rows
+        while (taken := self._rows - start) < size:
+            filled = self._rows % chunk_rows
+            count = min(size - taken, chunk_rows - filled)
+            for name, values in columns.items():
+                self._chunk[name][filled : filled + count] = values[taken : taken + count]
+            self._rows += count
+            if filled + count == chunk_rows:
+                self._write((self._rows - 1) // chunk_rows, self._chunk)
+                self._chunk = self.part.blank_chunk()
+        return start
+
+    def shrink(self) -> None:
+        """Cut the chunk of a part that has only one down to its rows."""
+        if self._rows < self.part.chunk_rows:
+            self.part = replace(self.part, chunk_rows=self._rows + 1)
+            self._chunk = {name: values[: self._rows + 1] for name, values in self._chunk.items()}
+
+    def flush(self) -> None:
+        """Write the last chunk."""
+        if self._rows % self.part.chunk_rows:
+            self._write(self._rows // self.part.chunk_rows, self._chunk)
+
+    def _widen(self, names: set[str]) -> None:
+        """Give the part an optional column, also in the chunks that are written already."""
+        narrow = self.part
+        self.part = replace(narrow, columns=tuple(c.name for c in COLUMNS if c.name in names))
+        blank = self.part.blank_chunk()
+        for chunk in range(self._rows // narrow.chunk_rows):
+            self._write(chunk, blank | narrow.read_chunk(self._workspace.location, chunk))
+        self._chunk = blank | self._chunk
+
+    def _write(self, chunk: int, columns: Columns) -> None:
+        for array, block in zip(self.part.arrays, self.part.blocks_of(columns), strict=True):
+            self._workspace.write(array, self.part.chunk_index(array, chunk), block)
+
+
+def finish_part(
+    writer: Writer, part: Part, index: Index, before: Sequence[tuple[str, int]]
+) -> tuple[str, int]:
+    """Write a part's index, and return how a root is to list it after the parts `before` it."""
+    part = replace(part, rows=index.starts[-1] + index.sizes[-1])
+    for array in part.arrays:
+        array.confirm_whole(writer.location)
+    files, checksum = part.closing_files(index, before[-1][0] if before else None)
+    if not before:
+        writer.claim.put(f"{PARTS}/{METADATA}", group_document({}))
+    for key, data in files.items():
+        writer.claim.put(key, data)
+    writer.claim.flush(part.path)
+    return part.name, checksum
+
+
+def commit_trees(writer: Writer, manifest: EnsembleManifest, replaces_all: bool) -> None:
+    """Commit an ensemble. With `replaces_all`, drop whatever else the store held."""
+    dropping: set[str] = set()
+    if replaces_all:
+        others = set(part_names(writer.location)) - dict(manifest.parts).keys()
+        dropping = {*writer.paths(), *(f"{PARTS}/{name}" for name in others)}
+        dropping -= {f"{PARTS}/{name}" for name, _ in manifest.parts}
+    writer.commit(manifest.changed(versions=current_versions(), first_attempt=None), dropping)
+    if replaces_all:
+        with suppress(HsimError):
+            writer.location.delete(JOINED_INDEX)
 
 
 def write_ensemble(
@@ -192,144 +166,190 @@ def add_trees(
     overwrite: bool = False,
     repeatable: bool = False,
 ) -> Catalog:
-    """With `repeatable`, trees that are there already are passed over, so a job can run twice.
+    """Write trees to an ensemble, and return its catalog.
 
+    With `repeatable`, trees that are there already are passed over, so that a job can run twice.
     `trees` may then be a function, which is shown the trees that are there.
     """
     if append and overwrite:
-        raise InputError("append and overwrite exclude each other: give one of them.")
-    if is_store_like(trees) or not (
-        isinstance(trees, Iterable) or (repeatable and callable(trees))
-    ):
-        raise InputError("trees must be a collection of Trees or linkages; read_trees reads files.")
+        raise InputError("`append` and `overwrite` exclude each other: give one of them.")
     inputs = [open_catalog(trees).location] if isinstance(trees, Ensemble) else []
     output = inspect_output(location, ENSEMBLE, overwrite, inputs)
-    earlier: EnsembleManifest | None = output.earlier
+    earlier = output.earlier if isinstance(output.earlier, EnsembleManifest) else None
+    earlier = None if output.is_false_start else earlier
     if earlier and not append and not repeatable:
         raise InputError(f"{location} already holds an ensemble. {_HOW_TO_ADD}")
     if earlier:
         refuse_unfinished(location, earlier)
     manifest = earlier or EnsembleManifest()
-    catalog, existed = Catalog(location, manifest), bool(location.children(""))
-    if not isinstance(trees, Iterable):
-        trees = trees(Ensemble(catalog))
+    joined, existed = read_index(location, manifest.parts), bool(location.children(""))
+    catalog = stored_catalog(location, manifest, joined)
+    given = trees(Ensemble(catalog)) if repeatable and callable(trees) else trees
+    named = _named(given, len(catalog))
     try:
-        with claimed(location) as claim:
-            workspace = Workspace(claim)
-            workspace.confirm_unchanged(output.root)
-            # A damaged root may omit finished parts, so only a write that succeeds removes any.
-            kept = finished_parts(location)
-            if output.root is None and not kept:
+        with writing(output) as writer:
+            if output.current is None:
                 # With a root from the start, a store without one is known to be damaged.
-                workspace.commit(EnsembleManifest(cleared=True))
+                writer.commit(EnsembleManifest(cleared=True))
+            addition = _Addition(writer, catalog, append or not earlier, repeatable)
             try:
-                _write(workspace, manifest, catalog, trees, append or not earlier, repeatable)
-                kept = []
-            finally:
-                with suppress(HsimError):
-                    remove_unlisted_parts(workspace, kept)
+                addition.take(named)
+                if addition.index.names:
+                    catalog = addition.commit(output, manifest, joined)
+            except BaseException:
+                addition.take_back()
+                raise
     except InputError:
         if not existed:
             _leave_no_trace(location)
         raise
-    catalog = open_catalog(location)
     catalog.warn_of_near_misses()
     return catalog
 
 
-def remove_unlisted_parts(workspace: Workspace, kept: Iterable[str] = ()) -> None:
-    """Those of a write that failed or was killed, and those that were overwritten."""
-    manifest, listed = find_manifest(workspace.location), set(kept)
-    if isinstance(manifest, EnsembleManifest):
-        listed |= {part.name for part in manifest.parts} | manifest.built_parts
-    for name in workspace.location.children(PARTS):
-        if name not in listed and "." not in name:
-            workspace.claim.delete_tree(f"{PARTS}/{name}")
+class _Addition:
+    """The part that one call adds to the trees of a catalog."""
 
+    def __init__(self, writer: Writer, catalog: Catalog, may_add: bool, repeatable: bool) -> None:
+        self._writer, self._catalog = writer, catalog
+        self._may_add, self._repeatable = may_add, repeatable
+        self._rows = PartWriter(StoreWorkspace(writer.claim), Part(new_part_name(), CHUNK_ROWS))
+        self._leaves, self._one_order = catalog.leaf_index(), catalog.has_one_leaf_order
+        self._stored = Ensemble(catalog)
+        self._is_being_committed = False
+        self.index = Index.empty()
 
-def _write(
-    workspace: Workspace,
-    manifest: EnsembleManifest,
-    catalog: Catalog,
-    trees: Iterable[Any],
-    may_add: bool,
-    repeatable: bool,
-) -> None:
-    location, name = workspace.location, uuid.uuid4().hex[:12]
-    part = Part(name, CHUNK_ROWS, records_polytomies=True, is_packed=bool(manifest.parts))
-    leaves, writer = catalog.leaf_index(), RowWriter(workspace, part)
-    stored, ensemble = catalog.positions, Ensemble(catalog)
-    entries: list[Entry] = []
-    repeated, one_order = 0, catalog.has_one_leaf_order
-    for tree in _named(trees, len(stored)):
-        name, attrs = str(tree.name), checked_attributes(tree.attrs, describe(tree))
-        known_leaves = len(leaves)
-        columns = columns_of(tree.linkage, leaves.add_tree(tree), added_merges(tree))
-        digest, twin = digest_of(columns), stored.get(name)
-        if repeatable and twin is not None and is_twin(ensemble, twin, tree, digest):
-            repeated += 1
-        elif not may_add:
-            raise InputError(f"{location} holds other trees: {name!r} is new to it. {_HOW_TO_ADD}")
-        elif twin is not None:
-            raise InputError(
-                f"{location} already has a tree named {name!r}, with other merges or attributes. "
-                "Give the new one another name or other attributes, or rename its file."
-            )
-        elif len(stored) + len(entries) == MAX_TREES:
-            raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
-        else:
-            entries.append(Entry(name, attrs, writer.add(columns), len(columns[0]), digest))
-            one_order = one_order and keeps_order(columns[2], known_leaves)
-    if not may_add and repeated < len(stored):
-        raise InputError(f"{location} holds {len(stored):,} trees, not {repeated:,}. {_HOW_TO_ADD}")
-    if repeated:
-        warn(f"Trees that {location} already has were passed over: {repeated:,}.")
-    if not entries:
-        if not stored:
+    def take(self, trees: Iterable[Tree]) -> None:
+        """Write the trees that are new, and refuse those that do not fit the ensemble."""
+        location, stored, repeated = self._writer.location, self._catalog.positions, []
+        for tree in trees:
+            name, known_leaves = str(tree.name), len(self._leaves)
+            columns = columns_of(tree, self._leaves.add_tree(tree))
+            digest = digest_of(columns)
+            if self._repeatable and name in stored and self._is_stored(tree, digest):
+                repeated.append(stored[name])
+            elif not self._may_add:
+                raise InputError(
+                    f"{location} holds other trees: {name!r} is new to it. {_HOW_TO_ADD}"
+                )
+            elif name in stored:
+                raise InputError(
+                    f"{location} already has a tree named {name!r}, with other merges, lengths or "
+                    "attributes. Give the new one another name or other attributes, or rename "
+                    "its file."
+                )
+            elif len(stored) + len(self.index.names) == MAX_TREES:
+                raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
+            else:
+                place = self._rows.add(columns), len(columns["leaves"])
+                self.index.add(name, attributes_to_store(tree), *place, digest)
+                self._one_order = self._one_order and keeps_order(columns["leaves"], known_leaves)
+        if not self._may_add and len(repeated) < len(stored):
+            counts = f"{len(stored):,} trees, not {len(repeated):,}"
+            raise InputError(f"{location} holds {counts}. {_HOW_TO_ADD}")
+        if not stored and not self.index.names:
             raise InputError("There are no trees to write.")
-        return
-    writer.flush()
-    part = finish_part(workspace, part, entries, leaves.names[len(catalog.leaf_names) :])
-    is_new = not manifest.parts
-    if is_new and _holds_a_result(location):
-        workspace.clear()
-    workspace.commit(
-        manifest.changed(
+        if repeated:
+            hint = (
+                " They were stored without their branch lengths, which only `overwrite=True` adds."
+            )
+            hint *= bool(self._catalog.lost_lengths[repeated].any())
+            warn(f"Trees that {location} already has were passed over: {len(repeated):,}.{hint}")
+
+    def commit(self, output: Output, before: EnsembleManifest, joined: JoinedIndex) -> Catalog:
+        """Make the part count, and return the ensemble's new catalog."""
+        writer, index = self._writer, self.index
+        index.new_leaves.extend(self._leaves.names[len(self._catalog.leaf_names) :])
+        self._rows.shrink()
+        self._rows.flush()
+        listed = [*before.parts, finish_part(writer, self._rows.part, index, before.parts)]
+        manifest = before.changed(
             complete=True,
-            versions=current_versions(),
-            parts=[*manifest.parts, part],
-            trees=len(stored) + len(entries),
-            leaves=len(leaves),
-            one_leaf_order=one_order,
+            parts=listed,
+            trees=before.trees + len(index.names),
+            leaves=len(self._leaves),
+            one_leaf_order=self._one_order,
+            replacement=None,
         )
-    )
-    if is_new and receipts_in(location):
-        workspace.forget_receipts()
+        # Parts that are found where no store was known are not this job's to drop.
+        is_known = output.current is not None and not output.current.cleared
+        self._is_being_committed = True
+        commit_trees(writer, manifest, replaces_all=is_known and not before.parts)
+        joined.parts.add(replace(self._rows.part, rows=sum(index.sizes)), len(index.names))
+        joined.trees.extend(index)
+        with suppress(HsimError):  # The trees are safe, and neither step bears on them.
+            cache_index(writer.claim, listed, joined)
+            if not before.parts:
+                writer.forget_receipts()
+        return stored_catalog(writer.location, manifest, joined)
+
+    def take_back(self) -> None:
+        """Delete the part, unless the root lists it."""
+        with suppress(HsimError):
+            now = find_manifest(self._writer.location) if self._is_being_committed else None
+            if not (isinstance(now, EnsembleManifest) and self._rows.part.name in dict(now.parts)):
+                self._writer.claim.delete_tree(self._rows.part.path)
+
+    def _is_stored(self, tree: Tree, digest: str) -> bool:
+        """Tell whether the stored tree of this name came from the same source."""
+        catalog = self._catalog
+        position = catalog.positions[str(tree.name)]
+        found = [(catalog.tree_attrs[position], catalog.digests[position]), (tree.attrs, digest)]
+        if catalog.formats[position] < FORMAT_VERSION or catalog.lost_lengths[position]:
+            found = [legacy.as_stored_in(FORMAT_VERSION - 1, *facts) for facts in found]
+        # A file may have been moved, or been read with more of its folders in its label.
+        old, new = (
+            {k: v for k, v in attrs.items() if k not in (FILE, UNROOTED[0])} for attrs, _ in found
+        )
+        if old != new or found[0][1] == found[1][1]:
+            return old == new
+        is_unclear = legacy.lacks_polytomies(catalog.formats[position : position + 1])[0]
+        return bool(is_unclear) and legacy.is_reading_of(self._stored[position], tree)
 
 
-def _holds_a_result(location: Location) -> bool:
-    try:
-        return isinstance(find_manifest(location), ResultManifest)
-    except DamagedRootError:
-        return isinstance(spare_manifest(location), ResultManifest)
+def catalog_in_memory(trees: Iterable[Any]) -> Catalog:
+    """Make the catalog that these trees would have in a store, without copying them."""
+    leaves, held, one_order = LeafIndex(), [], True
+    attrs, digests = [], []
+    for tree in _named(trees, 0):
+        if len(held) == MAX_TREES:
+            raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
+        known_leaves = len(leaves)
+        numbers = leaves.add_tree(tree)
+        held.append((tree, numbers))
+        attrs.append(attributes_to_store(tree))
+        digests.append(digest_of(columns_of(tree, numbers)))
+        one_order = one_order and keeps_order(numbers, known_leaves)
+    if not held:
+        raise InputError("There are no trees.")
+    names, sizes = [str(tree.name) for tree, _ in held], [len(numbers) for _, numbers in held]
+    selection = TreesInMemory(len(leaves), names, np.array(sizes, np.int64), None, held)
+    formats = np.full(len(held), FORMAT_VERSION)
+    return Catalog(Unstored(), selection, leaves.names, one_order, attrs, digests, formats)
 
 
-def _named(trees: Iterable[Any], first_position: int) -> Iterator[Tree]:
-    seen: dict[str | None, int] = {}
+def _named(trees: Any, first_position: int) -> Iterator[Tree]:
+    """Check at once that these are trees, and then give each with a name of its own."""
+    if is_store_like(trees) or not isinstance(trees, Iterable):
+        raise InputError("trees must be a collection of Trees or linkages; read_trees reads files.")
     if isinstance(trees, Mapping):
         trees = (Tree(source, name=name) for name, source in trees.items())
-    for number, source in enumerate(trees):
+    seen: dict[str | None, int] = {}
+
+    def named(number: int, source: Any) -> Tree:
         tree = as_tree(source, f"tree_{first_position + number}")
         if seen.setdefault(tree.name, number) != number:
             raise InputError(
                 f"Trees {seen[tree.name]} and {number} (counting from 0) are both named "
                 f"{tree.name!r}. Each tree needs a name of its own."
             )
-        yield tree
+        return tree
+
+    return (named(number, source) for number, source in enumerate(trees))
 
 
 def _leave_no_trace(location: Location) -> None:
-    with suppress(HsimError):  # the reason for the refusal matters more
+    with suppress(HsimError):  # The reason for the refusal matters more.
         for prefix in (PARTS, WORK):
             location.delete_tree(prefix)
         location.delete(METADATA)

@@ -1,9 +1,12 @@
-"""The manifest: what a store is, how it was made, and whether it is whole."""
+"""The manifest: what a store is, how it was made, and whether it is whole.
+
+It is kept as the root group's attributes, where plain zarr and xarray show it too.
+"""
 
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal, Self
@@ -11,34 +14,9 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 import hsim_dist
-from hsim_dist.store.parts import PARTS, Part
+from hsim_dist.store.chunks import json_values
 
-
-@dataclass(frozen=True)
-class Lot:
-    """The trees that one call asked for. They make one part, with a task for each chunk."""
-
-    part: Part
-    first: int
-    stop: int
-    per_task: int
-
-
-@dataclass(frozen=True)
-class Build:
-    """One table with one set of options. Asking for more replicates adds a lot."""
-
-    options: dict[str, Any]
-    inputs: dict[str, Any]
-    layout: dict[str, Any]
-    lots: list[Lot]
-
-
-# The manifest: what a store is, how it was made, and whether it is whole.
-#
-# It is kept as the root group's attributes, where plain zarr and xarray show it too.
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ENSEMBLE = "ensemble"
 CHECKSUM = "checksum"
 
@@ -47,8 +25,36 @@ _LIBRARIES = ("numpy", "scipy", "numba", "fastcluster", "zarr")
 
 @functools.cache
 def current_versions() -> dict[str, str]:
+    """Look up the versions of this package and of the libraries that bear on its numbers."""
     libraries = {name: metadata.version(name) for name in _LIBRARIES}
     return {"hsim_dist": hsim_dist.__version__, **libraries}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The trees that one call of build asked for. They make one part of the ensemble."""
+
+    part: str
+    chunk_rows: int
+    first: int
+    stop: int
+    per_task: int
+    layout: str = "words"
+
+    def tasks(self) -> Iterator[tuple[str, range]]:
+        """Give the name and the trees of each task, which writes one chunk of the part."""
+        for chunk, first in enumerate(range(self.first, self.stop, self.per_task)):
+            yield f"build-{self.part}-{chunk}", range(first, min(first + self.per_task, self.stop))
+
+
+@dataclass(frozen=True)
+class Build:
+    """One table with one set of options. Asking for more replicates adds a batch."""
+
+    options: dict[str, Any]
+    inputs: dict[str, Any]
+    layout: dict[str, Any]
+    batches: list[Batch]
 
 
 class Manifest(BaseModel):
@@ -58,85 +64,108 @@ class Manifest(BaseModel):
 
     creator: Literal["hsim_dist"] = "hsim_dist"
     kind: str
-    # The format that it was read in. It is always written in the current one.
+    # This is the format that it was read in. It is always written in the current one.
     format_version: int = FORMAT_VERSION
-    # The format in which the store was begun: its job goes on by the methods that it began with.
     first_format: int = FORMAT_VERSION
-    # New at each fresh start, and in every receipt, so that no receipt passes for another job's.
+    # Counting the commits tells which of the root and its spare copy is the newer.
+    commits: int = 0
+    # Every receipt holds the lineage, so that none passes for another job's.
     lineage: str = ""
     complete: bool = False
-    # The store holds nothing that can be read or resumed.
+    # A cleared store holds nothing that can be read or resumed.
     cleared: bool = False
+    # This is None once the store has been complete.
+    first_attempt: Literal["begun", "failed"] | None = None
     versions: dict[str, str] = Field(default_factory=current_versions)
     options: dict[str, Any] = {}
     inputs: dict[str, Any] = {}
-    # The root's children that this product wrote, and may therefore remove.
+    # These are the root's children that this package wrote, and may therefore remove.
     arrays: list[str] = []
-    # The latest run's tasks, and the receipts that an earlier, smaller plan left beside theirs.
+    # This commit gave up what lies at these paths. Nothing else that was finished is deleted.
+    dropped: list[str] = []
+    # These count the latest run's tasks, and the receipts that other runs left beside theirs.
     tasks: int = 0
     spare_receipts: int = 0
-    # What a user has added to the root. It is kept, and is outside the checksum.
+    # What a user has added to the root is kept, and lies outside the checksum.
     user_attributes: dict[str, Any] = {}
 
     def changed(self, **fields: Any) -> Self:
+        """Make a copy with other values in some fields."""
         return self.model_copy(update=fields)
 
     @property
     def is_from_earlier_release(self) -> bool:
-        """Tell whether the latest job that wrote here was of an earlier release."""
-        return self.format_version < 3
+        """Whether the latest job that wrote here was of an earlier release."""
+        return self.format_version < FORMAT_VERSION
 
     def attributes(self) -> dict[str, Any]:
-        own = self.model_dump(mode="json", exclude={"user_attributes", "findings"})
-        own |= {**self._loose_attributes(), "format_version": FORMAT_VERSION}
+        """Give the root's attributes, with their checksum."""
+        own = self.model_dump(exclude={"user_attributes"})
+        own |= {**own.pop("findings", {}), "format_version": FORMAT_VERSION}
+        own = json_values(own)
         checksum = {"of": list(own), "sha256": digest_of_attributes(own)}
         return {**self.user_attributes, **own, CHECKSUM: checksum}
 
-    def _loose_attributes(self) -> dict[str, Any]:
-        return {}
-
 
 class EnsembleManifest(Manifest):
-    """`options` and `inputs` are those of the latest build, if there was one."""
+    """An ensemble's manifest. `options` and `inputs` are those of its latest build, if any."""
 
     kind: str = ENSEMBLE
-    arrays: list[str] = [PARTS]
-    parts: list[Part] = []
+    arrays: list[str] = ["parts"]
+    # Each part is listed by its name and the checksum of its metadata.
+    parts: list[tuple[str, int]] = []
     trees: int = 0
     leaves: int = 0
-    # Whether every tree lists its leaves in the same order.
+    # This tells whether every tree lists its leaves in the same order.
     one_leaf_order: bool = True
     builds: list[Build] = []
+    # This build is to take the place of all the trees, once it has finished.
+    replacement: Build | None = None
+
+    @property
+    def batches(self) -> list[Batch]:
+        """The batches of all the builds, finished or not."""
+        builds = [*self.builds, *([self.replacement] if self.replacement else [])]
+        return [batch for build in builds for batch in build.batches]
 
     @property
     def built_parts(self) -> set[str]:
         """The parts that a job can make again, finished or not."""
-        return {lot.part.name for build in self.builds for lot in build.lots}
+        return {batch.part for batch in self.batches}
+
+    def finished_batches(self, build: Build) -> list[Batch]:
+        """Give those batches of a build whose trees the ensemble has."""
+        listed = dict(self.parts)
+        return [batch for batch in build.batches if batch.part in listed]
 
 
 class ResultManifest(Manifest):
-    # What the first run decided that later runs must keep, such as the size of a tile.
+    """A result's manifest."""
+
+    # The first run decides some things that later runs must keep, such as the size of a tile.
     layout: dict[str, Any] = {}
-    # The arrays that a look at an unfinished result may show.
+    # A look at an unfinished result may show these arrays.
     growing: list[str] = []
-    # By xarray's convention: the names of coordinates that are no dimension, joined by spaces.
+    # By xarray's convention, this names the coordinates that are no dimension.
     coordinates: str = ""
-    # The checksum of the seal, which lists every chunk of a complete result.
+    # This is the checksum of the seal, which lists every chunk of a complete result.
     seal: int | None = None
-    # The job's answers, such as suggested_k. Each is an attribute of its own.
+    # Each of the job's answers, such as suggested_k, is stored as an attribute of its own.
     findings: dict[str, Any] = {}
 
-    def _loose_attributes(self) -> dict[str, Any]:
-        return self.findings
+    def shown_attributes(self) -> dict[str, Any]:
+        """Give a Dataset's attributes. Without `creator`, no saved copy passes for a store."""
+        shown = {"kind", "format_version", "complete", "versions", "options", "inputs"}
+        return {**self.user_attributes, **self.model_dump(include=shown), **self.findings}
 
 
 def digest_of_attributes(attributes: Mapping[str, Any]) -> str:
-    as_read_back = json.loads(json.dumps(attributes))
-    return hashlib.sha256(json.dumps(as_read_back, sort_keys=True).encode()).hexdigest()[:32]
+    """Compute the checksum of a root's attributes, which are plain JSON values."""
+    return hashlib.sha256(json.dumps(attributes, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def manifest_from(own: Mapping[str, Any], user_attributes: Mapping[str, Any]) -> Manifest:
-    """From the product's own attributes, in the current format."""
+    """Make a manifest of this package's own attributes, in the current format."""
     fields = {**own, "user_attributes": user_attributes}
     if own["kind"] == ENSEMBLE:
         return EnsembleManifest.model_validate(fields)

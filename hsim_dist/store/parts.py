@@ -1,164 +1,190 @@
-"""Where a part of an ensemble keeps its trees: laid end to end, in arrays that never change.
+"""A part of an ensemble: some trees laid end to end in one array, which never changes.
 
-A tree of n leaves takes n rows of `merges`, `heights`, `leaves` and `added`; all but `leaves` leave
-its last row unused. The part's index is JSON that says where each tree starts. A part that was
-appended is packed: it is one array, with the index as its attributes, and so takes only two files.
+A tree of n leaves takes n rows. A row holds its columns side by side as 32-bit words, and the
+array's attributes hold the index, which says where each tree starts.
 """
 
+import base64
+import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
-import google_crc32c
 import numpy as np
+from numcodecs import Zstd
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Flags, Floats, Indices
-from hsim_dist.store.chunks import METADATA, Array, damage
-from hsim_dist.store.location import Location
-from hsim_dist.trees.tree import Attribute
+from hsim_dist.arrays import Indices
+from hsim_dist.store.chunks import Array, crc, encode_json, grid_of
+from hsim_dist.store.location import METADATA, Location
+from hsim_dist.trees.block import COLUMNS, Column
+from hsim_dist.trees.tree import Attribute, Columns
 
 PARTS = "parts"
+CHANGED = "is missing or changed"
+# A tree's digest has this many digits for its merges, heights and leaves, then more for the rest.
+SHAPE_DIGITS = 32
 
-_PACKED_WORDS = 6
-
-
-class Entry(NamedTuple):
-    """A tree's line in the index."""
-
-    name: str
-    attrs: dict[str, Attribute]
-    start: int
-    size: int
-    digest: str
+_COLUMNS = {column.name: column for column in COLUMNS}
+_REQUIRED = tuple(column.name for column in COLUMNS if not column.is_optional)
+_SHAPE_COLUMNS = (*_REQUIRED, "added")
 
 
-class Rows(NamedTuple):
-    """One chunk of a part, however it is stored."""
+class Index(NamedTuple):
+    """The trees of one or more parts, and the names of the leaves that they brought."""
 
-    merges: Indices
-    heights: Floats
-    leaves: Indices
-    added: Flags
+    names: list[str]
+    attrs: list[dict[str, Attribute]]
+    starts: list[int]
+    sizes: list[int]
+    digests: list[str]
+    new_leaves: list[str]
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Make an index of no trees."""
+        return cls([], [], [], [], [], [])
+
+    def add(
+        self, name: str, attrs: dict[str, Attribute], start: int, size: int, digest: str
+    ) -> None:
+        """Add a tree, whose rows begin at `start`."""
+        for values, value in zip(self, (name, attrs, start, size, digest), strict=False):
+            values.append(value)  # type: ignore[attr-defined]
+
+    def extend(self, other: "Index") -> None:
+        """Add the trees and the leaves of the next part."""
+        for values, more in zip(self, other, strict=True):
+            values.extend(more)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
 class Part:
-    """As the root lists it."""
+    """Where a part's rows are, and which columns they have."""
+
+    layout: ClassVar[str] = "words"
 
     name: str
     chunk_rows: int
     rows: int = 0
-    index_bytes: int = 0
-    # Built trees have no polytomies, and format 1 did not record them.
-    records_polytomies: bool = False
-    is_packed: bool = False
-    # Of a packed part's metadata, which no chunk's checksum covers.
-    index_checksum: int = 0
+    columns: tuple[str, ...] = _REQUIRED
 
     @property
     def path(self) -> str:
+        """The part's folder within the store."""
         return f"{PARTS}/{self.name}"
 
     @property
-    def columns(self) -> tuple[Array, ...]:
-        path, shape, chunks = self.path, (self.rows,), (self.chunk_rows,)
-        if self.is_packed:
-            shape_2d, chunks_2d = (*shape, _PACKED_WORDS), (*chunks, _PACKED_WORDS)
-            return (Array(path, ("row", "word"), shape_2d, chunks_2d, "uint32", True),)
-        columns = (
-            Array(f"{path}/merges", ("row", "side"), (*shape, 2), (*chunks, 2), "uint32"),
-            Array(f"{path}/heights", ("row",), shape, chunks, "float64"),
-            Array(f"{path}/leaves", ("row",), shape, chunks, "uint32"),
-            Array(f"{path}/added", ("row",), shape, chunks, "bool"),
-        )
-        return columns if self.records_polytomies else columns[:3]
-
-    @property
-    def index(self) -> Array:
-        shape = (self.index_bytes,)
-        return Array(f"{self.path}/index", ("byte",), shape, shape, "uint8")
-
-    @property
     def arrays(self) -> tuple[Array, ...]:
-        return self.columns if self.is_packed else (*self.columns, self.index)
+        """The arrays that hold the rows."""
+        words = sum(_words_in(_COLUMNS[name]) for name in self.columns)
+        grid = (words, self.rows), (words, self.chunk_rows)
+        return (Array(self.path, ("word", "row"), *grid, "uint32"),)
 
-    def read_index(self, location: Location) -> tuple[list[list[Any]], list[str]]:
-        """The fields of each tree's Entry, and the leaf names that it brought to the ensemble."""
-        if not self.is_packed:
-            index = json.loads(self.index.read(location, [0]).tobytes())
-        elif self.has_sound_metadata(document := location.get(f"{self.path}/{METADATA}") or b""):
-            index = json.loads(document)["attributes"]
-        else:
-            raise damage(location, f"{self.path}/{METADATA}", "is missing or changed")
-        return index["trees"], index["new_leaves"]
+    def chunk_index(self, array: Array, chunk: int) -> list[int]:
+        """Give the index of a chunk in one of the arrays."""
+        return [chunk * (dimension == "row") for dimension in array.dimensions]
 
-    def has_sound_metadata(self, document: bytes) -> bool:
-        return not self.is_packed or google_crc32c.value(document) == self.index_checksum
+    def blank_chunk(self) -> Columns:
+        """Make the columns of a chunk that holds no tree."""
+        return {name: _COLUMNS[name].blank(self.chunk_rows) for name in self.columns}
 
-    def blocks_of(self, rows: Rows) -> list[NDArray[Any]]:
-        """A chunk of each of `columns`."""
-        if not self.is_packed:
-            return list(rows[: len(self.columns)])
-        halves = rows.heights.view(np.uint32).reshape(-1, 2)
-        return [np.stack([*rows.merges.T, *halves.T, rows.leaves, rows.added])]
+    def blocks_of(self, chunk: Columns) -> list[NDArray[Any]]:
+        """Convert a chunk's columns to a block for each of the arrays."""
+        words = (word for name in self.columns for word in _as_words(chunk[name]).T)
+        return [np.stack(list(words))]
 
-    def read_rows(self, location: Location, chunk: int) -> Rows:
-        blocks = [array.read(location, (chunk, 0)[: len(array.shape)]) for array in self.columns]
-        if self.is_packed:
-            left, right, low, high, leaves, added = blocks[0]
-            heights = np.column_stack([low, high]).view(np.float64).ravel()
-            return Rows(np.column_stack([left, right]), heights, leaves, added != 0)
-        if not self.records_polytomies:
-            blocks.append(np.zeros(self.chunk_rows, bool))
-        return Rows(*blocks)
+    def read_chunk(self, location: Location, chunk: int) -> Columns:
+        """Read the columns of one chunk."""
+        (array,), columns = self.arrays, {}
+        words = array.read(location, self.chunk_index(array, chunk))
+        for column in map(_COLUMNS.__getitem__, self.columns):
+            own, words = words[: _words_in(column)], words[_words_in(column) :]
+            rows = own[0] if len(own) == 1 else np.stack(list(own), axis=1)
+            is_small = np.dtype(column.dtype).itemsize < 4
+            values = rows.astype(column.dtype) if is_small else rows.view(column.dtype)
+            columns[column.name] = values.reshape(-1, *column.shape)
+        return columns
 
-    def leaf_numbers(self, location: Location) -> Iterator[tuple[Entry, Indices]]:
+    def closing_files(self, index: Index, follows: str | None) -> tuple[dict[str, bytes], int]:
+        """Give the files that finish the part, and the checksum by which the root lists it.
+
+        A part names the one that it `follows`, so that a lost root can be made again.
+        """
+        text = base64.b64encode(encode_index(index._asdict())).decode()
+        attrs = {"columns": self.columns, "follows": follows, "index": text}
+        document = encode_json(replace(self.arrays[0], attrs=attrs).metadata())
+        return {f"{self.path}/{METADATA}": document}, crc(document)
+
+    def leaves_by_tree(self, location: Location, index: Index) -> Iterator[Indices]:
+        """Read the numbers of each tree's leaves."""
         chunks = range(-(-self.rows // self.chunk_rows))
-        numbers = np.concatenate([self.read_rows(location, chunk).leaves for chunk in chunks])
-        for entry in map(Entry._make, self.read_index(location)[0]):
-            yield entry, numbers[entry.start : entry.start + entry.size]
+        numbers = np.concatenate([self.read_chunk(location, chunk)["leaves"] for chunk in chunks])
+        for start, size in zip(index.starts, index.sizes, strict=True):
+            yield numbers[start : start + size]
 
 
-def finished_parts(location: Location) -> list[str]:
-    """The names of the parts that were written to their end, whether a root lists them or not."""
-    return [
-        name
-        for name in location.children(PARTS)
-        if "." not in name and _is_finished(location, name)
-    ]
+class StoredPart(NamedTuple):
+    """A finished part, as its own metadata describe it."""
+
+    part: Part
+    index: Index
+    checksum: int
+    follows: str | None = None
 
 
-def _is_finished(location: Location, name: str) -> bool:
-    if location.children(f"{PARTS}/{name}/index"):
-        return True
-    return b'"new_leaves"' in (location.get(f"{PARTS}/{name}/{METADATA}") or b"")
+def part_from(name: str, metadata: Mapping[str, Any], checksum: int) -> StoredPart:
+    """Read the metadata of a part."""
+    (_, rows), (_, chunk_rows) = grid_of(metadata)
+    attrs = metadata["attributes"]
+    index = Index(**decode_index(base64.b64decode(attrs["index"])))
+    part = Part(name, chunk_rows, rows, tuple(attrs["columns"]))
+    return StoredPart(part, index, checksum, attrs["follows"])
 
 
-def stored_part(location: Location, name: str) -> Part:
-    """A part as its own metadata describes it."""
-    path = f"{PARTS}/{name}"
-    children = location.children(path)
-    is_packed = "index" not in children
-    try:
-        document = location.get(f"{path if is_packed else f'{path}/leaves'}/{METADATA}") or b""
-        array = json.loads(document)
-        size = array["chunk_grid"]["configuration"]["chunk_shape"][0], array["shape"][0]
-        if is_packed:
-            return Part(name, *size, 0, True, True, google_crc32c.value(document))
-        index = json.loads(location.get(f"{path}/index/{METADATA}") or b"")
-        return Part(name, *size, index["shape"][0], "added" in children)
-    except (ValueError, KeyError, TypeError):
-        raise damage(location, path, "has lost its metadata") from None
+def _words_in(column: Column) -> int:
+    return math.prod(column.shape) * max(np.dtype(column.dtype).itemsize // 4, 1)
 
 
-def leaves_in(location: Location, parts: list[Part]) -> int:
-    """How many distinct leaves the trees of these parts have."""
-    return 1 + max(int(numbers.max()) for p in parts for _, numbers in p.leaf_numbers(location))
+def _as_words(values: NDArray[Any]) -> Indices:
+    rows = values.reshape(len(values), -1)
+    return rows.astype(np.uint32) if rows.itemsize < 4 else rows.view(np.uint32)
+
+
+def encode_index(fields: Mapping[str, Any]) -> bytes:
+    """Compress an index as JSON, which holds integers of any size."""
+    return bytes(Zstd(1).encode(json.dumps(fields).encode()))
+
+
+def decode_index(data: bytes | memoryview) -> dict[str, Any]:
+    """Undo `encode_index`."""
+    return dict(json.loads(Zstd().decode(data)))
+
+
+def new_part_name() -> str:
+    """Make a name that no other part has. Names sort by the time at which they were made."""
+    return f"{time.time_ns() // 1000:013x}{uuid.uuid4().hex[:6]}"
+
+
+def part_names(location: Location) -> list[str]:
+    """List the parts that are there, whether they are finished and listed or not."""
+    return [name for name in location.children(PARTS) if "." not in name]
+
+
+def digest_of(columns: Columns) -> str:
+    """Compute the digest of a tree's rows."""
+    shape, rest = hashlib.sha256(), hashlib.sha256()
+    for name, values in columns.items():
+        (shape if name in _SHAPE_COLUMNS else rest).update(values.data)
+    has_more = any(name not in _SHAPE_COLUMNS for name in columns)
+    return shape.hexdigest()[:SHAPE_DIGITS] + rest.hexdigest()[: 16 * has_more]
 
 
 def keeps_order(numbers: Indices, known_leaves: int) -> bool:
-    """Whether a tree lists its leaves as the first tree does, and brings no others."""
+    """Tell whether a tree lists its leaves as the first tree does, and brings no others."""
     ascends = bool((numbers[1:] > numbers[:-1]).all())
     return known_leaves == 0 or (ascends and int(numbers[-1]) < known_leaves)

@@ -1,7 +1,6 @@
-"""Result stores: laying one out, sealing it, and opening it with xarray."""
+"""Opening a stored result with xarray, so that no missing or outdated chunk passes unnoticed."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -10,30 +9,11 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import WrapperStore
 
 from hsim_dist.errors import InputError, JobError
-from hsim_dist.store.chunks import (
-    METADATA,
-    Array,
-    Draft,
-    Variable,
-    checksum_of,
-    damage,
-    encode_record,
-)
-from hsim_dist.store.location import Location, StoreLike, locate
+from hsim_dist.store.chunks import DamagedFileError
+from hsim_dist.store.location import METADATA, Location, StoreLike, locate
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.receipts import (
-    SEAL,
-    Checksums,
-    checksum_of_metadata,
-    fault_under_seal,
-    read_seal,
-    refuse_outdated_chunks,
-)
-from hsim_dist.store.root import read_manifest, refuse_unfinished
-from hsim_dist.store.workspace import Workspace
-
-# Without "creator" among them, a copy that the user saves is not taken for a store of ours.
-_SHOWN = {"kind", "format_version", "complete", "versions", "options", "inputs"}
+from hsim_dist.store.receipts import Checksums, fault_under_seal
+from hsim_dist.store.root import read_manifest, read_seal, refuse_unfinished
 
 
 def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
@@ -50,6 +30,7 @@ def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
 
 
 def result_at(location: Location, partial: bool = False) -> xr.Dataset:
+    """Open the result at a location."""
     document, manifest = location.get(METADATA), read_manifest(location)
     if not isinstance(manifest, ResultManifest):
         raise InputError(f"{location} is an ensemble of trees, not a result. Compare it first.")
@@ -58,7 +39,6 @@ def result_at(location: Location, partial: bool = False) -> xr.Dataset:
     store = _CheckedStore(location.zarr_store())
     store.location, store.manifest = location, manifest
     store.seal = read_seal(location, manifest) if manifest.complete else {}
-    refuse_outdated_chunks(location, store.seal)
     result: xr.Dataset = xr.open_dataset(
         store,  # type: ignore[arg-type]
         engine="zarr",
@@ -68,19 +48,18 @@ def result_at(location: Location, partial: bool = False) -> xr.Dataset:
         drop_variables=set(manifest.arrays) - set(manifest.growing),
     )
     if manifest.complete and (lost := set(manifest.arrays) - set(result.variables)):
-        raise damage(location, f"{min(lost)}/{METADATA}", "is missing")
+        raise DamagedFileError(str(location), f"{min(lost)}/{METADATA}", "is missing")
     # idxmax, reindex and concat fail on NumPy's own string type.
     texts = [name for name in result.coords if result[name].dtype.kind == "T"]
     result = result.assign_coords(
         {n: (result[n].dims, result[n].values.astype(object), result[n].attrs) for n in texts}
     )
-    shown = manifest.model_dump(include=_SHOWN)
-    result.attrs = {**manifest.user_attributes, **shown, **manifest.findings}
+    result.attrs = manifest.shown_attributes()
     return result
 
 
 class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
-    """zarr reads a missing chunk as NaN, and another run's chunk as if it were this one's."""
+    """Refuses a missing chunk, which zarr would read as NaN, and a chunk of another run."""
 
     location: Location
     manifest: ResultManifest
@@ -96,7 +75,7 @@ class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
         return value  # type: ignore[no-any-return]
 
     def get_sync(self, key: str, **request: Any) -> Buffer | None:
-        """The way in which zarr's fused codec pipeline reads."""
+        """Read as zarr's fused codec pipeline does."""
         value = self._store.get_sync(key, **request)
         if _is_chunk(key):
             self._check(key, value, self._store.get_sync(METADATA))
@@ -107,7 +86,7 @@ class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
         if value is None and not self.manifest.complete:
             return
         if fault := fault_under_seal(None if value is None else value.to_bytes(), key, self.seal):
-            raise damage(self.location, key, fault)
+            raise DamagedFileError(str(self.location), key, fault)
 
     def _refuse_changed(self, root: bytes) -> None:
         if root == self._root_seen:
@@ -121,61 +100,3 @@ class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
 
 def _is_chunk(key: str) -> bool:
     return "/c/" in f"{key}/"
-
-
-class ResultWriter:
-    """Marks the store unfinished and lays out its arrays; `finish` alone marks it complete."""
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        manifest: ResultManifest,
-        arrays: Iterable[Array],
-        coordinates: Mapping[str, Variable],
-        summaries: Collection[str],
-    ) -> None:
-        self._workspace, self._draft, self._arrays = workspace, Draft(), list(arrays)
-        self._seal: Checksums = {}
-        for array in self._arrays:
-            self._draft.declare(array)
-        for name, variable in coordinates.items():
-            self._draft.write(name, variable)
-        others = [name for name, variable in coordinates.items() if variable[0] != (name,)]
-        # Until the end, summaries are absent or an earlier run's.
-        growing = [name for name in self._draft.names if name not in summaries]
-        self._manifest = manifest.changed(growing=growing, coordinates=" ".join(others))
-        self._copy_draft()
-
-    def finish(
-        self, variables: Mapping[str, Variable], findings: Mapping[str, Any], chunks: Checksums
-    ) -> None:
-        """`chunks` are all that the tasks wrote, in this run and in earlier ones."""
-        for array in self._arrays:
-            array.confirm_whole(self._workspace.location)
-        for name, variable in variables.items():
-            self._draft.write(name, variable)
-        self._copy_draft()
-        seal = encode_record(chunks | self._seal)
-        self._workspace.claim.put(SEAL, seal)
-        names = self._draft.names
-        manifest = self._manifest.changed(
-            findings=dict(findings),
-            arrays=names,
-            growing=names,
-            seal=checksum_of(seal),
-            complete=True,
-        )
-        for name in filter(str.isidentifier, set(self._manifest.arrays) - set(names)):
-            self._workspace.claim.delete_tree(name)
-        self._workspace.commit(manifest, consolidated_metadata=self._draft.consolidated())
-
-    def _copy_draft(self) -> None:
-        arrays = list(dict.fromkeys([*self._manifest.arrays, *self._draft.names]))
-        self._manifest = self._manifest.changed(arrays=arrays)
-        self._workspace.commit(self._manifest)
-        for key, data in self._draft.new_values():
-            self._workspace.claim.put(key, data)
-            is_metadata = key.endswith(METADATA)
-            self._seal[key] = (
-                checksum_of_metadata(json.loads(data)) if is_metadata else checksum_of(data)
-            )

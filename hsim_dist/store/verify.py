@@ -1,43 +1,47 @@
 """Looking into a store: what it holds, whether its checksums are right, and repairing it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from hsim_dist.errors import DamagedError, warn
-from hsim_dist.store.chunks import METADATA, checksum_of, chunk_keys, fault_of, receipts_in
+from hsim_dist.store import legacy
+from hsim_dist.store.chunks import REPAIR, Array, DamagedFileError, fault_of, grid_of
 from hsim_dist.store.claim import claimed, is_running
-from hsim_dist.store.ensemble import Catalog
-from hsim_dist.store.location import Location, StoreLike, in_parallel, locate
+from hsim_dist.store.ensemble import stored_catalog
+from hsim_dist.store.index import read_part
+from hsim_dist.store.location import METADATA, Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import EnsembleManifest, Manifest, ResultManifest
-from hsim_dist.store.parts import PARTS, Part, finished_parts, keeps_order, leaves_in, stored_part
+from hsim_dist.store.parts import CHANGED, PARTS, Part, StoredPart, keeps_order
 from hsim_dist.store.receipts import (
-    FOREIGN,
     SEAL,
     Checksums,
     checksum_of_metadata,
     chunks_by_task,
     fault_under_seal,
-    read_seal,
     receipt_key,
+    receipts_in,
 )
 from hsim_dist.store.root import (
+    SPARE_ROOT,
     DamagedRootError,
+    is_newer,
     read_manifest,
-    refuse_outdated_root,
+    read_seal,
     refuse_unfinished,
-    spare_manifest,
+    sound_manifest,
     tasks_done,
+    unlisted_parts,
 )
-from hsim_dist.store.workspace import Workspace
+from hsim_dist.store.writer import PREVIOUS, Output, Writer, look_at, writing
 
 _FINDINGS_SHOWN = ("suggested_k", "suggested_method", "structure_p", "classes", "unlabelled_leaves")
 
 
 def info(store: StoreLike) -> dict[str, Any]:
-    """What a store holds and how far its job is: the facts that `hsim info --json` prints.
+    """Tell what a store holds and how far its job is, as `hsim info --json` does.
 
     Parameters
     ----------
@@ -54,141 +58,16 @@ def info(store: StoreLike) -> dict[str, Any]:
         "running": is_running(location),
         "progress": {"done": done, "total": total, "fraction": fraction},
     }
-    if isinstance(manifest, EnsembleManifest):
-        facts |= {"trees": manifest.trees, "leaves": manifest.leaves}
-    else:
-        sizes = manifest.inputs.get("trees", {})
-        facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
+    is_ensemble = isinstance(manifest, EnsembleManifest)
+    sizes = dict(manifest) if is_ensemble else manifest.inputs.get("trees", {})
+    facts |= {key: sizes[key] for key in ("trees", "leaves") if key in sizes}
     if isinstance(manifest, EnsembleManifest) and len(manifest.builds) > 1:
         facts["builds"] = [{"options": b.options, "inputs": b.inputs} for b in manifest.builds]
     elif manifest.options:
         facts |= {"options": manifest.options, "inputs": manifest.inputs}
-    if isinstance(manifest, ResultManifest):
-        facts |= {
-            key: manifest.findings[key] for key in _FINDINGS_SHOWN if key in manifest.findings
-        }
+    findings = manifest.findings if isinstance(manifest, ResultManifest) else {}
+    facts |= {key: findings[key] for key in _FINDINGS_SHOWN if key in findings}
     return {**facts, "versions": manifest.versions}
-
-
-def rebuilt_manifest(location: Location) -> Manifest:
-    spare, names = spare_manifest(location), finished_parts(location)
-    if isinstance(spare, ResultManifest):
-        return spare
-    if isinstance(spare, EnsembleManifest) and _lists_all(spare, names):
-        return spare
-    if not names:
-        raise DamagedError(
-            f"{location} has lost its root, and holds no copy of it. Restore its zarr.json from a "
-            "backup, or run its job again with overwrite."
-        )
-    return _from_parts(location, names, spare)
-
-
-def _lists_all(manifest: EnsembleManifest, names: list[str]) -> bool:
-    return set(names) <= {part.name for part in manifest.parts} | manifest.built_parts
-
-
-def _from_parts(location: Location, names: list[str], spare: Manifest | None) -> EnsembleManifest:
-    """Parts are put in the order in which they were written."""
-    parts = [stored_part(location, name) for name in names]
-    parts.sort(
-        key=lambda part: (
-            location.modified(part.arrays[-1].key([0, 0] if part.is_packed else [0])),
-            part.name,
-        )
-    )
-    parts = _in_order_of_leaves(location, parts)
-    trees, leaves, one_leaf_order = set[str](), 0, True
-    for part in parts:
-        for entry, numbers in part.leaf_numbers(location):
-            if entry.name in trees:
-                raise DamagedError(
-                    f"Two parts of {location} hold a tree named {entry.name!r}, so one is left "
-                    "from an earlier ensemble. Move that one out of its folder parts."
-                )
-            trees.add(entry.name)
-            one_leaf_order = one_leaf_order and keeps_order(numbers, leaves)
-            leaves = max(leaves, int(numbers.max()) + 1)
-    kept = spare if isinstance(spare, EnsembleManifest) else EnsembleManifest()
-    return kept.changed(
-        complete=True,
-        cleared=False,
-        parts=parts,
-        trees=len(trees),
-        leaves=leaves,
-        one_leaf_order=one_leaf_order,
-    )
-
-
-def _in_order_of_leaves(location: Location, parts: list[Part]) -> list[Part]:
-    """A copy can lose the files' times, but a part's highest leaf number still tells which names
-    came before it. In the wrong order, the leaves would get each other's names."""
-    highest = {
-        part: max(int(numbers.max()) for _, numbers in part.leaf_numbers(location))
-        for part in parts
-    }
-    brought = {part: len(part.read_index(location)[1]) for part in parts}
-    if not any(brought.values()):
-        return parts
-    ordered: list[Part] = []
-    named = 0
-    while waiting := [part for part in parts if part not in ordered]:
-        fitting = [
-            part
-            for part in waiting
-            if (
-                highest[part] + 1 == named + brought[part]
-                if brought[part]
-                else highest[part] < named
-            )
-        ]
-        if not fitting:
-            raise DamagedError(f"{location} has lost the part that named some of its leaves.")
-        ordered.append(fitting[0])
-        named += brought[fitting[0]]
-    return ordered
-
-
-_CHANGED = "is missing or changed"
-_FROM_PARTS_ALONE = (
-    " There was no copy of it, so the order of the appends comes from the files' times, and trees "
-    "that were built now count as imported."
-)
-
-
-@dataclass
-class Inspection:
-    location: Location
-    root: bytes | None
-    manifest: Manifest
-    checked: int = 0
-    # What is wrong with each damaged key.
-    faults: dict[str, str] = field(default_factory=dict)
-    tasks_to_redo: set[str] = field(default_factory=set)
-
-    @property
-    def beyond_repair(self) -> list[str]:
-        """Damage to imported trees, which no job can make again."""
-        built = self.manifest.built_parts if isinstance(self.manifest, EnsembleManifest) else ()
-        in_parts = [key for key in self.faults if key.startswith(f"{PARTS}/")]
-        return [key for key in in_parts if key.split("/")[1] not in built]
-
-    def outcome(self, repair: bool) -> str:
-        """Of an inspection that found faults. Raises unless they have been marked for repair."""
-        key, fault = next(iter(self.faults.items()))
-        summary = (
-            f"{self.location} is damaged in {len(self.faults):,} of {self.checked:,} places, "
-            f"first in {key}, which {fault}."
-        )
-        if self.beyond_repair:
-            raise DamagedError(
-                f"{summary} Imported trees cannot be made again: import them with --overwrite."
-            )
-        if not repair:
-            raise DamagedError(f"{summary} Run `hsim verify --repair` on it, then its job again.")
-        return (
-            f"{summary} Tasks marked to redo: {len(self.tasks_to_redo):,}. Now run its job again."
-        )
 
 
 def verify(store: StoreLike, repair: bool = False) -> dict[str, Any]:
@@ -213,134 +92,269 @@ def verify(store: StoreLike, repair: bool = False) -> dict[str, Any]:
     return {"checked": inspection.checked, "faults": inspection.faults, "complete": complete}
 
 
+@dataclass
+class Inspection:
+    """What reading all of a store has shown."""
+
+    location: Location
+    manifest: Manifest
+    checked: int = 0
+    # This says what is wrong with each damaged key.
+    faults: dict[str, str] = field(default_factory=dict)
+    tasks_to_redo: set[str] = field(default_factory=set)
+
+    @property
+    def beyond_repair(self) -> list[str]:
+        """The damaged files of imported trees, which no job can make again."""
+        built = self.manifest.built_parts if isinstance(self.manifest, EnsembleManifest) else ()
+        in_parts = [key for key in self.faults if key.startswith(f"{PARTS}/")]
+        return [key for key in in_parts if key.split("/")[1] not in built]
+
+    def outcome(self, repair: bool) -> str:
+        """Describe the faults, as an error unless they have been marked for repair."""
+        key, fault = next(iter(self.faults.items()))
+        summary = (
+            f"{self.location} is damaged in {len(self.faults):,} of {self.checked:,} places, "
+            f"first in {key}, which {fault}."
+        )
+        if self.beyond_repair:
+            advice = "Imported trees cannot be made again: import them with `overwrite=True`."
+            raise DamagedError(f"{summary} {advice}")
+        if not repair:
+            raise DamagedError(f"{summary} {REPAIR}, then its job again.")
+        redo = len(self.tasks_to_redo)
+        return f"{summary} Tasks marked to redo: {redo:,}. Now run its job again."
+
+
 def inspect_store(location: Location, repair: bool = False) -> Inspection:
+    """Read all of a store. With `repair`, mend its roots and mark what its job has to redo."""
     try:
-        inspection = _inspect(location)
+        return _inspect(location, repair)
     except DamagedRootError as error:
         if not repair:
             raise
-        caveat = "" if spare_manifest(location) else _FROM_PARTS_ALONE
-        _rebuild_root(location)
+        caveat = _rebuild_root(location)
         warn(f"The {METADATA} of {location} {error.fault}. It has been made again.{caveat}")
-        inspection = _inspect(location)
-    if repair and inspection.faults and not inspection.beyond_repair:
-        _mark_to_redo(inspection)
+        return _inspect(location, repair)
+
+
+def _inspect(location: Location, repair: bool) -> Inspection:
+    output = look_at(location)
+    manifest = output.current or read_manifest(location)
+    inspection = Inspection(location, manifest)
+    _check_files(inspection)
+    if isinstance(manifest, EnsembleManifest) and manifest.complete and not inspection.faults:
+        _confirm_counts(location, manifest)
+    # A kill can leave the spare copy one commit behind, which is no fault.
+    has_copy = output.has_stale_spare and location.get(SPARE_ROOT) is not None
+    has_damaged_spare = has_copy and sound_manifest(location, SPARE_ROOT) is None
+    is_mendable = bool(inspection.faults) and not inspection.beyond_repair
+    if repair and (is_mendable or output.has_stale_spare):
+        _mend(output, inspection if is_mendable else None)
+        if has_damaged_spare:
+            warn(f"The spare copy of the root of {location} was damaged. It has been made again.")
+    elif has_damaged_spare:
+        inspection.faults[SPARE_ROOT] = "is unreadable"
     return inspection
 
 
-def _rebuild_root(location: Location) -> None:
-    with claimed(location) as claim:
-        manifest = rebuilt_manifest(location)
-        added = manifest.user_attributes | _attributes_put_in_its_place(location)
-        Workspace(claim).commit(manifest.changed(user_attributes=added))
-
-
-def _attributes_put_in_its_place(location: Location) -> dict[str, Any]:
-    attributes = _metadata_of(location, METADATA).get("attributes")
-    is_foreign = isinstance(attributes, dict) and "format_version" not in attributes
-    return dict(attributes or {}) if is_foreign else {}
-
-
-def _mark_to_redo(inspection: Inspection) -> None:
-    location, manifest = inspection.location, inspection.manifest
-    with claimed(location) as claim:
-        workspace = Workspace(claim)
-        workspace.confirm_unchanged(inspection.root)
-        if manifest.complete:
-            tasks = len(receipts_in(location))
-            workspace.commit(manifest.changed(complete=False, tasks=tasks, spare_receipts=0))
+def _mend(output: Output, inspection: Inspection | None) -> None:
+    with writing(output) as writer:  # This renews the spare copy.
+        if inspection is None:
+            return
+        if inspection.manifest.complete:
+            writer.location.delete(PREVIOUS)
+            tasks = len(receipts_in(writer.location))
+            writer.commit(
+                inspection.manifest.changed(complete=False, tasks=tasks, spare_receipts=0)
+            )
         for task in inspection.tasks_to_redo:
-            location.delete(receipt_key(task))
+            writer.location.delete(receipt_key(task))
 
 
-def _inspect(location: Location) -> Inspection:
-    inspection = Inspection(location, location.get(METADATA), read_manifest(location))
-    manifest, writers = inspection.manifest, _writers_of_chunks(inspection)
-    refuse_outdated_root(location, manifest)
-    seal: Checksums = {}
-    if isinstance(manifest, ResultManifest) and manifest.complete:
+def _check_files(inspection: Inspection) -> None:
+    location, manifest = inspection.location, inspection.manifest
+    writers: dict[str, list[str]] = {}
+    expected: Checksums = {}
+    for task, chunks in chunks_by_task(location, _tasks_to_check(inspection), manifest.lineage):
+        inspection.checked += 1
+        if chunks is None:
+            key = receipt_key(task)
+            inspection.faults[key] = fault_of(location.get(key)) or "is another job's"
+            inspection.tasks_to_redo.add(task)
+        for key in chunks or ():
+            writers.setdefault(key, []).append(task)
+        expected |= chunks or {}
+    if isinstance(manifest, EnsembleManifest):
+        keys = {*writers, *_chunks_of_ensemble(inspection, manifest)}
+    elif isinstance(manifest, ResultManifest) and manifest.complete:
         try:
-            seal = read_seal(location, manifest)
+            expected = read_seal(location, manifest)
         except DamagedError:
-            inspection.faults[SEAL] = _CHANGED
+            inspection.faults[SEAL], expected = CHANGED, {}
+        keys = set(_chunks_of_result(inspection, expected))
+    else:
+        # While a result is being extended, a chunk may be newer than its receipt.
+        keys, expected = set(writers), {}
 
     def fault_in(key: str) -> str | None:
-        data = location.get(key)
-        if data is None or fault_of(data) or key in seal:
-            return fault_under_seal(data, key, seal)
-        # While a result is being extended, a chunk may be newer than its receipt.
-        is_foreign = key in writers and checksum_of(data) not in writers[key].values()
-        return FOREIGN if is_foreign and manifest.complete else None
+        return fault_under_seal(location.get(key), key, expected)
 
-    for key, fault in in_parallel(fault_in, {*writers, *_promised_chunks(inspection, seal)}):
+    for key, fault in in_parallel(fault_in, sorted(keys)):
         inspection.checked += 1
         if fault:
             inspection.faults[key] = fault
             inspection.tasks_to_redo.update(writers.get(key, ()))
-    if isinstance(manifest, EnsembleManifest) and manifest.complete and not inspection.faults:
-        _confirm_counts(location, manifest)
-    return inspection
+
+
+def _tasks_to_check(inspection: Inspection) -> set[str]:
+    """List the receipts that bear on what the store holds, or is to hold if it is unfinished."""
+    manifest, tasks = inspection.manifest, receipts_in(inspection.location)
+    if not isinstance(manifest, EnsembleManifest):
+        return tasks
+    listed = dict(manifest.parts)
+    batches = [batch for batch in manifest.batches if batch.part in listed or not manifest.complete]
+    return tasks & {name for batch in batches for name, _ in batch.tasks()}
+
+
+def _chunks_of_ensemble(inspection: Inspection, manifest: EnsembleManifest) -> Iterator[str]:
+    """Name the chunks of the listed parts, and note the faults of their metadata."""
+    location = inspection.location
+
+    def checked_part(listed: tuple[str, int]) -> Part | None:
+        try:
+            part = read_part(location, *listed).part
+        except DamagedFileError as error:
+            inspection.faults[error.args[1]] = error.args[2]
+            return None
+        # A checksum in the root covers the metadata of a part that has only one array.
+        for array in () if listed[1] else part.arrays:
+            key = f"{array.name}/{METADATA}"
+            if _grid(_metadata(location, key)) != (array.shape, array.chunks):
+                inspection.faults[key] = CHANGED
+        return part
+
+    for _, part in in_parallel(checked_part, manifest.parts):
+        inspection.checked += 1
+        for array in part.arrays if part else ():
+            yield from array.chunk_keys()
+
+
+def _chunks_of_result(inspection: Inspection, seal: Checksums) -> Iterator[str]:
+    """Name the chunks of a complete result, and note the faults of its arrays' metadata."""
+    location = inspection.location
+    consolidated = _metadata(location, METADATA).get("consolidated_metadata") or {}
+    for name in inspection.manifest.arrays:
+        key = f"{name}/{METADATA}"
+        stored = _metadata(location, key)
+        copies = stored, consolidated.get("metadata", {}).get(name, stored)
+        checksums = set(map(checksum_of_metadata, copies))
+        if (grid := _grid(stored)) is None or checksums != {seal.get(key, min(checksums))}:
+            inspection.faults[key] = CHANGED
+        yield from Array(name, (), *grid, "uint8").chunk_keys() if grid else ()
 
 
 def _confirm_counts(location: Location, manifest: EnsembleManifest) -> None:
-    """A root of format 1 has no checksum, so it is held against the parts."""
-    Catalog(location, manifest)
-    if manifest.format_version == 1 and leaves_in(location, manifest.parts) != manifest.leaves:
-        raise DamagedRootError(location, "has a wrong count of leaves")
+    """Hold the root against the parts, since not every format's root has a checksum."""
+    catalog = stored_catalog(location, manifest)
+    if not legacy.has_root_checksum(manifest.format_version) and not manifest.builds:
+        parts = [read_part(location, *listed) for listed in manifest.parts]
+        if _with_parts(location, EnsembleManifest(), parts).leaves != catalog.universe:
+            raise DamagedRootError(location, "has a wrong count of leaves")
 
 
-def _writers_of_chunks(inspection: Inspection) -> dict[str, dict[str, int]]:
-    """For each chunk, the tasks that say they wrote it, each with the checksum."""
-    writers: dict[str, dict[str, int]] = {}
-    location, lineage = inspection.location, inspection.manifest.lineage
-    for task, chunks in chunks_by_task(location, receipts_in(location), lineage):
-        inspection.checked += 1
-        if chunks is None:
-            inspection.faults[receipt_key(task)] = _fault_of_receipt(location, task)
-            inspection.tasks_to_redo.add(task)
-        for key, checksum in (chunks or {}).items():
-            writers.setdefault(key, {})[task] = checksum
-    return writers
-
-
-def _fault_of_receipt(location: Location, task: str) -> str:
-    return fault_of(location.get(receipt_key(task))) or "is another job's"
-
-
-def _promised_chunks(inspection: Inspection, seal: Checksums) -> Iterator[str]:
-    """Damaged array metadata goes into the inspection."""
-    manifest = inspection.manifest
-    if isinstance(manifest, EnsembleManifest):
-        for array in (array for part in manifest.parts for array in part.arrays):
-            if _grid(_metadata_of(inspection.location, f"{array.name}/{METADATA}")) != (
-                array.shape,
-                array.chunks,
-            ):
-                inspection.faults[f"{array.name}/{METADATA}"] = _CHANGED
-            yield from chunk_keys(array.name, array.shape, array.chunks)
-        for part in (part for part in manifest.parts if part.is_packed):
-            key = f"{part.path}/{METADATA}"
-            if not part.has_sound_metadata(inspection.location.get(key) or b""):
-                inspection.faults[key] = _CHANGED
-    elif manifest.complete:
-        consolidated = json.loads(inspection.root or b"{}").get("consolidated_metadata") or {}
-        for name in manifest.arrays:
-            key = f"{name}/{METADATA}"
-            stored = _metadata_of(inspection.location, key)
-            copies = stored, consolidated.get("metadata", {}).get(name, stored)
-            checksums = {checksum_of_metadata(copy) for copy in copies}
-            if (grid := _grid(stored)) is None or checksums != {seal.get(key, min(checksums))}:
-                inspection.faults[key] = _CHANGED
-            yield from chunk_keys(name, *grid) if grid else ()
-
-
-def _metadata_of(location: Location, key: str) -> dict[str, Any]:
+def _metadata(location: Location, key: str) -> dict[str, Any]:
     with suppress(ValueError, TypeError):
         return dict(json.loads(location.get(key) or b""))
     return {}
 
 
-def _grid(array: dict[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+def _grid(metadata: dict[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     with suppress(KeyError, TypeError):
-        return tuple(array["shape"]), tuple(array["chunk_grid"]["configuration"]["chunk_shape"])
+        return grid_of(metadata)
     return None
+
+
+def _rebuild_root(location: Location) -> str:
+    """Write the root again from its spare copy and the parts, and say what could not be known."""
+    with claimed(location) as claim:
+        root, spare = (sound_manifest(location, key) for key in (METADATA, SPARE_ROOT))
+        # A root without a checksum can be readable and wrong.
+        if root and not legacy.has_root_checksum(root.format_version):
+            root = None
+        known = spare if spare and not (root and is_newer(root, spare)) else root
+        manifest, caveat = known, ""
+        if names := unlisted_parts(location, known):
+            base = known if isinstance(known, EnsembleManifest) else EnsembleManifest()
+            parts = _following(location, base, names)
+            if parts and not isinstance(known, ResultManifest):
+                manifest = _with_parts(location, base, parts)
+            if left := sorted(set(names) - {stored.part.name for stored in parts}):
+                caveat += f" Parts that are not of this ensemble stay unused: {', '.join(left)}."
+        if manifest is None:
+            raise DamagedError(
+                f"{location} has lost its root, and holds no copy of it. Restore its {METADATA} "
+                "from a backup, or run its job again with `overwrite=True`."
+            )
+        if known is None:
+            caveat += " There was no copy of it, so trees that were built now count as imported."
+        added = manifest.user_attributes | _attributes_put_in_its_place(location)
+        Writer(claim, known).commit(manifest.changed(user_attributes=added), manifest.dropped)
+    return caveat
+
+
+def _following(
+    location: Location, base: EnsembleManifest, names: Iterable[str]
+) -> list[StoredPart]:
+    """Put in order those of the unlisted parts that carry on from the listed ones."""
+    found = [stored for _, stored in in_parallel(lambda n: read_part(location, n), sorted(names))]
+    new = [stored for stored in found if stored.part.layout == Part.layout]
+    old = [stored for stored in found if stored.part.layout != Part.layout]
+    # A killed write can leave a part beside the one that took its place, which has a later name.
+    after = {stored.follows: stored for stored in new}
+    ordered = []
+    if not base.commits:
+        named = len(stored_catalog(location, base.changed(complete=False)).leaf_names)
+        ordered = legacy.in_written_order(location, old, named, set(after))
+    last = ordered[-1].part.name if ordered else base.parts[-1][0] if base.parts else None
+    while last in after:
+        ordered.append(after.pop(last))
+        last = ordered[-1].part.name
+    if not base.parts and (lost := after.keys() - {None, *names}):
+        raise DamagedError(f"{location} has lost the part {lost.pop()}, which later ones need.")
+    return ordered
+
+
+def _with_parts(
+    location: Location, base: EnsembleManifest, parts: list[StoredPart]
+) -> EnsembleManifest:
+    """Give the manifest that also lists these parts."""
+    catalog = stored_catalog(location, base.changed(complete=False))
+    names, named = set(catalog.names), len(catalog.leaf_names)
+    leaves, one_order = base.leaves, base.one_leaf_order
+    for part, index, *_ in parts:
+        if twice := names.intersection(index.names):
+            raise DamagedError(
+                f"Two parts of {location} hold a tree named {min(twice)!r}, so one is left from "
+                "an earlier ensemble. Move that one out of its folder parts."
+            )
+        names.update(index.names)
+        named += len(index.new_leaves)  # A build also names the leaves that no replicate drew.
+        for numbers in part.leaves_by_tree(location, index):
+            one_order = one_order and keeps_order(numbers, leaves)
+            leaves = max(leaves, int(numbers.max()) + 1)
+    return base.changed(
+        complete=True,
+        cleared=False,
+        first_attempt=None,
+        parts=[*base.parts, *((stored.part.name, stored.checksum) for stored in parts)],
+        trees=len(names),
+        leaves=max(leaves, named),
+        one_leaf_order=one_order,
+    )
+
+
+def _attributes_put_in_its_place(location: Location) -> dict[str, Any]:
+    attributes = _metadata(location, METADATA).get("attributes")
+    is_foreign = isinstance(attributes, dict) and "format_version" not in attributes
+    return dict(attributes or {}) if is_foreign else {}

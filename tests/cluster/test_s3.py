@@ -109,7 +109,7 @@ def test_credentials_reach_only_a_worker_without_any_and_never_a_task(
     s3, processes, monkeypatch, has_its_own
 ):
     def lent():
-        from hsim_dist.store import location as file_systems
+        from hsim_dist.store import remote as file_systems
 
         return bool(file_systems._lent)
 

@@ -7,8 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.clustering.clusterers import METHODS
 from hsim_dist.clustering.distances import DISTANCES
+from hsim_dist.clustering.recipes import METHODS
 from tests import samples
 from tests.data.stores import make_tied
 from tests.oracles import levels as oracle
@@ -21,7 +21,7 @@ DATA = np.random.default_rng(0).random((25, 4))
 @pytest.mark.parametrize("columns", [4, 60])
 def test_every_method_and_distance_equals_scipy(tmp_path, columns):
     data = np.random.default_rng(1).random((25, columns))
-    methods, distances = set(METHODS) - {"genie"}, set(DISTANCES) - {"gower", "spearman"}
+    methods, distances = set(METHODS) - {"genie", "paris"}, set(DISTANCES) - {"gower", "spearman"}
     with pytest.warns(UserWarning, match="Left out.*ward with cosine|Ties"):
         trees = hs.build(data, tmp_path, methods=sorted(methods), distances=sorted(distances))
     assert len(trees) == 3 + 4 * len(distances)
@@ -127,15 +127,15 @@ def test_ties_that_decide_a_merge_are_announced_and_marked(tmp_path):
     assert [tree.attrs.get("ties") for tree in trees] == ["arbitrary", None]
 
 
-@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:Ties")
 @pytest.mark.parametrize("columns", [4, 31])
-def test_a_format_1_store_of_tied_data_extends_with_the_trees_it_would_have_had(tmp_path, columns):
+def test_a_format_1_store_keeps_its_trees_and_gets_further_ones_as_today(tmp_path, columns):
     shutil.unpack_archive(samples.DATA / "stores/format-1-tied.zip", tmp_path)
     data, store = make_tied.tied_table(columns), tmp_path / f"{columns}-columns-1"
+    old = list(hs.open_ensemble(store))
+    fresh = hs.build(data, tmp_path / "fresh", replicates=2, **make_tied.OPTIONS)
     grown = hs.build(data, store, replicates=2, **make_tied.OPTIONS)
-    for new, old in zip(grown, hs.open_ensemble(tmp_path / f"{columns}-columns-2"), strict=True):
-        assert (new.name, new.leaves, new.attrs) == (old.name, old.leaves, old.attrs)
-        assert_allclose(new.linkage, old.linkage, atol=1e-15, err_msg=new.name)
+    assert_same_trees(grown, old + fresh[len(old) :])
 
 
 @pytest.mark.filterwarnings("ignore:Ties")

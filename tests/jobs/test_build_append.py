@@ -53,7 +53,7 @@ def test_only_the_lacking_trees_are_added(tmp_path):
 
 def test_another_table_without_attrs_gets_other_names_and_a_warning(tmp_path):
     add(tmp_path, RAW)
-    with pytest.raises(hs.InputError, match=r"another table.*use append"):
+    with pytest.raises(hs.InputError, match=r"another table.*use `append"):
         add(tmp_path, LOG, append=False)
     with pytest.warns(hs.HsimWarning, match="its own attrs"):
         assert add(tmp_path, LOG).names == ["ward-euclidean", "ward-euclidean-build2"]
@@ -106,15 +106,15 @@ def test_a_failed_append_loses_nothing_and_can_go_on(tmp_path):
     assert_is_tree_of(trees[-1], LOG)
 
 
-@pytest.mark.parametrize("lost", ["heights/c/0", "index/c/0", "leaves/zarr.json"])
+@pytest.mark.parametrize("lost", ["c/0/0", "zarr.json"])
 @pytest.mark.parametrize("damaged", [0, 1])
 def test_a_job_of_several_builds_mends_either(tmp_path, lost, damaged):
     def job():
         add(tmp_path, RAW[3:], attrs={"scale": "raw"})
         return add(tmp_path, LOG, attrs={"scale": "log"})
 
-    part = job()._catalog.parts[damaged]
-    (tmp_path / "parts" / part.name / lost).unlink()
+    job()
+    (sorted(tmp_path.glob("parts/*/"))[damaged] / lost).unlink()
     with warnings.catch_warnings(action="ignore"):
         hs.verify(tmp_path, repair=True)
         trees = job()

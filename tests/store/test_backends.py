@@ -5,7 +5,7 @@ from zarr.storage import FsspecStore
 
 import hsim_dist as hs
 from hsim_dist.store import claim
-from hsim_dist.store import location as file_systems
+from hsim_dist.store import remote as file_systems
 from hsim_dist.store.location import locate
 
 

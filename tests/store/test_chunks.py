@@ -8,15 +8,14 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 from hsim_dist.limits import MAX_DIGITS
-from hsim_dist.store.chunks import METADATA, Array, Draft, group_document, scaled_dtype
+from hsim_dist.store.chunks import Array, encode_json, group_document, scaled_dtype
 
 
 def read_back(folder, array, block):
     """Only the first chunk is written."""
-    draft = Draft()
-    draft.declare(array)
-    files = {METADATA: group_document({}), array.key([0, 0]): array.encode(array.stored(block))}
-    for key, data in (files | dict(draft.new_values())).items():
+    files = {"zarr.json": group_document({}), array.key([0, 0]): array.encode(array.stored(block))}
+    files[f"{array.name}/zarr.json"] = encode_json(array.metadata())
+    for key, data in files.items():
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(data)
     return xr.open_zarr(folder, consolidated=False, chunks=None)[array.name].values

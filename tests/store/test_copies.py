@@ -78,9 +78,7 @@ def test_format_1_with_the_chunks_and_receipts_of_fewer_trees_is_not_read(tmp_pa
         hs.open_result(tmp_path / "comparison")
 
 
-@pytest.mark.parametrize("head_bytes", [20, 2**14])
-def test_the_seal_lists_every_chunk(tmp_path, monkeypatch, head_bytes):
-    monkeypatch.setattr("hsim_dist.store.receipts._HEAD_BYTES", head_bytes)
+def test_the_seal_lists_every_chunk(tmp_path):
     hs.compare(TREES, tmp_path, **OPTIONS)
     files = {file.relative_to(tmp_path).as_posix() for file in contents(tmp_path)}
     values = {file for file in files if not file.startswith(("_hsim/", "zarr.json"))}
@@ -104,8 +102,8 @@ def test_a_receipt_of_a_newer_format_is_refused(history, tmp_path):
     copy = shutil.copytree(history[1], tmp_path / "copy")
     file = next(copy.glob("_hsim/receipts/*"))
     record = read_record(locate(copy), str(file.relative_to(copy)))
-    file.write_bytes(encode_record({**record, "version": 3}))
-    with pytest.raises(hs.InputError, match=r"format version 3.*Upgrade"):
+    file.write_bytes(encode_record({**record, "version": 4}))
+    with pytest.raises(hs.InputError, match=r"format version 4.*Upgrade"):
         hs.compare(TREES, copy, **OPTIONS)
 
 

@@ -70,7 +70,7 @@ def test_verify_finds_a_sound_chunk_in_the_wrong_place_and_damaged_bookkeeping(t
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("chunk", ["heights/c/0", "merges/c/0/0", "index/c/0"])
+@pytest.mark.parametrize("chunk", ["c/0/0", "zarr.json"])
 def test_damage_to_an_ensemble_is_an_error(tmp_path, damage, chunk):
     data, options = (
         np.random.default_rng(0).random((12, 3)),

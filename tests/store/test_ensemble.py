@@ -1,9 +1,11 @@
+import base64
 import json
 import pickle
 
 import numpy as np
 import pytest
 import zarr
+from numcodecs import Zstd
 from numpy.testing import assert_array_equal
 
 import hsim_dist as hs
@@ -18,6 +20,8 @@ def assert_same_trees(found, expected):
     for a, b in zip(found, expected, strict=True):
         assert_array_equal(a.linkage, b.linkage)
         assert_array_equal(added_merges(a), added_merges(b))
+        assert (a.lengths is None) == (b.lengths is None)
+        assert_array_equal(a.lengths, b.lengths)
         assert (a.leaves, a.name, a.attrs) == (b.leaves, b.name, b.attrs)
 
 
@@ -32,6 +36,7 @@ def test_trees_come_back_as_they_went_in(tmp_path, monkeypatch, chunk_rows):
     for at in (1, 4):
         added = np.arange(len(trees[at].linkage))[::-1] % 3 == 1
         trees[at] = tree_with_polytomies(trees[at], added)
+    trees[2] = hs.Tree(trees[2], lengths=np.random.default_rng(0).random(2 * len(trees[2].linkage)))
     attrs = {"n": 3, "x": 0.1, "flag": True, "text": "é"}
     trees.append(hs.Tree([[0, 1, np.inf, 2]], ["new leaf", "leaf3"], "=odd/name", attrs))
     hs.write_ensemble(tmp_path, iter(trees[:3]))
@@ -46,14 +51,26 @@ def test_trees_come_back_as_they_went_in(tmp_path, monkeypatch, chunk_rows):
         ensemble["absent"]
 
 
-def test_plain_zarr_reads_the_documented_layout(tmp_path):
+def index_of(part):
+    return json.loads(Zstd().decode(base64.b64decode(part.attrs["index"])))
+
+
+def test_an_append_adds_two_files_that_plain_zarr_reads_as_documented(tmp_path):
     linkages = [samples.linkage(6, seed) for seed in range(3)]
-    assert hs.write_ensemble(tmp_path, linkages).names == ["tree_0", "tree_1", "tree_2"]
+    hs.write_ensemble(tmp_path, linkages[:1])
+    before = len(contents(tmp_path))
+    trees = [linkages[1], hs.Tree(linkages[2], lengths=np.arange(10) / 7)]
+    assert hs.write_ensemble(tmp_path, trees, append=True).names == ["tree_0", "tree_1", "tree_2"]
+    assert len(contents(tmp_path)) == before + 2
     root = zarr.open_group(tmp_path, mode="r")
-    part = root["parts"][root.attrs["parts"][0]["name"]]
-    _, _, start, size, _ = json.loads(part["index"][:].tobytes())["trees"][2]
-    assert_array_equal(part["merges"][start : start + size - 1], linkages[2][:, :2])
-    assert_array_equal(part["heights"][start : start + size - 1], linkages[2][:, 2])
+    first, part = (root["parts"][name] for name, _ in root.attrs["parts"])
+    assert first.attrs["columns"] == ["merges", "heights", "leaves"]
+    assert part.attrs["columns"] == ["merges", "heights", "leaves", "lengths"]
+    start, size = index_of(part)["starts"][1], index_of(part)["sizes"][1]
+    words = part[:, start : start + size - 1].T
+    assert_array_equal(words[:, :2], linkages[2][:, :2])
+    assert_array_equal(words[:, 2:4].copy().view("f8")[:, 0], linkages[2][:, 2])
+    assert_array_equal(words[:, 5:].copy().view("f8"), linkages[2][:, :2] / 7)
 
 
 @pytest.mark.parametrize("how", [{"append": True}, {"overwrite": True}])
@@ -87,27 +104,27 @@ def test_an_ensemble_is_replaced_only_with_overwrite(tmp_path):
     with pytest.raises(hs.HsimError, match="overlaps the input"):
         hs.write_ensemble(tmp_path, ensemble, overwrite=True)
     assert_same_trees(hs.write_ensemble(tmp_path, new, overwrite=True), new)
-    assert len(list(tmp_path.glob("parts/*/index"))) == 1
+    assert len(list(tmp_path.glob("parts/*/zarr.json"))) == 1
     with pytest.raises(hs.HsimError, match="was replaced since it was opened"):
         ensemble[0]
 
 
 def test_a_newer_format_is_refused(tmp_path):
     hs.write_ensemble(tmp_path, samples.forest(1, 5))
-    zarr.open_group(tmp_path).attrs["format_version"] = 3
+    zarr.open_group(tmp_path).attrs["format_version"] = 4
     for attempt in (
         hs.open_ensemble,
         hs.open_result,
         lambda store: hs.write_ensemble(store, [], overwrite=True),
     ):
-        with pytest.raises(hs.HsimError, match=r"format version 3.*Upgrade"):
+        with pytest.raises(hs.HsimError, match=r"format version 4.*Upgrade"):
             attempt(tmp_path)
 
 
 def test_a_tree_edited_behind_the_checksums_never_reaches_a_kernel(tmp_path):
-    for column in ("merges", "leaves"):
+    for word in (0, 4):
         hs.write_ensemble(tmp_path, samples.forest(1, 5), overwrite=True)
-        zarr.open_array(next(tmp_path.glob(f"parts/*/{column}")))[1] = 4000
+        zarr.open_array(next(tmp_path.glob("parts/*/c")).parent)[word, 1] = 4000
         with pytest.raises(hs.HsimError, match="tree 't0' is not a tree"):
             hs.compare(tmp_path)
 
@@ -131,20 +148,6 @@ def test_any_choice_of_trees_is_read_as_one_block(tmp_path, monkeypatch):
         assert names == trees[position].leaves
 
 
-def test_an_append_adds_two_files_that_plain_zarr_reads(tmp_path):
-    trees = samples.forest(3, 10)
-    hs.write_ensemble(tmp_path, trees[:1])
-    before = len(contents(tmp_path))
-    hs.write_ensemble(tmp_path, trees[1:], append=True)
-    assert len(contents(tmp_path)) == before + 2
-    root = zarr.open_group(tmp_path, mode="r")
-    part = root["parts"][root.attrs["parts"][1]["name"]]
-    _, _, start, size, _ = part.attrs["trees"][1]
-    words = part[start : start + size - 1]
-    assert_array_equal(words[:, :2], trees[2].linkage[:, :2])
-    assert_array_equal(words[:, 2:4].copy().view("f8")[:, 0], trees[2].linkage[:, 2])
-
-
 def test_an_appended_part_is_checked_and_outlives_the_root(tmp_path):
     trees = samples.forest(4, 10, share=0.7)
     for tree in trees:
@@ -153,11 +156,9 @@ def test_an_appended_part_is_checked_and_outlives_the_root(tmp_path):
         (tmp_path / root).unlink()
     with pytest.warns(hs.HsimWarning, match="made again"):
         hs.verify(tmp_path, repair=True)
-    assert_same_trees(sorted(hs.open_ensemble(tmp_path), key=lambda tree: tree.name), trees)
-    index = next(
-        file for file in tmp_path.glob("parts/*/zarr.json") if b'"t2"' in file.read_bytes()
-    )
-    index.write_bytes(index.read_bytes().replace(b'"t2"', b'"t7"'))
+    assert_same_trees(hs.open_ensemble(tmp_path), trees)
+    index = next(tmp_path.glob("parts/*/zarr.json"))
+    index.write_bytes(index.read_bytes().replace(b'"heights", "leaves"', b'"leaves", "heights"'))
     for attempt in (hs.open_ensemble, hs.verify):
         with pytest.raises(hs.HsimError, match="is missing or changed"):
             attempt(tmp_path)

@@ -43,14 +43,13 @@ def test_a_comparison_resumes_and_extends(stores, name):
         assert_same_result(hs.compare(stores / "trees", stores / name, **options), fresh)
         assert hs.verify(stores / name)["complete"]
         hs.write_ensemble(stores / "trees", [tree(count)], append=True)
-    assert hs.info(stores / name)["format_version"] == 2
+    assert hs.info(stores / name)["format_version"] == 3
 
 
 def test_a_score_resumes(stores):
-    done, trees = receipts(stores / "score", ""), stores / "many_trees"
+    trees = stores / "many_trees"
     resumed = hs.score(trees, CLASSES, stores / "score", levels="2-3")
     assert_same_result(resumed, hs.score(trees, CLASSES, levels="2-3"))
-    assert done.items() < receipts(stores / "score", "").items()
 
 
 def test_a_build_resumes_and_extends(stores):

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
-from hsim_dist.store.manifest import FORMAT_VERSION
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.results import assert_same_result
@@ -26,7 +25,7 @@ NEW_IN_FORMAT_2 = {
 }
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1, 2])
 def stores(request, tmp_path):
     shutil.unpack_archive(samples.DATA / f"stores/format-{request.param}.zip", tmp_path)
     assert {hs.info(store)["format_version"] for store in tmp_path.iterdir()} == {request.param}
@@ -69,7 +68,7 @@ def test_built_ensemble_and_stability_study(stores):
     )
 
 
-@pytest.mark.parametrize("stores", range(2, FORMAT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("stores", [2], indirect=True)
 def test_polytomies_and_the_results_that_format_2_added(stores):
     trees = stores / "polytomies"
     assert hs.open_result(stores / "rounded").robinson_foulds[0].values.tolist() == [0, 1, 0, 1]

@@ -69,7 +69,7 @@ def test_an_ensemble_with_a_damaged_root_loses_nothing_and_is_repaired(ensemble,
         lambda store: hs.write_ensemble(store, [new], append=True),
         lambda store: hs.write_ensemble(store, ["no tree"], append=True),
     ):
-        with pytest.raises(hs.HsimError, match=r"damaged: its zarr\.json.*--repair"):
+        with pytest.raises(hs.HsimError, match=r"damaged: its zarr\.json.*repair=True"):
             attempt(ensemble)
     with pytest.raises(hs.InputError, match="holds trees"):
         hs.compare(TREES, ensemble, overwrite=True)
@@ -157,7 +157,7 @@ def test_trees_reach_the_disk_before_the_root_that_lists_them(tmp_path, monkeypa
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
     monkeypatch.setattr(Path, "replace", noting_replace)
     hs.write_ensemble(tmp_path, TREES)
-    assert {path.stat().st_ino for path in tmp_path.glob("parts/**/*")} <= before_the_root
+    assert {path.stat().st_ino for path in tmp_path.glob("parts/*/**/*")} <= before_the_root
 
 
 def test_an_overwrite_that_cannot_delete_says_so(tmp_path, monkeypatch):

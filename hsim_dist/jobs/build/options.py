@@ -7,15 +7,20 @@ from pydantic import PositiveInt
 
 from hsim_dist.engine.options import RunKeywords, RunOptions
 from hsim_dist.formats.table_options import TableKeywords, TableOptions
-from hsim_dist.jobs.clusterer_options import ClustererLike, Clusterers
+from hsim_dist.jobs.clusterer_options import (
+    ClustererLike,
+    Clusterers,
+    NeighborKeywords,
+    NeighborOptions,
+)
 from hsim_dist.jobs.options import Resample, SamplingKeywords, SamplingOptions
 from hsim_dist.options import Attributes, NameList, Names
 
 
-class BuildOptions(SamplingOptions, TableOptions, RunOptions):
+class BuildOptions(NeighborOptions, SamplingOptions, TableOptions, RunOptions):
     methods: Clusterers = ["ward", "average", "complete", "single"]
-    """Linkage methods: ward, average, complete, single, weighted, centroid, median, genie; or your
-    own function or estimator, which the command takes as module:name."""
+    """Linkage methods: ward, average, complete, single, weighted, centroid, median, genie, paris;
+    or your own function or estimator, which the command takes as module:name."""
     distances: Names = ["euclidean"]
     """Distances between rows, such as euclidean, cityblock, cosine or correlation."""
     resample: Resample | None = None
@@ -28,7 +33,7 @@ class BuildOptions(SamplingOptions, TableOptions, RunOptions):
     """Attributes that say how the table was prepared, such as scale=log. Every tree gets them."""
 
 
-class BuildKeywords(SamplingKeywords, TableKeywords, RunKeywords, total=False):
+class BuildKeywords(NeighborKeywords, SamplingKeywords, TableKeywords, RunKeywords, total=False):
     methods: ClustererLike | Iterable[ClustererLike]
     distances: NameList
     resample: Resample | None
