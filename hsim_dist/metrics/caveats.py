@@ -46,9 +46,8 @@ class Trait(IntFlag):
     # It has a tied clade, and was stored without a record of its polytomies.
     LOST_POLYTOMIES = 32
     MARKED_UNROOTED = 64
-    # It came from a file, and its heights are derived from lengths that do not fit them, or none.
+    # It came from a file, and its heights are derived from lengths that do not fit them.
     NOT_ULTRAMETRIC = 128
-    NO_LENGTHS = 256
 
 
 class _Selection(Protocol):
@@ -94,7 +93,7 @@ def traits_of(trees: TreeBlock, metrics: Iterable[str] = tuple(METRICS)) -> Inte
         heights.sort()
         traits |= Trait.TIES.value * (heights[:, 1:] == heights[:, :-1]).any(axis=1)
     if uses & _FROM_HEIGHTS and trees.lengths is not None:
-        misfits = np.abs(trees.lengths - np.maximum(trees.height_differences(), 0)).ravel()
+        misfits = np.abs(trees.lengths - trees.height_differences()).ravel()
         worst = np.fmax.reduceat(misfits, 2 * trees.offsets[:-1])
         traits |= Trait.NOT_ULTRAMETRIC.value * (worst > _ROUNDING * _extreme_heights(trees)[1])
     return traits
@@ -115,9 +114,7 @@ def with_origins(traits: Integers, attrs: Attributes, lacks_polytomies: Flags) -
     from_file, from_labels = (_having(attrs, key, len(traits)) for key in (FILE, RANKS))
     # A file spells its clades out, whatever their heights, and only there are heights derived.
     traits[from_file] &= ~Trait.TIED_CLADE
-    traits[~from_file] &= ~Trait.NOT_ULTRAMETRIC
-    no_lengths = from_file & _marked(attrs, NO_HEIGHTS, len(traits))
-    traits[no_lengths] = traits[no_lengths] & ~Trait.NOT_ULTRAMETRIC | Trait.NO_LENGTHS
+    traits[~from_file | _marked(attrs, NO_HEIGHTS, len(traits))] &= ~Trait.NOT_ULTRAMETRIC
     traits[from_labels] &= ~(Trait.LOOKS_UNROOTED | Trait.TIED_CLADE)
     traits[_marked(attrs, UNROOTED, len(traits))] |= Trait.LOOKS_UNROOTED | Trait.MARKED_UNROOTED
     return traits
@@ -224,15 +221,11 @@ def warn_of_traits(
 
 def warn_of_derived_heights(results: str, names: Sequence[str], traits: Integers) -> None:
     """Warn that these `results` rest on heights which the trees' files did not give."""
-    for trait, fault, measure in (
-        (Trait.NOT_ULTRAMETRIC, "are not ultrametric", "distance"),
-        (Trait.NO_LENGTHS, "have no branch lengths, or only some", "number of branches"),
-    ):
-        if trees := _listed(names, traits & trait != 0):
-            warn(
-                f"Some trees {fault} ({trees}), so {results} rest on a convention: a node's "
-                f"height is its greatest {measure} to a leaf."
-            )
+    if trees := _listed(names, traits & Trait.NOT_ULTRAMETRIC != 0):
+        warn(
+            f"Some trees are not ultrametric ({trees}), so {results} rest on a convention: a "
+            "node's height is its greatest distance to a leaf."
+        )
 
 
 _CAVEATS = (

@@ -26,28 +26,9 @@ def values_by_step(block: TreeBlock, heights: bool, lengths: bool) -> dict[str, 
     if heights:
         record["heights"] = by_step(block.offsets, block.heights, steps)
     if lengths:
-        record["lengths"] = _lengths_by_step(block, steps)
+        columns = block.offsets, block.merges, block.counts, block.branch_lengths()
+        record["lengths"] = keys.lengths_by_branch(*columns)
     return record
-
-
-def _lengths_by_step(block: TreeBlock, steps: int) -> Floats:
-    """Return the lengths above the first parts of each tree's steps, then above their second parts.
-
-    The root's two branches make one split, so the first gets both lengths. A tree with a length
-    that is not finite gets NaN for all of them.
-    """
-    n = np.repeat(block.sizes, block.sizes)
-    left = block.merges[:, 0] - n
-    rows = np.repeat(block.offsets[:-1], block.sizes) + np.maximum(left, 0)
-    # A forest has the smaller part of each step first.
-    is_swapped = 2 * np.where(left < 0, 1, block.counts[rows]) > block.counts
-    one, other = block.branch_lengths().T
-    parts = np.where(is_swapped, other, one), np.where(is_swapped, one, other)
-    lengths = np.hstack([by_step(block.offsets, part, steps) for part in parts])
-    lengths[~np.isfinite(lengths).all(axis=1)] = np.nan
-    lengths[:, 0] += lengths[:, steps]
-    lengths[:, steps] = 0
-    return lengths
 
 
 class WholeTrees:
@@ -156,9 +137,8 @@ class SplitDistance:
             return _one_by_one(self, a, b, wanted, normalize)
         (first, totals_a), (second, totals_b) = (t.index(self.comparison) for t in (a, b))
         if self.comparison.weighted:
-            lengths = a.lengths, b.lengths
             values, unsafe = all_pairs.differences_of_all_pairs(
-                first, second, lengths, wanted, self.comparison.squared
+                first, second, a.lengths, wanted, self.comparison.squared
             )
             singly = unsafe if singly is None else singly | unsafe
         else:

@@ -1,7 +1,7 @@
 """Distances over clades or splits, for all the pairs of two sets of trees with the same leaves.
 
 They are products of two tables of trees by clades. Most clades are in few trees and a few are in
-most, so the first kind is taken from lists of trees, and the second from dense columns.
+most, so the first kind is taken from lists of trees, and the second from dense tables.
 """
 
 from typing import Any, NamedTuple
@@ -11,14 +11,15 @@ from numba import types
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.clades.keys import NO_CLADE, Keys, KeyTable, find_keys, tabulate_keys
-from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
+from hsim_dist.kernels.clades.lanes import LANES, filled_from, load, plus_gaps, store
+from hsim_dist.kernels.compiling import in_place_kernel
 from hsim_dist.kernels.vectors import aligned, operation, prefetch
 
 # A clade is common once this share of the pairs have it in both trees. A bit costs less than a
 # length does, so it pays sooner.
-_WORTH_A_BIT, _WORTH_A_COLUMN = 1 / 256, 1 / 24
-# Dense columns are compared this many at a time, so that they stay in the cache.
-_COLUMNS = 128
+_WORTH_A_BIT, _WORTH_A_TABLE = 1 / 256, 1 / 24
+# Common splits are compared this many at a time, so that they stay in the cache.
+_PORTION = 256
 # A sum that is this small beside what was taken from it has lost too many digits.
 _CANCELLED = 1e-4
 
@@ -150,84 +151,92 @@ def _count_unshared(
 def differences_of_all_pairs(
     first: CladeIndex,
     second: CladeIndex,
-    lengths: tuple[Floats, Floats],
+    lengths: Floats,
     wanted: Flags,
     squared: bool,
 ) -> tuple[Floats, Flags]:
     """Sum the absolute or squared differences of the lengths, and flag the sums that are unsafe.
 
-    Common splits are compared directly. Rare ones are first counted as if no two trees shared any,
-    and those that are shared are then taken off, which cancels where two trees are nearly equal.
+    `lengths` are those that `first` was made from. Common splits are compared directly. Rare ones
+    are counted as if no two trees shared any, and the shared ones are then taken off, which cancels
+    where two trees are nearly equal.
     """
     a, b = first.incidence, second.incidence
-    spans, of_a, of_b = _rare_and_common(first, second, _WORTH_A_COLUMN)
+    spans, of_a, of_b = _rare_and_common(first, second, _WORTH_A_TABLE)
     rows, columns = len(a.numbers), len(b.numbers)
-    sums = np.zeros((rows + -rows % 4, columns + -columns % 2))
-    tables = aligned((len(sums), _COLUMNS), np.float64), aligned((sums.shape[1], _COLUMNS), float)
+    sums = aligned((rows + -rows % LANES, columns + -columns % LANES), np.float64)
+    sums.fill(0)
     upper_only = not np.tril(wanted, -1).any()
-    for start in range(0, len(of_a), _COLUMNS):
-        for trees, clades, table in zip((a, b), (of_a, of_b), tables, strict=True):
-            table.fill(0)
-            _fill_columns(trees, clades[start : start + _COLUMNS], table)
-        _add_common(*tables, squared, upper_only, sums)
+    for start in range(0, len(of_a), _PORTION):
+        some = slice(start, start + _PORTION)
+        _add_common(_table(a, of_a[some]), _table(b, of_b[some]), squared, upper_only, sums)
 
-    rare_totals = []
-    for trees, clades, by_branch in zip((a, b), (of_a, of_b), lengths, strict=True):
-        is_rare = np.ones(len(trees.starts), bool)
-        is_rare[clades] = False
-        sizes = np.square(by_branch) if squared else np.abs(by_branch)
-        rare_totals.append(np.einsum("ij,ij->i", sizes, is_rare[trees.numbers]))
+    rare_totals = _rare_totals(a, of_a, squared), _rare_totals(b, of_b, squared)
     result, unsafe = np.empty((rows, columns)), np.empty((rows, columns), bool)
-    _add_rare((a, b), lengths[0], tuple(rare_totals), spans, squared, sums, (result, unsafe))
+    _add_rare((a, b), lengths, rare_totals, spans, squared, sums, (result, unsafe))
     return result, unsafe & wanted
 
 
+def _rare_totals(trees: Incidence, common: Integers, squared: bool) -> Floats:
+    is_rare, totals = np.ones(len(trees.starts) - 1, bool), np.zeros(len(trees.numbers))
+    is_rare[common] = False
+    _sum_lengths(trees, is_rare, squared, totals)
+    return totals
+
+
 @in_place_kernel
-def _fill_columns(trees: Incidence, clades: Integers, table: Floats) -> None:
-    for column in range(len(clades)):
-        for at in range(trees.starts[clades[column]], trees.starts[clades[column] + 1]):
-            table[trees.holders[np.uint64(at)], column] = trees.lengths[np.uint64(at)]
+def _sum_lengths(trees: Incidence, chosen: Flags, squared: bool, totals: Floats) -> None:
+    for clade in range(len(chosen)):
+        if chosen[clade]:
+            for at in range(trees.starts[clade], trees.starts[clade + 1]):
+                length = trees.lengths[np.uint64(at)]
+                totals[trees.holders[np.uint64(at)]] += length * length if squared else abs(length)
 
 
-@operation(types.float64)
-def _plus_in_any_order(builder: Any, total: Any, term: Any) -> Any:
-    """Add in a way that lets the compiler keep a sum in the lanes of a vector."""
-    return builder.fadd(total, term, flags=("reassoc", "contract"))
+def _table(trees: Incidence, clades: Integers) -> Floats:
+    """Return the lengths of some splits, by group of `LANES` trees, split, and tree."""
+    table = aligned((-(-len(trees.numbers) // LANES), len(clades), LANES), np.float64)
+    table.fill(0)
+    _fill_table(trees, clades, table)
+    return table
 
 
-@inner_kernel
-def _gap(a: float, b: float, squared: bool) -> float:
-    return (a - b) * (a - b) if squared else abs(a - b)
+@in_place_kernel
+def _fill_table(trees: Incidence, clades: Integers, table: Floats) -> None:
+    lanes = np.uint32(LANES)
+    for split in range(np.uint64(len(clades))):
+        for at in range(trees.starts[clades[split]], trees.starts[clades[split] + 1]):
+            tree = trees.holders[np.uint64(at)]
+            table[tree // lanes, split, tree % lanes] = trees.lengths[np.uint64(at)]
 
 
 @in_place_kernel
 def _add_common(a: Floats, b: Floats, squared: bool, upper_only: bool, sums: Floats) -> None:
-    """Compare four rows with two at a time, so that each number that is loaded serves several."""
-    for i in range(0, len(a), 4):
-        a0, a1, a2, a3 = a[i], a[i + 1], a[i + 2], a[i + 3]
-        for j in range(i if upper_only else 0, len(b), 2):
-            b0, b1 = b[j], b[j + 1]
-            s00 = s10 = s20 = s30 = s01 = s11 = s21 = s31 = 0.0
-            for at in range(np.uint64(len(b0))):
-                s00 = _plus_in_any_order(s00, _gap(a0[at], b0[at], squared))
-                s10 = _plus_in_any_order(s10, _gap(a1[at], b0[at], squared))
-                s20 = _plus_in_any_order(s20, _gap(a2[at], b0[at], squared))
-                s30 = _plus_in_any_order(s30, _gap(a3[at], b0[at], squared))
-                s01 = _plus_in_any_order(s01, _gap(a0[at], b1[at], squared))
-                s11 = _plus_in_any_order(s11, _gap(a1[at], b1[at], squared))
-                s21 = _plus_in_any_order(s21, _gap(a2[at], b1[at], squared))
-                s31 = _plus_in_any_order(s31, _gap(a3[at], b1[at], squared))
-            found = (s00, s01), (s10, s11), (s20, s21), (s30, s31)
-            for row in range(4):
-                sums[i + row, j] += found[row][0]
-                sums[i + row, j + 1] += found[row][1]
+    """Compare four trees with a group at a time, so that their sums stay in registers."""
+    width = sums.shape[1]
+    for row in range(0, len(sums), 4):
+        own, lane = a[row // LANES], row % LANES
+        for group in range(row // LANES if upper_only else 0, len(b)):
+            others, cell = b[group], row * width + group * LANES
+            first, second = load(sums, cell), load(sums, cell + width)
+            third, fourth = load(sums, cell + 2 * width), load(sums, cell + 3 * width)
+            for at in range(0, own.size, LANES):
+                lengths = load(others, at)
+                first = plus_gaps(first, filled_from(own, at + lane), lengths, squared)
+                second = plus_gaps(second, filled_from(own, at + lane + 1), lengths, squared)
+                third = plus_gaps(third, filled_from(own, at + lane + 2), lengths, squared)
+                fourth = plus_gaps(fourth, filled_from(own, at + lane + 3), lengths, squared)
+            store(sums, cell, first)
+            store(sums, cell + width, second)
+            store(sums, cell + 2 * width, third)
+            store(sums, cell + 3 * width, fourth)
 
 
 @in_place_kernel
 def _add_rare(
     trees: tuple[Incidence, Incidence],
     lengths: Floats,
-    rare_totals: tuple[Floats, ...],
+    rare_totals: tuple[Floats, Floats],
     spans: Indices,
     squared: bool,
     common: Floats,

@@ -5,27 +5,23 @@ where a split without a partner costs its entropy. That variation is a metric, s
 both trees have can be matched with each other at no cost, and only the rest need an assignment.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.kernels.clades.keys import Branches, Keys
+from hsim_dist.kernels.clades.lanes import LANES, filled, least_lane, load, relaxed, store
 from hsim_dist.kernels.clades.single_pairs import Comparison, Union, blank_union, fill_union
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.kernels.vectors import VectorType, aligned, least, operation, plus
+from hsim_dist.kernels.vectors import aligned, least, plus
 
 # A pair needs this many bytes for every two splits, and time between their square and their cube.
 BYTES_PER_CELL = 10
 MAX_LEAVES = 5_000
 
-_LANES = 8
-_VECTOR = VectorType(_LANES, 64)
 _NONE = -1
 
 
@@ -100,7 +96,7 @@ def _compare(
     for pair in range(len(distances)):
         entries, n = fill_union(trees, pairs, pair, of_leaves, comparison, union)
         size, total = _list_unshared(union, entries, n, xlogx, splits)
-        width, distance = (size + _LANES - 1) & -_LANES, 0.0
+        width, distance = (size + LANES - 1) & -LANES, 0.0
         if size:
             _count_inside(trees, pairs, pair, union.seen, splits, width)
             _fill_costs(splits, size, width, n, fixed, assignment)
@@ -197,11 +193,11 @@ def _assign(assignment: _Assignment, size: int, width: int) -> None:
     value = -2 * taken
     for column in range(size):
         row_of[column] = column_of[column] = _NONE
-    for start in range(0, width, _LANES):
-        lowest = _filled(-1)
+    for start in range(0, width, LANES):
+        lowest = filled(-1)
         for row in range(size):
-            lowest = least(lowest, plus(_load(costs, row * width + start), _filled(row)))
-        _store(distance, start, lowest)
+            lowest = least(lowest, plus(load(costs, row * width + start), filled(row)))
+        store(distance, start, lowest)
     for column in range(size):
         row = distance[column] & index
         price[column] = (column << bits) - (distance[column] & value)
@@ -212,19 +208,19 @@ def _assign(assignment: _Assignment, size: int, width: int) -> None:
     for free_row in range(size):
         if column_of[free_row] != _NONE:
             continue
-        for start in range(0, width, _LANES):
-            _store(distance, start, _filled(2**63 - 1))
+        for start in range(0, width, LANES):
+            store(distance, start, filled(2**63 - 1))
         for column in range(size, width):
             distance[column] = -1
         row, offset, nearest, count = free_row, 0, -1, 0
         while True:
-            offsets, last, lowest = _filled(offset + row), _filled(nearest), _filled(-1)
-            for start in range(0, width, _LANES):
-                through_row = plus(_load(costs, row * width + start), _load(price, start))
-                shorter = _relaxed(_load(distance, start), plus(through_row, offsets), last)
-                _store(distance, start, shorter)
+            offsets, last, lowest = filled(offset + row), filled(nearest), filled(-1)
+            for start in range(0, width, LANES):
+                through_row = plus(load(costs, row * width + start), load(price, start))
+                shorter = relaxed(load(distance, start), plus(through_row, offsets), last)
+                store(distance, start, shorter)
                 lowest = least(lowest, shorter)
-            nearest = _least_lane(lowest)
+            nearest = least_lane(lowest)
             column = nearest >> bits & index
             if not nearest & taken:
                 break
@@ -240,41 +236,3 @@ def _assign(assignment: _Assignment, size: int, width: int) -> None:
         while column != _NONE:
             row = row_of[column] = distance[column] & index
             column_of[row], column = column, column_of[row]
-
-
-def _vector_at(builder: Any, data: Any, index: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.llvm.as_pointer())
-
-
-@operation(_VECTOR)
-def _load(builder: Any, data: Any, index: Any) -> Any:
-    return builder.load(_vector_at(builder, data, index), align=8)
-
-
-@operation(types.void)
-def _store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
-    builder.store(lanes, _vector_at(builder, data, index), align=8)
-
-
-@operation(_VECTOR)
-def _filled(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR.llvm(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _LANES)(None))
-
-
-@operation(_VECTOR)
-def _relaxed(builder: Any, known: Any, found: Any, last: Any) -> Any:
-    """Keep the shorter distances, and give -1 to the column that was reached last.
-
-    That is the least signed number here, so it stays, and the greatest unsigned one, so the column
-    is never the nearest again.
-    """
-    shorter = builder.select(builder.icmp_signed("<", found, known), found, known)
-    return builder.or_(shorter, builder.sext(builder.icmp_signed("==", known, last), known.type))
-
-
-@operation(types.int64)
-def _least_lane(builder: Any, lanes: Any) -> Any:
-    kind, name = ir.FunctionType(ir.IntType(64), [lanes.type]), f"umin.v{_LANES}i64"
-    reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}")
-    return builder.call(reduce, [lanes])

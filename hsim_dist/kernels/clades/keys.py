@@ -91,6 +91,37 @@ class Branches(NamedTuple):
     lengths: Floats
 
 
+def lengths_by_branch(
+    offsets: Integers, merges: Indices, counts: Indices, by_merge: Floats
+) -> Floats:
+    """Return the lengths above the first parts of each tree's steps, then above the second parts.
+
+    The arguments are a block's. The root's two branches make one split, so the first gets both
+    lengths. A tree with a length that is not finite gets NaN for all of them.
+    """
+    lengths = np.zeros((len(offsets) - 1, 2, np.diff(offsets).max() - 1))
+    _sort_lengths(offsets, merges, counts, by_merge, lengths)
+    lengths[~np.isfinite(lengths).all(axis=(1, 2))] = np.nan
+    lengths[:, 0, 0] += lengths[:, 1, 0]
+    lengths[:, 1, 0] = 0
+    return lengths.reshape(len(lengths), -1)
+
+
+@in_place_kernel
+def _sort_lengths(
+    offsets: Integers, merges: Indices, counts: Indices, by_merge: Floats, lengths: Floats
+) -> None:
+    for tree in range(len(lengths)):
+        first, n = offsets[tree], offsets[tree + 1] - offsets[tree]
+        for step in range(n - 1):
+            row = first + n - 2 - step
+            left = merges[row, 0] - n
+            # A forest has the smaller part of each step first.
+            swap = np.int64((left >= 0) & (2 * counts[first + left * (left >= 0)] > counts[row]))
+            lengths[tree, 0, step] = by_merge[row, swap]
+            lengths[tree, 1, step] = by_merge[row, 1 - swap]
+
+
 def split_keys(branches: Branches, of_leaves: Keys) -> Keys:
     """Return the key of the split that each branch makes, tips too, or 0 for an absent branch."""
     keys = np.zeros((*branches.low.shape, 2), np.uint64)
