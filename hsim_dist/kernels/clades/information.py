@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.kernels import vectors
 from hsim_dist.kernels.clades.keys import Branches, Keys
 from hsim_dist.kernels.clades.lanes import LANES, filled, least_lane, load, relaxed, store
 from hsim_dist.kernels.clades.single_pairs import Comparison, Union, blank_union, fill_union
@@ -33,8 +34,8 @@ class _Splits(NamedTuple):
     high: NDArray[np.uint16]
     # Each shared leaf's place in the second tree.
     place: Indices
-    # For each place in the first tree and each column, how many earlier leaves are in the column.
-    inside: NDArray[np.uint16]
+    # For each place in the first tree and each column, how many earlier leaves the column lacks.
+    outside: NDArray[np.uint16]
 
 
 class _Assignment(NamedTuple):
@@ -62,9 +63,10 @@ def information_of_pairs(
     Both are NaN for a pair that shares fewer than two leaves.
     """
     n = min(a.order.shape[1], b.order.shape[1])
-    width = n + -n % 32
+    width = n + -n % vectors.WIDTH
     low, high = np.zeros((2, 2, width), np.uint16)
-    place, inside = np.empty(len(of_leaves), np.uint32), aligned(((n + 1) * width,), np.uint16)
+    place, outside = np.empty(len(of_leaves), np.uint32), aligned((n + 1, width), np.uint16)
+    outside[0] = 0
     bits = width.bit_length()
     assignment = _Assignment(aligned((n * width,), np.int64), *aligned((5, width), np.int64), bits)
 
@@ -76,7 +78,7 @@ def information_of_pairs(
     fixed = np.rint(xlogx * 2.0 ** (60 - bits - low_bits)).astype(np.int64) << low_bits
 
     distances, totals = np.empty((2, len(pairs.a)))
-    work = blank_union(a, b, len(of_leaves)), _Splits(low, high, place, inside), assignment
+    work = blank_union(a, b, len(of_leaves)), _Splits(low, high, place, outside), assignment
     comparison = Comparison(unrooted=True)
     _compare((a, b), pairs, of_leaves, comparison, (xlogx, fixed), work, (distances, totals))
     return distances, totals
@@ -98,7 +100,7 @@ def _compare(
         size, total = _list_unshared(union, entries, n, xlogx, splits)
         width, distance = (size + LANES - 1) & -LANES, 0.0
         if size:
-            _count_inside(trees, pairs, pair, union.seen, splits, width)
+            _count_outside(trees, pairs, pair, union.seen, splits, size)
             _fill_costs(splits, size, width, n, fixed, assignment)
             _assign(assignment, size, width)
         # The integer costs chose the matching, and floats give its value to more digits.
@@ -106,8 +108,7 @@ def _compare(
             column = assignment.column_of[row]
             low, high = np.int64(splits.low[0, row]), np.int64(splits.high[0, row])
             a, b = high - low, np.int64(splits.high[1, column]) - splits.low[1, column]
-            both = np.int64(splits.inside[high * width + column])
-            both -= splits.inside[low * width + column]
+            both = a - splits.outside[high, column] + splits.outside[low, column]
             cells = xlogx[both] + xlogx[a - both] + xlogx[b - both] + xlogx[n - a - b + both]
             distance += xlogx[a] + xlogx[n - a] + xlogx[b] + xlogx[n - b] - 2 * cells
         distances[pair], totals[pair] = (distance / n, total / n) if n >= 2 else (np.nan, np.nan)
@@ -138,27 +139,29 @@ def _list_unshared(
 
 
 @inner_kernel
-def _count_inside(
+def _count_outside(
     trees: tuple[Branches, Branches],
     pairs: Pairs,
     pair: int,
     seen: Integers,
     splits: _Splits,
-    width: int,
+    size: int,
 ) -> None:
     (a, b), rank = trees, 0
     for leaf in b.order[pairs.b[pair], : b.sizes[pairs.b[pair]]]:
         splits.place[leaf] = rank
         rank += seen[0, leaf] == pair
-    low, high, inside = splits.low[1], splits.high[1], splits.inside
-    for column in range(width):
-        inside[column] = 0
-    for leaf in a.order[pairs.a[pair], : a.sizes[pairs.a[pair]]]:
-        if seen[1, leaf] == pair:
-            place, after = np.uint16(splits.place[leaf]), inside[width:]
-            for column in range(np.uint64(width)):
-                after[column] = inside[column] + ((low[column] <= place) & (place < high[column]))
-            inside = after
+    for start in range(0, size, vectors.WIDTH):
+        low = vectors.load(splits.low[1], start)
+        sizes, at = vectors.minus(vectors.load(splits.high[1], start), low), start
+        counts = vectors.zeros_for(splits.outside)
+        for leaf in a.order[pairs.a[pair], : a.sizes[pairs.a[pair]]]:
+            if seen[1, leaf] == pair:
+                # A place before the column's range wraps round, and so is also past its size.
+                offsets = vectors.minus(vectors.filled(splits.outside, splits.place[leaf]), low)
+                counts = vectors.count_equal(counts, least(offsets, sizes), sizes)
+                at += splits.outside.shape[1]
+                vectors.store(splits.outside, at, counts)
 
 
 @inner_kernel
@@ -172,13 +175,13 @@ def _fill_costs(
         own_terms[column] = xlogx[b] + xlogx[n - b]
     for row in range(size):
         low, high = np.int64(splits.low[0, row]), np.int64(splits.high[0, row])
-        start, stop = splits.inside[low * width :], splits.inside[high * width :]
+        start, stop = splits.outside[low], splits.outside[high]
         a, rest = np.uint64(high - low), np.uint64(n - high + low)
         own_term, costs = xlogx[a] + xlogx[rest], assignment.costs[row * width :]
         for column in range(np.uint64(size)):
-            both = np.uint64(stop[column]) - np.uint64(start[column])
-            only_b = np.uint64(sizes[column]) - both
-            cells = xlogx[both] + xlogx[a - both] + xlogx[only_b] + xlogx[rest - only_b]
+            only_a = np.uint64(stop[column]) - np.uint64(start[column])
+            only_b = np.uint64(sizes[column]) - (a - only_a)
+            cells = xlogx[a - only_a] + xlogx[only_a] + xlogx[only_b] + xlogx[rest - only_b]
             costs[column] = own_term + own_terms[column] - 2 * cells
 
 

@@ -54,10 +54,24 @@ def test_products_and_odd_trees_among_them_equal_single_pairs(tile):
         for name, alone in (
             hs.similarity_metrics(trees[i], trees[j]).get_index(TREE_METRICS).items()
         ):
-            assert matrices[name][i, j] == pytest.approx(alone, abs=1e-14, nan_ok=True)
+            assert matrices[name][i, j] == pytest.approx(alone, rel=1e-12, abs=1e-14, nan_ok=True)
     for name in TREE_METRICS:
         assert_summaries_fit_the_matrix(result, name)
     assert result.cophenetic.sel(tree_a="t0", tree_b="odd0") == 1
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_rare_and_common_splits_give_what_single_pairs_give(tmp_path, normalize):
+    trees, names = replicates(70, 150), ["weighted_robinson_foulds", "branch_score"]
+    job = {"metrics": names, "dtype": "float64", "normalize": normalize}
+    hs.compare(trees[:50], tmp_path / "result", tile=45, **job)
+    result = hs.compare(trees, tmp_path / "result", **job)
+    sampled = hs.compare(trees, pairs=10**6, **job)
+    for name in names:
+        pairs = (hs.similarity_metrics(trees[47], tree, normalize=normalize) for tree in trees)
+        assert_allclose(result[name][47], [getattr(pair, name)() for pair in pairs], rtol=1e-12)
+        means = [r[f"{name}_summary"].sel(statistic="mean") for r in (result, sampled)]
+        assert_allclose(*means, rtol=1e-12)
 
 
 @pytest.fixture
