@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hsim_dist as hs
 from tests import samples
 from tests.oracles import phylogenies
+from tests.oracles import splits as oracle
 from tests.oracles.whole_tree import make_linkage
 
 WEIGHTED = ["weighted_robinson_foulds", "branch_score"]
@@ -46,7 +47,7 @@ def test_every_form_equals_the_oracles(read, seed):
     trees = read(*texts)
     expected = np.full((2, len(DISTANCES), len(trees), len(trees)), np.nan)
     for i, j in itertools.combinations_with_replacement(range(len(trees)), 2):
-        for name, (distance, total) in phylogenies.distances(texts[i], texts[j]).items():
+        for name, (distance, total) in oracle.distances(texts[i], texts[j]).items():
             values = distance, distance / total if total else np.nan
             expected[:, DISTANCES.index(name), [i, j], [j, i]] = np.c_[[*values]]
     for normalize, right in zip((False, True), expected, strict=True):
@@ -83,7 +84,7 @@ def test_clustering_information_finds_the_best_matching_of_many_splits(shapes):
         for left, right in linkage[:, :2].astype(int):
             clades.append(clades[left] | clades[right])
         splits.append({tuple(c ^ c[0]) for c in clades if 1 < c.sum() < n - 1})
-    expected, _ = phylogenies.clustering_information(*splits)
+    expected, _ = oracle.clustering_information(*splits)
     found = hs.similarity_metrics(*linkages).clustering_information()
     assert found == pytest.approx(expected, abs=1e-10)
 
