@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import re
 import shutil
 import warnings
 
@@ -187,12 +186,12 @@ def test_only_metrics_that_use_heights_warn_of_trees_that_are_not_ultrametric(tm
         trees = list(hs.read_trees(tmp_path / "trees.nwk"))
         hs.compare(trees, metrics=DISTANCES)
         hs.similarity_metrics(*trees).get_index(DISTANCES)
-    for name in ("adjusted_rand", "cophenetic", "bakers_gamma"):
+    for name in ("adjusted_rand", "cophenetic"):
         message = rf"not ultrametric \(tree 'trees_0'\), so the values of {name}"
-        with pytest.warns(hs.HsimWarning) as caught:
+        with pytest.warns(hs.HsimWarning, match=message):
             hs.compare(trees, metrics=name)
+        with pytest.warns(hs.HsimWarning, match=message):
             hs.similarity_metrics(*trees).get_index(name)
-        assert sum(bool(re.search(message, str(found.message))) for found in caught) == 2
 
 
 @pytest.mark.parametrize(

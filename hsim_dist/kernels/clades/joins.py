@@ -1,4 +1,8 @@
-"""Sums over all leaf pairs of values at the steps where they join."""
+"""Correlations, over all the pairs of leaves, of the heights or ranks at which they join.
+
+There are two ways. Small trees on the same leaves become vectors with a standard score for each
+pair of leaves, whose correlations are one matrix product. Any other two trees take n log n time.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,17 +15,14 @@ from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import ABSENT, Forest, Pairs
 from hsim_dist.kernels.linkage import Splits
 
-# For small trees, a vector with a standard score for each pair of leaves.
-#
-# The correlations of many trees are then one matrix product, which is taken a few leaves at a time.
-
-# Leaf pairs in one portion of the product: enough for BLAS, and few enough to stay in cache.
+# The product takes this many leaf pairs at a time: enough for BLAS, and few enough for the cache.
 PORTION = 2048
 
 
 class JoinTable(NamedTuple):
-    """Trees on the leaves 0 to n - 1: each leaf's place, the step that splits just before each
-    place, and each step's standard score. Two leaves join at the first step between their places.
+    """Trees on the leaves 0 to n - 1. Two leaves join at the first step between their places.
+
+    It holds each leaf's place, the step that splits just before each place, and each step's score.
     """
 
     place: Indices
@@ -33,7 +34,7 @@ class JoinTable(NamedTuple):
 def join_table(
     forest: Forest, heights: Floats, trees: Integers, number: Indices, by_rank: bool
 ) -> JoinTable:
-    """Of some trees that have the same leaves, which `number` takes to 0 to n - 1."""
+    """Tabulate some trees that have the same leaves, which `number` takes to 0 to n - 1."""
     shape = len(trees), forest.sizes[trees[0]]
     place, gap_step = np.zeros((2, *shape), np.uint32)
     table = JoinTable(place, gap_step, np.zeros(shape), np.empty(len(trees), bool))
@@ -65,25 +66,26 @@ def _fill_table(
 
 
 def correlations_of_all_pairs(a: JoinTable, b: JoinTable) -> Floats:
+    """Correlate each tree of one table with each of another."""
     n = a.place.shape[1]
     total = np.zeros((len(a.place), len(b.place)))
-    room_a, room_b = (np.empty(len(table.place) * (PORTION + n)) for table in (a, b))
+    buffer_a, buffer_b = (np.empty(len(table.place) * (PORTION + n)) for table in (a, b))
     first = 1
     while first < n:
         stop = min(n, math.isqrt(first**2 + 2 * PORTION) + 1)
-        vectors = _vectors(a, first, stop, room_a)
+        vectors = _vectors(a, first, stop, buffer_a)
         # BLAS does half the work when it sees one array twice.
-        total += vectors @ (vectors if a is b else _vectors(b, first, stop, room_b)).T
+        total += vectors @ (vectors if a is b else _vectors(b, first, stop, buffer_b)).T
         first = stop
     total[~a.defined] = total[:, ~b.defined] = np.nan
     return total
 
 
-def _vectors(table: JoinTable, first: int, stop: int, room: Floats) -> Floats:
-    """For each tree, the scores of the leaves from `first` to `stop` with all earlier leaves."""
+def _vectors(table: JoinTable, first: int, stop: int, buffer: Floats) -> Floats:
+    """Return each tree's scores for the leaves from `first` to `stop` with all earlier leaves."""
     trees, n = table.place.shape
     width = (stop * (stop - 1) - first * (first - 1)) // 2
-    vectors = room[: trees * width].reshape(trees, width)
+    vectors = buffer[: trees * width].reshape(trees, width)
     _fill_vectors(table, first, stop, np.empty(n, np.uint32), vectors)
     return vectors
 
@@ -115,14 +117,14 @@ def _fill_vectors(
 def standardize(tree: Splits, steps: int, heights: Floats, by_rank: bool, values: Floats) -> bool:
     """Give each step its height or rank, with mean 0 and sum of squares 1 over the leaf pairs.
 
-    The rank is the average one, up to a shift, of the pairs that the step parts. Returns False
-    where the values are all equal, or one is infinite.
+    The rank is the average one, up to a shift, of the pairs that the step parts. The result is
+    False where the values are all equal, or one is infinite.
     """
     all_pairs = most_pairs = commonest = largest = 0.0
     for step in range(steps):
         pairs = _pairs_parted(tree, step)
         value = all_pairs + pairs / 2 if by_rank else heights[step]
-        value = values[step] = value if pairs else 0.0  # one that no pair has may be infinite
+        value = values[step] = value if pairs else 0.0  # A step without pairs may be infinite.
         if pairs > most_pairs:
             most_pairs, commonest = pairs, value
         all_pairs += pairs
@@ -151,16 +153,6 @@ def _pairs_parted(tree: Splits, step: int) -> float:
     return float(tree.middle[step] - tree.low[step]) * float(tree.high[step] - tree.middle[step])
 
 
-# Sums over all leaf pairs of values at the steps where they join, in n log n time.
-#
-# Cut a range of A's leaf order at a split on the range's right edge: one reached from its top by
-# second parts alone. A leaf before the cut then joins every leaf after it at one and the same step
-# of A, so a single pass up B sums all the pairs across the cut. That pass also prunes B to each
-# side's leaves, and the two sides are treated likewise. A has its smaller parts first, so a cut
-# near the middle is always at hand, in chains too. No pair is ever added and taken away again,
-# which keeps the rounding error small beside the sum of squares.
-
-
 class _Gaps(NamedTuple):
     """Tree A: the value of the step that splits before each place, and where its cluster ends."""
 
@@ -180,8 +172,11 @@ class _Merges(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    """Under each node of B: the summed values in A of the leaves before the cut, the number of
-    leaves after it, and the node that stands for it in the tree pruned to each side."""
+    """What lies under each node of B, on the two sides of a cut of A.
+
+    That is the sum of A's values for the leaves before the cut, the number of leaves after it, and
+    the node that stands for this one in the tree pruned to each side.
+    """
 
     weight_before: Floats
     count_after: Floats
@@ -207,16 +202,16 @@ def correlations_of_pairs(
     universe: int,
     by_rank: bool,
 ) -> Floats:
-    """Over the leaf pairs that each pair of trees shares, of the heights or the steps' ranks."""
+    """Correlate each pair of trees, over the pairs of leaves that both have."""
     n = max(forest.order.shape[1] for forest in forests) + 1
     by_place, reach, *tree = np.empty((6, n), np.uint32)
     left, right, *nodes = np.empty((4, 2 * n), np.uint32)
     value, *sums = np.empty((3, 2 * n))
     pruned = _Pruned(np.full(universe, ABSENT, np.uint32), by_place, Splits(*tree), np.empty(n))
     cut = _Cut(sums[0], sums[1], nodes[0], nodes[1], np.empty((64, 3), np.uint64))
-    room = pruned, _Gaps(np.empty(n), reach), _Merges(left, right, value), cut
+    work = pruned, _Gaps(np.empty(n), reach), _Merges(left, right, value), cut
     correlations = np.empty(len(pairs.a))
-    _correlate(forests, heights, pairs, by_rank, room, correlations)
+    _correlate(forests, heights, pairs, by_rank, work, correlations)
     return correlations
 
 
@@ -226,10 +221,10 @@ def _correlate(
     heights: tuple[Floats, Floats],
     pairs: Pairs,
     by_rank: bool,
-    room: tuple[_Pruned, _Gaps, _Merges, _Cut],
+    work: tuple[_Pruned, _Gaps, _Merges, _Cut],
     correlations: Floats,
 ) -> None:
-    pruned, gaps, merges, cut = room
+    pruned, gaps, merges, cut = work
     for pair in range(len(correlations)):
         i, j = pairs.a[pair], pairs.b[pair]
         order_a = forests[0].order[i, : forests[0].sizes[i]]
@@ -300,11 +295,20 @@ def _list_merges(pruned: _Pruned, steps: int, n: int, merges: _Merges) -> None:
 
 
 @inner_kernel
-def _sum_across_cuts(leaves: int, gaps: _Gaps, merges: _Merges, room: _Cut) -> float:
-    # One flat loop with unsigned indices and no branch on the data: each of those was measured.
+def _sum_across_cuts(leaves: int, gaps: _Gaps, merges: _Merges, work: _Cut) -> float:
+    """Sum, over the pairs of leaves, the product of their values in trees A and B.
+
+    A range of A's leaf order is cut at a split on its right edge: one that is reached from its top
+    by second parts alone. A leaf before the cut then joins every leaf after it at the same step of
+    A, so a single pass up B sums all the pairs across the cut. That pass also prunes B to each
+    side's leaves, and the two sides are treated likewise. A has its smaller parts first, so a cut
+    near the middle is always at hand, in chains too. No pair is ever added and taken away again,
+    which keeps the rounding error small beside the sum of squares.
+    """
+    # For speed, this is one flat loop with unsigned indices and no branch on the data.
     n, none, one = np.uint64(leaves), np.uint64(0), np.uint64(1)
     (gap_value, gap_reach), (left, right, value) = gaps, merges
-    weight_before, count_after, node_before, node_after, waiting = room
+    weight_before, count_after, node_before, node_after, waiting = work
     waiting[0, 0], waiting[0, 1], waiting[0, 2] = none, n, none
     depth, total = 1, 0.0
     while depth:
@@ -325,7 +329,7 @@ def _sum_across_cuts(leaves: int, gaps: _Gaps, merges: _Merges, room: _Cut) -> f
 
         joining = 0.0
         for back in range(cut - low):
-            gap = cut - np.uint64(back)  # also the node of the leaf just before it
+            gap = cut - np.uint64(back)  # It is also the node of the leaf just before it.
             candidate = gap_value[gap]
             joining = candidate if gap_reach[gap] >= high else joining
             weight_before[gap], count_after[gap] = joining, 0.0
