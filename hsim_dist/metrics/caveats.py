@@ -16,7 +16,7 @@ from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.kernels.forest import by_step
 from hsim_dist.kernels.linkage import has_tied_clade
-from hsim_dist.metrics.definitions import METRICS, TREE_METRICS, TreeMetric, Use, uses_of
+from hsim_dist.metrics.definitions import METRICS, TREE_METRICS, Use, uses_of
 from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import FILE, NO_HEIGHTS, RANKS, UNROOTED, Attribute
 
@@ -182,7 +182,7 @@ def warn_of_unequal_leaves(
         warn(
             f"Some pairs of trees share {shared.min():,} leaves and others {shared.max():,}, so "
             f"the values of {', '.join(raw)} mostly measure how many leaves two trees share. "
-            "Use normalize to divide each distance by its two trees' total."
+            "Use `normalize=True` to divide each distance by its two trees' total."
         )
 
 
@@ -262,7 +262,7 @@ def _why_undefined(uses: Use, having: Callable[[Trait], str]) -> str:
     if uses & Use.CLASSES:
         return "a tree has no two leaves of one class"
     if uses & (Use.CLADES | Use.LENGTHS):
-        return "two trees share fewer than two leaves, or normalize finds nothing to divide by"
+        return "two trees share fewer than two leaves, or `normalize` finds nothing to divide by"
     return "the trees share too few leaves that join at different heights"
 
 
@@ -294,19 +294,3 @@ def _listed(names: Sequence[str], chosen: Flags) -> str:
 
 # These serve the callers that have not yet moved to the names above.
 Quirk, quirks_of = Trait, traits_of
-
-
-def refuse_missing_heights(metrics: Sequence[str], names: Sequence[str], lacking: Flags) -> None:
-    if (using := _using(metrics, Use.HEIGHTS)) and lacking.any():
-        raise InputError(f"{using} needs heights, and there are none in {_listed(names, lacking)}.")
-
-
-def warn_of_arbitrary_roots(metrics: Sequence[str], names: Sequence[str], unrooted: Flags) -> None:
-    if (using := _using(metrics, Use.ROOT)) and unrooted.any():
-        warn(f"The values of {using} depend on the root in {_listed(names, unrooted)}.")
-
-
-def warn_of_caveats(
-    name: str, metric: TreeMetric, names: Sequence[str], traits: Integers, any_undefined: bool
-) -> None:
-    warn_of_traits([name], names, traits, [name] if any_undefined else [])

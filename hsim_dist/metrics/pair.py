@@ -233,7 +233,7 @@ class SimilarityMetrics:
                 scores[:, tied] = np.nan
                 warn(
                     f"Tree {tree.name!r} was made from labels, and its scores are NaN at every k "
-                    "that is not the size of one of its ranks. compare takes a height instead."
+                    "that is not the size of one of its ranks. A comparison can take a `height` instead."
                 )
         return _in_merge_order(scores)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.kernels.clades import all_pairs, joins, keys
+from hsim_dist.kernels.clades.all_pairs import CladeIndex
 from hsim_dist.kernels.clades.information import information_of_pairs
 from hsim_dist.kernels.clades.keys import Branches, Keys
 from hsim_dist.kernels.clades.purity import dendrogram_purity
@@ -31,6 +32,7 @@ def values_by_step(block: TreeBlock, heights: bool, lengths: bool) -> dict[str, 
     return record
 
 
+@dataclass(eq=False)
 class WholeTrees:
     """Trees with all their steps, which keep what depends on these trees alone.
 
@@ -38,25 +40,25 @@ class WholeTrees:
     numbered below `universe`.
     """
 
-    def __init__(
-        self, forest: Forest, heights: Floats, added: Flags, universe: int, lengths: Any = None
-    ) -> None:
-        self.forest, self.universe = forest, universe
-        self.heights, self.added, self.lengths = heights, added, lengths
-        self._indexes: dict[tuple[bool, bool], tuple[all_pairs.CladeIndex, Floats]] = {}
+    forest: Forest
+    added: Flags
+    heights: Floats
+    lengths: Floats
+    universe: int
+    _indexes: dict[tuple[bool, bool], tuple[CladeIndex, Floats]] = field(default_factory=dict)
 
     @classmethod
     def from_record(cls, forest: Forest, record: Mapping[str, Any], universe: int) -> "WholeTrees":
         """Take the arrays from what `values_by_step` returned."""
         none = np.zeros((len(forest.sizes), 0))
         heights, lengths = record.get("heights", none), record.get("lengths", none)
-        return cls(forest, heights, record["added"], universe, lengths)
+        return cls(forest, record["added"], heights, lengths, universe)
 
     def some(self, trees: Integers) -> "WholeTrees":
         """Copy out some of the trees."""
         forest = Forest._make(rows[trees] for rows in self.forest)
-        heights, added, lengths = self.heights[trees], self.added[trees], self.lengths[trees]
-        return WholeTrees(forest, heights, added, self.universe, lengths)
+        arrays = self.added[trees], self.heights[trees], self.lengths[trees]
+        return WholeTrees(forest, *arrays, self.universe)
 
     @lazy
     def leaf_keys(self) -> Keys:
@@ -79,7 +81,7 @@ class WholeTrees:
         ranges = np.hstack([low, middle]), np.hstack([middle, high])
         return Branches(order, sizes, *ranges, self.lengths)
 
-    def index(self, comparison: Comparison) -> tuple[all_pairs.CladeIndex, Floats]:
+    def index(self, comparison: Comparison) -> tuple[CladeIndex, Floats]:
         """Return the index of the clades or splits, and each tree's total of them or of lengths."""
         unrooted, weighted = kind = comparison.unrooted, comparison.weighted
         if kind not in self._indexes:
@@ -119,18 +121,14 @@ class SplitDistance:
 
     comparison: Comparison
 
-    def of_pairs(
-        self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool = False
-    ) -> Floats:
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool) -> Floats:
         first, second = (t.branches if self.comparison.weighted else t.clades for t in (a, b))
         sums, totals = differences_of_pairs(first, second, pairs, a.leaf_keys, self.comparison)
         if self.comparison.squared:
             return np.sqrt(sums)
         return _share(sums, totals) if normalize else sums
 
-    def matrix(
-        self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool = False
-    ) -> Floats:
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
         singly = wanted & (sets_a[:, None] != sets_b) if sets_a.any() or sets_b.any() else None
         if singly is not None and np.array_equal(singly, wanted):
@@ -180,16 +178,12 @@ class JoinCorrelation:
 
     by_rank: bool
 
-    def of_pairs(
-        self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool = False
-    ) -> Floats:
+    def of_pairs(self, a: WholeTrees, b: WholeTrees, pairs: Pairs, normalize: bool) -> Floats:
         forests, heights = (a.forest, b.forest), (a.heights, b.heights)
         values = joins.correlations_of_pairs(forests, heights, pairs, a.universe, self.by_rank)
         return _within_one(values, np.minimum(a.forest.sizes[pairs.a], b.forest.sizes[pairs.b]))
 
-    def matrix(
-        self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool = False
-    ) -> Floats:
+    def matrix(self, a: WholeTrees, b: WholeTrees, wanted: Flags, normalize: bool) -> Floats:
         sets_a, sets_b = _leaf_set_numbers(a, b)
         commonest = np.bincount(sets_a).argmax()
         alike = (sets_a == commonest)[:, None] & (sets_b == commonest)

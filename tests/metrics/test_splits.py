@@ -233,6 +233,7 @@ def test_metrics_that_depend_on_the_root_warn_of_unrooted_trees(read, texts, nam
         assert not any(result[unrooted].any() for unrooted in UNROOTED)
 
 
+@quiet
 def test_a_tree_of_two_leaves_does_not_stop_a_job_without_levels(read, tmp_path):
     trees = read("(a,b);", "((a,b),(c,d));", "((a,c),(b,d));")
     hs.compare(trees[:2], tmp_path / "result", metrics="robinson_foulds")
