@@ -232,8 +232,8 @@ class SimilarityMetrics:
             if RANKS in tree.attrs and (tied := tied_cuts(tree.linkage[:, 2], self._levels)).any():
                 scores[:, tied] = np.nan
                 warn(
-                    f"Tree {tree.name!r} was made from labels, and its scores are NaN at every k "
-                    "that is not the size of one of its ranks. A comparison can take a `height` instead."
+                    f"Tree {tree.name!r} was made from labels, and can be cut only into their "
+                    "groups. Its scores at other levels would be arbitrary, and are NaN."
                 )
         return _in_merge_order(scores)
 

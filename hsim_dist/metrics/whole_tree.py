@@ -77,7 +77,8 @@ class WholeTrees:
     @lazy
     def branches(self) -> Branches:
         """All the branches, tips too, with their lengths."""
-        order, low, middle, high, sizes = self.forest
+        # The forest may be padded to the size of larger trees than these.
+        order, low, middle, high, sizes = self.forest.with_steps(self.lengths.shape[1] // 2)
         ranges = np.hstack([low, middle]), np.hstack([middle, high])
         return Branches(order, sizes, *ranges, self.lengths)
 

@@ -6,6 +6,7 @@ import shutil
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -231,6 +232,13 @@ def test_metrics_that_depend_on_the_root_warn_of_unrooted_trees(read, texts, nam
         assert not any(hs.similarity_metrics(*trees).get_index(UNROOTED).values())
         result = hs.compare(trees, metrics=UNROOTED)
         assert not any(result[unrooted].any() for unrooted in UNROOTED)
+
+
+def test_a_partition_is_scored_only_at_its_own_number_of_clusters():
+    table = pd.DataFrame({"one": list("aabbcc"), "two": list("xxyyzz")}, index=list("uvwxyz"))
+    pair = hs.similarity_metrics(*hs.read_trees(table, partitions=["one", "two"]), levels="2-4")
+    with pytest.warns(hs.HsimWarning, match="made from labels"):
+        assert_array_equal(pair.adjusted_rand(), [np.nan, 1, np.nan])
 
 
 @quiet

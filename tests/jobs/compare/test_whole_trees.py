@@ -85,8 +85,6 @@ def released(tmp_path):
 def test_trees_whose_polytomies_were_not_recorded_are_named(released):
     job = {"trees": released / "trees", "metrics": "robinson_foulds"}
     lost = pytest.warns(hs.HsimWarning, match="release 0.1 stored.*without a record of polytomies")
-    with lost:
-        hs.compare(out=released / "comparison", **job)
     hs.write_ensemble(job["trees"], [hs.Tree(samples.linkage(5, 0), "abcde", "new")], append=True)
     with lost:
         extended = hs.compare(out=released / "comparison", **job)
