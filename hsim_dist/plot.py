@@ -8,23 +8,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.comparison.runs import FEWEST_TREES, MOST_RUNS, run_metric, runs_of
 from hsim_dist.analysis.comparison.summary import Comparison
-from hsim_dist.analysis.comparison.view import excerpt_of
 from hsim_dist.analysis.consensus import ConsensusView
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import chosen_metric
-from hsim_dist.errors import InputError
 from hsim_dist.options import Levels, NameList
 from hsim_dist.report import curves, dendrograms, score
 from hsim_dist.report.clustering import figures as clustering
 from hsim_dist.report.clustering import tree
 from hsim_dist.report.comparison import heatmap as matrices
 from hsim_dist.report.comparison import sections as comparison
-from hsim_dist.report.comparison.runs import run_distances
+from hsim_dist.report.comparison.runs import runs_figure
 from hsim_dist.report.consensus import sections as consensus
-from hsim_dist.report.kinds import ResultLike, view_as
+from hsim_dist.report.kinds import ResultLike, view_as, view_of
 from hsim_dist.report.stability import sections as study
 from hsim_dist.report.style import Figure
 from hsim_dist.trees.tree import as_tree
@@ -94,15 +91,8 @@ def heatmap(
 
 
 def runs(result: ResultLike, *, metric: str | None = None) -> Figure:
-    """Draw the distances within and between a sampler's runs, each of which is one file."""
-    view = view_as(Comparison, result, metric=metric)
-    if (found := runs_of(view)) is None:
-        raise InputError(
-            f"This figure needs trees that were imported from 2 to {MOST_RUNS} files, with at "
-            f"least {FEWEST_TREES} in each, and compared with each other."
-        )
-    excerpt = excerpt_of(view, metric or run_metric(view) or view.metric, view.focus)
-    return run_distances(view, excerpt, found)
+    """Draw a sampler's runs: a comparison's distances, or a consensus's split frequencies."""
+    return runs_figure(view_of(result, metric=metric), metric)
 
 
 def tree_map(

@@ -10,32 +10,10 @@ from scipy.cluster.hierarchy import leaves_list
 from hsim_dist.analysis.view import Groups, Variables, View, closest_first, groups_of
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.labels import read_classes
+from hsim_dist.formats.labels import labels_from
 from hsim_dist.lazy import lazy
+from hsim_dist.trees.labels import match_labels
 from hsim_dist.trees.tree import Tree
-
-
-def known_classes(
-    leaves: list[str], labels: Any, column: str | None = None, id_column: str | None = None
-) -> Groups:
-    """Matched by name where the labels have names, and otherwise by position."""
-    names, classes = read_classes(labels, column, id_column)
-    if names is None and len(classes) != len(leaves):
-        raise InputError(
-            f"There are {len(classes):,} labels for {len(leaves):,} leaves. "
-            "Give the labels as a Series, a mapping or a table with the leaf names."
-        )
-    if names is not None:
-        class_of = dict(zip(names, classes, strict=True))
-        if class_of.keys().isdisjoint(leaves):
-            raise InputError(
-                f"The labels match no leaf: they are for names like {names[0]!r}, and the leaves "
-                f"have names like {leaves[0]!r}."
-            )
-        classes = [class_of.get(leaf, "") for leaf in leaves]
-    if unlabelled := classes.count(""):
-        warn(f"Leaves without a label are shown as (none): {unlabelled:,} of {len(leaves):,}.")
-    return groups_of(xr.DataArray(np.array(classes, object), name="Known class"))
 
 
 class Flows(NamedTuple):
@@ -75,8 +53,18 @@ class ClusteringView(View):
     def take_classes(
         self, labels: Any, column: str | None = None, id_column: str | None = None
     ) -> None:
-        leaves = self.names(np.arange(self.result.sizes["leaf"]))
-        self.classes = known_classes(leaves, labels, column, id_column)
+        """Match known classes to the leaves, just as a score would."""
+        leaves, has_one_order = self.leaves_as_given()
+        matched = match_labels(labels_from(labels, column, id_column), leaves, has_one_order)
+        class_of = dict(zip(leaves, matched, strict=True))
+        classes = [class_of[leaf] for leaf in self.names(np.arange(self.result.sizes["leaf"]))]
+        if unlabelled := classes.count(""):
+            warn(f"Leaves without a label are shown as (none): {unlabelled:,} of {len(classes):,}.")
+        self.classes = groups_of(xr.DataArray(np.array(classes, object), name="Known class"))
+
+    def leaves_as_given(self) -> tuple[list[str], bool]:
+        """Return the leaves in the order of the job's input, and whether that had one order."""
+        return self.names(np.arange(self.result.sizes["leaf"])), True
 
     def names(self, leaves: Integers) -> list[str]:
         return [str(name) for name in self.result["leaf"].values[leaves].tolist()]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,15 +17,29 @@ from hsim_dist.formats.files import Array
 from hsim_dist.formats.newick_text import newick_text
 from hsim_dist.formats.writing import replacing, write_tables
 from hsim_dist.kernels.linkage import splits_of
-from hsim_dist.trees.tree import Tree, tree_with_polytomies
+from hsim_dist.trees.tree import (
+    NO_HEIGHTS,
+    UNROOTED,
+    Tree,
+    added_merges,
+    leaf_count,
+    tree_with_polytomies,
+)
 
 BLOCK_ROWS = 500_000
+
+
+def default_variables(result: xr.Dataset) -> list[str]:
+    """Name the variables that an export holds unless others are asked for."""
+    if result.attrs["kind"] == "monitor":
+        return ["agreement", "changed", "entered", "left"]
+    return list(result.attrs["options"]["metrics"])
 
 
 def tidy_blocks(
     result: xr.Dataset, names: Sequence[str], levels: Integers | None
 ) -> Iterator[pa.Table]:
-    """A row for each cell of the variable with the most dimensions; the others are repeated."""
+    """Make a row for each cell of the variable with the most dimensions, and repeat the others."""
     widest = max((result[name].variable for name in names), key=lambda variable: variable.ndim)
     dims = [str(dim) for dim in widest.dims]
     for name in names:
@@ -33,6 +48,8 @@ def tidy_blocks(
                 f"{name} is over {', '.join(map(str, result[name].dims))}, and does not fit in one "
                 f"table with what is over {', '.join(dims)}. Export it to a file of its own."
             )
+    if "k" in dims and "setting" in result.coords and result["setting"].dims == ("k",):
+        names = ["setting", *names]
     wanted = {dim: np.arange(result.sizes[dim]) for dim in dims}
     if levels is not None and "k" in wanted:
         wanted["k"] = np.flatnonzero(np.isin(result["k"].values, levels))
@@ -48,7 +65,7 @@ def tidy_blocks(
 
 
 def _block_shape(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
-    """Whole chunks, as many as fit, last dimension first: a small result comes out sorted."""
+    """Take all the whole chunks that fit, last dimension first, so small results stay sorted."""
     steps = [max(1, min(chunk, size)) for chunk, size in zip(chunks, shape, strict=True)]
     for axis in reversed(range(len(steps))):
         fitting = steps[axis] * max(1, BLOCK_ROWS // math.prod(steps))
@@ -63,14 +80,14 @@ def _rows(
     labels: dict[str, pa.Array],
 ) -> Iterator[pa.Table]:
     sizes = {dim: len(positions) for dim, positions in block.items()}
-    values = {name: _spread(result[name].variable, block) for name in names}
+    values = {name: _repeated(result[name].variable, block) for name in names}
     total = math.prod(sizes.values())
     for start in range(0, max(total, 1), BLOCK_ROWS):
         rows = np.arange(start, min(start + BLOCK_ROWS, total))
-        places = dict(zip(block, np.unravel_index(rows, list(sizes.values())), strict=True))
-        keys = sorted(block, key=lambda dim: dim == "k")  # the names first, as in R's long tables
+        indices = dict(zip(block, np.unravel_index(rows, list(sizes.values())), strict=True))
+        keys = sorted(block, key=lambda dim: dim == "k")  # Names go first, as in R's long tables.
         yield pa.table(
-            {dim: labels[dim].take(block[dim][places[dim]]) for dim in keys}
+            {dim: labels[dim].take(block[dim][indices[dim]]) for dim in keys}
             | {
                 name: pa.array(values[name][start : start + BLOCK_ROWS], from_pandas=True)
                 for name in names
@@ -78,8 +95,8 @@ def _rows(
         )
 
 
-def _spread(variable: xr.Variable, block: dict[str, Integers]) -> Array:
-    """The block's values, flat, repeated along the dimensions that the variable lacks."""
+def _repeated(variable: xr.Variable, block: dict[str, Integers]) -> Array:
+    """Read the block's values, flat, repeated along the dimensions that the variable lacks."""
     own = [dim for dim in block if dim in variable.dims]
     values = (
         variable.isel({dim: _as_slice(block[dim]) for dim in own}).load().transpose(*own).values
@@ -89,41 +106,44 @@ def _spread(variable: xr.Variable, block: dict[str, Integers]) -> Array:
 
 
 def _as_slice(positions: Integers) -> slice | Integers:
-    """zarr reads a slice much faster than a list of the same positions."""
+    """Turn a run of positions into a slice, which zarr reads much faster."""
     is_run = len(positions) and positions[-1] - positions[0] + 1 == len(positions)
     return slice(int(positions[0]), int(positions[-1]) + 1) if is_run else positions
 
 
-# What messages call each kind of result that has clusters and a tree.
+# This is what messages call each kind of result that has clusters and a tree.
 CLUSTERINGS = {"stability": "study", "consensus": "consensus"}
 
-# The columns of each table, as far as the result has them.
+# These are the columns of each table, as far as the result has them.
 _COUNTS = ("cluster_replicates", "dissolved", "recovered")
 _BY_CLUSTER = ("cluster_size", "cluster_jaccard", "cluster_consensus", *_COUNTS)
-_BY_LEAF = ("leaf_stability", "leaf_consensus", "leaf_transfers")
-_BY_CLADE = ("au", "clade_frequency", "bp", "si", "clade_tied", "clade_transfer")
+_BY_LEAF = ("leaf_stability", "leaf_consensus", "leaf_transfers", "leaf_length")
+_BY_CLADE = ("au", "clade_frequency", "bp", "si", "clade_tied", "clade_transfer", "clade_length")
 # The first that the result has is the default.
 _SUPPORTS = ("au", "clade_frequency", "bp", "si", "cluster_jaccard", "clade_transfer")
 
 
 def export_table(result: xr.Dataset, path: Path, table: str, levels: Integers | None) -> None:
-    """Without `levels`: every level, but a study's leaves at the suggested one alone."""
+    """Write one table. Without `levels` it has all, or for leaves the suggested one, if any."""
     if table == "clades":
         return write_tables([_clades(result)], path)
     if levels is None:
-        has_suggestion = table == "leaves" and result.attrs["kind"] == "stability"
-        levels = _suggested(result) if has_suggestion else result["k"].values
+        has_suggestion = result.attrs["kind"] == "stability" or "suggested_k" in result.attrs
+        levels = _suggested(result) if has_suggestion and table == "leaves" else result["k"].values
+    # A height's levels reach past the trees' own clusters, where ties make the cuts.
+    of_level = ["tied"] if result.attrs["options"].get("height") is not None else []
     if table == "clusters":
-        return write_tables(_clusters(result[_held(result, _BY_CLUSTER)].load(), levels), path)
-    by_leaf = result[["membership", *_held(result, _BY_LEAF)]]
+        by_cluster = result[_held(result, (*_BY_CLUSTER, *of_level))]
+        return write_tables(_clusters(by_cluster.load(), levels), path)
+    by_leaf = result[_held(result, ("membership", *_BY_LEAF, *of_level))]
     return write_tables(_leaves(by_leaf.load(), levels), path)
 
 
-def export_tree(result: xr.Dataset, path: Path, support: str | None) -> None:
+def supported_tree(result: xr.Dataset, support: str | None) -> tuple[Tree, dict[str, Floats]]:
+    """Return a result's tree with its lengths, and its supports by row, the chosen one first."""
     tree, held = tree_in(result), _held(result, _SUPPORTS)
-    is_study = result.attrs["kind"] == "stability"
     if support is not None and support not in held:
-        hint = "; or run it with multiscale" if is_study else ""
+        hint = "; or run it with `multiscale=True`" if result.attrs["kind"] == "stability" else ""
         raise InputError(
             f"This {CLUSTERINGS[result.attrs['kind']]} has no {support}. "
             f"Choose from: {', '.join(held)}{hint}."
@@ -134,17 +154,49 @@ def export_tree(result: xr.Dataset, path: Path, support: str | None) -> None:
             "Features were not resampled, so only clusters have support: their cluster_jaccard."
             + others
         )
-    support = support or held[0]
-    values = _jaccard(result, tree) if support == "cluster_jaccard" else result[support].values
-    values = np.where(result["clade_tied"].values, np.nan, values)
-    labels = [None if np.isnan(value) else f"{value:.4f}" for value in values]
-    text = newick_text(tree, labels, lengths=is_study or result.attrs["has_heights"])
+    supports = {}
+    for name in dict.fromkeys([support or held[0], *held]):
+        values = _jaccard(result, tree) if name == "cluster_jaccard" else result[name].values
+        supports[name] = np.where(result["clade_tied"].values, np.nan, values)
+    return tree if result.attrs["kind"] == "stability" else _with_lengths(result, tree), supports
+
+
+def _with_lengths(result: xr.Dataset, tree: Tree) -> Tree:
+    """Give a reference its own lengths, and a summary tree the mean ones."""
+    options, lengths = result.attrs["options"], None
+    if has_lost := result.attrs.get("lost_lengths", False):
+        warn(
+            "The tree is written without branch lengths, because an earlier release did not keep "
+            "them. Import the trees again into a new store, and take the consensus of that."
+        )
+    elif "reference_length" in result:
+        lengths = result["reference_length"].values
+    elif options["reference"] is None and "clade_length" in result:
+        lengths = np.concatenate([result["leaf_length"].values, result["clade_length"].values[:-1]])
+        lengths[np.isnan(lengths)] = 0
+        twins = tree.linkage[-1, :2].astype(np.int64)
+        rows = twins[twins >= leaf_count(tree)] - leaf_count(tree)
+        if options["unrooted"] and not added_merges(tree)[rows].any():
+            # The root lies on one branch, and each of its children gets half.
+            lengths[twins] = lengths[twins].max() / 2
+        lengths = lengths if np.isfinite(lengths).all() else None
+    marks = [UNROOTED] if options["unrooted"] else []
+    marks += [NO_HEIGHTS] if has_lost or not result.attrs["has_heights"] else []
+    return Tree(tree, attrs=dict(marks), lengths=lengths)
+
+
+def export_tree(result: xr.Dataset, path: Path, support: str | None) -> None:
+    tree, supports = supported_tree(result, support)
+    labels = [
+        None if np.isnan(value) else f"{value:.4f}" for value in next(iter(supports.values()))
+    ]
+    text = newick_text(tree, labels, lengths=NO_HEIGHTS[0] not in tree.attrs)
     with replacing(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def tree_in(result: xr.Dataset) -> Tree:
-    """The tree that `linkage` holds. A consensus's has its polytomies, and may lack some leaves."""
+    """Return the tree that `linkage` holds. A consensus's has polytomies, and may lack leaves."""
     if "linkage" not in result and result.attrs["kind"] == "stability":
         raise InputError(
             "This study has no tree, because its clusterer gives flat partitions. Export its "
@@ -168,7 +220,7 @@ def _held(result: xr.Dataset, names: tuple[str, ...]) -> list[str]:
 
 def _suggested(result: xr.Dataset) -> Integers:
     if not result.attrs.get("suggested_k"):
-        raise InputError("This study suggests no k. Choose the level to export with levels.")
+        raise InputError("This study suggests no k. Choose the level to export with `levels`.")
     return np.array([result.attrs["suggested_k"]])
 
 
@@ -177,14 +229,21 @@ def _clusters(result: xr.Dataset, levels: Integers) -> Iterator[pd.DataFrame]:
     for k in levels.tolist():
         level = result.sel(k=k).isel(cluster=slice(k))
         columns = {str(name): variable.values for name, variable in level.items()}
-        yield pd.DataFrame({"k": k, "cluster": np.arange(k), **columns}).astype(whole)
+        yield pd.DataFrame({**_level(level), "cluster": np.arange(k), **columns}).astype(whole)
 
 
 def _leaves(result: xr.Dataset, levels: Integers) -> Iterator[pd.DataFrame]:
     names = result["leaf"].values.tolist()
     for k in levels.tolist():
-        columns = {str(name): variable.values for name, variable in result.sel(k=k).items()}
-        yield pd.DataFrame({"leaf": names, "k": k, "cluster": columns.pop("membership"), **columns})
+        level = result.sel(k=k)
+        columns = {str(name): variable.values for name, variable in level.items()}
+        cluster = columns.pop("membership")
+        yield pd.DataFrame({"leaf": names, **_level(level), "cluster": cluster, **columns})
+
+
+def _level(level: xr.Dataset) -> dict[str, Any]:
+    """Give the columns that name a level: its k, and in a sweep the setting that makes it."""
+    return {name: level[name].item() for name in ("k", "setting") if name in level.coords}
 
 
 def _clades(result: xr.Dataset) -> pd.DataFrame:
@@ -195,7 +254,7 @@ def _clades(result: xr.Dataset) -> pd.DataFrame:
 
 
 def _jaccard(result: xr.Dataset, tree: Tree) -> Floats:
-    """For each clade, its highest Jaccard index over the levels at which it is a cluster."""
+    """Give each clade its highest Jaccard index over the levels at which it is a cluster."""
     n, splits = len(tree.linkage) + 1, splits_of(tree.linkage)
     a_leaf, highest = splits.order[splits.low[::-1]], np.full(n - 1, np.nan)
     studied = (result[name].values for name in ("k", "membership", "cluster_jaccard"))

@@ -1,52 +1,17 @@
-"""What jobs find out from the cuts of many trees: their facts, the consensus matrix and PAC."""
+"""The consensus matrix and PAC, which a study and a consensus both find from their trees' cuts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.arrays import Floats
 from hsim_dist.kernels.consensus.cuts import Labels, consensus_between
-from hsim_dist.kernels.linkage import tied_and_largest
-from hsim_dist.metrics.definitions import Scale
 from hsim_dist.store.chunks import Array
 from hsim_dist.store.workspace import Workspace
-from hsim_dist.trees.block import TreeBlock
 
 # A cut is lopsided when one cluster holds at least this share of the leaves.
 LOPSIDED = 0.9
-
-
-def curves_array(
-    name: str, dimension: str, levels: int, trees: int, band: int, dtype: str
-) -> Array:
-    """A value for each level and tree, in a chunk for each band of trees."""
-    return Array(name, ("k", dimension), (levels, trees), (levels, band), dtype, True)
-
-
-def cut_fact_arrays(
-    dimension: str, suffix: str, levels: int, trees: int, band: int, dtype: str
-) -> list[Array]:
-    tied = curves_array(f"tied{suffix}", dimension, levels, trees, band, "bool")
-    largest = curves_array(f"largest_cluster{suffix}", dimension, levels, trees, band, dtype)
-    return [
-        replace(tied, attrs={"long_name": "whether tied heights make the cut arbitrary"}),
-        replace(largest, attrs=Scale("share of the leaves in the largest cluster").attributes()),
-    ]
-
-
-def cut_facts(trees: TreeBlock, levels: Integers) -> tuple[Flags, Floats]:
-    return tied_and_largest(trees.offsets, trees.heights, trees.counts, levels)
-
-
-def write_cut_facts(
-    workspace: Workspace, arrays: Sequence[Array], band: int, trees: TreeBlock, levels: Integers
-) -> None:
-    for array, block in zip(arrays, cut_facts(trees, levels), strict=True):
-        workspace.write(array, (0, band), block)
-
-
 # With more leaves than this, a result has no matrix.
 MATRIX_LEAVES = 5000
 _CHUNK_ROWS = 512

@@ -59,8 +59,10 @@ def support(clade, reference_leaves, trees, unrooted):
     return frequency, np.mean([1 - least / most for most, least, _ in found if most] or np.nan)
 
 
-def cut(linkage, leaves, k):
-    """The cluster of each leaf after the first n - k merges."""
+def cut(linkage, leaves, k, height=None):
+    """The cluster of each leaf after the first n - k merges, or at a height if one is given."""
+    if height is not None:
+        return dict(zip(leaves, hierarchy.fcluster(linkage, height, "distance"), strict=True))
     clades = clades_by_row(linkage, leaves)[: len(linkage) + 1 - k]
     cluster = {leaf: frozenset([leaf]) for leaf in leaves}
     for clade in clades:
@@ -72,16 +74,24 @@ def consensus_matrix(cuts, leaves):
     matrix = np.full((len(leaves), len(leaves)), np.nan)
     for i, a in enumerate(leaves):
         for j, b in enumerate(leaves):
-            together = [each[a] is each[b] for each in cuts if a in each and b in each]
+            together = [each[a] == each[b] for each in cuts if a in each and b in each]
             if together:
                 matrix[i, j] = sum(together) / len(together)
     return matrix
 
 
+def average_linkage(matrix):
+    """A pair that was never seen counts as apart."""
+    return hierarchy.linkage(squareform(1 - np.nan_to_num(matrix), checks=False), "average")
+
+
+def is_same_cut(a, b):
+    return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
+
+
 def membership(matrix, k):
-    """Average linkage, with clusters numbered by first leaf. A pair never seen counts as apart."""
-    linkage = hierarchy.linkage(squareform(1 - np.nan_to_num(matrix), checks=False), "average")
-    cluster, numbers = cut(linkage, range(len(matrix)), k), {}
+    """The clusters are numbered by their first leaves."""
+    cluster, numbers = cut(average_linkage(matrix), range(len(matrix)), k), {}
     return np.array([numbers.setdefault(cluster[i], len(numbers)) for i in range(len(matrix))])
 
 

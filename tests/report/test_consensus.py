@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hsim_dist.report.findings import findings
 from numpy.testing import assert_allclose
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
+from hsim_dist import findings
 from hsim_dist.report.clustering.tree import Cladogram
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row
@@ -126,7 +126,7 @@ def test_each_drawn_clade_spans_just_its_own_tips(shape, most_tips):
     assert under[drawn.tips :] == [clades[row] for row in drawn.rows]
     assert is_clade[drawn.rows].all()
     for clade in under:
-        places = drawn.places()[1][np.unique(drawn.tip_of_leaf[list(clade)])]
+        places = drawn.indices()[1][np.unique(drawn.tip_of_leaf[list(clade)])]
         assert np.ptp(places) == len(places) - 1
 
 

@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import pdist, squareform
 
+from hsim_dist.analysis.runs import outliers_among_runs
 from hsim_dist.analysis.view import (
     View,
     chosen_metric,
@@ -20,6 +21,7 @@ from hsim_dist.analysis.view import (
 )
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
+from hsim_dist.jobs.consensus.runs import runs_in
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.definitions import METRICS, Scale
 
@@ -152,7 +154,8 @@ class ComparisonView(View):
         shortfall = METRICS[metric].sign * (middle - means[order])
         # The floor keeps near-identical trees from making outliers of rounding.
         deviation = max(1.4826 * float(np.median(np.abs(shortfall))), 0.003 * abs(middle), 1e-9)
-        return order[shortfall > OUTLIER_DEVIATIONS * deviation]
+        found = order[shortfall > OUTLIER_DEVIATIONS * deviation]
+        return outliers_among_runs(found, -METRICS[metric].sign * means, runs_in(self.result))
 
 
 def _aligned(result: xr.Dataset, shape: tuple[int, int], against: bool) -> xr.Dataset:

@@ -1,38 +1,64 @@
-"""The tree whose clades get support: the majority-rule tree, or one that the user names."""
+"""The clades of trees on the same leaves: their counts and lengths, and the trees that sum them up.
 
-import hashlib
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+A clade that is in over some share of all the trees is in over that share of some band of them. So a
+band keeps the leaves of those clades alone, as slices of the leaf order of a tree that has them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.files import listed
-from hsim_dist.formats.tree_files import read_trees
-from hsim_dist.kernels.clades.keys import NO_CLADE, Keys, clade_keys, leaf_keys, number_keys
-from hsim_dist.kernels.forest import by_step, unfolded
-from hsim_dist.store.ensemble import Catalog, Ensemble
-from hsim_dist.trees.block import TreeBlock
-from hsim_dist.trees.leaves import warn_of_unmatched
-from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, added_merges, as_tree, leaf_count
+from hsim_dist.kernels.clades.keys import (
+    NO_CLADE,
+    Keys,
+    clade_keys,
+    find_keys,
+    leaf_keys,
+    number_keys,
+    tabulate_keys,
+)
+from hsim_dist.kernels.forest import Forest, by_step, unfolded
+from hsim_dist.store.ensemble import Selection
+from hsim_dist.trees.block import TreeBlock, block_of_trees
+from hsim_dist.trees.tree import Tree
 
-# The majority-rule tree: each band of trees counts its clades, and one task joins the counts.
-#
-# A clade that is in more than half of all trees is in more than half of some band. So a band keeps
-# the leaves of such clades alone, as slices of the leaf order of a tree that has them.
+# Sums of weights or of logarithms that are equal on paper differ by less than this share.
+ROUNDING = 1e-12
+
+
+def _forest_and_keys(block: TreeBlock, unrooted: bool) -> tuple[Forest, Keys]:
+    """Return the trees as a forest, and the key of each clade by tree and step from the root."""
+    n = int(block.sizes[0])
+    forest = unfolded(block.offsets, block.merges, block.counts, block.leaves, n - 1)
+    added = by_step(block.offsets, block.added, n - 1)
+    return forest, clade_keys(forest, added, leaf_keys(n), unrooted)
+
+
+def find_clades(block: TreeBlock, unrooted: bool, known: Keys) -> Integers:
+    """Give each tree's linkage rows their index among the distinct `known` keys, or `NO_CLADE`."""
+    keys = _forest_and_keys(block, unrooted)[1]
+    found = find_keys(tabulate_keys(known)[2], keys.reshape(-1, 2))
+    return found.reshape(keys.shape[:2])[:, ::-1]
+
+
+def sum_by_clade(clades: Integers, values: Floats, count: int) -> Floats:
+    """Sum values, which are by tree and perhaps by row, over each of `count` clades."""
+    is_clade = clades != NO_CLADE
+    by_row = np.broadcast_to(values if values.ndim > 1 else values[:, None], clades.shape)
+    return np.bincount(clades[is_clade], by_row[is_clade], count).astype(float)
 
 
 class CladeCounts(NamedTuple):
-    """A band's distinct clades, and the trees that have each. The clade `common[i]` is in over
-    half of them, and has the `size[i]` leaves of `orders[witness[i]]` from `start[i]` on. Such a
-    slice may run round the end."""
+    """A band's distinct clades, and the weight of the trees that have each.
+
+    The clade `common[i]` has the `size[i]` leaves of `orders[witness[i]]` from `start[i]` on. Such
+    a slice may run round the end.
+    """
 
     keys: Keys
-    counts: Indices
+    counts: Floats
     common: Integers
     witness: Integers
     start: Integers
@@ -40,14 +66,15 @@ class CladeCounts(NamedTuple):
     orders: Indices
 
 
-def count_clades(block: TreeBlock, unrooted: bool) -> CladeCounts:
-    """Of trees on the same leaves. A split is its smaller side, or that without leaf 0."""
-    n = int(block.sizes[0])
-    forest = unfolded(block.offsets, block.merges, block.counts, block.leaves, n - 1)
-    keys = clade_keys(forest, by_step(block.offsets, block.added, n - 1), leaf_keys(n), unrooted)
+def count_clades(block: TreeBlock, unrooted: bool, weights: Floats, share: float) -> CladeCounts:
+    """Count a band's clades. Those in over this share of its trees are common.
+
+    A split is held as its smaller side, or of equal sides as the one without leaf 0.
+    """
+    n, (forest, keys) = int(block.sizes[0]), _forest_and_keys(block, unrooted)
     numbers, firsts = number_keys(keys)
-    counts = np.bincount(numbers[numbers != NO_CLADE])
-    common = np.flatnonzero(2 * counts > len(block.sizes))
+    counts = sum_by_clade(numbers, weights, len(firsts))
+    common = np.flatnonzero(counts > share * weights.sum())
     tree, step = np.divmod(firsts[common], n - 1)
     trees, witness = np.unique(tree, return_inverse=True)
     orders = forest.order[trees]
@@ -57,54 +84,55 @@ def count_clades(block: TreeBlock, unrooted: bool) -> CladeCounts:
         is_larger = 2 * (stop - start) + ((start <= first_leaf) & (first_leaf < stop)) > n
         start, stop = np.where(is_larger, [stop, start + n], [start, stop])
     distinct = keys.reshape(-1, 2)[firsts]
-    return CladeCounts(
-        distinct, counts.astype(np.uint32), common, witness, start, stop - start, orders
-    )
+    return CladeCounts(distinct, counts, common, witness, start, stop - start, orders)
+
+
+class Clade(NamedTuple):
+    """A slice of a tree's leaf order, which may run round its end."""
+
+    order: Indices
+    start: int
+    size: int
+
+    def leaves(self) -> Indices:
+        return self.order.take(range(self.start, self.start + self.size), mode="wrap")
+
+
+def common_clades(bands: Iterable[CladeCounts]) -> tuple[Keys, list[Clade]]:
+    """Return the keys and the leaves of the clades that are common in any band."""
+    keys, clades = np.empty((0, 2), np.uint64), list[Clade]()
+    for band in bands:
+        is_new = find_keys(tabulate_keys(keys)[2], band.keys[band.common]) == NO_CLADE
+        keys = np.concatenate([keys, band.keys[band.common[is_new]]])
+        orders = {at: band.orders[at].copy() for at in set(band.witness[is_new].tolist())}
+        slices = np.column_stack([band.witness, band.start, band.size])[is_new].tolist()
+        clades += [Clade(orders[at], start, size) for at, start, size in slices]
+    return keys, clades
 
 
 def majority_tree(
-    bands: Callable[[], Iterator[CladeCounts]], trees: int, leaves: int
+    bands: Callable[[], Iterator[CladeCounts]], total: float, leaves: int
 ) -> tuple[Floats, Flags]:
-    """The linkage, and the rows that were added to make it binary. Bands are read one at a time.
+    """Return the linkage of the clades with over half of the `total` weight, and its added rows.
 
-    A clade is as high as it has leaves, less one, and an added row as high as its clade.
+    A clade is as high as it has leaves, less one, and an added row is as high as its clade.
     """
-    listed = np.concatenate([band.keys[band.common] for band in bands()])
-    candidates = listed[number_keys(listed)[1]]
-    counts, has_leaves = np.zeros(len(candidates), np.int64), np.zeros(len(candidates), bool)
-    slices: list[tuple[int, int, int, _Order]] = []
+    keys, clades = common_clades(bands())
+    table, counts = tabulate_keys(keys)[2], np.zeros(len(keys))
     for band in bands():
-        numbers = number_keys(np.concatenate([candidates, band.keys]))[0][len(candidates) :]
-        is_candidate = numbers < len(candidates)
-        counts[numbers[is_candidate]] += band.counts[is_candidate]
-        common, orders = numbers[band.common], [_Order(order.copy(), {}) for order in band.orders]
-        new = np.column_stack([common, band.size, band.start, band.witness])[~has_leaves[common]]
-        slices += [(number, size, start, orders[at]) for number, size, start, at in new.tolist()]
-        has_leaves[common] = True
-    # By size, and then by key, so that the order of the trees does not show in the rows.
-    kept = [each for each in slices if 2 * counts[each[0]] > trees]
-    kept.sort(key=lambda each: (each[1], candidates[each[0], 0]))
-    whole = _Order(np.arange(leaves, dtype=np.uint32), {})
-    return _linked(leaves, [*(each[1:] for each in kept), (leaves, 0, whole)])
+        counts += sum_by_clade(find_keys(table, band.keys)[:, None], band.counts, len(keys))
+    kept = np.flatnonzero(2 * counts > total * (1 + ROUNDING)).tolist()
+    # Clades of one size go by their keys, so that the order of the trees does not show in the rows.
+    kept.sort(key=lambda at: (clades[at].size, keys[at, 0]))
+    root = Clade(np.arange(leaves, dtype=np.uint32), 0, leaves)
+    return _linked(leaves, [*(clades[at] for at in kept), root])
 
 
-class _Order(NamedTuple):
-    """A tree's leaf order, and the length of each slice of it that is linked, by its start."""
-
-    leaves: Indices
-    linked: dict[int, int]
-
-    def one_leaf_of_each_part(self, start: int, size: int) -> Iterator[int]:
-        n, place = len(self.leaves), start
-        while place < start + size:
-            yield int(self.leaves[place % n])
-            place += self.linked.get(place % n, 1)
-        self.linked[start % n] = size
-
-
-def _linked(n: int, clades: list[tuple[int, int, _Order]]) -> tuple[Floats, Flags]:
-    """Each clade, smallest first, joins its children in the order of their first leaves."""
+def _linked(n: int, clades: list[Clade]) -> tuple[Floats, Flags]:
+    """Let each clade, smallest first, join its children in the order of their first leaves."""
     leader, node = list(range(n)), list(range(n))
+    # The size of the largest slice that is linked already, by its leaf order and its start.
+    linked: dict[tuple[int, int], int] = {}
 
     def first_leaf(leaf: int) -> int:
         while leader[leaf] != leaf:
@@ -113,8 +141,13 @@ def _linked(n: int, clades: list[tuple[int, int, _Order]]) -> tuple[Floats, Flag
         return leaf
 
     rows: list[tuple[int, int, int]] = []
-    for size, start, order in clades:
-        first, *others = sorted(set(map(first_leaf, order.one_leaf_of_each_part(start, size))))
+    for order, start, size in clades:
+        children, at = set(), start
+        while at < start + size:
+            children.add(first_leaf(int(order[at % n])))
+            at += linked.get((id(order), at % n), 1)
+        linked[id(order), start % n] = size
+        first, *others = sorted(children)
         for other in others:
             rows.append((node[first], node[other], size - 1))
             leader[other], node[first] = first, n + len(rows) - 1
@@ -122,75 +155,59 @@ def _linked(n: int, clades: list[tuple[int, int, _Order]]) -> tuple[Floats, Flag
     return linkage, linkage[:, 3] - 1 < linkage[:, 2]
 
 
-@dataclass(frozen=True)
-class Numbering:
-    """The result's leaves: the reference's in its own order, then the rest of the ensemble's.
+def weighted_blocks(trees: Selection, weights: Floats) -> Iterator[tuple[TreeBlock, Floats]]:
+    """Read trees a few megabytes at a time, each block with the weights of its trees."""
+    first = 0
+    for block in trees.blocks():
+        yield block, weights[first : first + len(block.sizes)]
+        first += len(block.sizes)
 
-    `numbers` has the place in `names` of each leaf of the ensemble.
+
+def most_credible_tree(
+    bands: Iterable[CladeCounts], trees: Selection, weights: Floats, unrooted: bool
+) -> tuple[int, TreeBlock, int]:
+    """Find the first tree with the greatest product of clade frequencies.
+
+    Returns its position, a block that holds it, and its index in that block.
     """
-
-    names: list[str]
-    numbers: Indices
-
-
-def reference_of(given: Any, catalog: Catalog) -> Tree | None:
-    if given is None:
-        return None
-    if not isinstance(given, str | os.PathLike):
-        return as_tree(given, "reference")
-    ensemble = Ensemble(catalog)
-    if isinstance(given, str) and given in catalog.positions:
-        return ensemble[given]
-    if not Path(given).expanduser().exists():
-        raise InputError(
-            f"The reference {str(given)!r} is neither a file nor a tree of the ensemble, whose "
-            f"trees are {listed(ensemble.names)}."
-        )
-    trees = read_trees(given)
-    if len(trees) != 1:
-        raise InputError(f"{given} holds {len(trees):,} trees, and a reference is one tree.")
-    return trees[0]
+    by_band = [(band.keys, band.counts) for band in bands]
+    numbers, firsts, table = tabulate_keys(np.concatenate([keys for keys, _ in by_band]))
+    counts = np.bincount(numbers, np.concatenate([counts for _, counts in by_band]), len(firsts))
+    # A tree costs minus the logarithm of its product. The last cost serves rows that are no clade.
+    costs = np.append(-np.log(np.clip(counts / weights.sum(), np.finfo(float).tiny, 1)), 0)
+    least, first = np.inf, 0
+    for block in trees.blocks():
+        keys = _forest_and_keys(block, unrooted)[1]
+        by_tree = costs[find_keys(table, keys.reshape(-1, 2))].reshape(keys.shape[:2]).sum(axis=1)
+        if (as_low := by_tree.min() * (1 + ROUNDING) + ROUNDING) < least:
+            least, tree = by_tree.min(), int(np.argmax(by_tree <= as_low))
+            best = first + tree, block, tree
+        first += len(by_tree)
+    return best
 
 
-def numbering_of(catalog: Catalog, reference: Tree | None) -> Numbering:
-    index, own = catalog.leaf_index(), np.empty(0, np.uint32)
-    if reference is not None:
-        own = index.add_tree(_with_row_numbers(reference, catalog))
-        warn_of_unmatched(catalog.leaf_names, reference.leaves or ())
-        _check_overlap(own, catalog.universe)
-    order = np.concatenate([own, np.setdiff1d(np.arange(len(index)), own)])
-    names = index.names or [str(number) for number in range(len(index))]
-    numbers = order.argsort()[: catalog.universe].astype(np.uint32)
-    return Numbering([names[number] for number in order.tolist()], numbers)
+def length_sums(block: TreeBlock, weights: Floats, summary: Tree, unrooted: bool) -> Floats:
+    """For each node of the summary tree, sum the weighted lengths of its branch, and the weights.
 
+    The trees that lack the branch add nothing. Without a root, the root's two branches are one.
+    """
+    trees, n = len(weights), int(block.sizes[0])
+    by_row = block.branch_lengths().reshape(trees, n, 2)[:, :-1]
+    if unrooted:
+        by_row[:, -1] = by_row[:, -1].sum(axis=1, keepdims=True)
+    lengths, children = np.zeros((trees, 2 * n - 1)), block.merges.reshape(trees, n, 2)[:, :-1]
+    lengths[np.arange(trees)[:, None, None], children] = by_row
 
-def identify_reference(reference: Tree | None) -> dict[str, Any] | None:
-    if reference is None:
-        return None
-    digest = hashlib.sha256(repr(reference.leaves).encode())
-    digest.update(reference.linkage.astype("<f8").tobytes() + added_merges(reference).tobytes())
-    return {"leaves": leaf_count(reference), "fingerprint": digest.hexdigest()[:32]}
-
-
-def _with_row_numbers(reference: Tree, catalog: Catalog) -> Tree:
-    """Resampled trees may all have missed the last rows of the table that the reference is of."""
-    rows = leaf_count(reference)
-    if reference.leaves or rows <= catalog.universe or not catalog.marked(POSITIONAL_LEAVES).all():
-        return reference
-    return Tree(reference, range(rows), attrs=dict([POSITIONAL_LEAVES]))
-
-
-def _check_overlap(own: Indices, universe: int) -> None:
-    shared = int(np.count_nonzero(own < universe))
-    if shared < 2:
-        raise InputError(
-            f"The reference shares {shared} of its {len(own):,} leaves with the trees, so none of "
-            "its clades can be looked for. Leaves are matched by name."
-        )
-    if shared < len(own):
-        warn(f"No tree has {len(own) - shared:,} of the reference's {len(own):,} leaves.")
-    if shared < universe:
-        warn(
-            f"The reference lacks {universe - shared:,} of the trees' {universe:,} leaves, which "
-            "therefore count for no clade's support."
-        )
+    alone = block_of_trees([(summary, np.arange(n, dtype=np.uint32))])
+    own_keys = _forest_and_keys(alone, unrooted)[1][0, ::-1]
+    rows = np.flatnonzero(own_keys.any(axis=1))
+    node_of_clade = np.append(n + rows, NO_CLADE)
+    clades = node_of_clade[find_clades(block, unrooted, own_keys[rows])]
+    nodes = np.hstack([block.leaves.reshape(trees, n), clades])
+    by_node = lengths * weights[:, None], weights
+    sums = np.array([sum_by_clade(nodes, values, 2 * n - 1) for values in by_node])
+    twins = summary.linkage[-1, :2].astype(np.int64)
+    if unrooted and twins.min() >= n and not alone.added[twins - n].any():
+        # They are one split, and only one of them has its key.
+        sums[:, twins] = sums[:, twins].sum(axis=1, keepdims=True)
+    return sums

@@ -1,198 +1,227 @@
-"""The consensus clusters of one level (Monti and others 2003), from each tree's cut."""
+"""Consensus clusters (Monti and others 2003): average linkage on one minus the consensus."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.importing import IMPORTING
-from hsim_dist.jobs.cuts import MATRIX_LEAVES
+from hsim_dist.jobs.cuts import MATRIX_LEAVES, PairSums, pair_sums, pair_sums_of_cuts, total_of
 from hsim_dist.kernels.consensus.cuts import (
     NOT_DRAWN,
     Labels,
     consensus_among,
     consensus_between,
+    link_groups,
 )
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import Tree
 
-# Average linkage on the consensus of more leaves than a matrix of all pairs could hold.
-#
-# Leaves that the trees treat alike form a group, and the linkage starts from the groups. That is
-# exact where trees have the same leaves and tell no more kinds of leaf apart than there are groups.
+# Without a matrix, the linkage starts from this many groups of similar leaves. Their centres are
+# chosen in rounds.
+GROUPS, CENTRES_A_ROUND = 1024, 64
+# Without a matrix, PAC and clarity are counted within shuffled batches of this many leaves.
+_PAC_BATCH = 200
+_CLUSTERS_AT_ONCE = 2048
+# To find the ties that matter, n groups are linked again in up to 4,000 / n other orders.
+_RELINKED_GROUPS, _MOST_ORDERS = 4000, 16
 
-GROUPS = 1024
-# The centres that one round adds: half are the worst served leaves, and half are drawn.
-ROUND = 64
-_COLUMNS = 2048
+
+class Cuts(NamedTuple):
+    """Each tree's cut, with a column for each leaf, and the trees' weights if they have any."""
+
+    labels: Labels
+    weights: Floats | None = None
+
+    def of(self, leaves: Integers) -> "Cuts":
+        return Cuts(self.labels.take(leaves, axis=1), self.weights)
+
+    def tree_weights(self) -> Floats:
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
+
+    def kinds(self) -> tuple[Integers, Integers]:
+        """Return the first leaf of each kind, and each leaf's kind. No tree parts one kind."""
+        by_leaf = np.ascontiguousarray(self.labels.T).view(f"V{self.labels[:, 0].nbytes}")
+        _, first, kind = np.unique(by_leaf.ravel(), return_index=True, return_inverse=True)
+        return first, kind
 
 
-def group_leaves(cuts: Labels, k: int) -> Integers:
-    """Each leaf's group: that of the centre with which it has the highest consensus.
+class Clustering(NamedTuple):
+    """The clusters at one level. Each field is the result's variable of that name."""
 
-    The worst served leaves bring in small, distinct clusters. The drawn ones keep stray leaves from
-    taking every centre away from the large clusters.
+    membership: Integers
+    consensus_order: Integers
+    leaf_consensus: Floats
+    cluster_consensus: Floats
+    tied: bool
+
+
+def clusters_from_matrix(
+    cuts: Cuts, matrix: Floats, levels: Integers
+) -> tuple[list[Clustering], PairSums]:
+    """Cluster the leaves at each level. Two leaves that no tree holds together count as apart."""
+    with IMPORTING:
+        from scipy.cluster.hierarchy import linkage
+        from scipy.spatial.distance import squareform
+
+    distances = 1 - np.nan_to_num(squareform(matrix, checks=False), copy=False)
+    tree, (first, kind) = Tree(linkage(distances, "average")), cuts.kinds()
+    del distances
+    others = _in_other_orders(np.nan_to_num(matrix[np.ix_(first, first)], copy=False), kind)
+    found = []
+    for k in levels.tolist():
+        membership, order, tied = _cut(_Linked(tree, np.arange(len(matrix))), others, k)
+        sums, counts = np.zeros((2, len(matrix)))
+        for members in _members(membership):
+            sums[members], counts[members] = _sum_by_leaf(matrix[np.ix_(members, members)])
+        found.append(Clustering(membership, order, *_means(membership, sums, counts), tied))
+    return found, pair_sums(matrix)
+
+
+def clusters_from_cuts(cuts: Cuts, levels: Integers) -> tuple[list[Clustering], PairSums]:
+    """Cluster the leaves with no array of all pairs, by linking groups of similar leaves."""
+    group = group_leaves(cuts, int(levels[-1]))
+    consensus = _consensus_of_groups(cuts, group)
+    linked = _Linked(Tree(link_groups(consensus, np.bincount(group))), group)
+    others, lacks_leaves = _in_other_orders(consensus, group), cuts.labels.max() == NOT_DRAWN
+    found = []
+    for k in levels.tolist():
+        membership, order, tied = _cut(linked, others, k)
+        sums, counts = np.zeros((2, len(group)))
+        for members in _members(membership):
+            if lacks_leaves and len(members) <= MATRIX_LEAVES:
+                sums[members], counts[members] = _sum_by_leaf(consensus_among(*cuts.of(members)))
+            else:
+                sums[members], counts[members] = _pool_by_leaf(cuts.of(members))
+        found.append(Clustering(membership, order, *_means(membership, sums, counts), tied))
+    shuffled = np.random.default_rng(0).permutation(len(group))
+    batches = map(cuts.of, np.array_split(shuffled, -(-len(group) // _PAC_BATCH)))
+    return found, total_of(pair_sums_of_cuts(some, _PAC_BATCH, by) for some, by in batches)
+
+
+def group_leaves(cuts: Cuts, k: int) -> Integers:
+    """Put each leaf in the group of the centre with which it has the highest consensus.
+
+    Half of the centres are the leaves that are served worst, which brings in small, distinct
+    clusters. The other half are drawn, so that stray leaves do not take every centre.
     """
-    by_leaf = np.ascontiguousarray(cuts.T).view(f"V{cuts.itemsize * len(cuts)}").ravel()
-    _, first, kind, leaves = np.unique(
-        by_leaf, return_index=True, return_inverse=True, return_counts=True
-    )
-    groups = max(GROUPS, 2 * k)
+    (first, kind), groups = cuts.kinds(), max(GROUPS, 2 * k)
     if len(first) <= groups:
+        if len(first) < k:
+            # Cuts at a height can tell too few kinds apart. Enough leaves for a tie start alone.
+            alone = np.setdiff1d(np.arange(len(kind)), first)[: k + 1 - len(first)]
+            kind[alone] = len(first) + np.arange(len(alone))
         return kind
-    kinds, random = cuts.take(first, axis=1), np.random.default_rng(0)
+    kinds, sizes, random = cuts.of(first).labels, np.bincount(kind), np.random.default_rng(0)
     centre, closeness = np.zeros(len(first), np.int64), np.zeros(len(first))
-    for _ in range(groups // ROUND):
+    half = CENTRES_A_ROUND // 2
+    for _ in range(groups // CENTRES_A_ROUND):
         free = random.permutation(np.flatnonzero(np.isfinite(closeness)))
-        worst, rest = np.split(free[closeness[free].argsort(kind="stable")], [ROUND // 2])
-        need = leaves[rest] * (1.001 - closeness[rest])
-        new = np.r_[worst, random.choice(rest, ROUND // 2, replace=False, p=need / need.sum())]
-        for one, consensus in zip(new, consensus_between(kinds[:, new], kinds), strict=True):
+        worst, rest = np.split(free[closeness[free].argsort(kind="stable")], [half])
+        need = sizes[rest] * (1.001 - closeness[rest])
+        new = np.r_[worst, random.choice(rest, half, replace=False, p=need / need.sum())]
+        with_new = consensus_between(kinds[:, new], kinds, cuts.weights)
+        for one, consensus in zip(new, with_new, strict=True):
             consensus[one] = np.inf
             is_closer = consensus > closeness
             centre[is_closer], closeness[is_closer] = one, consensus[is_closer]
     return np.unique(centre, return_inverse=True)[1][kind]
 
 
-def link_groups(cuts: Labels, group: Integers, k: int) -> Floats:
-    """Average linkage on 1 - consensus, with each group as heavy as its leaves. Three columns."""
-    distances, weight = 1 - _consensus_of_groups(cuts, group, k), np.bincount(group)
-    np.fill_diagonal(distances, np.inf)
-    groups = len(weight)
-    node, linkage = np.arange(groups), np.empty((groups - 1, 3))
-    for row in range(groups - 1):
-        a, b = divmod(int(distances.argmin()), groups)
-        linkage[row] = node[a], node[b], distances[a, b]
-        merged = np.average(distances[[a, b]], axis=0, weights=weight[[a, b]])
-        distances[a], distances[:, a], distances[b], distances[:, b] = (
-            merged,
-            merged,
-            np.inf,
-            np.inf,
-        )
-        node[a], weight[a] = groups + row, weight[a] + weight[b]
-    return linkage
-
-
-def _consensus_of_groups(cuts: Labels, group: Integers, k: int) -> Floats:
-    """Of the pairs of their leaves that a tree holds, the share in one cluster, over all trees.
-
-    The products are of whole numbers, so they are exact in any order.
-    """
-    groups, step = int(group.max()) + 1, max(_COLUMNS // k, 1)
+def _consensus_of_groups(cuts: Cuts, group: Integers) -> Floats:
+    """Of the pairs of two groups' leaves that the trees hold, find the share in one cluster."""
+    k = int(cuts.labels.max(initial=0, where=cuts.labels != NOT_DRAWN)) + 1
+    groups, step = int(group.max()) + 1, max(_CLUSTERS_AT_ONCE // k, 1)
     together, held = np.zeros((2, groups, groups))
-    for first in range(0, len(cuts), step):
-        cells = (group * (k + 1) + np.minimum(cut, k) for cut in cuts[first : first + step])
-        tables = [np.bincount(cell, minlength=groups * (k + 1)) for cell in cells]
-        counts = np.array(tables, float).reshape(-1, groups, k + 1)[:, :, :k].transpose(1, 0, 2)
+    # Both factors of each product take the root of a tree's weight.
+    roots = np.sqrt(cuts.tree_weights())[:, None]
+    for first in range(0, len(cuts.labels), step):
+        trees = slice(first, first + step)
+        cells = (group * (k + 1) + np.minimum(cut, k) for cut in cuts.labels[trees])
+        tables = roots[trees] * [np.bincount(cell, minlength=groups * (k + 1)) for cell in cells]
+        counts = tables.reshape(-1, groups, k + 1)[:, :, :k].transpose(1, 0, 2)
         by_cluster, by_tree = counts.reshape(groups, -1), counts.sum(axis=2)
         together += by_cluster @ by_cluster.T
         held += by_tree @ by_tree.T
-    shares: Floats = together / np.maximum(held, 1)
+    shares: Floats = np.divide(together, held, out=together, where=held > 0)
     return shares
 
 
-# Without a matrix, PAC and clarity are counted within shuffled lots of this many leaves.
-_LOT = 200
+class _Linked(NamedTuple):
+    """A tree of groups, and the group of each leaf."""
+
+    tree: Tree
+    group: Integers
+
+    def cut(self, k: int) -> Integers:
+        return by_first_leaf(self.tree.cut(k)[self.group])
 
 
-class Clustering(NamedTuple):
-    """Each field is the result's variable of that name, at one level."""
-
-    membership: Integers
-    consensus_order: Integers
-    leaf_consensus: Floats
-    cluster_consensus: Floats
-    pac: float
-    clarity: float
-    tied: bool
+def by_first_leaf(clusters: Integers) -> Integers:
+    """Renumber clusters from 0, in the order of their first leaves."""
+    _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[cluster]
 
 
-def clusters_from_matrix(matrix: Floats, k: int) -> Clustering:
-    """Average linkage on 1 - matrix. Two leaves that no tree holds together count as apart."""
-    with IMPORTING:
-        from scipy.cluster.hierarchy import linkage
-        from scipy.spatial.distance import squareform
-
-    distances = 1 - np.nan_to_num(squareform(matrix, checks=False), copy=False)
-    membership, order, tied = _cut(Tree(linkage(distances, "average")), np.arange(len(matrix)), k)
-    sums, counts = np.zeros((2, len(matrix)))
-    for members in _members(membership, k):
-        sums[members], counts[members] = _sum_by_leaf(matrix[np.ix_(members, members)])
-    overall = _pac_and_clarity(_pair_sums(matrix))
-    return Clustering(membership, order, *_means(membership, sums, counts), *overall, tied)
-
-
-def clusters_from_cuts(cuts: Labels, k: int) -> Clustering:
-    """The same with no array of all pairs: average linkage starts from groups of like leaves."""
-    group = group_leaves(cuts, k)
-    membership, order, tied = _cut(Tree(link_groups(cuts, group, k)), group, k)
-    leaves, lacks_leaves = cuts.shape[1], cuts.max() == NOT_DRAWN
-    sums, counts = np.zeros((2, leaves))
-    for members in _members(membership, k):
-        if lacks_leaves and len(members) <= MATRIX_LEAVES:
-            sums[members], counts[members] = _sum_by_leaf(consensus_among(cuts.take(members, 1)))
-        else:
-            sums[members], counts[members] = _pool_by_leaf(cuts.take(members, 1))
-    lots = np.array_split(np.random.default_rng(0).permutation(leaves), -(-leaves // _LOT))
-    by_lot = [_pair_sums(consensus_among(cuts.take(lot, 1))) for lot in lots]
-    overall = _pac_and_clarity(np.sum(by_lot, axis=0))
-    return Clustering(membership, order, *_means(membership, sums, counts), *overall, tied)
+def _in_other_orders(consensus: Floats, group: Integers) -> list[_Linked]:
+    """Link the groups again in other orders, each of which breaks ties in its own way."""
+    sizes, random = np.bincount(group), np.random.default_rng(0)
+    if len(sizes) < 2:
+        return []
+    count = np.clip(_RELINKED_GROUPS // len(sizes), 1, _MOST_ORDERS)
+    backwards = np.unique(group, return_index=True)[1].argsort()[::-1]
+    orders = [backwards, *(random.permutation(len(sizes)) for _ in range(count - 1))]
+    linkages = (link_groups(consensus[np.ix_(order, order)], sizes[order]) for order in orders)
+    return [
+        _Linked(Tree(linkage), order.argsort()[group])
+        for linkage, order in zip(linkages, orders, strict=True)
+    ]
 
 
-def _cut(tree: Tree, group: Integers, k: int) -> tuple[Integers, Integers, bool]:
-    """Given each leaf's place among the tree's leaves: its cluster, its place in the dendrogram,
-    and whether equal heights made the cut arbitrary."""
-    _, first, cluster = np.unique(tree.cut(k)[group], return_index=True, return_inverse=True)
-    place = splits_of(tree.linkage).order.argsort()[group]
+def _cut(linked: _Linked, others: list[_Linked], k: int) -> tuple[Integers, Integers, bool]:
+    """Return each leaf's cluster, its position in the dendrogram, and whether ties decide the cut.
+
+    A tie far below the cut can change it too, and then shows in one of the `others`.
+    """
+    membership, linkage = linked.cut(k), linked.tree.linkage
+    position = splits_of(linkage).order.argsort()[linked.group]
     # Means that are equal on paper can differ in their last digits.
-    (tied,) = tied_cuts(tree.linkage[:, 2].round(12), np.array([k]))
-    return first.argsort().argsort()[cluster], place.argsort(kind="stable").argsort(), bool(tied)
+    (is_tied,) = tied_cuts(linkage[:, 2].round(12), np.array([k]))
+    is_tied = is_tied or any(
+        k <= len(other.tree.linkage) and (other.cut(k) != membership).any() for other in others
+    )
+    return membership, position.argsort(kind="stable").argsort(), bool(is_tied)
 
 
-def _members(membership: Integers, k: int) -> list[Integers]:
-    return np.split(membership.argsort(kind="stable"), np.bincount(membership).cumsum()[: k - 1])
+def _members(membership: Integers) -> Iterator[Integers]:
+    yield from np.split(membership.argsort(kind="stable"), np.bincount(membership).cumsum()[:-1])
 
 
 def _sum_by_leaf(matrix: Floats) -> tuple[Floats, Integers]:
-    """For each leaf, the sum of its consensus with the others, and how many of those it has."""
+    """For each leaf, sum its consensus with the others, and count those with which it has one."""
     is_known = ~np.isnan(matrix)
     np.fill_diagonal(is_known, False)
     return matrix.sum(axis=1, where=is_known), is_known.sum(axis=1)
 
 
-def _pool_by_leaf(cuts: Labels) -> tuple[Integers, Integers]:
-    """For each leaf, over all trees: the others that share its cluster, and those that are there.
+def _pool_by_leaf(cuts: Cuts) -> tuple[Floats, Floats]:
+    """For each leaf, count over all trees the others in its cluster, and the others in the tree.
 
     Where no tree lacks a leaf, their ratio is the leaf's mean consensus. Elsewhere it is that mean
     with each pair weighted by the trees that hold it.
     """
-    together, held = np.zeros((2, cuts.shape[1]), np.int64)
-    for cut in cuts:
+    together, held = np.zeros((2, cuts.labels.shape[1]))
+    for cut, weight in zip(cuts.labels, cuts.tree_weights(), strict=True):
         is_held = cut != NOT_DRAWN
         labels = cut[is_held]
-        together[is_held] += np.bincount(labels)[labels] - 1
-        held[is_held] += len(labels) - 1
+        together[is_held] += (weight * (np.bincount(labels) - 1))[labels]
+        held[is_held] += weight * (len(labels) - 1)
     return together, held
 
 
 def _means(membership: Integers, sums: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """By leaf and by cluster; NaN where there is no pair."""
+    """Return the mean consensus of each leaf and of each cluster, or NaN where there is no pair."""
     with np.errstate(invalid="ignore"):
         return sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
-
-
-def _pair_sums(matrix: Floats) -> Floats:
-    """Over the ordered pairs that have a consensus c: the sums of 1, c, c(1 - c) and ambiguity."""
-    sums = np.array([-len(matrix), -len(matrix), 0.0, 0.0])  # the diagonal is all ones
-    for rows in np.array_split(matrix, -(-len(matrix) // _LOT)):
-        c = rows[~np.isnan(rows)]
-        sums += len(c), c.sum(), (c * (1 - c)).sum(), np.count_nonzero((c > 0.1) & (c <= 0.9))
-    return sums
-
-
-def _pac_and_clarity(sums: Floats) -> tuple[float, float]:
-    pairs, together, spread, ambiguous = sums
-    with np.errstate(invalid="ignore"):
-        return ambiguous / pairs, 1 - spread / (together * (1 - together / pairs))

@@ -1,169 +1,43 @@
 """The consensus job: its entry point, its plan, and the result that its receipts add up to."""
 
-import math
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
 from hsim_dist.arrays import Integers
-from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Work
+from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
-from hsim_dist.jobs.consensus.clades import identify_reference, numbering_of, reference_of
-from hsim_dist.jobs.consensus.clusters import GROUPS, ROUND
 from hsim_dist.jobs.consensus.options import ConsensusKeywords, ConsensusOptions
-from hsim_dist.jobs.consensus.tasks import Division, stages_of
-from hsim_dist.jobs.cuts import MATRIX_LEAVES
+from hsim_dist.jobs.consensus.reference import (
+    Numbering,
+    identify_reference,
+    numbering_of,
+    reference_of,
+)
+from hsim_dist.jobs.consensus.runs import weights_of, with_run_frequencies
+from hsim_dist.jobs.consensus.tasks import Division, stages_of, supported_tree_of
 from hsim_dist.jobs.inputs import catalog_for, digests, identify, refuse_other_trees
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
 from hsim_dist.kernels.consensus.support import SupportTally
-from hsim_dist.metrics.caveats import Quirk, with_origins
+from hsim_dist.metrics.caveats import Trait, warn_of_derived_heights, with_origins
 from hsim_dist.options import takes
 from hsim_dist.store.chunks import Record, Variable
-from hsim_dist.store.ensemble import Catalog
+from hsim_dist.store.ensemble import Catalog, Ensemble
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import NO_HEIGHTS, Tree, added_merges, is_marked
-
-_TASK_SECONDS, _TREE_SECONDS, _COMPARISON_SECONDS = 5e-3, 1.5e-4, 7e-11
-# For a leaf of a tree: to read and cut it, and for each doubling of the tree, to find its support.
-_LEAF_SECONDS, _SUPPORT_SECONDS = 1e-7, 1e-7
-_PAIR_SECONDS = 5e-8
-
-
-def estimate_of(division: Division, same_leaves: bool) -> Estimate:
-    trees, leaves, levels = division.trees, division.leaves, len(division.levels)
-    cells, bands = trees * leaves, len(division.bands())
-    tasks = bands * (1 + division.has_majority_tree + division.has_clades)
-    tasks += levels + division.has_majority_tree
-    passes = 1 if same_leaves else 2
-    if division.matrix:
-        comparisons, pairs = cells * leaves / 2, leaves**2
-        level_bytes, matrix_bytes = 28 * pairs, 2 * levels * pairs
-    else:
-        comparisons, pairs = 2 * cells * GROUPS, 20 * GROUPS**2
-        level_bytes, matrix_bytes = 20 * ROUND * leaves + 10 * passes * MATRIX_LEAVES**2, 0
-
-    seconds = tasks * _TASK_SECONDS + trees * _TREE_SECONDS + cells * _LEAF_SECONDS
-    seconds += levels * (passes * comparisons * _COMPARISON_SECONDS + pairs * _PAIR_SECONDS)
-    if division.has_clades:
-        seconds += cells * math.log2(leaves) * _SUPPORT_SECONDS * (1 + division.unrooted / 2)
-    band_bytes = 150 * min(division.band, trees) * leaves + 800 * leaves
-    memory = PROCESS_BYTES + max(band_bytes, level_bytes + 7 * passes * cells)
-    receipts = cells * (21 if division.has_majority_tree else 1) + 16 * bands * leaves
-    return Estimate(
-        "trees",
-        trees,
-        tasks,
-        seconds,
-        memory,
-        receipts + matrix_bytes + 30 * levels * leaves + 50_000,
-        less_memory="Use fewer trees: a level holds every tree's cut.",
-        less_disk="Ask for fewer levels.",
-    )
-
-
-def warn_of_doubtful_cuts(catalog: Catalog) -> None:
-    trees = [catalog.names[position] for position in np.flatnonzero(catalog.marked(NO_HEIGHTS))]
-    if trees:
-        warn(
-            f"Without branch lengths, the cuts of {listed(trees)} follow from their shape alone. "
-            "Read the support of the clades, and not the consensus clusters."
-        )
-
-
-def warn_of_doubtful_clades(division: Division, catalog: Catalog, workspace: Workspace) -> None:
-    receipts = (workspace.result_of(division.support_name(band)) for band in division.bands())
-    quirks = np.concatenate([receipt["quirks"] for receipt in receipts])
-    quirks = with_origins(quirks, catalog.attrs, catalog.lacks_polytomies)
-
-    def having(quirk: Quirk) -> list[str]:
-        return [catalog.names[position] for position in np.flatnonzero(quirks & quirk)]
-
-    if not division.unrooted and (trees := having(Quirk.LOOKS_UNROOTED)):
-        warn(
-            "Clades depend on the root, but some trees look unrooted (marked so, or with over two "
-            f"children at the root): {listed(trees)}. For such trees, use unrooted."
-        )
-    if trees := having(Quirk.LOST_POLYTOMIES):
-        warn(
-            f"Release 0.1 stored {listed(trees)} without a record of polytomies, so merges that it "
-            "added count as clades. If they came from Newick or NEXUS files, import those again."
-        )
-    if trees := having(Quirk.TIED_CLADE):
-        warn(
-            "Clades are counted as they are written, though tied heights or branches of length 0 "
-            f"may make some of them arbitrary in {listed(trees)}."
-        )
-
-
-def gather(
-    division: Division, catalog: Catalog, reference: Record, workspace: Workspace
-) -> Gathered:
-    """`reference` is empty where the user named none."""
-    variables = _by_level(division, workspace)
-    warn_of_doubtful_cuts(catalog)
-    if division.has_clades:
-        tree = reference or workspace.result_of(division.majority_name)
-        variables |= _by_clade(division, tree, workspace)
-        warn_of_doubtful_clades(division, catalog, workspace)
-    exact, has_heights = division.matrix is not None, reference.get("has_heights", False)
-    without_heights = int(catalog.marked(NO_HEIGHTS).sum())
-    findings = {"has_heights": has_heights, "trees_without_heights": without_heights}
-    return variables, {"pac_exact": exact, **findings}
-
-
-def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
-    levels = division.levels.tolist()
-    found = [workspace.result_of(division.level_name(k)) for k in levels]
-    size, consensus = np.full((2, len(levels), levels[-1]), np.nan)
-    for place, (k, level) in enumerate(zip(levels, found, strict=True)):
-        size[place, :k] = np.bincount(level["membership"][level["membership"] >= 0])
-        consensus[place, :k] = level["cluster_consensus"]
-
-    def stacked(name: str, dtype: type, *dimensions: str) -> dict[str, Variable]:
-        return {name: (("k", *dimensions), np.array([level[name] for level in found], dtype))}
-
-    return {
-        **stacked("membership", np.int32, "leaf"),
-        **stacked("consensus_order", np.int32, "leaf"),
-        **stacked("leaf_consensus", float, "leaf"),
-        "cluster_size": (("k", "cluster"), size),
-        "cluster_consensus": (("k", "cluster"), consensus),
-        **stacked("pac", float),
-        **stacked("clarity", float),
-        **stacked("tied", bool),
-        **stacked("tied_trees", np.int64),
-    }
-
-
-def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[str, Variable]:
-    sums: Record = dict.fromkeys(SupportTally._fields, 0)
-    for band in division.bands():
-        tally = workspace.result_of(division.support_name(band))
-        sums = {name: so_far + tally[name] for name, so_far in sums.items()}
-    total = SupportTally(**sums)
-    transfers = np.full(division.leaves, np.nan)
-    transfers[: len(total.held)] = total.leaf_transfers()
-    return {
-        "clade": (("clade",), np.arange(len(tree["linkage"]))),
-        "column": (("column",), np.array(["left", "right", "height", "size"])),
-        "linkage": (("clade", "column"), tree["linkage"]),
-        "clade_tied": (("clade",), tree["added"]),
-        "clade_frequency": (("clade",), total.clade_frequency()),
-        "clade_transfer": (("clade",), total.clade_transfer()),
-        "leaf_transfers": (("leaf",), transfers),
-    }
-
+from hsim_dist.trees.tree import NO_HEIGHTS, RANKS, Tree, added_merges, has_lost_lengths, is_marked
 
 MAX_LEVEL = 1000
-# Levels times leaves: the driver holds a few variables of that size.
+# The driver holds a few variables with a cell for each level and leaf.
 MAX_CELLS = 50_000_000
 _BAND_LEAVES, _FEWEST_TREES, _MOST_TREES = 2**18, 4, 2048
+# At a height, the default levels follow the clusters of this many trees, up to this level.
+_TREES_SAMPLED, _LAST_DEFAULT_LEVEL = 16, 100
 
 
 @takes(ConsensusOptions)
@@ -174,94 +48,269 @@ def consensus(
     dry_run: bool = False,
     **options: Unpack[ConsensusKeywords],
 ) -> xr.Dataset:
-    """Find what many trees agree on: consensus clusters, supported clades and rogue leaves.
+    """Find what many trees agree on: consensus clusters, a summary tree and rogue leaves.
 
-    Where the trees differ in their leaves, clades get support only if there is a `reference`.
+    For several runs of a sampler, it also finds whether they agree. Where the trees differ in their
+    leaves, clades get support only if there is a `reference`.
 
     Parameters
     ----------
     trees
-        A store, an open ensemble, or Trees or linkages in memory.
+        A store, an open ensemble, a file of trees, or Trees or linkages in memory.
     out
         The result's store. With None, the result is returned in memory (up to 2 GB).
     """
     chosen, catalog = ConsensusOptions.checked({**options, "dry_run": dry_run}), catalog_for(trees)
-    planner = partial(_plan, catalog, reference_of(chosen.reference, catalog), chosen)
-    return run_result_job("consensus", planner, out, chosen, [catalog.location])
+    reference, source = reference_of(chosen.reference, catalog), catalog.location
+    if chosen.where or chosen.last:
+        catalog = catalog_for(Ensemble(catalog), chosen)
+    job = _Consensus(catalog, chosen, reference, numbering_of(catalog, reference))
+    return run_result_job("consensus", job.plan, out, chosen, [source])
 
 
-def _plan(
-    catalog: Catalog,
-    reference: Tree | None,
-    chosen: ConsensusOptions,
-    location: Location,
-    earlier: ResultManifest | None,
-) -> ResultPlan:
-    if earlier:
-        refuse_other_trees(location, "trees", earlier, catalog)
-    numbering, smallest = numbering_of(catalog, reference), int(catalog.sizes.min())
-    leaves, same_leaves = len(numbering.names), smallest == catalog.universe
-    levels = _levels(chosen, smallest, leaves)
-    options = {
-        "levels": format_levels(levels),
-        "reference": None if reference is None else reference.name,
-        "unrooted": chosen.unrooted,
-    }
-    inputs = {"trees": identify(catalog), "reference": identify_reference(reference)}
-    if earlier:
-        refuse_other_options(location, earlier.options, options, ConsensusOptions)
-        if earlier.inputs["reference"] != inputs["reference"]:
-            raise InputError(f"{location} was made with another reference tree. {START_AFRESH}")
-    band = int(np.clip(_BAND_LEAVES // leaves, _FEWEST_TREES, _MOST_TREES))
-    layout = earlier.layout if earlier else {"band": band}
-    division = Division(
-        len(catalog),
-        leaves,
-        layout["band"],
-        levels,
-        chosen.unrooted,
-        has_reference=reference is not None,
-        has_majority_tree=reference is None and same_leaves,
-    )
-    tree: Record = {}
-    if reference is not None:
-        tree = {"linkage": reference.linkage, "added": added_merges(reference)}
-        tree["has_heights"] = not is_marked(reference.attrs, NO_HEIGHTS)
-    shared = {"numbers": numbering.numbers, **tree}
-    estimate, arrays = estimate_of(division, same_leaves), [division.matrix]
-    return ResultPlan(
-        options,
-        inputs,
-        layout,
-        Work(stages_of(division, catalog), estimate, [catalog.location], shared),
-        [array for array in arrays if array],
-        _coordinates(division, numbering.names),
-        partial(gather, division, catalog, tree),
-        {"trees": digests(catalog)},
-        summaries=["consensus_matrix"],
-    )
+@dataclass(frozen=True)
+class _Consensus:
+    catalog: Catalog
+    chosen: ConsensusOptions
+    reference: Tree | None
+    numbering: Numbering
 
-
-def _levels(chosen: ConsensusOptions, smallest: int, leaves: int) -> Integers:
-    if "levels" in chosen.model_fields_set:
-        levels = resolve_levels(chosen.levels, smallest)
-    else:
-        levels = resolve_levels(chosen.levels, MAX_LEVEL)
-        levels = levels[levels < max(smallest, 3)]
-    if not len(levels):
-        raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
-    if levels[-1] > MAX_LEVEL or len(levels) * leaves > MAX_CELLS:
-        raise InputError(
-            f"A consensus takes levels up to k = {MAX_LEVEL:,}, and with {leaves:,} leaves at most "
-            f"{min(MAX_CELLS // leaves, MAX_LEVEL):,} of them. Ask for fewer levels."
+    def plan(self, location: Location, earlier: ResultManifest | None) -> ResultPlan:
+        catalog, chosen, reference = self.catalog, self.chosen, self.reference
+        division = self._division(earlier)
+        options = {
+            "levels": format_levels(division.levels),
+            "height": division.height,
+            "summary_tree": chosen.summary_tree,
+            "reference": None if reference is None else reference.name,
+            "unrooted": chosen.unrooted,
+            **chosen.selection(),
+        }
+        inputs = {"trees": identify(catalog), **identify_reference(reference)}
+        if earlier:
+            fixed = dict(options)
+            if division.height is not None and "levels" not in chosen.model_fields_set:
+                del fixed["levels"]  # They follow the trees, and no tree's cut depends on them.
+            refuse_other_options(location, earlier.options, fixed, ConsensusOptions)
+            refuse_other_trees(location, "trees", earlier, catalog)
+            if earlier.inputs["reference"] != inputs["reference"]:
+                raise InputError(f"{location} was made with another reference tree. {START_AFRESH}")
+        shared: Record = {"numbers": self.numbering.numbers, "weights": weights_of(catalog)}
+        if not shared["weights"].any():
+            raise InputError("Every tree has the weight 0, so there is nothing to sum up.")
+        if reference is not None:
+            shared |= {"linkage": reference.linkage, "added": added_merges(reference)}
+        plan = ResultPlan(
+            options,
+            inputs,
+            {"band": division.band},
+            Work(stages_of(division, catalog), division.estimate(), [catalog.location], shared),
+            [division.matrix] if division.matrix else [],
+            self._coordinates(division),
+            lambda workspace: self._gather(division, shared, workspace),
+            {"trees": digests(catalog)},
+            summaries=["consensus_matrix"],
         )
-    return levels
+        return with_run_frequencies(plan, catalog, ignore_root=chosen.unrooted)
+
+    @property
+    def _partitions(self) -> list[str]:
+        ranks = self.catalog.attrs.get(RANKS, ())
+        return [name for name, rank in zip(self.catalog.names, ranks, strict=False) if rank == 1]
+
+    def _trees_with(self, flags: Any) -> str:
+        return listed([self.catalog.names[position] for position in np.flatnonzero(flags)])
+
+    def _division(self, earlier: ResultManifest | None) -> Division:
+        catalog, chosen, leaves = self.catalog, self.chosen, len(self.numbering.names)
+        same_leaves, no_heights = (
+            catalog.sizes.min() == catalog.universe,
+            catalog.marked(NO_HEIGHTS),
+        )
+        height = chosen.height
+        if height is None and len(self._partitions) == len(catalog):
+            height = 0.0
+        if height is not None and no_heights.any():
+            lacking = self._trees_with(no_heights)
+            raise InputError(f"There are no heights to cut at in {lacking}. Leave `height` out.")
+        if chosen.summary_tree == "mcc" and self.reference is not None:
+            raise InputError("A `reference` takes the place of the `summary_tree`. Give only one.")
+        if chosen.summary_tree == "mcc" and not same_leaves:
+            raise InputError(
+                '`summary_tree="mcc"` needs trees with the same leaves. Give a `reference` instead.'
+            )
+        tree: str | None = chosen.summary_tree if same_leaves else None
+        has_mean_lengths = same_leaves and not (no_heights | catalog.lost_lengths).any()
+        if self.reference is not None:
+            tree = "reference"
+            has_mean_lengths &= len(self.reference.linkage) + 1 == leaves == catalog.universe
+        band = int(np.clip(_BAND_LEAVES // leaves, _FEWEST_TREES, _MOST_TREES))
+        return Division(
+            len(catalog),
+            leaves,
+            earlier.layout["band"] if earlier else band,
+            self._levels(height),
+            height,
+            chosen.unrooted,
+            bool(same_leaves),
+            tree,
+            bool(has_mean_lengths),
+        )
+
+    def _levels(self, height: float | None) -> Integers:
+        catalog, leaves = self.catalog, len(self.numbering.names)
+        fewest_leaves = int(catalog.sizes.min()) if height is None else catalog.universe
+        if "levels" in self.chosen.model_fields_set:
+            levels = resolve_levels(self.chosen.levels, fewest_leaves)
+        else:
+            levels = resolve_levels(self.chosen.levels, MAX_LEVEL)
+            if height is not None:
+                last = min(
+                    2 * self._most_clusters(height), _LAST_DEFAULT_LEVEL, MAX_CELLS // leaves
+                )
+                levels = np.union1d(levels, np.arange(2, last + 1))
+            levels = levels[levels < max(fewest_leaves, 3)]
+        if not len(levels):
+            raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+        if levels[-1] > MAX_LEVEL or len(levels) * leaves > MAX_CELLS:
+            raise InputError(
+                f"A consensus takes levels up to k = {MAX_LEVEL:,}, and with {leaves:,} leaves at "
+                f"most {min(MAX_CELLS // leaves, MAX_LEVEL):,} of them. Ask for fewer levels."
+            )
+        return levels
+
+    def _most_clusters(self, height: float) -> int:
+        positions = np.unique(np.linspace(0, len(self.catalog) - 1, _TREES_SAMPLED, dtype=np.int64))
+        blocks = self.catalog.pick(positions).blocks()
+        return max(int(block.cut_at(height)[1].max()) for block in blocks)
+
+    def _coordinates(self, division: Division) -> dict[str, Variable]:
+        leaves, levels = np.array(self.numbering.names, object), division.levels
+        values = {"k": levels, "cluster": np.arange(levels[-1]), "leaf": leaves}
+        if division.matrix:
+            values |= {"leaf_a": leaves, "leaf_b": leaves}
+        found: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
+        return {**found, "leaf_number": (("leaf",), np.arange(len(leaves)))}
+
+    def _gather(self, division: Division, shared: Record, workspace: Workspace) -> Gathered:
+        catalog, reference = self.catalog, self.reference
+        variables = _by_level(division, workspace)
+        attributes: dict[str, Any] = {
+            "pac_exact": division.matrix is not None,
+            "has_heights": False,
+            "trees_without_heights": int(catalog.marked(NO_HEIGHTS).sum()),
+            "partitions": len(self._partitions) == len(catalog),
+            "lost_lengths": bool(catalog.lost_lengths.any()),
+            "one_leaf_order": catalog.has_one_leaf_order or not catalog.leaf_names,
+        }
+        if division.height is not None:
+            cuts = (workspace.result_of(division.cuts_name(band)) for band in division.bands())
+            attributes["suggested_k"] = _level_of_majority(division.levels, variables)
+            variables["tree_a"] = ("tree_a",), np.array(catalog.names, object)
+            variables["clusters"] = ("tree_a",), np.concatenate([cut["clusters"] for cut in cuts])
+        elif self._partitions:
+            warn(
+                f"Partitions such as {self._partitions[0]!r} have no cuts into k clusters, so "
+                "those are arbitrary. Give `height=0` to use their own clusters."
+            )
+        if division.tree:
+            tree = supported_tree_of(division, workspace, shared)
+            variables |= _by_clade(division, tree, workspace)
+        if division.tree == "mcc":
+            attributes["mcc_tree"] = catalog.names[tree["position"]]
+            attributes["has_heights"] = not catalog.marked(NO_HEIGHTS)[tree["position"]]
+        if reference is not None:
+            attributes["has_heights"] = not is_marked(reference.attrs, NO_HEIGHTS)
+            attributes["lost_lengths"] = has_lost_lengths(reference)
+            positions = np.full(division.leaves, -1)
+            positions[self.numbering.numbers] = np.arange(catalog.universe)
+            variables["leaf_position"] = ("leaf",), positions
+            if (lengths := reference.lengths) is not None:
+                variables["reference_length"] = ("node",), lengths
+        self._warn_of_traits(division, workspace)
+        return variables, attributes
+
+    def _warn_of_traits(self, division: Division, workspace: Workspace) -> None:
+        catalog, traits = self.catalog, np.zeros(division.trees, np.int64)
+        name_of = division.support_name if division.tree else division.cuts_name
+        for band in division.bands():
+            traits[band.start : band.stop] = workspace.result_of(name_of(band)).get("traits", 0)
+        traits = with_origins(traits, catalog.attrs, catalog.lacks_polytomies)
+        # Most who give phylogenies want their clades, and the findings warn of the clusters.
+        if self.chosen.model_fields_set & {"levels", "height"} or not division.tree:
+            warn_of_derived_heights("the consensus clusters", catalog.names, traits)
+        if not division.tree:
+            return
+        for trait, message in _CAVEATS.items():
+            is_meant = self.chosen.unrooted and trait == Trait.LOOKS_UNROOTED
+            if (traits & trait).any() and not is_meant:
+                warn(message.format(trees=self._trees_with(traits & trait)))
 
 
-def _coordinates(division: Division, names: list[str]) -> dict[str, Variable]:
-    leaves = np.array(names, object)
-    values = {"k": division.levels, "cluster": np.arange(division.levels[-1]), "leaf": leaves}
-    if division.matrix:
-        values |= {"leaf_a": leaves, "leaf_b": leaves}
-    coordinates: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
-    return {**coordinates, "leaf_number": (("leaf",), np.arange(len(names)))}
+_CAVEATS = {
+    Trait.LOOKS_UNROOTED: "Clades depend on the root, but some trees look unrooted (marked so, or "
+    "with over two children at the root): {trees}. For such trees, use `unrooted=True`.",
+    Trait.LOST_POLYTOMIES: "Release 0.1 stored {trees} without a record of polytomies, so merges "
+    "that it added count as clades. If they came from Newick or NEXUS files, import those again.",
+    Trait.TIED_CLADE: "Clades are counted as they are written, though tied heights or branches of "
+    "length 0 may make some of them arbitrary in {trees}.",
+}
+
+
+def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
+    names = map(division.clusters_name, division.levels_by_matrix())
+    matrices = [workspace.result_of(name) for name in names]
+    levels = [level for matrix in matrices for level in matrix["levels"]]
+    size, consensus = np.full((2, len(levels), division.levels[-1]), np.nan)
+    for index, (k, level) in enumerate(zip(division.levels.tolist(), levels, strict=True)):
+        size[index, :k] = np.bincount(level["membership"][level["membership"] >= 0])
+        consensus[index, :k] = level["cluster_consensus"]
+
+    def stacked(records: list[Record], name: str, dtype: type, *more: str) -> dict[str, Variable]:
+        return {name: (("k", *more), np.array([record[name] for record in records], dtype))}
+
+    variables = {
+        **stacked(levels, "membership", np.int32, "leaf"),
+        **stacked(levels, "consensus_order", np.int32, "leaf"),
+        **stacked(levels, "leaf_consensus", float, "leaf"),
+        "cluster_size": (("k", "cluster"), size),
+        "cluster_consensus": (("k", "cluster"), consensus),
+        **stacked(levels, "tied", bool),
+    }
+    if division.height is not None:
+        return variables | {name: ((), np.array(matrices[0][name])) for name in ("pac", "clarity")}
+    for name, dtype in (("pac", float), ("clarity", float), ("tied_trees", np.int64)):
+        variables |= stacked(matrices, name, dtype)
+    return variables
+
+
+def _level_of_majority(levels: Integers, variables: dict[str, Variable]) -> int:
+    """Find the level that agrees with most trees on most pairs: it joins what over half join."""
+    size, consensus = variables["cluster_size"][1], variables["cluster_consensus"][1]
+    gain = np.nansum(size * (size - 1) * (consensus - 0.5), axis=1)
+    return int(levels[gain.round(6).argmax()])
+
+
+def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[str, Variable]:
+    """Add up the bands' support and lengths."""
+    sums = dict.fromkeys([*SupportTally._fields, "lengths"], np.zeros(1))
+    for band in division.bands():
+        found = workspace.result_of(division.support_name(band))
+        sums = {name: so_far + found.get(name, 0) for name, so_far in sums.items()}
+    lengths, total = sums.pop("lengths"), SupportTally(**sums)
+    transfers = np.full(division.leaves, np.nan)
+    transfers[: len(total.held)] = total.leaf_transfers()
+    variables: dict[str, Variable] = {
+        "clade": (("clade",), np.arange(len(tree["linkage"]))),
+        "column": (("column",), np.array(["left", "right", "height", "size"])),
+        "linkage": (("clade", "column"), tree["linkage"]),
+        "clade_tied": (("clade",), tree["added"]),
+        "clade_frequency": (("clade",), total.clade_frequency()),
+        "clade_transfer": (("clade",), total.clade_transfer()),
+        "leaf_transfers": (("leaf",), transfers),
+    }
+    if division.has_mean_lengths:
+        with np.errstate(invalid="ignore"):
+            by_leaf, by_clade = np.split(lengths[0] / lengths[1], [division.leaves])
+        variables |= {"clade_length": (("clade",), by_clade), "leaf_length": (("leaf",), by_leaf)}
+    return variables

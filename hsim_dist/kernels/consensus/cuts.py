@@ -113,3 +113,46 @@ def _add_equal(a: Labels, b: Labels, counts: Indices, found: Labels) -> None:
                 for other in range(len(total)):
                     total[other] += found[other]
                     found[other] = 0
+
+
+def link_groups(consensus: Floats, sizes: Integers) -> Floats:
+    """Link groups of leaves by average linkage on 1 - consensus, and return three columns.
+
+    Of equally near pairs of groups, the first is merged.
+    """
+    groups = len(sizes)
+    distances, linkage = np.subtract(1, consensus, order="C"), np.empty((groups - 1, 3))
+    _link_nearest(distances, sizes.astype(float), np.arange(groups), np.full(groups, -1), linkage)
+    return linkage
+
+
+@in_place_kernel
+def _link_nearest(
+    distances: Floats, sizes: Floats, node: Integers, nearest: Integers, linkage: Floats
+) -> None:
+    """Use the upper triangle alone. `nearest` is each row's nearest later row, or -1 if unknown."""
+    groups = len(sizes)
+    for step in range(groups - 1):
+        a, least = 0, np.inf
+        for row in range(groups - 1):
+            if not sizes[row]:
+                continue
+            if nearest[row] < 0:
+                nearest[row] = row + 1
+                for other in range(row + 2, groups):
+                    if distances[row, other] < distances[row, nearest[row]]:
+                        nearest[row] = other
+            if distances[row, nearest[row]] < least:
+                a, least = row, distances[row, nearest[row]]
+        b = nearest[a]
+        linkage[step, 0], linkage[step, 1], linkage[step, 2] = node[a], node[b], least
+        for row in range(groups):
+            if sizes[row] and row != a and row != b:
+                to_a, to_b = (min(row, a), max(row, a)), (min(row, b), max(row, b))
+                total = sizes[a] * distances[to_a] + sizes[b] * distances[to_b]
+                distances[to_a], distances[to_b] = total / (sizes[a] + sizes[b]), np.inf
+                may_be_nearest = row < a and distances[to_a] <= distances[row, nearest[row]]
+                if may_be_nearest or nearest[row] == b or nearest[row] == a:
+                    nearest[row] = -1
+        distances[a, b], nearest[a], node[a] = np.inf, -1, groups + step
+        sizes[a], sizes[b] = sizes[a] + sizes[b], 0

@@ -1,22 +1,94 @@
-"""Whether a sampler's runs agree: distances within and between them, and each run's course."""
+"""The runs of a comparison: the verdict, the distances between them, and their course."""
+
+from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
-from hsim_dist.analysis.comparison.runs import pair_histograms
-from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt
-from hsim_dist.analysis.view import Groups, evenly_spaced
+from hsim_dist.analysis.comparison.runs import pair_histograms, run_metric, runs_of
+from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, excerpt_of
+from hsim_dist.analysis.view import Groups, View, evenly_spaced
+from hsim_dist.errors import InputError
+from hsim_dist.jobs.consensus.runs import FEWEST_TREES, MOST_RUNS
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.comparison.heatmap import thinned_trees
-from hsim_dist.report.style import COLOURS, DASHES, INK, Figure, Spec, faded, figure, labels, titled
-from hsim_dist.report.wording import thinning
+from hsim_dist.report.runs import frequency_figure, runs_sections, verdict_sentences
+from hsim_dist.report.style import (
+    COLOURS,
+    DASHES,
+    INK,
+    Figure,
+    Section,
+    Spec,
+    faded,
+    figure,
+    labels,
+    titled,
+)
+from hsim_dist.report.wording import number, printable, thinning
 
 _MOST_POINTS = 4000
 # Black is kept for the pairs between runs.
 _RUN_COLOURS = 6
 
 
-def run_distances(view: ComparisonView, excerpt: Excerpt, runs: Groups) -> Figure:
-    """`excerpt` has one layer."""
+def sentences(summary: xr.Dataset) -> Iterator[str]:
+    """Give the verdict on a sampler's runs, which comes before all other findings."""
+    if not summary.attrs.get("runs_from_sampler"):
+        return
+    if "asdsf" in summary:
+        yield from verdict_sentences(summary)
+    elif "runs_agree" in summary:
+        yield "The runs do not agree."
+    if "between_runs" in summary:
+        a, b = map(printable, summary["farthest_runs"].values)
+        between, within = (number(float(summary[f"{at}_runs"])) for at in ("between", "within"))
+        level = f" at k = {int(summary['detail_k']):,}" if summary.attrs["runs_at_a_level"] else ""
+        yield (
+            f"The mean {METRICS[summary.attrs['run_metric']].label}{level} between the trees of "
+            f"{a} and {b} is {between}, against {within} within a run."
+        )
+
+
+def unjudged(summary: xr.Dataset) -> Iterator[str]:
+    """Say how to get a verdict on runs that have none."""
+    if summary.attrs.get("runs_from_sampler") and not {"asdsf", "runs_agree"} & set(summary):
+        yield (
+            f"The trees come from {summary.sizes['run_a']} runs, but this result has no split "
+            "frequencies to judge them by. If their leaves are the same, a consensus can."
+        )
+
+
+def sections(
+    view: ComparisonView, summary: xr.Dataset, excerpts: dict[str, Excerpt]
+) -> Iterator[Section]:
+    if not summary.attrs.get("runs_from_sampler"):
+        return
+    figures = {}
+    if "between_runs" in summary and (runs := runs_of(view)):
+        metric = summary.attrs["run_metric"]
+        has_levels = metric in view.per_level
+        excerpt = excerpt_of(view, metric, view.focus) if has_levels else excerpts[metric]
+        figures["Within and between"] = _distances(view, excerpt, runs)
+        figures["Along each run"] = _courses(view, metric, runs)
+    yield from runs_sections(view.result, summary, figures)
+
+
+def runs_figure(view: View, metric: str | None) -> Figure:
+    """Draw a comparison's distances within and between its runs, or a consensus's frequencies."""
+    if isinstance(view, ComparisonView) and (runs := runs_of(view)):
+        excerpt = excerpt_of(view, metric or run_metric(view) or view.metric, view.focus)
+        return _distances(view, excerpt, runs)
+    if "run_frequency" in view.result:
+        return frequency_figure(view.result)
+    raise InputError(
+        f"This figure needs trees that were imported from 2 to {MOST_RUNS} files, with at least "
+        f"{FEWEST_TREES} in each, and a consensus of them or a comparison of them with each other."
+    )
+
+
+def _distances(view: ComparisonView, excerpt: Excerpt, runs: Groups) -> Figure:
+    """Draw the distances within and between the runs. `excerpt` has one layer."""
     middles, shares = pair_histograms(excerpt, runs)
     looks = [
         *(
@@ -46,7 +118,7 @@ def run_distances(view: ComparisonView, excerpt: Excerpt, runs: Groups) -> Figur
     )
 
 
-def run_courses(view: ComparisonView, metric: str, runs: Groups) -> Figure:
+def _courses(view: ComparisonView, metric: str, runs: Groups) -> Figure:
     means, traces, drawn = view.tree_means(metric), [], 0
     for at, name in enumerate(labels(runs.labels, 24)):
         trees = np.flatnonzero(runs.numbers == at)
@@ -78,5 +150,5 @@ def run_courses(view: ComparisonView, metric: str, runs: Groups) -> Figure:
 
 
 def _line(run: int, width: float) -> Spec:
-    dash = DASHES[run // _RUN_COLOURS]
+    dash = DASHES[run // _RUN_COLOURS % len(DASHES)]
     return {"color": COLOURS[run % _RUN_COLOURS], "dash": dash, "width": width}

@@ -6,19 +6,17 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.comparison.choices import drawn_levels
-from hsim_dist.analysis.comparison.runs import runs_of
 from hsim_dist.analysis.comparison.summary import Comparison
 from hsim_dist.analysis.comparison.view import (
     OUTLIER_DEVIATIONS,
     ComparisonView,
-    Excerpt,
     excerpt_of,
 )
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
+from hsim_dist.report.comparison import runs
 from hsim_dist.report.comparison.heatmap import heatmap, tree_map
-from hsim_dist.report.comparison.runs import run_courses, run_distances
 from hsim_dist.report.curves import (
     band,
     both_ends,
@@ -203,7 +201,7 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
         for name in defined
         if name in view.with_matrices
     }
-    yield from _runs(view, summary, excerpts)
+    yield from runs.sections(view, summary, excerpts)
     if "main_choice" in summary and summary.sizes["choice"] > 1:
         yield Section(
             "Which choice matters",
@@ -247,26 +245,6 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
             "Each pair has one score. Point at a cell for its pair and its value.",
             {view.measure(name).title: heatmap(view, excerpts[name]) for name in whole},
         )
-
-
-def _runs(
-    view: ComparisonView, summary: xr.Dataset, excerpts: dict[str, Excerpt]
-) -> Iterator[Section]:
-    if "runs_agree" not in summary or (runs := runs_of(view)) is None:
-        return
-    metric = summary.attrs["run_metric"]
-    excerpt = (
-        excerpts[metric] if metric in view.whole_tree else excerpt_of(view, metric, view.focus)
-    )
-    yield Section(
-        "Whether the runs agree",
-        "Each file is taken as one run. Runs that have drawn the same trees are no further from "
-        "each other than each is from itself.",
-        {
-            "Within and between": run_distances(view, excerpt, runs),
-            "Along each run": run_courses(view, metric, runs),
-        },
-    )
 
 
 def _map(view: Comparison) -> Iterator[Section]:

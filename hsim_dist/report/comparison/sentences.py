@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.runs import TOLERANCE
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.view import closest_first, measure_of
 from hsim_dist.clustering.linking import tie_notice
+from hsim_dist.report.comparison import runs
 from hsim_dist.report.wording import (
     counted,
     cut_warnings,
@@ -71,54 +71,6 @@ def _main_choice(names: list[str], values: list[str]) -> str:
     return f"The choices that matter most are {listed(leading, _MOST_CHOICES)}. "
 
 
-def run_sentences(summary: xr.Dataset) -> Iterator[str]:
-    if "runs_agree" not in summary:
-        return
-    metric, runs = summary.attrs["run_metric"], summary.sizes["run_a"]
-    a, b = map(printable, summary["farthest_runs"].values)
-    between, within = (number(float(summary[f"{name}_runs"])) for name in ("between", "within"))
-    level = f" at k = {int(summary['detail_k']):,}" if summary.attrs["runs_at_a_level"] else ""
-    pair = f"{a} and {b}" if runs == 2 else f"{a} and {b}, which differ most,"
-    verdict = "agree" if summary["runs_agree"] else "do not agree"
-    yield (
-        f"The {'two' if runs == 2 else runs} runs {verdict}: "
-        f"the mean {measure_of(summary, metric).label}{level} between the trees of {pair} is "
-        f"{between}, against {within} within a run."
-    )
-    yield " ".join(_run_evidence(summary))
-
-
-def unjudged_runs(summary: xr.Dataset) -> Iterator[str]:
-    if "run_size" in summary and "runs_agree" not in summary:
-        yield (
-            f"The trees come from {summary.sizes['run_a']} files. To learn whether those agree as "
-            "a sampler's runs should, compare them by robinson_foulds, or by "
-            "robinson_foulds_unrooted if they have no root, and without summary_only."
-        )
-
-
-def _run_evidence(summary: xr.Dataset) -> Iterator[str]:
-    ratio, allowed = float(summary["run_ratio"]), float(summary["run_ratio_allowed"])
-    if np.isfinite(ratio):
-        yield (
-            f"Trees of different runs are {ratio:.2f} times as far apart as trees of one run, "
-            f"where up to {allowed:.2f} is allowed."
-        )
-    if "run_excess" in summary:
-        parts = "splits" if summary.attrs["run_metric"].endswith("unrooted") else "clades"
-        yield (
-            f"The runs differ as if {number(max(float(summary['run_excess']), 0))} {parts} were in "
-            "every tree of one and in none of the other, where up to "
-            f"{number(float(summary['run_excess_allowed']))} is allowed."
-        )
-    if not summary["runs_agree"]:
-        yield "If one sampler made these files, run it for longer, or raise burn_in."
-    elif allowed > 1 + TOLERANCE:
-        yield "With so few trees, only a large difference could have shown."
-    else:
-        yield "Smaller differences in some clades may remain."
-
-
 TITLE = "How the trees agree"
 
 _MOST_OUTLIERS_NAMED = 3
@@ -142,7 +94,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         yield "There is one tree, so there is no pair to compare."
         return
     has_levels = "k" in summary.dims
-    yield from run_sentences(summary)
+    yield from runs.sentences(summary)
     if "detail_k" in summary:
         yield from _agreement(summary)
         yield from choice_sentences(summary)
@@ -154,7 +106,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     if not has_levels:
         yield from choice_sentences(summary)
     yield from _typical_trees(summary)
-    yield from unjudged_runs(summary)
+    yield from runs.unjudged(summary)
     yield from height_sentences(summary)
     if has_levels:
         yield from cut_warnings(summary)

@@ -16,14 +16,25 @@ from hsim_dist.report.clustering.figures import (
     splits_section,
 )
 from hsim_dist.report.clustering.tree import tree_section
+from hsim_dist.report.consensus.sentences import has_clades_to_show, is_unrooted
 from hsim_dist.report.curves import curve, dot_plot, level_axis, star
+from hsim_dist.report.runs import runs_sections
 from hsim_dist.report.style import BLUE, VERMILION, Figure, Section, figure, titled
 from hsim_dist.report.wording import number, thinning
 
 
 def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
+    yield from runs_sections(view.result, summary, {})
+    parts = [_cluster_sections(view), _clade_sections(view, summary)]
+    for part in reversed(parts) if is_unrooted(summary) else parts:
+        yield from part
+
+
+def _cluster_sections(view: ConsensusView) -> Iterator[Section]:
     yield heatmap_section(view)
-    if len(view.levels) > 1:
+    if view.height is not None:
+        view = view.without_tied_levels()
+    elif len(view.levels) > 1:
         yield Section(
             "Consensus at each level",
             "Clarity is 1 where all trees agree on which leaves are together, and near 0 where "
@@ -35,32 +46,39 @@ def sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
     yield from splits_section(view)
     yield from leaves_section(view)
     yield from members_section(view)
-    if "linkage" in view.result:
-        yield tree_section(view)
-        if summary["leaf_transfers"].max() > 0:
-            yield Section(
-                "Rogue leaves",
-                "Where a tree lacks a clade, some leaves must move to make it. A rogue moves over "
-                f"{ROGUE_FACTOR} times as often as the mean leaf, and at least {ROGUE_MOVES} times "
-                "in a tree on average.",
-                {"Rogues": rogue_leaves(view)},
-            )
+
+
+def _clade_sections(view: ConsensusView, summary: xr.Dataset) -> Iterator[Section]:
+    if "linkage" not in view.result or not has_clades_to_show(summary):
+        return
+    yield tree_section(view)
+    if summary["leaf_transfers"].max() > 0 and (summary["shows_rogues"] or summary["rogue"].any()):
+        yield Section(
+            "Rogue leaves",
+            "Where a tree lacks a clade, some leaves must move to make it. A rogue moves over "
+            f"{ROGUE_FACTOR} times as often as the mean leaf, and at least {ROGUE_MOVES} times "
+            "in a tree on average.",
+            {"Rogues": rogue_leaves(view)},
+        )
 
 
 def consensus_curves(view: ConsensusView) -> Figure:
+    if view.height is not None:
+        raise InputError("A consensus at a height has one pac and one clarity, and so no curves.")
     best, pac, clarity = (
         view.default_focus,
         view.result["pac"].values,
         view.result["clarity"].values,
     )
-    indices = log_spaced(view.levels, CURVE_LEVELS, [best])
+    indices = log_spaced(view.levels, CURVE_LEVELS, [best, view.clearest])
     levels, k = view.levels[indices], int(view.levels[best])
+    why = "clearest clusters" if best == view.clearest else "chosen level"
     dashed = {"color": VERMILION, "width": 2, "dash": "dash"}
     return figure(
         [
             curve(levels, clarity[indices], "clarity", {"color": BLUE, "width": 3}),
             curve(levels, pac[indices], "ambiguous pairs (PAC)", dashed),
-            star(k, clarity[best], f"clearest clusters, k = {k}"),
+            star(k, clarity[best], f"{why}, k = {k}"),
         ],
         "Consensus at each number of clusters",
         [
@@ -84,8 +102,11 @@ def rogue_leaves(view: ConsensusView) -> Figure:
         view.names(shown),
         moves[shown],
         [f" {number(value)}" for value in moves[shown]],
-        Groups("Leaf", ["not a rogue", "rogue"], view.is_rogue[shown].astype(np.int64)),
+        Groups("Leaf", ["other leaves", "rogues"], view.is_rogue[shown].astype(np.int64)),
         "The leaves that move most",
-        [f"The top {len(shown)} of {len(moves):,} leaves. Mean: {number(np.nanmean(moves))}."],
+        [
+            f"The top {len(shown)} of {len(moves):,} leaves. Mean: {number(np.nanmean(moves))}.",
+            "" if view.shows_rogues else "The tree has too few clades to show every rogue.",
+        ],
         (titled("Moves for each tree", range=[0, 1.04 * top]), "Leaf"),
     )

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.consensus import MAIN, UNSURE, WELL_SUPPORTED, ConsensusView
+from hsim_dist.analysis.consensus import MAIN, UNSURE, WEAK, WELL_SUPPORTED, ConsensusView
 from hsim_dist.analysis.view import closest_first
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.report.clustering.sentences import class_sentences
+from hsim_dist.report.runs import verdict_sentences
 from hsim_dist.report.wording import counted, level_span, listed, named, number, percent, printable
 
 TITLE = "The consensus of the trees"
+_OLD_TRANSFER = (
+    "An earlier release made this result, and its transfer support is too high for clades with "
+    "over half of the leaves. Run the job again with overwrite to correct it."
+)
+_TOO_FEW_CLADES = (
+    "This tree has too few clades to show whether a leaf is a rogue. To look for rogues, use a "
+    "resolved tree: the summary_tree mcc, or a reference."
+)
 
 # Of more clusters than the first number, only the main ones are named.
 _ALL_NAMED, _MOST_NAMED, _LEAVES_NAMED = 4, 6, 5
@@ -19,45 +28,108 @@ _ALL_NAMED, _MOST_NAMED, _LEAVES_NAMED = 4, 6, 5
 
 def scope(view: ConsensusView) -> str:
     leaves = view.result.sizes["leaf"]
-    return f"{counted(view.trees, 'tree')} on {leaves:,} leaves, {level_span(view.levels)}."
+    cut = "" if view.height is None else f" cut at the height {view.height:g},"
+    return f"{counted(view.trees, 'tree')} on {leaves:,} leaves,{cut} {level_span(view.levels)}."
 
 
 def sentences(summary: xr.Dataset) -> Iterator[str]:
     level = summary.sel(k=int(summary["detail_k"]))
-    clusters = [_agreement(summary, level), _clusters(level), _unsure_leaves(level)]
-    clusters += class_sentences(summary)
+    agreement = _at_height(level, summary) if "height" in summary else _agreement(level, summary)
+    clusters = [*agreement, _clusters(level), _unsure_leaves(level), *class_sentences(summary)]
+    clusters += _cautions(level)
     clades = ["The trees differ in their leaves, so clades and rogue leaves need a reference tree."]
-    if "rogue" in summary:
+    if not has_clades_to_show(summary):
+        clades = []
+    elif "rogue" in summary:
         clades = [_clades(summary), *_rogues(summary)]
+        clades += [_OLD_TRANSFER] if "transfer_overstated" in summary else []
+    runs = list(verdict_sentences(summary)) if "asdsf" in summary else []
+    first, last = (runs, []) if summary.attrs.get("runs_from_sampler") else ([], runs)
     if lack := _what_the_cuts_lack(summary):
         warning = f"Rely on the clades, not on the clusters that follow: cuts depend on {lack}."
-        yield from [*clades, warning, *clusters]
+        yield from [*first, *clades, warning, *clusters, *last]
     else:
-        yield from [*clusters, *clades]
-    yield from _cautions(level)
+        yield from [*first, *clusters, *clades, *last]
 
 
 def _what_the_cuts_lack(summary: xr.Dataset) -> str:
-    lacks = ["a root, which these trees are taken not to have"] if summary.attrs["unrooted"] else []
+    lacks = ["a root, which these trees are taken not to have"] if is_unrooted(summary) else []
     if count := summary.attrs["trees_without_heights"]:
         lacks.append(f"heights, which were made up for {counted(count, 'tree')}")
     return ", and on ".join(lacks)
 
 
-def _agreement(summary: xr.Dataset, level: xr.Dataset) -> str:
-    k, clarity, pac = int(level["k"]), float(level["clarity"]), float(level["pac"])
-    if np.isnan(clarity):
-        return f"At k = {k}, the trees cannot differ on any pair of leaves."
-    sampled = "" if summary.attrs["pac_exact"] else ", in a sample of the pairs"
-    figures = (
-        f"the clarity is {number(clarity)} on a scale from 0 to 1, and {percent(pac)} of the leaf "
-        f"pairs are ambiguous (PAC{sampled})"
+def has_clades_to_show(summary: xr.Dataset) -> bool:
+    """Say whether the clades add to the clusters. Those of partitions are just their clusters."""
+    return bool(summary.attrs["reference"] or not summary.attrs["partitions"])
+
+
+def is_unrooted(summary: xr.Dataset) -> bool:
+    return bool(summary.attrs["unrooted"] or summary.attrs.get("runs_root") == "absent")
+
+
+def _clarity(level: xr.Dataset) -> str:
+    if np.isnan(clarity := float(level["clarity"])):
+        return "the trees cannot differ on any pair of leaves"
+    sampled = "" if level.attrs["pac_exact"] else ", in a sample of the pairs"
+    return (
+        f"the clarity is {number(clarity)} on a scale from 0 to 1, and "
+        f"{percent(float(level['pac']))} of the leaf pairs are ambiguous (PAC{sampled})"
     )
-    if summary.attrs["k_was_asked"] or summary.sizes["k"] == 1:
-        return f"At k = {k}, {figures}."
+
+
+def _weakness(level: xr.Dataset) -> Iterator[str]:
+    if level["clarity"] < WEAK:
+        yield "That is a weak consensus: the trees differ much on which leaves belong together."
+
+
+def _last_level(k: int, summary: xr.Dataset, might: str) -> Iterator[str]:
+    if k == summary["k"].values[-1] < summary.sizes["leaf"] - 1:
+        yield f"No level above k = {k} was tried, so {might}."
+
+
+def _agreement(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
+    k, clearest = int(level["k"]), summary.sel(k=int(summary["clearest_k"]))
+    if summary.attrs["k_was_asked"] or summary.sizes["k"] == 1 or np.isnan(level["clarity"]):
+        yield from [f"At k = {k}, {_clarity(level)}.", *_weakness(level)]
+        return
     if summary["clarity"].min() == 1:
-        return f"The trees agree at every level. The clusters are given at k = {k}."
-    return f"The clearest consensus clusters are at k = {k}, where {figures}."
+        yield f"The trees agree at every level. The clusters are given at k = {k}."
+        return
+    if clearest["k"] == k:
+        yield f"The clearest consensus clusters are at k = {k}, where {_clarity(level)}."
+    else:
+        yield (
+            f"The clusters are given at k = {k}, where {_clarity(level)}. The clarity is highest "
+            f"at k = {int(clearest['k'])} ({number(float(clearest['clarity']))}), but "
+            f"{_why_not(clearest, k)}."
+        )
+    yield from _weakness(level)
+    yield from _last_level(max(k, int(clearest["k"])), summary, "a higher one may be clearer")
+
+
+def _why_not(clearest: xr.Dataset, k: int) -> str:
+    if clearest["largest_cluster"] >= LOPSIDED:
+        return f"there one cluster has {percent(float(clearest['largest_cluster']))} of the leaves"
+    if clearest["tied"]:
+        return "there ties decide the clusters"
+    if k > clearest["k"]:
+        return f"k = {k} is nearly as clear and has more main clusters"
+    return f"k = {k} is nearly as clear and has no fewer main clusters"
+
+
+def _at_height(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
+    fewest, most = int(summary["fewest_clusters"]), int(summary["most_clusters"])
+    count = f"{fewest:,} to {most:,} clusters" if fewest < most else counted(most, "cluster")
+    start = f"Cut at the height {float(summary['height']):g}, the trees have"
+    if summary.attrs["partitions"] and summary["height"] == 0:
+        start = "The partitions have"
+    yield f"{start} {count}: {_clarity(level)}."
+    yield from _weakness(level)
+    if summary.sizes["k"] > 1 and not summary.attrs["k_was_asked"]:
+        k = int(level["k"])
+        yield f"At k = {k}, the consensus clusters best keep together what most of them do."
+        yield from _last_level(k, summary, "there may be more clusters")
 
 
 def _clusters(level: xr.Dataset) -> str:
@@ -101,10 +173,12 @@ def _unsure_leaves(level: xr.Dataset) -> str:
 
 def _clades(summary: xr.Dataset) -> str:
     unrooted, reference = summary.attrs["unrooted"], summary.attrs["reference"]
-    noun, clades = "split" if unrooted else "clade", int(summary["clade_transfer"].count())
+    noun, clades = "split" if unrooted else "clade", int(summary["clade_frequency"].count())
     if reference:
         name = "" if reference == "reference" else f", {printable(reference)},"
         text = f"The reference tree{name} has {counted(clades, noun)} to test."
+    elif mcc := printable(summary.attrs["mcc_tree"]):
+        text = f"The maximum clade credibility tree, {mcc}, has {counted(clades, noun)}."
     elif not clades:
         return f"No {noun} is in more than half of the trees, so the majority-rule tree is a star."
     else:
@@ -125,14 +199,15 @@ def _clades(summary: xr.Dataset) -> str:
 
 def _rogues(summary: xr.Dataset) -> Iterator[str]:
     moves, is_rogue = summary["leaf_transfers"].values, summary["rogue"].values
-    if not (total := np.nansum(moves)):
-        return
-    rogues = int(is_rogue.sum())
+    total, rogues = np.nansum(moves), int(is_rogue.sum())
     order = closest_first(moves, 1)[: min(rogues, _LEAVES_NAMED) or 1]
     names = [named(summary["leaf"].values[at], moves[at]) for at in order]
     if not rogues:
-        leaf, most = printable(str(summary["leaf"].values[order[0]])), number(moves[order[0]])
-        yield f"No leaf is a rogue. The one that moves most is {leaf}: {most} times in a tree."
+        if not summary["shows_rogues"]:
+            yield _TOO_FEW_CLADES
+        elif total:
+            leaf, most = printable(str(summary["leaf"].values[order[0]])), number(moves[order[0]])
+            yield f"No leaf is a rogue. The one that moves most is {leaf}: {most} times in a tree."
         return
     yield (
         f"{counted(rogues, 'rogue leaf accounts', 'rogue leaves account')} for "
@@ -149,8 +224,8 @@ def _cautions(level: xr.Dataset) -> Iterator[str]:
             "outliers more than on groups."
         )
     if level["tied"]:
-        yield f"At k = {k}, another cut of the consensus matrix is just as good (tied)."
-    if tied := int(level["tied_trees"]):
+        yield f"At k = {k}, ties decide the clusters: others fit the consensus just as well."
+    if tied := int(level.get("tied_trees", 0)):
         yield (
             f"In {tied:,} of the {counted(int(level['trees']), 'tree')}, the heights do not settle "
             f"the cut at k = {k}, so the order of the merges made it."

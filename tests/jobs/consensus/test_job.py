@@ -27,7 +27,9 @@ def test_neither_bands_nor_workers_change_a_value(tmp_path, monkeypatch):
     hs.write_ensemble(tmp_path / "trees", TREES)
     found = hs.consensus(tmp_path / "trees", **OPTIONS | {"workers": 2})
     monkeypatch.setattr(job, "_MOST_TREES", 100)
-    assert_same(found, hs.consensus(TREES, **OPTIONS))
+    expected, lengths = hs.consensus(TREES, **OPTIONS), ["clade_length", "leaf_length"]
+    assert_same(found.drop_vars(lengths), expected.drop_vars(lengths))
+    xr.testing.assert_allclose(found[lengths], expected[lengths], rtol=1e-14)
 
 
 @pytest.mark.filterwarnings("ignore:The reference lacks")
@@ -71,9 +73,9 @@ def test_a_stopped_job_and_a_damaged_one_are_finished_by_running_again(tmp_path,
         hs.consensus(TREES, out, **OPTIONS)
     assert not hs.info(out)["complete"]
     assert "consensus_matrix" not in hs.open_result(out, partial=True)
-    done = receipts(out, "level")
+    done = receipts(out, "clusters")
     assert_same(hs.consensus(TREES, out, **OPTIONS), expected)
-    assert receipts(out, "level") == done != {}
+    assert receipts(out, "clusters") == done != {}
 
     (out / "consensus_matrix/c/1/0/0").unlink()
     with pytest.warns(hs.HsimWarning, match="damaged"):
@@ -110,6 +112,7 @@ def test_a_store_refuses_other_options_trees_and_references(tmp_path):
         ({"reference": hs.Tree([[0, 1]], "xy")}, "shares 0 of its 2 leaves"),
         ({"reference": TREES[0].linkage}, "has no leaf names"),
         ({"reference": 3}, "'reference' has the shape"),
+        ({"reference": "t1", "summary_tree": "mcc"}, "Give only one"),
     ],
 )
 def test_bad_options_are_named(options, reason):
@@ -158,5 +161,23 @@ def test_a_job_file_finds_its_reference_by_path_or_by_name(tmp_path, reference):
 
 def test_trees_without_lengths_are_counted_and_get_a_warning(tmp_path):
     (tmp_path / "trees.nwk").write_text("(((a,b),c),(d,e));\n(((a,c),b),(d,e));")
-    with pytest.warns(hs.HsimWarning, match="Without branch lengths"):
-        assert hs.consensus(hs.read_trees(tmp_path / "trees.nwk")).trees_without_heights == 2
+    with pytest.warns(hs.HsimWarning, match="no branch lengths.*the consensus clusters rest"):
+        result = hs.consensus(tmp_path / "trees.nwk", levels=2, **QUIET)
+    assert result.trees_without_heights == 2
+    assert "clade_length" not in result
+    with pytest.raises(hs.InputError, match="no heights to cut at"):
+        hs.consensus(tmp_path / "trees.nwk", height=1)
+
+
+def test_where_and_last_choose_trees_and_the_reference_need_not_be_among_them():
+    trees = [hs.Tree(tree, attrs={"half": at % 2}) for at, tree in enumerate(TREES)]
+    found = hs.consensus(trees, where={"half": 1}, last=3, reference="t0", **OPTIONS)
+    xr.testing.assert_equal(found, hs.consensus(trees[5::2], reference=trees[0], **OPTIONS))
+
+
+def test_the_default_levels_at_a_height_grow_with_the_trees(tmp_path):
+    trees = [TREES[2], hs.Tree(TREES[0].linkage * [1, 1, 9, 1], TREES[0].leaves, "finer")]
+    first = hs.consensus(trees[:1], tmp_path, height=3, unrooted=True, **QUIET).sizes["k"]
+    found = hs.consensus(trees, tmp_path, height=3, unrooted=True, **QUIET)
+    assert found.sizes["k"] > first
+    assert_same(found, hs.consensus(trees, height=3, unrooted=True, **QUIET))

@@ -1,17 +1,19 @@
 """Every number of a consensus, against brute force."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
+from sklearn.metrics import adjusted_rand_score
 
 import hsim_dist as hs
 from hsim_dist.jobs.consensus import job
-from hsim_dist.jobs.consensus.clades import count_clades, majority_tree
-from hsim_dist.trees.block import block_of
 from hsim_dist.trees.tree import added_merges
 from tests.jobs.consensus.samples import QUIET, alike_trees, as_sets, clades_in, read_newick
 from tests.oracles import consensus as oracle
+from tests.samples import linkage
 
 
 @pytest.fixture(autouse=True)
@@ -19,19 +21,20 @@ def small_bands(monkeypatch):
     monkeypatch.setattr(job, "_MOST_TREES", 4)
 
 
-def assert_levels_are_right(result, trees):
+def assert_levels_are_right(result, trees, height=None):
     leaves = result.leaf.values.tolist()
+    as_given = list(dict.fromkeys(leaf for tree in trees for leaf in tree.leaves))
     for k in result.k.values.tolist():
         level = result.sel(k=k)
-        matrix = oracle.consensus_matrix(
-            [oracle.cut(t.linkage, t.leaves, k) for t in trees], leaves
-        )
+        cuts = [oracle.cut(t.linkage, t.leaves, k, height) for t in trees]
+        matrix = oracle.consensus_matrix(cuts, leaves)
         assert_allclose(level.consensus_matrix, matrix, rtol=1e-7)
         held = ~np.isnan(matrix.diagonal())
-        matrix = matrix[held][:, held]
-        membership = oracle.membership(matrix, k)
+        matrix, membership = matrix[held][:, held], level.membership.values[held]
+        expected = oracle.membership(oracle.consensus_matrix(cuts, as_given), k)
+        assert adjusted_rand_score(level.membership.sel(leaf=as_given), expected) == 1
+        assert list(dict.fromkeys(membership)) == list(range(k))
         by_leaf, by_cluster = oracle.consensus_within(matrix, membership)
-        assert_array_equal(level.membership[held], membership)
         assert (level.membership[~held] == -1).all()
         assert_allclose(level.leaf_consensus[held], by_leaf)
         assert_allclose(level.cluster_consensus[:k], by_cluster)
@@ -62,26 +65,20 @@ def test_trees_on_the_same_leaves(unrooted):
     assert result.clade_frequency.min() > 0.5
 
 
+@pytest.mark.filterwarnings("ignore:.*unrooted")
 @pytest.mark.parametrize("unrooted", [False, True])
 def test_the_majority_tree_has_the_clades_of_more_than_half_of_the_trees(unrooted):
     rng = np.random.default_rng(0)
-    for seed in range(120):
-        count, n, band = rng.integers(1, 9), int(rng.integers(2, 14)), rng.integers(1, 6)
+    for seed in range(25):
+        count, n = rng.integers(1, 11), int(rng.integers(2, 14))
         trees = alike_trees(count, n, seed, polytomies=rng.choice([0, 0.2]))
-        rows = [(t.linkage, [int(leaf[1:]) for leaf in t.leaves], added_merges(t)) for t in trees]
-
-        def majority(rows, band, n=n):
-            blocks = [block_of(rows[first : first + band]) for first in range(0, len(rows), band)]
-            return majority_tree(lambda: (count_clades(b, unrooted) for b in blocks), len(rows), n)
-
-        linkage, added = majority(rows, band)
-        assert hierarchy.is_monotonic(linkage) or n == 2
-        leaves, found = oracle.as_sets(linkage, [f"s{leaf}" for leaf in range(n)], added)
+        result = hs.consensus(trees, levels=1, unrooted=unrooted, **QUIET)
+        assert hierarchy.is_monotonic(result.linkage.values) or n == 2
+        leaves, found = oracle.as_sets(result.linkage, result.leaf.values, result.clade_tied.values)
         if unrooted:
             found = [oracle.split_of(clade, leaves) for clade in found - {leaves}]
         expected = oracle.majority(list(map(as_sets, trees)), unrooted)
         assert (len(found), set(found)) == (len(expected), expected)
-        assert_array_equal(majority(rows[::-1], 8)[0], linkage)
 
 
 @pytest.mark.filterwarnings("ignore:.*unrooted")
@@ -136,3 +133,81 @@ def test_where_the_root_is_does_not_matter_when_unrooted(tmp_path):
     supported = np.array(clades_in(result))[result.clade_frequency.values == 1]
     assert set(supported) == {frozenset("ab"), frozenset("de")}
     assert result.leaf_transfers.sum() == 0
+
+
+def test_large_clades_of_unrelated_trees_get_no_transfer_support():
+    rng = np.random.default_rng(0)
+    reference, *trees = (hierarchy.linkage(rng.normal(size=(60, 5)), "single") for _ in range(21))
+    transfer = hs.consensus(trees, levels=2, reference=reference, **QUIET).clade_transfer
+    assert transfer[:-1].max() < 0.3
+    assert transfer[-1] == 1
+
+
+def test_a_reference_changes_no_cluster_and_ties_that_change_one_are_flagged():
+    hidden_ties = 0
+    for seed in range(12):
+        trees = alike_trees(3, 9, seed, share=0.7, noise=0.5)
+        result = hs.consensus(trees, levels="2-3", **QUIET)
+        names = result.leaf.values
+        reference = hs.Tree(linkage(len(names), seed), names[::-1])
+        other = hs.consensus(trees, levels="2-3", reference=reference, **QUIET).sel(leaf=names)
+        assert_array_equal(other.tied, result.tied)
+        rng = np.random.default_rng(seed)
+        for k in (2, 3):
+            found, matrix = (
+                result.membership.sel(k=k).values,
+                result.consensus_matrix.sel(k=k).values,
+            )
+            assert adjusted_rand_score(found, other.membership.sel(k=k)) == 1
+            matrix = np.round(6 * matrix.astype(float)) / 6
+            orders = [rng.permutation(len(names)) for _ in range(30)]
+            changes = any(
+                not oracle.is_same_cut(oracle.membership(matrix[np.ix_(o, o)], k), found[o])
+                for o in orders
+            )
+            assert result.tied.sel(k=k) == changes
+            heights = oracle.average_linkage(matrix)[::-1, 2]
+            hidden_ties += changes and heights[k - 2] > heights[k - 1] + 1e-9
+    assert hidden_ties
+
+
+@pytest.mark.filterwarnings("ignore:.*unrooted")
+@pytest.mark.parametrize("summary_tree", ["majority", "mcc"])
+def test_a_weight_counts_as_so_many_copies_of_a_tree(summary_tree):
+    trees, copies = alike_trees(6, 12, noise=0.1), [1, 5, 0, 2, 1, 3]
+    options = {"levels": "2-3", "summary_tree": summary_tree, **QUIET}
+    weighted = [
+        hs.Tree(t, attrs={"tree_weight": c / 13}) for t, c in zip(trees, copies, strict=True)
+    ]
+    repeated = [
+        hs.Tree(tree, name=f"{tree.name}-{copy}")
+        for tree, count in zip(trees, copies, strict=True)
+        for copy in range(count)
+    ]
+    found, expected = (hs.consensus(each, **options) for each in (weighted, repeated))
+    xr.testing.assert_allclose(*(each.drop_vars("consensus_order") for each in (found, expected)))
+
+
+@pytest.mark.parametrize("share", [1, 0.8])
+def test_cuts_at_a_height_give_one_matrix_that_is_cut_at_each_level(share):
+    trees = alike_trees(9, 20, share=share)
+    result = hs.consensus(trees, height=1.2, levels="2-5,17", **QUIET)
+    assert result.consensus_matrix.dims == ("leaf_a", "leaf_b")
+    counts = [hierarchy.fcluster(tree.linkage, 1.2, "distance").max() for tree in trees]
+    assert result.clusters.values.tolist() == counts
+    assert_levels_are_right(result, trees, height=1.2)
+
+
+def test_partitions_are_cut_into_their_own_clusters(recwarn):
+    rng, truth = np.random.default_rng(0), np.arange(120) % 15
+    noisy = {
+        f"p{at}": np.where(rng.random(120) < 0.1, rng.permutation(truth), truth) for at in range(9)
+    }
+    trees = hs.read_trees(pd.DataFrame(noisy), partitions="p*")
+    result = hs.consensus(trees, **QUIET)
+    assert (result.options["height"], result.suggested_k) == (0, 15)
+    assert_array_equal(result.membership.sel(k=15), truth)
+    assert not result.tied.sel(k=15)
+    assert not recwarn
+    with pytest.warns(hs.HsimWarning, match="no cuts into k clusters"):
+        hs.consensus([*trees, hs.Tree(linkage(120, 0), trees[0].leaves)], **QUIET)

@@ -1,0 +1,167 @@
+"""How often each run of a sampler has each split. A consensus and a comparison both store this."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from hsim_dist.arrays import Floats, Integers
+from hsim_dist.engine.tasks import Stage, Task
+from hsim_dist.errors import InputError
+from hsim_dist.jobs.consensus.clades import (
+    ROUNDING,
+    Clade,
+    common_clades,
+    count_clades,
+    find_clades,
+    sum_by_clade,
+    weighted_blocks,
+)
+from hsim_dist.jobs.running import Gathered, ResultPlan
+from hsim_dist.store.chunks import Record, Variable
+from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.tree import FILE, SAMPLER, UNROOTED, WEIGHT, Attribute, is_sample
+
+MOST_RUNS, FEWEST_TREES = 100, 5
+# As in MrBayes, a split counts if its frequency reaches this in some run.
+LEAST_FREQUENCY = 0.1
+# The splits on which the runs differ most are stored with the names of their leaves.
+_NAMED_SPLITS, _NAMED_LEAVES = 100, 1000
+
+# These are the files of MrBayes and PhyloBayes, and any that a user has called run1 or chain_2.
+_RUN_FILE = re.compile(r"\.(t|treelist)$|(?<![a-z])(run|chain)[._ -]?\d", re.IGNORECASE)
+
+
+class Runs(NamedTuple):
+    """The files that hold many trees, and each tree's index among them, or -1."""
+
+    files: list[str]
+    of_tree: Integers
+    # Only the runs of a sampler are meant to agree, so only they get a verdict.
+    from_sampler: bool
+
+
+def runs_among(
+    names: Sequence[str], files: Sequence[Attribute | None], samplers: Sequence[Attribute | None]
+) -> Runs:
+    """Find the files that a sampler wrote or, short of two such, all the files with many trees.
+
+    `files` and `samplers` are the trees' attributes, and `samplers` may be empty.
+    """
+    sizes = Counter(files)
+    first_tree = dict(zip(files[::-1], range(len(files))[::-1], strict=True))
+
+    def is_run(file: Attribute | None) -> bool:
+        at = first_tree[file]
+        attrs = {SAMPLER: samplers[at]} if samplers else {}
+        return is_sample(names[at], attrs) or bool(_RUN_FILE.search(str(file)))
+
+    named = [file for file in sizes if file not in (None, "") and sizes[file] > 1]
+    sampled = [file for file in named if is_run(file)]
+    large = [file for file in named if sizes[file] >= FEWEST_TREES]
+    chosen = sampled if len(sampled) > 1 else large
+    index = {file: at for at, file in enumerate(chosen)}
+    of_tree = np.array([index.get(file, -1) for file in files], np.int64)
+    return Runs(list(map(str, chosen)), of_tree, bool(chosen) and chosen == sampled)
+
+
+def runs_in(comparison: xr.Dataset) -> Runs:
+    """Find the runs among the trees of a comparison."""
+    if "tree_a" not in comparison.coords or FILE not in comparison.coords:
+        return Runs([], np.empty(0, np.int64), False)
+    samplers = comparison[SAMPLER].values.tolist() if SAMPLER in comparison.coords else []
+    return runs_among(
+        comparison["tree_a"].values.tolist(), comparison[FILE].values.tolist(), samplers
+    )
+
+
+def weights_of(catalog: Catalog) -> Floats:
+    """Return each tree's weight, which is 1 where it has none."""
+    given = catalog.attrs.get(WEIGHT, [None] * len(catalog))
+    for name, weight in zip(catalog.names, given, strict=True):
+        if isinstance(weight, str) or not 0 <= (weight or 0) < np.inf:
+            raise InputError(
+                f"Tree {name!r} has the {WEIGHT} {weight!r}. A weight is a number, 0 or more."
+            )
+    return np.array([1 if weight is None else weight for weight in given], float)
+
+
+def with_run_frequencies(plan: ResultPlan, catalog: Catalog, ignore_root: bool) -> ResultPlan:
+    """Add the counting of each run's splits to a plan, if the trees are runs on the same leaves.
+
+    The clades of rooted trees are counted in place of splits, unless the job would `ignore_root`.
+    """
+    runs = runs_among(catalog.names, catalog.attrs.get(FILE, []), catalog.attrs.get(SAMPLER, []))
+    in_runs = runs.of_tree >= 0
+    if not 2 <= len(runs.files) <= MOST_RUNS or catalog.sizes[in_runs].min() < catalog.universe:
+        return plan
+    name, weights = f"runs-of-{len(catalog)}", weights_of(catalog)
+    by_run = [np.flatnonzero(runs.of_tree == run) for run in range(len(runs.files))]
+
+    def tasks(_: set[str]) -> Iterator[Task]:
+        trees = [(catalog.pick(positions), weights[positions]) for positions in by_run]
+        is_marked = bool(catalog.marked(UNROOTED)[in_runs].any())
+        yield Task(name, len(trees), partial(_count_splits, trees, is_marked, ignore_root))
+
+    def gather(workspace: Workspace) -> Gathered:
+        (variables, attributes), found = plan.gather(workspace), workspace.result_of(name)
+        if not found["frequency"].size:
+            return variables, attributes
+        leaves = catalog.leaf_names or list(map(str, range(catalog.universe)))
+        texts = np.full(found["frequency"].shape[1], "", object)
+        texts[: len(found["named"])] = [_text_of(leaves, **split) for split in found["named"]]
+        of_runs: dict[str, Variable] = {
+            "run_file": (("run_file",), np.array(runs.files, object)),
+            "run_size": (("run_file",), np.array([len(positions) for positions in by_run])),
+            "run_frequency": (("run_file", "run_split"), found["frequency"]),
+            "run_split_leaves": (("run_split",), texts),
+        }
+        root = "absent" if found["has_no_root"] else "ignored" if ignore_root else "counted"
+        about_runs = {"runs_root": root, "runs_from_sampler": runs.from_sampler}
+        return {**variables, **of_runs}, {**attributes, **about_runs}
+
+    stages = [
+        *plan.work.stages,
+        Stage("Counting splits", "runs", tasks, catalog.location.in_memory),
+    ]
+    estimate = replace(plan.work.estimate, tasks=plan.work.estimate.tasks + 1)
+    return replace(plan, work=replace(plan.work, stages=stages, estimate=estimate), gather=gather)
+
+
+def _count_splits(
+    runs: list[tuple[Selection, Floats]], is_marked: bool, ignore_root: bool, _: Workspace
+) -> Record:
+    """Find the common splits in one pass over the trees, and count them in a second."""
+    has_no_root = is_marked or bool(next(runs[0][0].blocks()).root_polytomies().all())
+    unrooted, least = has_no_root or ignore_root, LEAST_FREQUENCY * (1 - ROUNDING)
+    blocks = (each for run in runs for each in weighted_blocks(*run))
+    keys, clades = common_clades(count_clades(block, unrooted, by, least) for block, by in blocks)
+    frequency = np.zeros((len(runs), len(keys)))
+    for of_run, (trees, weights) in zip(frequency, runs, strict=True):
+        for block, by in weighted_blocks(trees, weights):
+            of_run += sum_by_clade(find_clades(block, unrooted, keys), by, len(keys))
+        of_run /= weights.sum() or 1
+    order = np.lexsort((keys[:, 0], -np.ptp(frequency, axis=0)))
+    order = order[frequency.max(axis=0)[order] >= least]
+    named = [_smaller_side(clades[at]) for at in order[:_NAMED_SPLITS]]
+    return {"frequency": frequency[:, order], "named": named, "has_no_root": has_no_root}
+
+
+def _smaller_side(clade: Clade) -> Record:
+    order, start, size = clade
+    if is_rest := 2 * size > len(order):
+        clade = Clade(order, start + size, len(order) - size)
+    leaves = np.sort(clade.leaves())[:_NAMED_LEAVES]
+    return {"leaves": leaves, "size": clade.size, "is_rest": is_rest}
+
+
+def _text_of(names: list[str], leaves: Integers, size: int, is_rest: bool) -> str:
+    text = ", ".join(sorted(names[leaf] for leaf in leaves.tolist()))
+    more = f" and {size - len(leaves):,} more" if size > len(leaves) else ""
+    return f"{'all but ' if is_rest else ''}{text}{more}"

@@ -1,0 +1,132 @@
+"""Whether a sampler's runs agree, in words and as one run's split frequencies against another's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from hsim_dist.analysis.runs import (
+    ASDSF_LIMITS,
+    DIFFERENCE_LIMITS,
+    disputed_splits,
+    farthest_runs,
+    run_frequencies,
+)
+from hsim_dist.jobs.consensus.runs import LEAST_FREQUENCY
+from hsim_dist.report.style import BLUE, MUTED, VERMILION, Figure, Section, figure, plain, titled
+from hsim_dist.report.wording import counted, listed, printable, thinning
+
+_SPLITS_NAMED, _LEAVES_NAMED, _MOST_POINTS = 3, 8, 3000
+
+
+def _noun(found: xr.Dataset) -> str:
+    return "clade" if found.attrs["runs_root"] == "counted" else "split"
+
+
+def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
+    """Give the verdict with its evidence, or say why there is none."""
+    count, noun, agree = summary.sizes["run_a"], _noun(summary), summary.get("runs_agree")
+    asdsf, largest = float(summary["asdsf"]), float(summary["largest_split_difference"])
+    runs = "two" if count == 2 else count
+    evidence = (
+        f"the average standard deviation of split frequencies (ASDSF) is {asdsf:.3f}, and the "
+        f"frequency of a {noun} differs by {largest:.2f} at most"
+    )
+    if not summary.attrs["runs_from_sampler"]:
+        yield (
+            f"Nothing shows that a sampler wrote the {runs} files, so they get no verdict. If one "
+            f"did, import them with the attribute sampler. Between them, {evidence}."
+        )
+        return
+    if agree is None:
+        yield f"The {runs} runs have too few trees for a verdict: {evidence}. Sample more trees."
+    else:
+        yield f"The {runs} runs {'agree' if agree else 'do not agree'}: {evidence}."
+    if agree is not None and not agree:
+        yield _disputed(summary)
+        yield (
+            f"Runs of this size agree up to an ASDSF of {float(summary['asdsf_allowed']):.3f}, if "
+            f"no {noun} is disputed. Run the sampler for longer, or raise burn_in."
+        )
+    elif agree is not None and (asdsf > ASDSF_LIMITS[0] or largest > DIFFERENCE_LIMITS[0]):
+        yield "With so few trees, chance explains that much, and could hide a real difference."
+    if summary.attrs["runs_root"] == "ignored":
+        yield (
+            "The trees have a root, but this ignores it, so the runs may still differ in the root. "
+            "A consensus without unrooted, or a comparison by robinson_foulds, judges the root too."
+        )
+
+
+def _disputed(summary: xr.Dataset) -> str:
+    noun, count = _noun(summary), int(summary["disputed_splits"])
+    files, frequency = summary["run_a"].values, summary["split_frequency"].values
+    is_disputed, parts = summary["disputed"].values, []
+    for at in np.flatnonzero(is_disputed | ~is_disputed.any())[:_SPLITS_NAMED]:
+        ends = sorted([frequency[:, at].argmin(), frequency[:, at].argmax()])
+        a, b = (f"{frequency[run, at]:.2f} in {printable(files[run])}" for run in ends)
+        parts.append(f"{{{_some_leaves(summary['split_leaves'].values[at])}}} has {a} and {b}")
+    if not count:
+        return f"No one {noun} is disputed, but many differ a little: {'; '.join(parts)}."
+    most = "most of all " if count > len(parts) else ""
+    return f"The runs disagree on {counted(count, noun)}, {most}as follows: {'; '.join(parts)}."
+
+
+def _some_leaves(text: str) -> str:
+    names = [printable(name) for name in text.split(", ")]
+    return ", ".join(names) if len(names) <= _LEAVES_NAMED else listed(names, _LEAVES_NAMED - 2)
+
+
+def runs_sections(
+    result: xr.Dataset, summary: xr.Dataset, more: dict[str, Figure]
+) -> Iterator[Section]:
+    """Show a sampler's runs: their frequencies where the result has them, and `more` figures."""
+    if not summary.attrs.get("runs_from_sampler"):
+        return
+    figures = {"Frequencies": frequency_figure(result)} if "asdsf" in summary else {}
+    if figures or more:
+        caption = "Each file is one run. Runs that have converged draw the same trees as often."
+        yield Section("Whether the runs agree", caption, figures | more)
+
+
+def frequency_figure(result: xr.Dataset) -> Figure:
+    frequency, noun, files = run_frequencies(result), _noun(result), result["run_file"].values
+    a, b = farthest_runs(frequency)
+    is_disputed = disputed_splits(frequency, result["run_size"].values)
+    # The splits are stored in the order of their differences, the largest first.
+    shown = np.arange(frequency.shape[1]) < _MOST_POINTS
+    texts = np.array([plain(_some_leaves(text)) for text in result["run_split_leaves"].values])
+    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": 1, "y1": 1, "layer": "below"}
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "x": frequency[a, chosen],
+            "y": frequency[b, chosen],
+            "text": texts[chosen],
+            "name": name,
+            "marker": {"size": 8, "color": colour, "symbol": symbol, "opacity": 0.75},
+            "hovertemplate": "%{x:.2f} and %{y:.2f}<br>%{text}<extra></extra>",
+        }
+        for name, chosen, colour, symbol in (
+            ("not disputed", shown & ~is_disputed, BLUE, "circle"),
+            ("disputed", shown & is_disputed, VERMILION, "diamond"),
+        )
+        if chosen.any()
+    ]
+    x, y = (titled(f"In {printable(files[run], 40)}", range=[-0.03, 1.03]) for run in (a, b))
+    return figure(
+        traces,
+        f"The frequency of each {noun} in two runs",
+        [
+            f"A point is a {noun} that reaches {LEAST_FREQUENCY} in some run. Where runs agree, "
+            "the points lie near the line.",
+            f"These two of the {len(files)} runs differ most." if len(files) > 2 else "",
+            thinning(int(shown.sum()), len(shown), f"{noun}s"),
+        ],
+        xaxis=x,
+        yaxis=y,
+        shapes=[diagonal | {"line": {"color": MUTED, "width": 1}}],
+        showlegend=True,
+        height=440,
+        width=580,
+    )
