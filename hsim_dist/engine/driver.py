@@ -3,7 +3,6 @@
 import math
 import os
 import time
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cache
 from itertools import chain
@@ -12,13 +11,11 @@ from pathlib import Path
 from hsim_dist.engine.local import local_workers
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.progress import announcing_compilation, progress_meter
-from hsim_dist.engine.tasks import Estimate, Runner, Stage, Task, Work
+from hsim_dist.engine.tasks import Estimate, Runner, Stage, Work
 from hsim_dist.engine.worker import explaining_failure, refuse_too_little_memory, run_task
-from hsim_dist.errors import InputError, JobError, warn
+from hsim_dist.errors import InputError
 from hsim_dist.limits import format_bytes, memory_limit
-from hsim_dist.store.chunks import receipts_in
 from hsim_dist.store.location import Location
-from hsim_dist.store.receipts import Checksums, chunks_just_written, honoured_receipts
 from hsim_dist.store.workspace import Workspace
 
 # Shorter jobs than these would spend more on starting threads, or processes, than they gain.
@@ -128,53 +125,3 @@ def _cpu_quota() -> int | None:
             quota, period = (int(word) for file in files for word in file.read_text().split())
             return math.ceil(quota / period) if quota > 0 else None
     return None
-
-
-class Run:
-    """One attempt at a job, on a store that is claimed."""
-
-    def __init__(self, work: Work, workspace: Workspace, options: RunOptions) -> None:
-        self._work, self._workspace, self._options = work, workspace, options
-        self._spare = receipts_in(workspace.location)
-        honoured = honoured_receipts(workspace.location, self._spare, workspace.claim.lineage)
-        self._receipts, dishonoured = set(honoured), 0
-        # What the plan's finished tasks have written.
-        self.chunks: Checksums = {}
-        self._total = 0
-        for stage in work.stages:
-            for task in stage.tasks(self._receipts):
-                is_done = task.name in self._receipts
-                dishonoured += task.name in self._spare and not is_done
-                self.chunks |= honoured.get(task.name, {})
-                self._spare.discard(task.name)
-                self._total += 1
-        if dishonoured:
-            warn(
-                f"Finished tasks whose output in {workspace.location} is missing or outdated are "
-                f"done again: {dishonoured:,}."
-            )
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """Fields of the manifest from which others can tell how far the run is."""
-        return {"tasks": self._total, "spare_receipts": len(self._spare)}
-
-    def complete(self) -> None:
-        """Returns only when the store holds the receipt of every task."""
-        run_tasks(self._work, self._workspace, self._options, self._receipts)
-        self._collect_receipts()
-        self._workspace.tidy(self._spare)
-
-    def _waiting(self, stage: Stage) -> Iterator[Task]:
-        return (task for task in stage.tasks(self._receipts) if task.name not in self._receipts)
-
-    def _collect_receipts(self) -> None:
-        location = self._workspace.location
-        names = (task.name for stage in self._work.stages for task in self._waiting(stage))
-        for name, chunks in chunks_just_written(location, names):
-            if chunks is None:
-                raise JobError(
-                    f"The task {name} ended, but its receipt is not in {location}. "
-                    "Run the same command again."
-                )
-            self.chunks |= chunks

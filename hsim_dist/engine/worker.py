@@ -13,14 +13,14 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController
 
 import hsim_dist
-from hsim_dist.errors import GO_ON, HsimError, InputError, JobError
+from hsim_dist.errors import GO_ON, InputError, JobError
 from hsim_dist.importing import IMPORTING
 from hsim_dist.limits import format_bytes
 
@@ -106,12 +106,7 @@ def refuse_too_little_memory(estimate: Estimate, threads: int, limit: int) -> No
 def refuse_unreachable(workspace: Workspace, sources: Sequence[Location]) -> None:
     """Check that a worker in another process sees the output and the stores that tasks read."""
     for location in (workspace.location, *sources):
-        visible = False
-        with suppress(HsimError, OSError):
-            if location is workspace.location:
-                workspace.claim.confirm()
-            visible = location.get("zarr.json") is not None
-        if not visible:
+        if not (workspace if location is workspace.location else location).is_reachable():
             raise JobError(
                 f"A worker on {socket.gethostname()} cannot see {location}. The stores must be on "
                 "storage that the driver and all workers reach under the same name; with out=None, "

@@ -16,14 +16,17 @@ class TableOptions(Options):
     """For AnnData: the layer to cluster, in place of X."""
     use_rep: str | None = None
     """For AnnData: the entry of obsm to cluster, such as X_pca."""
-    missing: Literal["pairwise"] | None = None
-    """Allow gaps, and measure each pair of rows on the columns that both have."""
+    leaves_in: Literal["rows", "columns"] = "rows"
+    """Where the table has its leaves. With columns, its rows are the features."""
+    missing: Literal["pairwise", "drop"] | None = None
+    """Allow gaps: measure each pair of leaves on the features that both have, or drop the leaves
+    that have gaps."""
     top_variance: PositiveInt | None = None
-    """Keep only this many columns, those of highest variance. Applied before standardize."""
+    """Keep only this many features, those of highest variance. Applied before standardize."""
     standardize: bool = False
-    """Scale each column to mean 0 and sample standard deviation 1."""
+    """Scale each feature to mean 0 and sample standard deviation 1."""
     transpose: bool = False
-    """Cluster the columns, not the rows. Applied after standardize."""
+    """Cluster the features, and not the leaves. Applied after standardize."""
     precomputed: bool = False
     """The table holds distances: a square, a triangle, a list of pairs or one column."""
     header: bool | None = None
@@ -35,13 +38,19 @@ class TableOptions(Options):
     sheet: str | None = None
     """The sheet of a workbook. By default, the first that is not empty."""
 
+    @property
+    def rows_are_leaves(self) -> bool:
+        """Whether the tree's leaves are, in the end, the rows of the table as it was given."""
+        return self.precomputed or self.transpose == (self.leaves_in == "columns")
+
 
 class TableKeywords(TypedDict, total=False):
     id_column: str | None
     ignore_columns: NameList
     layer: str | None
     use_rep: str | None
-    missing: Literal["pairwise"] | None
+    leaves_in: Literal["rows", "columns"]
+    missing: Literal["pairwise", "drop"] | None
     top_variance: int | None
     standardize: bool
     transpose: bool

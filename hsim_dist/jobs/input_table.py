@@ -2,30 +2,31 @@
 
 import hashlib
 import json
-from dataclasses import replace
 from typing import Any
 
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.table import Table, subsample_size
 from hsim_dist.errors import InputError
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.store import legacy
 from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import Manifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace
 
 _RECORDED_OPTIONS = {
-    "layer", "use_rep", "missing", "top_variance", "standardize", "transpose", "precomputed",
+    "layer", "use_rep", "leaves_in", "missing", "top_variance", "standardize", "transpose",
+    "precomputed",
 }  # fmt: skip
 
 
 def recorded_table_options(chosen: TableOptions) -> dict[str, Any]:
-    """The options that change the values. The rest only say how a file is written."""
+    """Return the options that change the values. The rest only say how a file is written."""
     return chosen.model_dump(include=_RECORDED_OPTIONS)
 
 
 def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> dict[str, Any]:
-    """The manifest's `inputs`. An earlier run's table must be the same, from whichever file."""
+    """Return the manifest's `inputs`, and refuse a table other than that of the earlier run."""
     new = {"rows": table.rows, "columns": table.columns, "fingerprint": _fingerprint(table)}
     if earlier is None:
         return {"table": {**table.origin, **new}}
@@ -40,17 +41,8 @@ def table_inputs(table: Table, location: Location, earlier: Manifest | None) -> 
 
 
 def read_as_before(table: Table, earlier: Manifest | None) -> Table:
-    """The table as release 0.1 read it for this store.
-
-    That took names only from a first column, and standardized an array in the layout that it had.
-    """
-    if earlier is None or earlier.first_format > 1 or "table" not in earlier.inputs:
-        return table
-    readings = [replace(table, leaves=None)]
-    if table.format_1_values:
-        readings.append(replace(table, values=table.format_1_values()))
-    recorded = earlier.inputs["table"]["fingerprint"]
-    return next((reading for reading in readings if _fingerprint(reading) == recorded), table)
+    """Return the table as the release that began this store read it."""
+    return legacy.table_as_recorded(table, earlier, _fingerprint)
 
 
 def _fingerprint(table: Table) -> str:
@@ -83,7 +75,7 @@ def shared_table(workspace: Workspace) -> Table:
 
 
 def shared_linker(workspace: Workspace, distance: str | None) -> Linker:
-    """Its table is the run's, as that distance sees it. It lives as long as the shared record."""
+    """Return a linker of the run's table for this distance, which tasks share."""
     shared = workspace.shared
     key = "linker with text columns" if distance == "gower" else "linker"
     if key not in shared:

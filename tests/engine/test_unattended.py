@@ -226,9 +226,9 @@ def test_a_tile_that_kills_its_worker_is_named(tmp_path, processes, monkeypatch)
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     scheduler = processes.scheduler()
     code = """
-        from hsim_dist.jobs.compare import tiles
-        score = tiles.score_tile
-        tiles.score_tile = lambda *given: os._exit(9) if given[1:3] == (0, 2) else score(*given)
+        from hsim_dist.jobs.compare import all_pairs
+        score = all_pairs.score_tile
+        all_pairs.score_tile = lambda *given: os._exit(9) if given[1:3] == (0, 2) else score(*given)
     """
     start_patched_worker(processes, scheduler, code, "--nanny")
     with pytest.raises(hs.HsimError, match=r"tile-0-2-\S+ killed its worker.*memory"):

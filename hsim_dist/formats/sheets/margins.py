@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 import pandas as pd
@@ -11,10 +11,10 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.sheets.sheet import Sheet, is_missing, is_numeral, is_word, number
 
 Rows = list[list[str]]
+_Numbered = list[tuple[int, list[str]]]
 # Whether the first of these equally long rows is a header. It is also told the file's name.
 HeaderRule = Callable[[Rows, str], bool]
 
-SAMPLE_ROWS = 100
 NAME_HEADINGS = {
     "id", "ids", "label", "labels", "leaf", "leaves", "name", "names", "sample", "samples",
     "sample_id", "sample id", "gene", "genes", "taxon", "taxa",
@@ -23,17 +23,19 @@ NAME_HEADINGS = {
 
 @dataclass(frozen=True)
 class Margins:
+    """Where the data of a sheet lie."""
+
     headings: list[str] | None
     first_row: int  # of the data, counting from 0
-    left: int  # how many empty columns come first
     width: int
+    left: int = 0  # how many empty columns come first
     # What formats such as GCT say of themselves; see Sheet for the first two.
     names_column: int | None = None
     annotations: tuple[int, ...] = ()
     announced_rows: int | None = None
 
     def sheet(self, source: str, body: pd.DataFrame, decimal: str) -> Sheet:
-        """The rows from `first_row` on, less empty rows and empty columns without a heading."""
+        """Make a sheet of the body, less empty rows and empty columns without a heading."""
         filled = body.notna().to_numpy()
         headings = self.headings and _padded(self.headings, body.shape[1])
         kept = filled.any(axis=0) | [bool(heading) for heading in headings or [""]]
@@ -43,21 +45,17 @@ class Margins:
             raise InputError(
                 f"{source} announces {self.announced_rows:,} rows of data, but has {len(cells):,}."
             )
-        return Sheet(
-            source,
-            cells,
-            headings,
-            decimal,
-            names_column=self.names_column,
-            annotations=self.annotations,
-        )
+        sheet = Sheet(source, cells, headings, decimal)
+        return replace(sheet, names_column=self.names_column, annotations=self.annotations)
 
 
 def find_margins(sample: Rows, is_header: HeaderRule, source: str) -> Margins:
-    """`sample` holds the trimmed cells of the first rows, blank ones too."""
-    filled = [(at, row[: _extent(row)]) for at, row in enumerate(sample) if any(row)]
-    if not filled:
+    """Find the header and the data in the trimmed cells of the first rows, blank ones too."""
+    if not (filled_rows := [(at, row) for at, row in enumerate(sample) if any(row)]):
         raise InputError(f"{source} holds no data.")
+    if margins := _expression_margins(filled_rows, source):
+        return margins
+    filled = [(at, row[: _extent(row)]) for at, row in filled_rows]
     usual = Counter(len(row) for _, row in reversed(filled)).most_common(1)[0][0]
     margin = min(next(at for at, cell in enumerate(row) if cell) for _, row in filled)
     titles = 0
@@ -76,19 +74,19 @@ def find_margins(sample: Rows, is_header: HeaderRule, source: str) -> Margins:
     rows = [top, *(row for _, row in body)]
     rows = [_padded(row, max(map(len, rows)))[margin:] for row in rows]
     if not is_header(rows, source):
-        return Margins(None, top_at, margin, width)
+        return Margins(None, top_at, width, margin)
     if not body:
         raise InputError(f"{source} has a header but no rows under it.")
-    return Margins(top, body[0][0], margin, width)
+    return Margins(top, body[0][0], width, margin)
 
 
 def has_corner_gap(rows: Rows) -> bool:
-    """pandas and R leave the cell above the row names empty."""
+    """Tell whether the cell above the row names is empty, as pandas and R leave it."""
     return not rows[0][0] and all(row[0] for row in rows[1:])
 
 
 def _is_title(row: list[str], margin: int, usual: int) -> bool:
-    """Text at the left edge that is too short to be the header."""
+    """Tell whether a row is text at the left edge that is too short to be the header."""
     first, extent, width = row[margin], len(row) - margin, usual - margin
     if first.startswith("# "):
         return extent != width or width == 1
@@ -108,7 +106,7 @@ def _padded(row: list[str], width: int) -> list[str]:
 
 
 def heads_distances(rows: Rows, source: str) -> bool:
-    """Distances start with a 0, and their first row equals their first column."""
+    """Tell a header from distances, which start with 0 and mirror their first column."""
     top, *body = rows
     if len(top) == 1 or not body:
         return is_word(top[0])
@@ -127,7 +125,7 @@ def heads_distances(rows: Rows, source: str) -> bool:
 
 
 def heads_numbers(rows: Rows, source: str) -> bool:
-    """Headings such as years are numbers too, so it may refuse to say."""
+    """Tell a header from data. Headings such as years are numbers too, so this may refuse."""
     top, *body = rows
     if not body:
         return any(map(is_word, top))
@@ -151,7 +149,7 @@ def heads_numbers(rows: Rows, source: str) -> bool:
     whole_below = all(row[column].isdigit() for row in body for column in numeric)
     if is_numbering and len(numerals) > 2 and not whole_below:
         warn(
-            f"{source}: the first row, 0, 1, 2, ..., is read as a header. If not, use --no-header."
+            f"{source}: the first row, 0, 1, ..., is read as a header. If not, use `header=False`."
         )
         return True
     is_ordered = len(numerals) > 1 and _is_ordered(numerals)
@@ -163,10 +161,10 @@ def heads_numbers(rows: Rows, source: str) -> bool:
     if words or could_be_axis or (_are_years(numerals) and not _are_years(second_row)):
         raise InputError(
             f"{source}: the first row ({', '.join(top[:5])}, ...) could be headings or data. "
-            "Say which with --header or --no-header."
+            "Say which with `header=True` or `header=False`."
         )
     if are_whole or alone_ordered or any(map(is_word, top)):
-        warn(f"{source} seems to have no header, so its first row is data. If not, use --header.")
+        warn(f"{source} seems to have no header, so all rows are data. If not, use `header=True`.")
     return False
 
 
@@ -188,13 +186,10 @@ _PCL_COLUMNS = ("GWEIGHT", "GORDER")
 _PCL_ROWS = ("EWEIGHT", "EORDER", "AID")
 
 
-def expression_margins(sample: Rows, source: str) -> Margins | None:
-    """None for any other table."""
-    filled = [(at, row) for at, row in enumerate(sample) if any(row)]
-    if len(filled) < 2:
-        return None
+def _expression_margins(filled: _Numbered, source: str) -> Margins | None:
+    """Find the margins of a GCT, PCL or CDT file, or return None for any other table."""
     top = filled[0][1]
-    if top[0] in ("#1.2", "#1.3") and not any(top[1:]):
+    if top[0] in ("#1.2", "#1.3") and not any(top[1:]) and len(filled) > 1:
         return _gct(filled[1:], source)
     for titles, ((_, row), (_, below)) in enumerate(pairwise(filled[:10])):
         if below[0] in _PCL_ROWS[:2] or any(cell in _PCL_COLUMNS for cell in row[:5]):
@@ -204,8 +199,8 @@ def expression_margins(sample: Rows, source: str) -> Margins | None:
     return None
 
 
-def _gct(filled: list[tuple[int, list[str]]], source: str) -> Margins:
-    """The sizes are those of the data, and in version 1.3 also those of the annotations."""
+def _gct(filled: _Numbered, source: str) -> Margins:
+    """Read GCT's sizes: those of the data, and in version 1.3 also those of the annotations."""
     sizes = " ".join(filled[0][1]).split()
     if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)) or len(filled) < 2:
         raise InputError(
@@ -216,18 +211,12 @@ def _gct(filled: list[tuple[int, list[str]]], source: str) -> Margins:
     header_row, headings = filled[1]
     if (found := sum(map(bool, headings[1 + note_columns :]))) != columns:
         raise InputError(f"{source} announces {columns:,} columns of data, but has {found:,}.")
-    return Margins(
-        headings,
-        header_row + 1 + note_rows,
-        left=0,
-        width=max(len(row) for _, row in filled),
-        names_column=0,
-        annotations=tuple(range(1, 1 + note_columns)),
-        announced_rows=rows,
-    )
+    width, notes = max(len(row) for _, row in filled), tuple(range(1, 1 + note_columns))
+    first = header_row + 1 + note_rows
+    return Margins(headings, first, width, names_column=0, annotations=notes, announced_rows=rows)
 
 
-def _pcl(filled: list[tuple[int, list[str]]], source: str) -> Margins:
+def _pcl(filled: _Numbered, source: str) -> Margins:
     (_, headings), *body = filled
     own_rows = list(takewhile(lambda line: line[1][0] in _PCL_ROWS, body))
     data = body[len(own_rows) :]
@@ -242,11 +231,5 @@ def _pcl(filled: list[tuple[int, list[str]]], source: str) -> Margins:
     leading = [cell.upper() for cell in headings[:5]]
     own = [at for at, cell in enumerate(leading) if cell in ("GID", "NAME", *_PCL_COLUMNS)]
     names = int(leading[0] == "GID")
-    return Margins(
-        headings,
-        data[0][0],
-        left=0,
-        width=max(len(row) for _, row in filled),
-        names_column=names,
-        annotations=tuple(at for at in own if at != names),
-    )
+    width, notes = max(len(row) for _, row in filled), tuple(at for at in own if at != names)
+    return Margins(headings, data[0][0], width, names_column=names, annotations=notes)

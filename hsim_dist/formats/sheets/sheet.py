@@ -34,12 +34,12 @@ def number(cell: str, decimal: str) -> float | None:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Tell whether a cell is a number with either decimal mark."""
     return number(cell, ".") is not None or number(cell, ",") is not None
 
 
 def is_numeral(cell: str) -> bool:
-    """Whether a person would call it a number, even where it is not a plain one."""
+    """Tell whether a person would call it a number, even where it is not a plain one."""
     return is_number(cell) or bool(_FORMATTED.fullmatch(cell))
 
 
@@ -52,7 +52,7 @@ def is_word(cell: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str, source: str) -> str:
-    """The mark that these cells show. On its own, 1,234 may as well be a whole number."""
+    """Find the mark that these cells show. On its own, 1,234 may as well be a whole number."""
     numbers = [cell for cell in cells if is_number(cell)]
     marked = {mark: [cell for cell in numbers if mark in cell] for mark in ".,"}
     sure = {m: sum(not _MAYBE_THOUSANDS.fullmatch(cell) for cell in marked[m]) for m in marked}
@@ -62,14 +62,14 @@ def decimal_mark(cells: Iterable[str], delimiter: str, source: str) -> str:
     if marked[other]:
         raise InputError(
             f"{source}: in {marked[other][0]!r}, {other!r} may mark decimals or thousands. Give "
-            f"--decimal '{other}' for decimals, or save the file without thousands separators."
+            f"`decimal='{other}'` for decimals, or save the file without thousands separators."
         )
     return usual if marked[usual] else "."
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`cells` has the columns 0, 1, ... and is indexed by the row numbers that the user sees."""
+    """A table's cells, in the columns 0, 1, ..., indexed by the row numbers that the user sees."""
 
     source: str
     cells: pd.DataFrame
@@ -85,7 +85,7 @@ class Sheet:
         return list(self.cells.columns)
 
     def columns_without(self, ignored: Iterable[str]) -> list[int]:
-        left_out = {column for name in ignored for column in self.find(name, "ignore_columns")}
+        left_out = {column for name in ignored for column in self.find(name, "`ignore_columns`")}
         left_out.update(self.annotations)
         return [column for column in self.columns if column not in left_out]
 
@@ -95,11 +95,11 @@ class Sheet:
         return "" if heading == "Unnamed: 0" else heading
 
     def is_unheaded(self, column: int) -> bool:
-        """Whether the header has a gap here, which is how pandas and R mark row names."""
+        """Tell whether the header has a gap here, which is how pandas and R mark row names."""
         return self.headings is not None and not self.heading(column)
 
     def title(self, column: int) -> str:
-        """What options call a column: its heading, or else its number."""
+        """Return what options call a column: its heading, or else its number."""
         if self.has_index and column == 0:
             return self.heading(0) or "index"
         return self.heading(column) or str(column if self.is_frame else column + 1)
@@ -122,13 +122,13 @@ class Sheet:
             )
         return found[0]
 
-    def place(self, position: int, column: int) -> str:
+    def locate(self, position: int, column: int) -> str:
         counting = " (counting from 0)" if self.is_frame else ""
         row = self.cells.index[position]
         return f"{self.source}, row {row}{counting}, column {self.title(column)!r}"
 
     def texts(self, column: int) -> list[str]:
-        """Each cell as trimmed text, which is empty for a missing value."""
+        """Return each cell as trimmed text, which is empty for a missing value."""
         cells = self.cells[column]
         return [
             "" if missing else leaf_name(cell).strip()
@@ -136,21 +136,21 @@ class Sheet:
         ]
 
     def names(self, column: int, advice: str) -> tuple[str, ...]:
-        """The column as leaf names, each of which must be there and be its own."""
+        """Return the column as leaf names, each of which must be there and be its own."""
         first_seen: dict[str, int] = {}
         for position, name in enumerate(self.texts(column)):
             if not name:
-                raise InputError(f"{self.place(position, column)}: the name is missing. {advice}")
+                raise InputError(f"{self.locate(position, column)}: the name is missing. {advice}")
             if first_seen.setdefault(name, position) != position:
                 raise InputError(
-                    f"{self.place(position, column)}: the name {name!r} is also in row "
+                    f"{self.locate(position, column)}: the name {name!r} is also in row "
                     f"{self.cells.index[first_seen[name]]}, but each leaf needs its own. {advice}"
                 )
         return tuple(first_seen)
 
 
 def counts_up(values: Floats) -> bool:
-    """Whether these are consecutive whole numbers, as row numbers are."""
+    """Tell whether these are consecutive whole numbers, as row numbers are."""
     return bool(float(values[0]).is_integer() and (np.diff(values) == 1).all())
 
 
@@ -158,15 +158,8 @@ def typed_as_numbers(sheet: Sheet) -> set[int]:
     return {column for column, dtype in sheet.cells.dtypes.items() if dtype.kind in "biuf"}
 
 
-def is_wholly_text(sheet: Sheet, column: int) -> bool:
-    if isinstance(sheet.cells[column].dtype, pd.CategoricalDtype):
-        return True
-    distinct = set(sheet.texts(column))
-    return any(map(is_word, distinct)) and not any(map(is_numeral, distinct))
-
-
 def holds_names(sheet: Sheet, column: int) -> bool:
-    """Mostly words, or codes such as 007. A few words among numbers are faults, not names."""
+    """Tell whether a column is mostly words or codes such as 007, not numbers with faults."""
     if sheet.cells[column].dtype.kind in "biuf":
         return False
     cells = sheet.texts(column)
@@ -177,7 +170,7 @@ def holds_names(sheet: Sheet, column: int) -> bool:
 
 
 def is_row_numbers(sheet: Sheet, column: int) -> bool:
-    """Whether this is the index that pandas or R wrote for rows without names."""
+    """Tell whether this is the index that pandas or R wrote for rows without names."""
     if sheet.heading(column) or len(sheet.columns) == 1:
         return False
     values = numbers_of(sheet, [column])[:, 0]
@@ -185,20 +178,20 @@ def is_row_numbers(sheet: Sheet, column: int) -> bool:
 
 
 def numbers_of(sheet: Sheet, columns: list[int]) -> Floats:
-    """A new array of these columns, with NaN wherever a cell is not a number."""
+    """Make a new array of these columns, with NaN wherever a cell is not a number."""
     refuse_past_memory(8 * len(sheet.cells) * len(columns), sheet.source)
     values = np.empty((len(sheet.cells), len(columns)))
     typed = typed_as_numbers(sheet)
-    for place, column in enumerate(columns):
+    for at, column in enumerate(columns):
         if column in typed:
-            values[:, place] = sheet.cells[column].to_numpy(float, na_value=np.nan)
+            values[:, at] = sheet.cells[column].to_numpy(float, na_value=np.nan)
         else:
-            values[:, place] = _parsed(sheet, column)
+            values[:, at] = _parsed(sheet, column)
     return values
 
 
 def _parsed(sheet: Sheet, column: int) -> list[float | None]:
-    """A workbook, or pandas in a long file, gives a mixed column's numbers already parsed."""
+    """Parse a mixed column, some of whose numbers a workbook or pandas may have parsed."""
     pairs = zip(sheet.cells[column].tolist(), sheet.texts(column), strict=True)
     return [
         cell if isinstance(cell, float) else number(text, sheet.decimal) for cell, text in pairs
@@ -212,12 +205,12 @@ def bad_cell(sheet: Sheet, position: int, column: int, advice: str) -> InputErro
     elif number(cell, sheet.decimal) is not None:
         fault = f"{cell} is not finite"
     elif is_number(cell):
-        fault = f"{cell!r} does not have the decimal mark {sheet.decimal!r} (see --decimal)"
+        fault = f"{cell!r} does not have the decimal mark {sheet.decimal!r} (see `decimal`)"
     elif is_numeral(cell):
         fault = f"{cell!r} is not a plain number, free of units and thousands separators"
     else:
         fault = f"{cell[:80]!r} is not a number"
-    return InputError(f"{sheet.place(position, column)}: {fault}. {advice}")
+    return InputError(f"{sheet.locate(position, column)}: {fault}. {advice}")
 
 
 # How R, pandas and spreadsheets write a missing value. "None" or "-" may well be a class.
@@ -227,7 +220,7 @@ _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 
 
 def spelled_alike(cells: Sequence[str], source: str) -> list[str]:
-    """The cells, with one spelling for those that look the same."""
+    """Give one spelling to the cells that look the same."""
     as_seen = {text: _as_seen(text) for text in dict.fromkeys(cells)}
     by_letters: dict[str, str] = {}
     for name in as_seen.values():
@@ -240,11 +233,11 @@ def spelled_alike(cells: Sequence[str], source: str) -> list[str]:
 
 
 def class_codes(classes: Sequence[str]) -> Integers:
-    """0, 1, 2, ... in the order of first mention, and -1 for an empty cell."""
+    """Number the classes in the order of first mention, with -1 for an empty cell."""
     codes: Integers = pd.factorize(np.array([name or None for name in classes], object))[0]
     return codes.astype(np.int64)
 
 
 def _as_seen(text: str) -> str:
-    """With one plain space for any run of spaces, and one encoding of each accented letter."""
+    """Use one plain space for any run of spaces, and one encoding of each accented letter."""
     return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())

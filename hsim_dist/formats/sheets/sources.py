@@ -1,6 +1,7 @@
-"""A Sheet from whatever the user has: a text table, a workbook, a Parquet file or a DataFrame."""
+"""Making a sheet from a text table, a workbook, a Parquet file or a DataFrame."""
 
 import csv
+import io
 import re
 import warnings
 import zipfile
@@ -14,20 +15,13 @@ import pandas as pd
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, open_text, reading, refuse_past_memory, suffix_of
-from hsim_dist.formats.sheets.margins import (
-    SAMPLE_ROWS,
-    HeaderRule,
-    Margins,
-    expression_margins,
-    find_margins,
-)
+from hsim_dist.formats.sheets.margins import HeaderRule, Margins, find_margins
 from hsim_dist.formats.sheets.sheet import Sheet, decimal_mark, is_number
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.options import unknown
 from hsim_dist.trees.tree import leaf_name
 
-_SAMPLE_COLUMNS = 200
-_SAMPLE_CHARACTERS = 5000
+_SAMPLE_ROWS, _SAMPLE_COLUMNS, _SAMPLE_CHARACTERS = 100, 200, 5000
 # Before 3.1, pandas may miss a number's last bit unless it is asked not to.
 _IS_PANDAS_EXACT = [int(part) for part in pd.__version__.split(".")[:2]] >= [3, 1]
 _EXACT = {} if _IS_PANDAS_EXACT else {"float_precision": "round_trip"}
@@ -40,30 +34,45 @@ def read_delimited(
     as_text: bool = False,
     spaces: bool = True,
 ) -> Sheet:
-    """With `as_text` no cell becomes a number. `spaces` part columns where no delimiter does."""
+    """Read a text table. With `as_text` each column is categorical, and none holds numbers.
+
+    With `spaces`, those part the columns where no other delimiter does.
+    """
     refuse_past_memory(path.stat().st_size, path)
     source = str(path)
-    with reading(path, "a table"), open_text(path, options.encoding) as file:
-        lines = list(islice(file, SAMPLE_ROWS))
+    with reading(path, "a table"), open_text(path, options.encoding) as opened:
+        file, skipped = _without_metadata(opened, source)
+        lines = list(islice(file, skipped + _SAMPLE_ROWS))
         if any("\0" in line for line in lines):
             raise UnicodeError
         delimiter = delimiter_of(lines, options.decimal) or (" " if spaces else ",")
         if not as_text and not options.decimal:
             _refuse_lone_decimal_commas(lines, source)
-        sample = list(islice(split_rows(chain(lines, file), delimiter), SAMPLE_ROWS))
-        margins = expression_margins(sample, source) or find_margins(sample, is_header, source)
+        sample = list(islice(split_rows(chain(lines, file), delimiter), skipped + _SAMPLE_ROWS))
+        margins = find_margins(sample, is_header, source)
         body = sample[margins.first_row :]
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])
         decimal = options.decimal or ("." if as_text else decimal_mark(cells, delimiter, source))
-        text_columns = range(margins.width) if as_text else _may_hold_names(margins, options)
+        types = "category" if as_text else dict.fromkeys(_may_hold_names(margins, options), str)
         file.seek(0)
         list(islice(split_rows(file, delimiter), margins.first_row))
-        frame = _read_body(file, source, margins, delimiter, decimal, text_columns)
+        frame = _read_body(file, source, margins, delimiter, decimal, types)
     return margins.sheet(source, frame, decimal)
 
 
+def _without_metadata(file: TextIO, source: str) -> tuple[TextIO, int]:
+    """Blank the lines that start with ! around a table, as GEO writes them, and count them."""
+    start = file.read(1)
+    file.seek(0)
+    if start != "!":
+        return file, 0
+    text, count = re.subn(r"(?m)^!.*", "", file.read())
+    warn(f"{source}: left out the {count:,} lines that start with '!'.")
+    return io.StringIO(text), len(text) - len(text.lstrip("\n"))
+
+
 def _may_hold_names(margins: Margins, options: TableOptions) -> list[int]:
-    """These columns stay text, so that an id such as 007 or 1e5 survives."""
+    """List the columns that must stay text, so that an id such as 007 or 1e5 survives."""
     headings = margins.headings or [""] * margins.width
     titles = {at: heading or str(at + 1) for at, heading in enumerate(headings)}
     kept = [at for at in titles if at >= margins.left and titles[at] not in options.ignore_columns]
@@ -73,7 +82,7 @@ def _may_hold_names(margins: Margins, options: TableOptions) -> list[int]:
 
 
 def _read_body(
-    file: TextIO, source: str, margins: Margins, delimiter: str, decimal: str, texts: Iterable[int]
+    file: TextIO, source: str, margins: Margins, delimiter: str, decimal: str, types: object
 ) -> pd.DataFrame:
     with warnings.catch_warnings():
         # A column of mixed types is gone through cell by cell afterwards.
@@ -83,7 +92,7 @@ def _read_body(
                 file,
                 sep=r"\s+" if delimiter == " " else delimiter,
                 names=range(margins.width),
-                dtype=dict.fromkeys(texts, str),
+                dtype=types,
                 decimal=decimal,
                 keep_default_na=False,
                 na_values=[""],
@@ -110,17 +119,17 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _refuse_lone_decimal_commas(lines: list[str], source: str) -> None:
-    """One heading over rows such as 1,5 is also how R writes row numbers and one column."""
+    """Refuse one heading over rows such as 1,5: R also writes row numbers and a column so."""
     top, *body = [line.strip() for line in lines if line.strip()] or [""]
     if body and "," not in top and all(re.fullmatch(r"-?\d+,\d+", line) for line in body):
         raise InputError(
             f"{source}: in {body[0]!r}, ',' may mark decimals or part two columns. "
-            "Say which with --decimal ',' or --decimal '.'."
+            "Say which with `decimal=','` or `decimal='.'`."
         )
 
 
 def delimiter_of(lines: list[str], decimal: str | None) -> str | None:
-    """Of those that split most rows, the one that shows the most numbers, then the evenest rows."""
+    """Choose the delimiter that splits most rows, and shows most numbers, then most even rows."""
     lines = [line[:_SAMPLE_CHARACTERS] for line in lines if line.strip()][:25]
     merit = {}
     for delimiter in "\t;,|":
@@ -135,16 +144,16 @@ def delimiter_of(lines: list[str], decimal: str | None) -> str | None:
     return max(merit, key=merit.__getitem__, default=None)
 
 
-def read_workbook(path: Path, options: TableOptions, is_header: HeaderRule) -> Sheet:
+def _read_workbook(path: Path, options: TableOptions, is_header: HeaderRule) -> Sheet:
     with reading(path, "a workbook"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
         with zipfile.ZipFile(path) as archive:
             refuse_past_memory(sum(member.file_size for member in archive.infolist()), path)
         with pd.ExcelFile(path, engine="openpyxl") as book:
             cells = _cells_of_chosen_sheet(book, options.sheet, path)
-    head = Sheet(str(path), cells[:SAMPLE_ROWS], None)
+    head = Sheet(str(path), cells[:_SAMPLE_ROWS], None)
     sample = [list(row) for row in zip(*map(head.texts, head.columns), strict=True)]
-    margins = expression_margins(sample, str(path)) or find_margins(sample, is_header, str(path))
+    margins = find_margins(sample, is_header, str(path))
     body = cells[margins.first_row :].infer_objects()
     return margins.sheet(str(path), body, options.decimal or ".")
 
@@ -160,7 +169,7 @@ def _cells_of_chosen_sheet(book: pd.ExcelFile, wanted: str | None, path: Path) -
         )
         if not cells.empty:
             if others := candidates[at + 1 :]:
-                warn(f"{path}: read the sheet {name!r}, not {listed(others)}. Choose with --sheet.")
+                warn(f"{path}: read the sheet {name!r}, not {listed(others)}. Choose with `sheet`.")
             return cells
     raise InputError(f"{path} holds no data.")
 
@@ -191,18 +200,18 @@ def read_sheet(
         return sheet_of_frame(_read_parquet(path), str(path))
     rule = is_header if options.header is None else lambda rows, source: bool(options.header)
     if suffix in WORKBOOKS:
-        return read_workbook(path, options, rule)
+        return _read_workbook(path, options, rule)
     return read_delimited(path, options, rule, as_text, spaces=not as_text)
 
 
 def sheet_of_frame(frame: pd.DataFrame, source: str) -> Sheet:
-    """An index other than 0, 1, 2, ... becomes the first column."""
+    """Make a sheet. An index other than 0, 1, 2, ... becomes the first column."""
     if frame.index.nlevels > 1 or frame.columns.nlevels > 1:
         raise InputError(f"{source} has a MultiIndex. Flatten it to one name a row and a column.")
     if frame.empty:
         raise InputError(f"{source} holds no data.")
-    headings = None if is_default(frame.columns) else [leaf_name(h).strip() for h in frame.columns]
-    has_index = frame.index.name is not None or not is_default(frame.index)
+    headings = None if _is_default(frame.columns) else [leaf_name(h).strip() for h in frame.columns]
+    has_index = frame.index.name is not None or not _is_default(frame.index)
     cells = frame.reset_index(drop=True)
     if has_index:
         cells = pd.concat([pd.Series(frame.index), cells], axis=1)
@@ -211,7 +220,7 @@ def sheet_of_frame(frame: pd.DataFrame, source: str) -> Sheet:
     return Sheet(source, cells, headings, has_index=has_index, is_frame=True)
 
 
-def is_default(index: pd.Index) -> bool:
+def _is_default(index: pd.Index) -> bool:
     return bool(index.dtype.kind in "iu" and index.equals(pd.RangeIndex(len(index))))
 
 

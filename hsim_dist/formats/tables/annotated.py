@@ -1,122 +1,149 @@
-"""AnnData objects and .h5ad files: the observations are the leaves."""
+"""AnnData objects, and their .h5ad and zarr files, of which only what is asked for is read."""
 
+import math
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from hsim_dist.errors import InputError
-from hsim_dist.formats.files import is_gzipped, listed, reading, refuse_past_memory
+from hsim_dist.formats import files
 from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.matrices import Contents, contents_of_matrix, without_ignored
+from hsim_dist.formats.tables.contents import Axis, Contents, contents_of_matrix, is_sparse
 from hsim_dist.options import unknown
 
 
 def is_anndata(data: object) -> bool:
-    """Whoever has such an object has imported anndata, so nobody else waits for that."""
+    """Tell whether this is an AnnData object, an .h5ad file, or a zarr folder with `obs`."""
+    if isinstance(data, str | PathLike):
+        path = Path(data).expanduser()
+        is_zarr = any((path / "obs" / name).is_file() for name in ("zarr.json", ".zgroup"))
+        return is_zarr or files.suffix_of(path) == ".h5ad"
+    # Whoever has such an object has imported anndata, so nobody else waits for that.
     return "anndata" in sys.modules and isinstance(data, sys.modules["anndata"].AnnData)
 
 
+def read_observations(data: Any) -> Sheet:
+    """Read the observations' names, and then the columns of `obs`."""
+    with _opened(data) as (parts, source):
+        return _sheet_of(_loaded(parts["obs"], source), source)
+
+
+opened_h5ad = nullcontext
+
+
+def observations_of(data: Any, source: str) -> Sheet:
+    return read_observations(data)
+
+
+def contents_of_anndata(data: Any, options: TableOptions) -> Contents:
+    with _opened(data) as (parts, source):
+        part, stored = _chosen_matrix(parts, source, options)
+        matrix, names = _loaded(stored, source), _index_of(parts["obs"], source)
+        if len(getattr(matrix, "shape", ())) != 2:
+            raise InputError(f"{source}: {part} is not a two-dimensional array.")
+        if options.id_column is not None or (
+            options.rows_are_leaves and len(set(names) - {""}) < len(names)
+        ):
+            sheet = _sheet_of(_loaded(parts["obs"], source), source)
+            column = sheet.find_one(options.id_column or "obs_names", "`id_column`")
+            advice = "Call obs_names_make_unique(), or give a column of obs as `id_column`."
+            names = sheet.names(column, advice)
+        if options.use_rep in (None, "X"):
+            titles = _index_of(parts["var"], source)
+        else:
+            titles = tuple(map(str, getattr(matrix, "columns", range(matrix.shape[1]))))
+    matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
+    axes = Axis(names, names), Axis(titles, titles)
+    contents = contents_of_matrix(matrix, f"{source} ({part})", options, axes)
+    return replace(contents, origin={"used": part})
+
+
 @contextmanager
-def opened_h5ad(path: Path) -> Iterator[Any]:
-    """The file's AnnData object, whose X stays on disk until it is asked for."""
+def _opened(data: Any) -> Iterator[tuple[Mapping[str, Any], str]]:
+    """Give the parts of AnnData by name, and what messages call it. A file's stay on disk."""
+    if not isinstance(data, str | PathLike):
+        yield _parts_of(data), "The AnnData object"
+        return
+    path = Path(data).expanduser()
     try:
         import anndata
+        import h5py
+        import zarr
     except ImportError:
-        raise InputError(
-            f"{path} is an AnnData file. To read it, install the extra: "
-            "pip install 'hsim_dist[anndata]'."
-        ) from None
-    if is_gzipped(path):
+        raise InputError(f"To read {path}, run: pip install 'hsim_dist[anndata]'.") from None
+    if not path.is_dir() and files.is_gzipped(files.existing_file(path)):
         raise InputError(f"{path} is gzipped. An .h5ad file must be unpacked first.")
-    with reading(path, "an AnnData file"):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about old layouts, and parts that are not used
-            annotated = anndata.read_h5ad(path, backed="r")
-        try:
-            yield annotated
-        finally:
-            annotated.file.close()
+    with files.reading(path, "an AnnData file"), ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))  # about old layouts
+        if path.is_dir():
+            parts = zarr.open_group(path, mode="r")
+        elif isinstance((parts := stack.enter_context(h5py.File(path)))["obs"], h5py.Dataset):
+            parts = _parts_of(anndata.read_h5ad(path))  # only this knows the layout before 0.7
+        yield parts, str(path)
 
 
-def observations_of(annotated: Any, source: str) -> Sheet:
-    """The observations' names, and then the columns of obs."""
-    cells = annotated.obs.reset_index(drop=True)
-    headings = ["obs_names", *map(str, cells.columns)]
-    cells = cells.set_axis(range(1, len(headings)), axis=1)
-    cells.insert(0, 0, pd.Series(annotated.obs_names))
-    return Sheet(source, cells, headings, has_index=True, is_frame=True)
+def _parts_of(annotated: Any) -> dict[str, Any]:
+    return {name: getattr(annotated, name, None) for name in ("X", "obs", "var", "layers", "obsm")}
 
 
-def contents_of_anndata(annotated: Any, source: str, options: TableOptions) -> Contents:
-    part, matrix = _chosen_matrix(annotated, source, options)
-    if options.use_rep in (None, "X"):
-        titles = list(map(str, annotated.var_names))
-    else:
-        titles = list(map(str, getattr(matrix, "columns", range(matrix.shape[1]))))
-    matrix, titles = without_ignored(_in_memory(matrix, source), titles, source, options)
-
-    def place(row: int, column: int) -> str:
-        return f"{source}, {part}, row {annotated.obs_names[row]!r}, column {titles[column]!r}"
-
-    contents = contents_of_matrix(matrix, f"{source} ({part})", options, place)
-    names = None
-    if options.precomputed or not options.transpose:
-        sheet = observations_of(annotated, source)
-        column = 0 if options.id_column is None else sheet.find_one(options.id_column, "id_column")
-        advice = "Call obs_names_make_unique(), or give a column of obs as --id-column."
-        names = sheet.names(column, advice)
-    return replace(
-        contents, titles=titles, row_names=names, headings=tuple(titles), origin={"used": part}
-    )
-
-
-def _chosen_matrix(annotated: Any, source: str, options: TableOptions) -> tuple[str, Any]:
-    if options.layer is not None:
-        return f"layer {options.layer!r}", _entry(annotated.layers, "layer", options.layer, source)
-    if options.use_rep is not None and options.use_rep != "X":
-        matrix = _entry(annotated.obsm, "entry of obsm", options.use_rep, source)
-        if len(getattr(matrix, "shape", ())) != 2:
-            raise InputError(f"{source}: obsm[{options.use_rep!r}] is not a two-dimensional array.")
-        return f"obsm {options.use_rep!r}", matrix
-    try:
-        matrix = annotated.X
-    except KeyError:  # a file without one
-        matrix = None
-    if matrix is None:
-        layers = _names_in(annotated.layers)
-        raise InputError(
-            f"{source} has no X. Choose with --layer ({listed(layers) or 'it has none'}) "
-            f"or with --use-rep ({listed(annotated.obsm) or 'it has none'})."
-        )
-    return "X", matrix
-
-
-def _names_in(entries: Mapping[str, Any]) -> list[str]:
-    return [key for key in entries if key is not None]  # newer versions list X as the layer None
-
-
-def _entry(entries: Mapping[str, Any], kind: str, name: str, source: str) -> Any:
-    names = _names_in(entries)
-    if not names:
-        raise InputError(f"{source} has no {kind} at all, so none called {name!r}.")
+def _chosen_matrix(parts: Mapping[str, Any], source: str, options: TableOptions) -> tuple[str, Any]:
+    # Newer versions of anndata list X as the layer None.
+    layers, obsm = ([*filter(None, parts.get(group) or ())] for group in ("layers", "obsm"))
+    if options.layer is None and options.use_rep in (None, "X"):
+        if parts.get("X") is None:
+            raise InputError(
+                f"{source} has no X. Choose with `layer` ({files.listed(layers) or 'it has none'}) "
+                f"or with `use_rep` ({files.listed(obsm) or 'it has none'})."
+            )
+        return "X", parts["X"]
+    is_layer, name = options.layer is not None, str(options.layer or options.use_rep)
+    kind, names = ("layer", layers) if is_layer else ("entry of obsm", obsm)
     if name not in names:
-        raise InputError(f"{source}: {unknown(kind, name, names)}")
-    return entries[name]
+        fault = unknown(kind, name, names) if names else f"It has no {kind}, so no {name!r}."
+        raise InputError(f"{source}: {fault}")
+    return f"{'layer' if is_layer else 'obsm'} {name!r}", parts["layers" if is_layer else "obsm"][
+        name
+    ]
 
 
-def _in_memory(matrix: Any, source: str) -> Any:
-    if hasattr(matrix, "to_memory"):  # sparse, on disk
-        return matrix.to_memory()
-    if issparse(matrix) or isinstance(matrix, np.ndarray | pd.DataFrame):
-        return matrix if issparse(matrix) else np.asarray(matrix)
-    refuse_past_memory(matrix.size * matrix.dtype.itemsize, source)
-    return np.asarray(matrix)
+def _loaded(element: Any, source: str) -> Any:
+    """Bring a matrix or a table into memory, if there is room for it."""
+    if hasattr(element, "to_memory"):  # the sparse X of a backed object
+        files.refuse_past_memory(_stored_bytes(element.group, source), source)
+        return element.to_memory()
+    if type(element).__module__.partition(".")[0] not in ("h5py", "zarr"):
+        return element
+    files.refuse_past_memory(_stored_bytes(element, source), source)
+    return sys.modules["anndata"].io.read_elem(element)
+
+
+def _stored_bytes(node: Any, source: str) -> int:
+    from hsim_dist.store.foreign import ForeignArray
+
+    if not hasattr(node, "dtype"):
+        return sum(_stored_bytes(node[name], source) for name in node)
+    if hasattr(node, "metadata"):  # a zarr array, which must not be stored as pickles
+        node = ForeignArray(node, Path(source, node.path))
+    return int(math.prod(node.shape) * node.dtype.itemsize)
+
+
+def _index_of(frame: Any, source: str) -> tuple[str, ...]:
+    is_loaded = isinstance(frame, pd.DataFrame)
+    index = frame.index if is_loaded else _loaded(frame[frame.attrs["_index"]], source)
+    return tuple(str(name).strip() for name in index)
+
+
+def _sheet_of(obs: pd.DataFrame, source: str) -> Sheet:
+    headings = ["obs_names", *map(str, obs.columns)]
+    cells = obs.reset_index(drop=True).set_axis(range(1, len(headings)), axis=1)
+    cells.insert(0, 0, pd.Series(obs.index))
+    return Sheet(source, cells, headings, has_index=True, is_frame=True)

@@ -60,9 +60,9 @@ def test_weights_that_are_not_applied_get_a_notice(write):
         (GCT.replace("3\t2", "3\t5"), "announces 5 columns"),
         (GCT.replace("3\t2\n", ""), "second row"),
         (GCT.replace("1.5", "x"), "row 5, column 's1'"),
-        (PCL.replace("1.5", ""), "row 4, column 's1'.*--missing"),
+        (PCL.replace("1.5", ""), "row 4, column 's1'.*`missing"),
         (PCL.replace("\nEW", "\n\t\t\tmg\tmg\nEW"), "row 3: EWEIGHT belongs"),
-        (TRIANGLE, "--precomputed"),
+        (TRIANGLE, "`precomputed"),
     ],
 )
 def test_faults_in_files_of_data(write, text, reason):
@@ -123,7 +123,7 @@ def test_random_distances_in_each_form(write, n, name):
 
 def test_a_list_of_pairs_that_is_taken_for_data(write):
     with (
-        pytest.raises(InputError, match=r"'a' is also in row 1.*--precomputed"),
+        pytest.raises(InputError, match=r"'a' is also in row 1.*`precomputed"),
         pytest.warns(UserWarning, match="text column"),
     ):
         read(write("d.txt", PAIRS), header=False)
@@ -131,7 +131,7 @@ def test_a_list_of_pairs_that_is_taken_for_data(write):
 
 def test_a_list_of_pairs_with_further_columns(write):
     path = write("mash.tsv", PAIRS.replace("\n", "\t0\t456/1000\n"))
-    with pytest.raises(InputError, match=r"which of '3', '4'.*--ignore-columns"):
+    with pytest.raises(InputError, match=r"which of '3', '4'.*`ignore_columns"):
         read(path, precomputed=True)
     assert content(path, precomputed=True, ignore_columns="4,5") == ABC
 
@@ -151,7 +151,7 @@ def test_a_list_of_pairs_with_further_columns(write):
         (TRIANGLE.replace("0.5", "nan"), "row 4: 'nan' is not a distance"),
         (TRIANGLE.replace("0.5", "-0.5"), "'c' to 'b'.*negative"),
         (TRIANGLE.replace("0.1", "x"), "row 3: 'x' is not a distance"),
-        (TRIANGLE.replace("c", "a"), "'a' is also in row 2"),
+        (TRIANGLE.replace("c", "a"), "row 4: the name 'a' is taken"),
     ],
 )
 def test_faults_in_files_of_distances(write, text, reason):

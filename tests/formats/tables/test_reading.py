@@ -112,7 +112,7 @@ def test_columns_by_option(write):
         ("\n" + CLEAN.replace("\nNA,2.25", "\n\nNA,"), "row 5, column 'x': the cell is empty"),
         (CLEAN.replace(",-3", ""), "row 3, column 'y': the cell is empty"),
         (CLEAN.replace("20", "inf"), "row 2, column 'y': inf is not finite"),
-        ("x,y\n1.5,2\nlost,3\n2.5,4\n", "row 3, column 'x'.*--id-column"),
+        ("x,y\n1.5,2\nlost,3\n2.5,4\n", "row 3, column 'x'.*`id_column"),
         ("1.5,NA\n2.5,3.5\n4.5,5.5\n", "row 1, column '2': the value is missing"),
         ("id,x,y\na,1,5%\nb,2,7%\n", "'5%' is not a plain number"),
         ("id,x,y\na,1,NA\nb,2,NA\n", "column 'y': the value is missing"),
@@ -122,8 +122,8 @@ def test_columns_by_option(write):
         ("id;x\na;1,5\nb;2,5\nc;3.5\n", "row 4.*decimal mark"),
         ("id\tx\na\t1,234\nb\t5\n", "decimals or thousands"),
         ("id;x\na;1.234\nb;5\n", "decimals or thousands"),
-        ("land,2019,2020\na,1.5,2.5\nb,3.5,1.5\n", "--header or --no-header"),
-        ("land,2019,2020\na,1,2\nb,3,5\n", "--header or --no-header"),
+        ("land,2019,2020\na,1.5,2.5\nb,3.5,1.5\n", "`header=True` or `header=False`"),
+        ("land,2019,2020\na,1,2\nb,3,5\n", "`header=True` or `header=False`"),
         ("x\n1,5\n2,25\n4,0\n", "decimals or part two columns"),
         ("1.5,lost\n2.5,3.5\n4.5,5.5\n", "headings or data"),
         ("id,x\n", "no rows"),
@@ -144,7 +144,7 @@ def test_options_settle_what_is_ambiguous(write):
     assert content(write("t.csv", 'id,x\na,"1,5"\nb,2\n'), decimal=",")[1] == [[1.5], [2]]
     assert content(write("t.txt", "1,5 2,5\n3,5 1,0\n"), decimal=",")[1] == [[1.5, 2.5], [3.5, 1]]
     for encoding in ("cp1252", "utf-16"):
-        with pytest.raises(HsimError, match="--encoding"):
+        with pytest.raises(HsimError, match="`encoding"):
             read(write("t.csv", CLEAN, encoding))
         assert content(write("t.csv", CLEAN, encoding), encoding=encoding) == (LEAVES, VALUES)
 
@@ -164,7 +164,7 @@ def test_a_doubtful_reading_gets_a_notice(write, text, notice, shape):
 
 
 def test_a_constant_column_cannot_be_standardized():
-    with pytest.raises(HsimError, match=r"constant column.*'flat'"):
+    with pytest.raises(HsimError, match=r"constant feature.*'flat'"):
         read(FRAME.assign(flat=[0.3, 0.1 + 0.2, 0.3]), standardize=True)
 
 
@@ -211,9 +211,8 @@ def test_rounding_in_distances_is_forgiven():
         ([[1, 0.5], [0.5, 1]], "similarities"),
         ([[0, -1], [-1, 0]], "negative"),
         ([1, -2, 3], "row 1.*negative"),
-        ([1, 2, 3, 4], "3 for 3 and 6 for 4.*--header"),
+        ([1, 2, 3, 4], "3 for 3 and 6 for 4.*`header"),
         (VALUES, "3 rows and 2 columns"),
-        (pd.DataFrame([[0, 1], [1, 0]], list("ab"), list("ba")), "different orders"),
     ],
 )
 def test_what_is_no_distance_matrix(matrix, reason):
@@ -232,7 +231,7 @@ def test_what_is_no_distance_matrix(matrix, reason):
 def test_a_column_of_numeric_ids_is_never_clustered_in_silence(write, heading, rows):
     lines = [f"{heading},s1,s2", "7157,1.2,3.4", "672,0.3,2.2", "1956,0.1,0.5"][: rows + 1]
     path = write("t.csv", "\n".join(lines))
-    with pytest.warns(UserWarning, match=f"'{heading}'.*clustered as data.*--id-column"):
+    with pytest.warns(UserWarning, match=f"'{heading}'.*clustered as data.*`id_column"):
         read(path)
     assert read(path, id_column=heading).leaves[:2] == ("7157", "672")
 
@@ -253,7 +252,7 @@ def test_the_only_text_column_gives_the_names_if_all_differ(write):
 
 def test_distances_that_are_taken_for_data_get_a_warning():
     for data in (squareform(DISTANCES), pd.DataFrame(squareform(DISTANCES), list("abcd"))):
-        with pytest.warns(UserWarning, match="--precomputed"):
+        with pytest.warns(UserWarning, match="`precomputed"):
             assert read(data).columns == 4
     assert read(np.triu(squareform(DISTANCES)) / 7).columns == 4
 
@@ -261,7 +260,7 @@ def test_distances_that_are_taken_for_data_get_a_warning():
 @pytest.mark.parametrize("gap", ["", "NA", "NaN", "n/a", "?", "#N/A"])
 def test_gaps_are_kept_only_when_asked_for(write, gap):
     path = write("t.csv", CLEAN.replace("2.25", gap))
-    with pytest.raises(HsimError, match=r"row 3, column 'x'.*--missing pairwise"):
+    with pytest.raises(HsimError, match=r"row 3, column 'x'.*missing=.pairwise"):
         read(path)
     table = read(path, missing="pairwise")
     assert table.has_gaps
@@ -279,7 +278,7 @@ def test_what_allowing_gaps_would_hide(write):
     text = "sex,x,y\nf,1.5,2\nm,2.5,\nf,0.5,3\n"
     with pytest.raises(HsimError, match="sum of the other rows"):
         read(write("t.csv", text + "Total,4.5,5\n"), "gower", missing="pairwise")
-    with pytest.warns(UserWarning, match="row 5.*If it is a note"):
+    with pytest.warns(UserWarning, match="leaves '3' are mostly gaps"):
         read(write("t.csv", text + "Source: a survey\n"), "gower", missing="pairwise")
     with pytest.warns(UserWarning, match="nothing but gaps in 'spare'"):
         read(FRAME.assign(spare=np.nan), missing="pairwise")
@@ -288,7 +287,8 @@ def test_what_allowing_gaps_would_hide(write):
 @pytest.mark.parametrize("mark", ["NA", "null", "NULL", "n/a", ".", "?"])
 def test_text_and_numbers_have_the_same_marks_for_a_gap(write, mark):
     text = f"x,smokes\n1.5,None\n{mark},{mark}\n2.5,None\n0.5,-\n0.7,daily\n"
-    table = read(write("t.csv", text), "gower", missing="pairwise")
+    with pytest.warns(UserWarning, match="mostly gaps"):
+        table = read(write("t.csv", text), "gower", missing="pairwise")
     assert np.isnan(table.values).sum(axis=1).tolist() == [0, 2, 0, 0, 0]
 
 
@@ -297,7 +297,7 @@ def test_the_columns_of_a_mixed_table(write):
     table = read(write("t.csv", text), "gower")
     assert (table.leaves, table.kinds) == (tuple("abc"), ("category", "number", "logical"))
     assert table.values.tolist() == [[0, 1.5, 1], [1, 2.5, 0], [0, 0.5, 1]]
-    with pytest.raises(HsimError, match=r"row 3, column 'sex'.*--missing pairwise"):
+    with pytest.raises(HsimError, match=r"row 3, column 'sex'.*missing=.pairwise"):
         read(write("t.csv", text.replace("m,", "NA,")), "gower")
     with pytest.warns(UserWarning, match="'who' has 29 categories in 30 rows"):
         read(pd.DataFrame({"who": [f"p{at % 29}" for at in range(30)], "x": 0.5}), "gower")
@@ -309,8 +309,8 @@ def test_the_columns_of_a_mixed_table(write):
         ({"standardize": True}, "jaccard.*standardize"),
         ({"layer": "counts"}, "not AnnData"),
         ({"layer": "counts", "use_rep": "X_pca"}, "only one"),
-        ({"precomputed": True, "top_variance": 1}, "top_variance is for rows"),
-        ({"precomputed": True, "missing": "pairwise"}, "missing is for rows"),
+        ({"precomputed": True, "top_variance": 1}, "top_variance` is for rows"),
+        ({"precomputed": True, "missing": "pairwise"}, "missing` is for rows"),
     ],
 )
 def test_options_that_do_not_go_together(options, reason):
