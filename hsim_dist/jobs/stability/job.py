@@ -1,15 +1,14 @@
 """The stability job: one set of resampled trees answers for every k."""
 
-from dataclasses import replace
+import zlib
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Floats
-from hsim_dist.clustering.distances import PRECOMPUTED
-from hsim_dist.clustering.linking import tie_notice
+from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import warn
@@ -20,142 +19,23 @@ from hsim_dist.jobs.input_table import (
     table_inputs,
     table_record,
 )
-from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
-from hsim_dist.jobs.stability.evidence import read_evidence, read_structure, read_tallies
-from hsim_dist.jobs.stability.multiscale import fitted_support, sample_sizes
+from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.stability.options import AUTO, StabilityKeywords, StabilityOptions
-from hsim_dist.jobs.stability.replicates import Reference, read_references
-from hsim_dist.jobs.stability.rule import Evidence, stable_levels, suggest
-from hsim_dist.jobs.stability.schedule import Schedule, estimate_of, schedule_of
-from hsim_dist.jobs.stability.study import Study, Values, described, study_of
-from hsim_dist.kernels.clades.support import SupportTally
-from hsim_dist.kernels.matching.overlaps import Tally
+from hsim_dist.jobs.stability.replicates import whole_table
+from hsim_dist.jobs.stability.result import coordinates_of, gather
+from hsim_dist.jobs.stability.schedule import estimate_of, replicates_per_task, stages_of
+from hsim_dist.jobs.stability.study import Layout, Study, study_of, swept_levels
+from hsim_dist.jobs.stability.tasks import leaf_pairs, paired_leaves
+from hsim_dist.kernels.consensus.cuts import Labels
+from hsim_dist.log import log
 from hsim_dist.options import takes
-from hsim_dist.store.chunks import Record, Variable
+from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.workspace import Workspace, refuse_other_options
-from hsim_dist.trees.levels import format_levels, tied_clades
-
-
-def gather(schedule: Schedule, workspace: Workspace) -> Gathered:
-    study, chosen = schedule.study, schedule.choice.candidate(workspace)
-    recipe, reference = study.candidates[chosen], read_references(study, workspace)[chosen]
-    tallies = read_tallies(study, schedule.rows, schedule.batches(), workspace)
-    scores, support = _add_batches(schedule, chosen, workspace)
-    variables: Values = {
-        # Not among the plan's coordinates: while a study is extended, the old scores are there.
-        "replicate": np.arange(schedule.replicates),
-        "adjusted_rand": scores,
-        "pac": schedule.pairs.pac(workspace),
-        **_clusters(schedule, reference, tallies[chosen]),
-    }
-    if support is not None:
-        variables |= _clades(schedule, reference, support, workspace)
-    findings: dict[str, Any] = {
-        "suggested_method": recipe.method,
-        "arbitrary_tree": reference.is_arbitrary,
-        "pac_exact": schedule.pairs.is_exact,
-    }
-    if reference.is_arbitrary:
-        warn(tie_notice([recipe.name]))
-    if study.null_sets:
-        candidates = read_evidence(study, tallies, workspace)
-        evidence, structure_p = candidates[chosen], read_structure(workspace).p
-        variables |= _control(schedule, reference, evidence, scores, workspace)
-        if study.is_auto:
-            variables |= _candidates(schedule, candidates)
-        findings |= {
-            "structure_p": structure_p,
-            **suggest(study.levels, evidence, structure_p, variables.get("split_p"))._asdict(),
-            "noise": study.noise,
-            "smallest_cluster": study.smallest_cluster,
-            "mostly_repeats": study.mostly_repeats,
-        }
-    return described(variables), findings
-
-
-def _add_batches(
-    schedule: Schedule, chosen: int, workspace: Workspace
-) -> tuple[Floats, SupportTally | None]:
-    """The replicates' adjusted Rand indices, and their support for the clades of a tree."""
-    scores, sums = np.empty((len(schedule.study.levels), schedule.replicates)), dict[str, Any]()
-    for batch in schedule.batches():
-        found = batch.result(workspace, chosen)
-        scores[:, batch.replicates] = found["adjusted_rand"].T
-        for name, values in (found["support"] or {}).items():
-            sums[name] = sums.get(name, 0) + values
-    return scores, SupportTally(**sums) if sums else None
-
-
-def _clusters(schedule: Schedule, reference: Reference, tally: Tally) -> Values:
-    levels = schedule.study.levels
-    sizes = reference.sizes(levels)
-    exists = ~np.isnan(sizes)
-    return {
-        "cluster_size": sizes,
-        "cluster_jaccard": tally.mean_jaccard(),
-        "cluster_replicates": np.where(exists, tally.counted, np.nan),
-        "dissolved": np.where(exists, tally.dissolved, np.nan),
-        "recovered": np.where(exists, tally.recovered, np.nan),
-        "membership": reference.membership.astype(np.int32),
-        "leaf_stability": tally.leaf_stability(),
-        "tied": reference.tied(levels),
-        "largest_cluster": np.nanmax(sizes, axis=1) / schedule.rows,
-    }
-
-
-def _clades(
-    schedule: Schedule, reference: Reference, support: SupportTally, workspace: Workspace
-) -> Values:
-    study, columns, linkage = schedule.study, schedule.columns, reference.tree.linkage
-    by_clade = {"clade_tied": tied_clades(linkage), "clade_transfer": support.clade_transfer()}
-    counts: dict[int, Floats] = {}
-    if study.resample == "features":
-        counts[columns] = np.where(support.tested > 0, support.exactly, np.nan)
-    for batch in schedule.scale_batches():
-        counts[batch.size] = counts.get(batch.size, 0) + workspace.result_of(batch.name)["clades"]
-    if counts:
-        by_clade["clade_frequency"] = counts[columns] / schedule.replicates
-    if study.multiscale:
-        sizes = sample_sizes(columns)
-        frequency = np.array([counts[size] for size in sizes]) / schedule.replicates
-        by_clade |= fitted_support(frequency, np.array(sizes) / columns)
-    return {"linkage": linkage, **by_clade}
-
-
-def _control(
-    schedule: Schedule,
-    reference: Reference,
-    evidence: Evidence,
-    scores: Floats,
-    workspace: Workspace,
-) -> Values:
-    study = schedule.study
-    null = np.empty((len(study.levels), study.null_sets, study.null_replicates))
-    for batch in schedule.null_batches():
-        found = workspace.result_of(batch.name)["adjusted_rand"]
-        null[:, batch.null_set, batch.replicates] = found.T
-    stable, needed = stable_levels(evidence, reference.tied(study.levels), scores, null)
-    by_level = {**evidence._asdict(), "stable": stable, "adjusted_rand_needed": needed}
-    if splits := [workspace.result_of(batch.name) for batch in schedule.split_batches()]:
-        by_level["split_p"] = np.concatenate([found["split_p"] for found in splits])
-    return {"null_adjusted_rand": null, **by_level}
-
-
-def _candidates(schedule: Schedule, candidates: list[Evidence]) -> Values:
-    places = [evidence.best_place for evidence in candidates]
-    best = [0 if place is None else schedule.study.levels[place] for place in places]
-    return {
-        "candidate_k": np.array(best),
-        "candidate_score": np.array([evidence.cut_score for evidence in candidates]),
-        "candidate_jaccard": np.array([evidence.mean_jaccard for evidence in candidates]),
-        "candidate_separation": np.array([evidence.separation for evidence in candidates]),
-    }
-
+from hsim_dist.store.workspace import refuse_other_options
+from hsim_dist.trees.levels import format_levels, resolve_levels
 
 _HOUR = 3600
-_NO_CONTROL_IN_FORMAT_1 = (PRECOMPUTED, "hamming", "jaccard")
 
 
 @takes(StabilityOptions)
@@ -184,8 +64,9 @@ def stability(
     return run_result_job("stability", planner, out, chosen)
 
 
-def shared_record(table: Table, schedule: Schedule) -> Record:
-    return {**table_record(table), "paired_leaves": schedule.pairs.paired_leaves()}
+def shared_record(table: Table, study: Study, swept: Labels | None = None) -> Record:
+    """Return what every task gets from the driver. `swept` is the reference of a sweep."""
+    return {**table_record(table), "paired_leaves": paired_leaves(study), "swept": swept}
 
 
 def _plan(
@@ -196,70 +77,125 @@ def _plan(
     earlier: ResultManifest | None,
 ) -> ResultPlan:
     table = read_as_before(table, earlier)
-    is_done = bool(
-        earlier and earlier.complete and earlier.options["replicates"] == chosen.replicates
-    )
     if earlier:
-        study = _continued(study, chosen, location, earlier, is_done)
-    inputs = table_inputs(table, location, earlier)
-    schedule = schedule_of(study, table, chosen.replicates, earlier.layout if earlier else None)
-    estimate, arrays = estimate_of(schedule, table), schedule.pairs.arrays
+        recorded = [earlier.options["method"]]
+        study = replace(
+            study, candidates=tuple(each.continuing(recorded) for each in study.candidates)
+        )
+    options = _recorded_options(study, chosen)
+    if earlier:
+        if earlier.format_version == 1 and options["distance"] in (
+            "precomputed",
+            "hamming",
+            "jaccard",
+        ):
+            options |= {"null_sets": 0, "null_replicates": None}
+        _refuse_other_study(location, earlier, options, table.rows)
+    inputs, swept = table_inputs(table, location, earlier), None
+    is_done = False
+    if earlier and earlier.options["levels"] == options["levels"]:
+        study = _continued(study, stored_layout(earlier))
+        is_done = earlier.complete and earlier.options["replicates"] == study.replicates
+    else:
+        if study.candidates[0].sweep:
+            study, swept = _sweep(table, study, chosen)
+        # Wider levels need every replicate again, and the old tasks stay until the new are done.
+        prefix = f"wider-{zlib.crc32(options['levels'].encode()):x}-" if earlier else ""
+        layout = replace(study.layout, per_task=replicates_per_task(study), prefix=prefix)
+        study = replace(study, layout=layout)
+    estimate, matrix = estimate_of(study, table), leaf_pairs(study).matrix
     if not is_done:
         _warn_of_hours(estimate.seconds, study, table)
-        if earlier and earlier.format_version == 1 and study.null_sets:
+        if earlier and earlier.is_from_earlier_release:
             warn(
-                f"{location} was begun by release 0.1. Its replicates are clustered again, and it "
-                "gets the new rule and noise control, so suggested_k may change."
+                f"{location} was begun by release {earlier.versions['hsim_dist']}. It gets the new "
+                "rule, so suggested_k may change, and all of clade_transfer is computed again."
             )
+    shared = shared_record(table, study, swept)
     return ResultPlan(
-        _recorded_options(study, chosen),
+        options,
         inputs,
-        schedule.layout,
-        Work(schedule.stages(), estimate, shared=shared_record(table, schedule)),
-        arrays,
-        _coordinates(table, schedule),
-        partial(gather, schedule),
-        summaries=[array.name for array in arrays],
+        asdict(study.layout),
+        Work(stages_of(study), estimate, shared=shared, holds_gil=study.candidates[0].holds_gil),
+        [matrix] if matrix else [],
+        coordinates_of(study, table),
+        partial(gather, study),
+        summaries=[matrix.name] if matrix else [],
     )
 
 
-def _continued(
-    study: Study,
-    chosen: StabilityOptions,
-    location: Location,
-    earlier: ResultManifest,
-    is_done: bool,
-) -> Study:
-    """The study as it goes on in an earlier run's store, which must be of the same study."""
-    stored, asked = earlier.options, _recorded_options(study, chosen)
-    asked["replicates"] = min(chosen.replicates, stored["replicates"])  # more may be asked for
-    if earlier.format_version == 1 and stored["distance"] in _NO_CONTROL_IN_FORMAT_1:
-        # It recorded no null sets, however many were asked for.
-        asked |= {"null_sets": 0, "null_replicates": None}
-        study = replace(study, null_sets=0) if is_done else study
+def stored_layout(earlier: ResultManifest) -> Layout:
+    layout = earlier.layout
+    if "methods" in layout:
+        return Layout(**layout)
+    stops, methods = layout["stops"], ["ward", "average", "single", "genie"]
+    return Layout(stops, layout["per_task"], methods, unsupported=stops[-1])
+
+
+def _refuse_other_study(
+    location: Location, earlier: ResultManifest, options: dict[str, Any], rows: int
+) -> None:
+    """Refuse every change but more replicates and wider levels."""
+    stored, asked = earlier.options, dict(options)
+    asked["replicates"] = min(asked["replicates"], stored["replicates"])
+    if earlier.inputs["table"]["rows"] == rows:
+        old, new = (resolve_levels(each["levels"], rows) for each in (stored, asked))
+        if np.isin(old, new).all():
+            asked["levels"] = stored["levels"]
     refuse_other_options(location, stored, asked, StabilityOptions)
-    if earlier.first_format > 1:
-        return study
-    recipe = study.candidates[0].as_in_format_1(earlier.layout["from_rows"])
-    return replace(study, candidates=(recipe,), began_in_format_1=True)
+
+
+def _continued(study: Study, layout: Layout) -> Study:
+    """Return the study as it goes on with the tasks of an earlier run."""
+    if study.is_auto:
+        kept = tuple(recipe for recipe in study.candidates if recipe.method in layout.methods)
+        study = replace(
+            study, candidates=kept, searches=study.searches if kept[-1].neighbors else 0
+        )
+    return _laid_out(study, replace(layout, stops=sorted({*layout.stops, study.replicates})))
+
+
+def _laid_out(study: Study, layout: Layout) -> Study:
+    levels = np.array(sorted(map(int, layout.swept))) if layout.swept else study.levels
+    return replace(study, levels=levels, layout=layout)
+
+
+def _sweep(table: Table, study: Study, chosen: StabilityOptions) -> tuple[Study, Labels | None]:
+    """Cluster the table at every value, since the shape of the result depends on the outcome.
+
+    Return the study at the levels that were found, and its reference. A dry run only assumes that
+    each value gives another level.
+    """
+    recipe, reference = study.candidates[0], None
+    assert recipe.sweep is not None
+    parameter, values = recipe.sweep
+    if chosen.dry_run:
+        swept = {str(k): at for at, k in enumerate(study.levels[: len(values)])}
+    else:
+        if chosen.progress:
+            log(f"Clustering the table at {len(values):,} values of {parameter}.")
+        linker = Linker(table.measured_by(study.distance))
+        labels = linker.partitions(recipe, whole_table(study, linker), values, "The table")
+        swept = swept_levels(study, (labels.max(axis=1) + 1).tolist(), bool(chosen.sweep))
+        reference = labels[list(swept.values())].astype(np.uint16)
+    return _laid_out(study, replace(study.layout, swept=swept)), reference
 
 
 def _warn_of_hours(seconds: float, study: Study, table: Table) -> None:
     if seconds < _HOUR:
         return
-    advice = "With prototypes=1000 it clusters that many centres in place of the rows."
-    if study.candidates[0].prototypes:
+    recipe = study.candidates[0]
+    advice = "With `prototypes=1000` it clusters that many centres in place of the rows."
+    if recipe.prototypes:
         advice = "Fewer prototypes, replicates or null_sets would shorten it."
-    elif table.precomputed or not table.is_plain or table.rows <= 1000:
-        advice = (
-            "Fewer replicates or null_sets would shorten it; prototypes do not suit this table."
-        )
+    elif recipe.sweep or table.precomputed or not table.is_plain or table.rows <= 1000:
+        advice = "Fewer replicates or null_sets would shorten it."
     warn(f"This study will take about {seconds / _HOUR:,.1f} hours of CPU time. {advice}")
 
 
 def _recorded_options(study: Study, chosen: StabilityOptions) -> dict[str, Any]:
     recipe = study.candidates[0]
-    return {
+    options = {
         "method": AUTO if study.is_auto else recipe.identity,
         "distance": recipe.distance,
         "prototypes": recipe.prototypes,
@@ -274,21 +210,8 @@ def _recorded_options(study: Study, chosen: StabilityOptions) -> dict[str, Any]:
         "seed": study.seed,
         **recorded_table_options(chosen),
     }
-
-
-def _coordinates(table: Table, schedule: Schedule) -> dict[str, Variable]:
-    study = schedule.study
-    leaves = np.array(table.leaves or list(map(str, range(table.rows))), object)
-    values = {"k": study.levels, "cluster": np.arange(study.levels[-1]), "leaf": leaves}
-    if not study.is_flat:
-        values["clade"] = np.arange(table.rows - 1)
-        values["column"] = np.array(["left", "right", "height", "size"])
-    if schedule.pairs.has_matrix:
-        values["leaf_a"] = values["leaf_b"] = leaves
-    if study.null_sets:
-        values["null_set"] = np.arange(study.null_sets)
-        values["null_replicate"] = np.arange(study.null_replicates)
-    if study.is_auto:
-        values["candidate"] = np.array([recipe.method for recipe in study.candidates], object)
-    coordinates: dict[str, Variable] = {name: ((name,), labels) for name, labels in values.items()}
-    return {**coordinates, "leaf_number": (("leaf",), np.arange(table.rows))}
+    if neighbors := study.candidates[-1].neighbors:
+        options["neighbors"] = neighbors
+    if recipe.sweep:
+        options["sweep"] = {recipe.sweep.parameter: list(recipe.sweep.values)}
+    return options

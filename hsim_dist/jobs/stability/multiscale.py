@@ -1,8 +1,6 @@
 """Support for clades by the multiscale bootstrap (Shimodaira 2004), as in pvclust."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
@@ -10,11 +8,10 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from hsim_dist.arrays import Floats
 from hsim_dist.clustering.table import draw, stream
 from hsim_dist.engine.tasks import Task
-from hsim_dist.jobs.input_table import shared_linker
-from hsim_dist.jobs.stability.evidence import Choice
-from hsim_dist.jobs.stability.replicates import read_references
-from hsim_dist.jobs.stability.study import SCALE
-from hsim_dist.kernels.clades.support import count_clades
+from hsim_dist.jobs.stability.replicates import linker_of, read_references
+from hsim_dist.jobs.stability.study import SCALE, Study
+from hsim_dist.jobs.stability.tasks import read_choice
+from hsim_dist.kernels.consensus.support import count_clades
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.store.chunks import Record
 from hsim_dist.store.workspace import Workspace
@@ -24,31 +21,34 @@ _EDGE, _FEWEST_SCALES = 0.001, 3
 GROUP = 32
 
 
-@dataclass(frozen=True)
-class ScaleBatch:
-    """The replicates of one task, which each draw `size` columns."""
-
-    choice: Choice
-    size: int
-    replicates: range
-
-    @property
-    def name(self) -> str:
-        name = f"scale-{self.size}-{self.replicates.start}-{self.replicates.stop}"
-        return self.choice.task_name(name)
-
-    @property
-    def task(self) -> Task:
-        return Task(self.name, len(self.replicates), partial(_count_batch, self))
-
-
 def sample_sizes(columns: int) -> list[int]:
-    """0.5, 0.6, ..., 1.4 times the columns, rounded down; each size once."""
+    """Return the distinct values of 0.5, 0.6, ..., 1.4 times the columns, rounded down."""
     return sorted({columns * tenths // 10 for tenths in range(5, 15)})
 
 
+def extra_sizes(study: Study) -> list[int]:
+    """Return the sizes that the study's own replicates do not cover."""
+    sizes = sample_sizes(study.columns) if study.multiscale else []
+    return [size for size in sizes if size != study.columns or study.resample != "features"]
+
+
+def scale_tasks(study: Study) -> Iterator[Task]:
+    for size in extra_sizes(study):
+        yield from _tasks_at(study, size)
+
+
+def read_clade_counts(study: Study, workspace: Workspace) -> dict[int, Floats]:
+    """Return how many replicates of each extra size have each clade."""
+    return {
+        size: np.sum(
+            [workspace.result_of(task.name)["clades"] for task in _tasks_at(study, size)], 0
+        )
+        for size in extra_sizes(study)
+    }
+
+
 def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
-    """au, bp and si of each clade, from its frequency (scale, clade) at each relative size."""
+    """Fit au, bp and si of each clade to its frequency (scale, clade) at each relative size."""
     usable = (frequency > _EDGE) & (frequency < 1 - _EDGE)
     fits = usable.sum(axis=0) >= _FEWEST_SCALES
     share = np.where(usable, frequency, 0.5)[:, fits]
@@ -66,31 +66,30 @@ def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
     return support
 
 
-def _count_batch(batch: ScaleBatch, workspace: Workspace) -> Record:
-    study, candidate = batch.choice.study, batch.choice.candidate(workspace)
-    linker, recipe = shared_linker(workspace, study.distance), study.candidates[candidate]
-    reference = splits_of(read_references(study, workspace)[candidate].tree.linkage)
-    table = linker.table
+def _tasks_at(study: Study, size: int) -> Iterator[Task]:
+    for batch in study.batches():
+        name = study.of_choice(f"scale-{size}-{batch.start}-{batch.stop}")
+        yield study.task(name, len(batch), _count_clades, size, batch)
+
+
+def _count_clades(study: Study, size: int, batch: range, workspace: Workspace) -> Record:
+    linker, chosen = linker_of(study, workspace), read_choice(study, workspace)
+    table, recipe = linker.table, study.candidates[chosen]
+    reference = splits_of(read_references(study, workspace)[chosen].tree)
     clades = np.zeros(table.rows - 1, np.int64)
-    for some, random in _groups(batch):
-        whos = [f"Replicate {replicate} of {batch.size} columns" for replicate in some]
-        if batch.size == table.columns:  # these must be the very trees of resample="features"
+    for group in range(batch.start - batch.start % GROUP, batch.stop, GROUP):
+        some = range(max(group, batch.start), min(group + GROUP, batch.stop))
+        whos = [f"Replicate {replicate} of {size} columns" for replicate in some]
+        if size == table.columns:  # These must be the very trees of resample="features".
             draws = [draw(table, "features", 1, study.replicate_stream(None, r)) for r in some]
             linkages = [
                 linker.link(recipe, *each).linkage for each in zip(draws, whos, strict=True)
             ]
         else:
-            wanted = slice(some.start % GROUP, some.start % GROUP + len(some))
-            columns = random.integers(table.columns, size=(GROUP, batch.size))[wanted]
+            random = stream(study.seed, SCALE, size, group)
+            wanted = slice(some.start - group, some.stop - group)
+            columns = random.integers(table.columns, size=(GROUP, size))[wanted]
             seeds = random.integers(2**31, size=GROUP)[wanted].tolist()
             linkages = linker.link_columns(recipe, columns, seeds, whos)
         clades += count_clades(reference, np.array(linkages))
     return {"clades": clades}
-
-
-def _groups(batch: ScaleBatch) -> Iterator[tuple[range, np.random.Generator]]:
-    """A few of the batch's replicates at a time, with the stream that they share."""
-    start, stop = batch.replicates.start, batch.replicates.stop
-    for group in range(start - start % GROUP, stop, GROUP):
-        random = stream(batch.choice.study.seed, SCALE, batch.size, group)
-        yield range(max(group, start), min(group + GROUP, stop)), random

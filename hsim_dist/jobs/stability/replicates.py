@@ -1,8 +1,8 @@
 """Clustering a whole table and its replicates, and holding the replicates against it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,14 @@ from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.recipes import Recipe
 from hsim_dist.clustering.table import Draw, draw, stream
 from hsim_dist.engine.tasks import Task
+from hsim_dist.errors import InputError
 from hsim_dist.jobs.input_table import shared_linker
 from hsim_dist.jobs.stability.study import Study, replicate_name
-from hsim_dist.kernels.clades.support import CladeSupport
+from hsim_dist.kernels.compiling import read_only
+from hsim_dist.kernels.consensus.cuts import NOT_DRAWN, Labels, cut_finest
+from hsim_dist.kernels.consensus.support import CladeSupport
 from hsim_dist.kernels.linkage import splits_of
-from hsim_dist.kernels.matching.overlaps import (
-    NOT_DRAWN,
-    Labels,
-    add_overlaps,
-    blank_tally,
-    cut_finest,
-)
+from hsim_dist.kernels.stability.overlaps import Tally, add_overlaps, blank_tally
 from hsim_dist.metrics.formulas import adjusted_rand
 from hsim_dist.store.chunks import Record
 from hsim_dist.store.workspace import Workspace
@@ -30,6 +27,8 @@ from hsim_dist.trees.tree import Tree
 
 
 class Reference(NamedTuple):
+    """The clustering of a whole table."""
+
     # By level and leaf.
     membership: Labels
     # None for a flat clusterer.
@@ -38,11 +37,13 @@ class Reference(NamedTuple):
     is_arbitrary: bool
 
     @property
-    def tree(self) -> Tree:
-        return Tree(self.linkage)
+    def tree(self) -> Floats:
+        """The linkage of a clusterer that has one, as the kernels take it."""
+        assert self.linkage is not None
+        return read_only(self.linkage)
 
     def sizes(self, levels: Integers) -> Floats:
-        """By level and cluster; NaN past the k-th."""
+        """Return the sizes by level and cluster, with NaN past the k-th."""
         counts = [np.bincount(labels, minlength=levels[-1]) for labels in self.membership]
         return np.where(np.arange(levels[-1]) < levels[:, None], counts, np.nan)
 
@@ -53,147 +54,207 @@ class Reference(NamedTuple):
 
 
 def reference_of(
-    linker: Linker, recipe: Recipe, whole: Draw, levels: Integers, who: str, check_ties: bool
+    study: Study, linker: Linker, recipe: Recipe, whole: Draw, who: str, check_ties: bool = False
 ) -> Reference:
     if recipe.is_flat:
-        partitions = linker.partitions(recipe, whole, levels, who)
-        return Reference(partitions.astype(np.uint16), None, False)
+        return Reference(_partitions(study, linker, recipe, whole, who), None, False)
     linked = linker.link(recipe, whole, who, check_ties)
     tree = Tree(linked.linkage)
-    membership = np.array([tree.cut(k).astype(np.uint16) for k in levels.tolist()])
+    membership = np.array([tree.cut(k).astype(np.uint16) for k in study.levels.tolist()])
     return Reference(membership, linked.linkage, linked.arbitrary)
 
 
+def _partitions(study: Study, linker: Linker, recipe: Recipe, drawn: Draw, who: str) -> Labels:
+    labels = linker.partitions(recipe, drawn, study.settings, who)
+    if labels.max() >= NOT_DRAWN - 1:
+        raise InputError(
+            f"{who}: {recipe.method} found {labels.max() + 1:,} clusters, and a study takes up to "
+            f"{NOT_DRAWN - 1:,}. Leave the finest values out of `sweep`."
+        )
+    return labels.astype(np.uint16)
+
+
+def whole_table(study: Study, linker: Linker) -> Draw:
+    return draw(linker.table, None, study.fraction, stream(study.seed, 0))
+
+
+def linker_of(study: Study, workspace: Workspace) -> Linker:
+    """Return the linker that the worker's tasks share."""
+    linker = shared_linker(workspace, study.distance)
+    if study.searches:
+        names = [task.name for task in search_tasks(study)]
+        linker.use_search(study.candidates[-1], lambda part: workspace.result_of(names[part]))
+    return linker
+
+
+def search_tasks(study: Study) -> list[Task]:
+    """Make the tasks that find the neighbours of a large table. No level bears on them."""
+    parts = range(study.searches)
+    return [Task(f"neighbors-{part}", 1, partial(_search, study, part)) for part in parts]
+
+
+def _search(study: Study, part: int, workspace: Workspace) -> Record:
+    return shared_linker(workspace, study.distance).search(study.candidates[-1], part)
+
+
 def reference_task(study: Study) -> Task:
-    return Task(study.task_name("reference"), len(study.candidates), partial(_cluster, study))
+    return study.task("reference", len(study.candidates), _cluster_table)
 
 
 def read_references(study: Study, workspace: Workspace) -> list[Reference]:
-    """One for each candidate."""
+    """Return the reference of each candidate."""
     found = workspace.result_of(reference_task(study).name)
     return [Reference(**fields) for fields in found["candidates"]]
 
 
-def _cluster(study: Study, workspace: Workspace) -> Record:
-    linker = shared_linker(workspace, study.distance)
-    whole = draw(linker.table, None, study.fraction, stream(study.seed, 0))
+def _cluster_table(study: Study, workspace: Workspace) -> Record:
+    if (swept := workspace.shared["swept"]) is not None:  # The driver has clustered it already.
+        return {"candidates": [Reference(swept, None, False)._asdict()]}
+    linker = linker_of(study, workspace)
+    whole = whole_table(study, linker)
     references = [
-        reference_of(linker, recipe, whole, study.levels, "The table", check_ties=True)
+        reference_of(study, linker, recipe, whole, "The table", check_ties=True)
         for recipe in study.candidates
     ]
+    if study.layout.swept and (references[0].membership.max(axis=1) + 1 != study.levels).any():
+        raise InputError(
+            f"{study.candidates[0].method} gives other numbers of clusters than when this study "
+            "was begun. Give it a fixed seed, and start afresh with `overwrite=True`."
+        )
     return {"candidates": [reference._asdict() for reference in references]}
 
 
 class Replicate(NamedTuple):
-    """`labels` has a row for each of the study's `nested_levels`, as `cut_finest` fills one."""
+    """A tree has one row of `labels`, as `cut_finest` fills it. Flat cuts have one per level."""
 
     labels: Labels
     parents: Labels
     linkage: Floats | None
-    adjusted_rand: Floats
+    adjusted_rand: list[float]
 
 
 class Comparer:
     """Clusters draws by one recipe, and adds their overlaps with the reference to a `tally`."""
 
     def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
-        self._study, self._linker, self.recipe = study, linker, recipe
-        self._membership = reference.membership
-        self.tally = blank_tally(study.levels, linker.table.rows)
+        self._study, self._linker, self._recipe = study, linker, recipe
+        self._membership = membership = reference.membership
+        # At a sweep's settings, noise may have more clusters than the table.
+        clusters = max(int(study.levels[-1]), int(membership.max()) + 1)
+        self.tally = blank_tally(len(study.levels), clusters, linker.table.rows)
         if reference.linkage is None:
-            self._orders = np.argsort(reference.membership, axis=1, kind="stable").astype(np.uint32)
+            self._orders = np.argsort(membership, axis=1, kind="stable").astype(np.uint32)
         else:
-            self._orders = splits_of(reference.tree.linkage).order[None]
+            self._orders = splits_of(reference.tree).order[None]
 
     def add(self, drawn: Draw, who: str) -> Replicate:
-        levels, tally = self._study.levels, self.tally
+        study, membership, tally = self._study, self._membership, self.tally
         labels = np.full(self._orders.shape, NOT_DRAWN, np.uint16)
-        parents, linkage = np.zeros(levels[-1], np.uint16), None
-        if self.recipe.is_flat:
-            labels[:, drawn.rows] = self._linker.partitions(self.recipe, drawn, levels, who)
+        parents, linkage = np.zeros(study.levels[-1], np.uint16), None
+        pairs = np.zeros((len(study.levels), 3), np.int64)
+        if self._recipe.is_flat:
+            labels[:, drawn.rows] = cuts = _partitions(
+                study, self._linker, self._recipe, drawn, who
+            )
+            for level, count in enumerate(cuts.max(axis=1, keepdims=True).astype(np.int64) + 1):
+                order, unnested = self._orders[level], np.zeros(count, np.uint16)
+                add_overlaps(order, membership, level, count, labels[level], unnested, tally, pairs)
         else:
-            linkage = self._linker.link(self.recipe, drawn, who).linkage
+            order, linkage = self._orders[0], self._linker.link(self._recipe, drawn, who).linkage
             cut_finest(linkage, drawn.rows, labels[0], parents)
-        pairs = np.empty((len(levels), 3), np.int64)
-        for some, order, label in zip(self._study.nested_levels, self._orders, labels, strict=True):
-            membership, part = self._membership[some], tally.of_levels(some)
-            add_overlaps(order, membership, levels[some], label, parents, part, pairs[some])
+            add_overlaps(order, membership, 0, study.levels, labels[0], parents, tally, pairs)
         tally.drawn[drawn.rows] += 1
-        return Replicate(labels, parents, linkage, _adjusted_rand(len(drawn.rows), pairs))
+        n = len(drawn.rows)
+        scores = [adjusted_rand(n, n * (n - 1) // 2, *sums) for sums in pairs.tolist()]
+        return Replicate(labels, parents, linkage, scores)
 
 
-@dataclass(frozen=True)
-class ReplicateBatch:
-    """The replicates of the table that one task clusters, by every candidate."""
+def draws_of(
+    study: Study, linker: Linker, replicates: range, null_set: int | None = None
+) -> Iterator[tuple[Draw, str]]:
+    """Yield each replicate's draw, and its name for errors."""
+    for replicate in replicates:
+        random = study.replicate_stream(null_set, replicate)
+        drawn = draw(linker.table, study.resample, study.fraction, random)
+        yield drawn, replicate_name(null_set, replicate)
 
-    study: Study
-    replicates: range
 
-    @property
-    def name(self) -> str:
-        return self.study.task_name(f"replicates-{self.replicates.start}-{self.replicates.stop}")
+class Supporter:
+    """Adds up the support that replicates give the clades of the reference."""
 
-    @property
-    def task(self) -> Task:
-        trees = len(self.replicates) * len(self.study.candidates)
-        return Task(self.name, trees, partial(_run_batch, self))
+    def __init__(self, recipe: Recipe, reference: Reference) -> None:
+        self._has_prototypes = bool(recipe.prototypes)
+        self._support = CladeSupport(reference.tree, self._is_clade(reference.tree))
 
-    def result(self, workspace: Workspace, candidate: int) -> Record:
-        found: Record = workspace.result_of(self.name)["candidates"][candidate]
-        return found
+    def add(self, linkage: Floats, drawn: Draw) -> None:
+        self._support.add(linkage, drawn.rows, self._is_clade(linkage), moves=False)
+
+    def record(self) -> Record:
+        return self._support.tally._asdict()
+
+    def _is_clade(self, linkage: Floats) -> Flags:
+        """Mark the real clades. The rows of a prototype form one, but join in no real order."""
+        if not self._has_prototypes:
+            return np.ones(len(linkage), bool)
+        return (linkage[:, 2] > 0) | ~tied_clades(linkage)
+
+
+def batch_task(study: Study, batch: range) -> Task:
+    """Make the task that clusters some replicates of the table by every candidate."""
+    trees = len(batch) * len(study.candidates)
+    return study.task(f"replicates-{batch.start}-{batch.stop}", trees, _run_batch, batch)
+
+
+def read_batch(study: Study, batch: range, workspace: Workspace) -> list[Record]:
+    """Return what the batch found for each candidate."""
+    found: list[Record] = workspace.result_of(batch_task(study, batch).name)["candidates"]
+    return found
+
+
+def read_tallies(study: Study, workspace: Workspace) -> list[Tally]:
+    """Return the tally of each candidate over all the replicates."""
+    shape = len(study.levels), int(study.levels[-1]), study.rows
+    tallies = [blank_tally(*shape) for _ in study.candidates]
+    for batch in study.batches():
+        for tally, found in zip(tallies, read_batch(study, batch, workspace), strict=True):
+            for name, total in tally._asdict().items():
+                total += found["tally"][name]
+    return tallies
 
 
 class _Findings:
     """What a batch's receipt holds for one candidate."""
 
-    def __init__(self, comparer: Comparer, reference: Reference, paired: Integers) -> None:
-        self._comparer, self._paired = comparer, paired
-        self._kept: dict[str, list[Floats | Labels]] = {
-            name: [] for name in ("adjusted_rand", "labels", "parents")
-        }
-        self._support = None
-        if reference.linkage is not None:
-            self._support = CladeSupport(reference.tree.linkage, self._is_clade(reference.linkage))
+    def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
+        self._comparer = Comparer(study, linker, recipe, reference)
+        self._supporter = None if recipe.is_flat else Supporter(recipe, reference)
+        self._kept: dict[str, list[Any]] = {"adjusted_rand": [], "labels": [], "parents": []}
 
-    def add(self, drawn: Draw, who: str) -> None:
+    def add(self, drawn: Draw, who: str, paired: Integers) -> None:
         labels, parents, linkage, scores = self._comparer.add(drawn, who)
         self._kept["adjusted_rand"].append(scores)
-        self._kept["labels"].append(labels[:, self._paired])
+        # The cuts are kept, so that no task has to add up a matrix of all pairs.
+        self._kept["labels"].append(labels[:, paired])
         self._kept["parents"].append(parents)
-        if self._support and linkage is not None:
-            self._support.add(linkage, drawn.rows, self._is_clade(linkage), moves=False)
+        if self._supporter and linkage is not None:
+            self._supporter.add(linkage, drawn)
 
     def record(self) -> Record:
+        tally = self._comparer.tally
+        # This is most of a large study's receipts, and seldom needs more than a byte for a cell.
+        kept = tally.kept.astype(np.min_scalar_type(len(self._kept["labels"])))
         return {
             **{name: np.array(rows) for name, rows in self._kept.items()},
-            "tally": self._comparer.tally._asdict(),
-            "support": self._support and self._support.tally._asdict(),
+            "tally": {**tally._asdict(), "kept": kept},
+            "support": self._supporter and self._supporter.record(),
         }
 
-    def _is_clade(self, linkage: Floats) -> Flags:
-        """The rows of one prototype join in no real order, but the prototype is a clade."""
-        if not self._comparer.recipe.prototypes:
-            return np.ones(len(linkage), bool)
-        return (linkage[:, 2] > 0) | ~tied_clades(linkage)
 
-
-def _run_batch(batch: ReplicateBatch, workspace: Workspace) -> Record:
-    study, paired = batch.study, workspace.shared["paired_leaves"]
-    linker = shared_linker(workspace, study.distance)
-    findings = [
-        _Findings(Comparer(study, linker, recipe, reference), reference, paired)
-        for recipe, reference in zip(
-            study.candidates, read_references(study, workspace), strict=True
-        )
-    ]
-    for replicate in batch.replicates:
-        random = study.replicate_stream(None, replicate)
-        drawn = draw(linker.table, study.resample, study.fraction, random)
+def _run_batch(study: Study, batch: range, workspace: Workspace) -> Record:
+    linker, paired = linker_of(study, workspace), workspace.shared["paired_leaves"]
+    references = zip(study.candidates, read_references(study, workspace), strict=True)
+    findings = [_Findings(study, linker, recipe, reference) for recipe, reference in references]
+    for drawn, who in draws_of(study, linker, batch):
         for of_candidate in findings:
-            of_candidate.add(drawn, replicate_name(None, replicate))
+            of_candidate.add(drawn, who, paired)
     return {"candidates": [of_candidate.record() for of_candidate in findings]}
-
-
-def _adjusted_rand(leaves: int, pairs: Integers) -> Floats:
-    whole = leaves * (leaves - 1) // 2
-    return np.array([adjusted_rand(leaves, whole, t, p, q) for t, p, q in pairs.tolist()])

@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     cut_score: Floats
 
     @property
-    def best_place(self) -> int | None:
+    def best_index(self) -> int | None:
         """Of the levels that differ from the best by outliers alone, the first."""
         best = self.cut_score.argmax()
         if not self.cut_score[best] > 0:
@@ -70,16 +70,16 @@ def suggest(
     levels: Integers, evidence: Evidence, structure_p: float, split_p: Floats | None
 ) -> Suggestion:
     """Without `split_p`, the levels are not those of a tree, and none is nested in another."""
-    if (best := evidence.best_place) is None:
+    if (best := evidence.best_index) is None:
         return Suggestion(0, 0, [], [])
     is_proven = structure_p <= SIGNIFICANT and evidence.separation[best] > 0
     nested, rivals = [], []
     if is_proven and split_p is not None:
-        for place in _clear_levels(evidence, best):
-            if (split_p[min(place, best) + 1 : max(place, best) + 1] <= SIGNIFICANT).any():
-                nested.append(place)
-            elif place < best:  # the best cut adds no real split to it, so it may be the answer
-                rivals.append(place)
+        for index in _clear_levels(evidence, best):
+            if (split_p[min(index, best) + 1 : max(index, best) + 1] <= SIGNIFICANT).any():
+                nested.append(index)
+            elif index < best:  # the best cut adds no real split to it, so it may be the answer
+                rivals.append(index)
     return Suggestion(
         int(levels[best]) if is_proven else 0,
         int(levels[best]),
@@ -106,18 +106,18 @@ def _clear_levels(evidence: Evidence, best: int) -> list[int]:
     is_clear &= evidence.separation > CLEAR_SEPARATION
     clarity = np.where(is_clear, evidence.weakest_jaccard * evidence.separation, 0)
     more_clusters = evidence.main_clusters - evidence.main_clusters[best]
-    place = np.arange(len(clarity))
-    coarser, finer = (more_clusters < 0) & (place < best), (more_clusters > 0) & (place > best)
+    index = np.arange(len(clarity))
+    coarser, finer = (more_clusters < 0) & (index < best), (more_clusters > 0) & (index > best)
     sides = [clarity * side for side in (coarser, finer)]
     return [int(np.argmax(side >= _AS_GOOD * side.max())) for side in sides if side.any()]
 
 
 def _runners_up(evidence: Evidence, best: int, others: list[int]) -> list[int]:
     """Close levels, best first, each with a number of main clusters that is not yet named."""
-    named, places = set(evidence.main_clusters[[best, *others]].tolist()), []
-    for place in np.argsort(-evidence.cut_score, kind="stable").tolist():
-        is_close = evidence.cut_score[place] >= _CLOSE * evidence.cut_score.max()
-        if is_close and evidence.main_clusters[place] not in named:
-            named.add(evidence.main_clusters[place])
-            places.append(place)
-    return places
+    named, indices = set(evidence.main_clusters[[best, *others]].tolist()), []
+    for index in np.argsort(-evidence.cut_score, kind="stable").tolist():
+        is_close = evidence.cut_score[index] >= _CLOSE * evidence.cut_score.max()
+        if is_close and evidence.main_clusters[index] not in named:
+            named.add(evidence.main_clusters[index])
+            indices.append(index)
+    return indices

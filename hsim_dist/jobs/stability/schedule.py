@@ -1,218 +1,129 @@
-"""Dividing a study into tasks, and what they need."""
+"""The order of a study's tasks, their size, and what they need."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, pairwise
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import chain
 
-from hsim_dist.clustering.recipes import NO_MATRIX_NEEDED, Recipe
+from hsim_dist.clustering.recipes import NO_MATRIX_NEEDED, Recipe, memory_needed
 from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
-from hsim_dist.jobs.stability.evidence import Choice, NullBatch, SplitBatch, structure_task
-from hsim_dist.jobs.stability.multiscale import GROUP, ScaleBatch, sample_sizes
-from hsim_dist.jobs.stability.pairs import LeafPairs
-from hsim_dist.jobs.stability.replicates import ReplicateBatch, reference_task
+from hsim_dist.jobs.stability.multiscale import GROUP, extra_sizes, scale_tasks
+from hsim_dist.jobs.stability.replicates import batch_task, reference_task, search_tasks
 from hsim_dist.jobs.stability.structure import SPLIT_CLOUDS, SPLIT_ROWS, TABLE_ROWS, cloud_count
 from hsim_dist.jobs.stability.study import Study
+from hsim_dist.jobs.stability.tasks import (
+    choice_task,
+    consensus_tasks,
+    leaf_pairs,
+    null_tasks,
+    split_tasks,
+    structure_task,
+    support_tasks,
+)
 
 _WANTED_TASK_SECONDS, _TASK_LEAVES = 0.3, 2**20
 # A task also reads its reference and writes a tally, which can cost as much as a replicate.
 _FEWEST_REPLICATES = 4
-# A null set's task first draws its table and clusters that, so it takes more replicates.
-_FEWEST_NULL_REPLICATES = 20
-_SPLITS_A_TASK = 8
+_SECONDS_PER_LEAF, _SECONDS_PER_CELL = 1e-6, 6e-9
+_SECONDS_PER_PAIR, _SECONDS_PER_CLOUD_PAIR = 1e-10, 3e-8
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """`stops` holds each number of replicates that was ever asked for. No batch crosses one, so a
-    longer study keeps every task of a shorter one."""
+def stages_of(study: Study) -> list[Stage]:
+    def of_all() -> Iterable[Task]:
+        if study.null_sets:
+            yield structure_task(study)
+        yield from (batch_task(study, batch) for batch in study.batches())
 
-    study: Study
-    rows: int
-    columns: int
-    stops: list[int]
-    per_task: int
+    def of_chosen() -> Iterable[Task]:
+        return chain(split_tasks(study), null_tasks(study), scale_tasks(study))
 
-    @property
-    def replicates(self) -> int:
-        return self.stops[-1]
+    def stage(title: str, unit: str, tasks: Callable[[], Iterable[Task]]) -> Stage:
+        return Stage(title, unit, lambda _: iter(tasks()))
 
-    @property
-    def layout(self) -> dict[str, Any]:
-        layout: dict[str, Any] = {"stops": self.stops, "per_task": self.per_task}
-        if self.study.began_in_format_1:
-            layout["from_rows"] = self.study.candidates[0].from_rows
-        return layout
-
-    @property
-    def choice(self) -> Choice:
-        return Choice(self.study, self.replicates)
-
-    @property
-    def pairs(self) -> LeafPairs:
-        return LeafPairs(self.rows, self.choice, self.batches())
-
-    @property
-    def extra_sizes(self) -> list[int]:
-        """The multiscale sizes that the study's own replicates do not cover."""
-        sizes = sample_sizes(self.columns) if self.study.multiscale else []
-        return [s for s in sizes if s != self.columns or self.study.resample != "features"]
-
-    def batches(self) -> list[ReplicateBatch]:
-        return [ReplicateBatch(self.study, some) for some in _ranges(self.stops, self.per_task)]
-
-    def null_batches(self) -> Iterator[NullBatch]:
-        size = max(self.per_task, _FEWEST_NULL_REPLICATES)
-        for null_set in range(self.study.null_sets):
-            for some in _ranges([self.study.null_replicates], size):
-                yield NullBatch(self.choice, null_set, some)
-
-    def split_batches(self) -> Iterator[SplitBatch]:
-        if self.study.null_sets and not self.study.is_flat:
-            for some in _ranges([len(self.study.levels)], _SPLITS_A_TASK):
-                yield SplitBatch(self.choice, self.study.levels[some])
-
-    def scale_batches(self) -> Iterator[ScaleBatch]:
-        for size in self.extra_sizes:
-            for some in _ranges(self.stops, self.per_task):
-                yield ScaleBatch(self.choice, size, some)
-
-    def stages(self) -> list[Stage]:
-        clustering = Stage("Clustering", "trees", lambda _: iter([reference_task(self.study)]))
-        consensus = Stage("Consensus", "leaves", lambda _: self.pairs.tasks())
-        if not self.study.is_auto:
-            both = Stage("Resampling", "trees", lambda _: chain(self._of_all(), self._of_chosen()))
-            return [clustering, both, consensus]
-        return [
-            clustering,
-            Stage("Resampling", "trees", lambda _: self._of_all()),
-            Stage("Choosing", "methods", lambda _: iter([self.choice.task(self.batches())])),
-            Stage("Noise control", "trees", lambda _: self._of_chosen()),
-            consensus,
+    stages = [stage("Clustering", "trees", lambda: [reference_task(study)])]
+    if study.searches:
+        stages.insert(0, stage("Neighbours", "parts", lambda: search_tasks(study)))
+    if study.is_auto:
+        stages += [
+            stage("Resampling", "trees", of_all),
+            stage("Choosing", "methods", lambda: [choice_task(study)]),
+            stage("Noise control", "trees", of_chosen),
         ]
-
-    def _of_all(self) -> Iterator[Task]:
-        """The tasks that concern every candidate."""
-        if self.study.null_sets:
-            yield structure_task(self.study)
-        yield from (batch.task for batch in self.batches())
-
-    def _of_chosen(self) -> Iterator[Task]:
-        yield from (batch.task for batch in self.split_batches())
-        yield from (batch.task for batch in self.null_batches())
-        yield from (batch.task for batch in self.scale_batches())
-
-
-def schedule_of(
-    study: Study, table: Table, replicates: int, layout: dict[str, Any] | None
-) -> Schedule:
-    """`layout` is that of an earlier run, which had no more replicates than this."""
-    table = table.measured_by(study.distance)
-    if layout:
-        stops, per_task = sorted({*layout["stops"], replicates}), layout["per_task"]
     else:
-        seconds = sum(
-            replicate_seconds(study, recipe, table.rows, table.columns)
-            for recipe in study.candidates
-        )
-        fitting = int(min(_WANTED_TASK_SECONDS / seconds, _TASK_LEAVES / table.rows))
-        stops, per_task = [replicates], max(fitting, _FEWEST_REPLICATES if seconds < 10 else 1)
-    return Schedule(study, table.rows, table.columns, stops, per_task)
+        stages.append(stage("Resampling", "trees", lambda: chain(of_all(), of_chosen())))
+    if any(support_tasks(study)):
+        stages.append(stage("Support", "trees", lambda: support_tasks(study)))
+    return [*stages, stage("Consensus", "levels", lambda: consensus_tasks(study))]
 
 
-def replicate_seconds(study: Study, recipe: Recipe, rows: int, columns: int) -> float:
-    drawn = None if study.resample == "features" else study.rows_drawn(rows)
-    return recipe.seconds(rows, columns, drawn) * len(study.nested_levels)
+def replicates_per_task(study: Study) -> int:
+    seconds = sum(_replicate_seconds(study, recipe, study.rows) for recipe in study.candidates)
+    fitting = int(min(_WANTED_TASK_SECONDS / seconds, _TASK_LEAVES / study.rows))
+    return max(fitting, _FEWEST_REPLICATES if seconds < 10 else 1)
 
 
-def _ranges(stops: list[int], size: int) -> Iterator[range]:
-    for start, stop in pairwise([0, *stops]):
-        for first in range(start, stop, size):
-            yield range(first, min(first + size, stop))
-
-
-_TASK_SECONDS, _TALLY_SECONDS_PER_CELL, _COMPARISON_SECONDS = 5e-3, 6e-9, 4e-11
-_TRANSFER_SECONDS_PER_LEAF, _NOISE_SECONDS_PER_VALUE, _CLOUD_SECONDS_PER_PAIR = 2e-6, 1e-7, 3e-8
-
-
-def estimate_of(schedule: Schedule, table: Table) -> Estimate:
-    study, replicates = schedule.study, schedule.replicates
-    tasks = sum(1 for stage in schedule.stages() for _ in stage.tasks(set()))
-    trees = len(study.candidates) * (1 + replicates) + replicates * len(schedule.extra_sizes)
-    trees += sum(batch.task.amount for batch in schedule.null_batches())
+def estimate_of(study: Study, table: Table) -> Estimate:
+    tasks = [(stage.unit, task.amount) for stage in stages_of(study) for task in stage.tasks(set())]
     return Estimate(
         "trees",
-        trees,
-        tasks,
-        tasks * _TASK_SECONDS + _clustering_seconds(schedule) + _counting_seconds(schedule),
-        PROCESS_BYTES + _worker_bytes(schedule, table),
-        table.values.nbytes + _disk_bytes(schedule),
+        sum(amount for unit, amount in tasks if unit == "trees"),
+        len(tasks),
+        _seconds(study),
+        PROCESS_BYTES + _worker_bytes(study, table),
+        table.values.nbytes + _disk_bytes(study),
         less_memory=f"{NO_MATRIX_NEEDED} prototypes need little memory with any method.",
         less_disk="Ask for fewer replicates or levels.",
     )
 
 
-def _clustering_seconds(schedule: Schedule) -> float:
-    study, rows, columns = schedule.study, schedule.rows, schedule.columns
-    wholes = [each.seconds(rows, columns) * len(study.nested_levels) for each in study.candidates]
-    drawn = [replicate_seconds(study, each, rows, columns) for each in study.candidates]
-    seconds = sum(wholes) + schedule.replicates * sum(drawn)
-    for size in schedule.extra_sizes:
-        seconds += schedule.replicates * study.candidates[0].seconds(rows, size)
-    recipe, rows = study.candidates[0], study.null_rows(rows)
-    columns = min(columns, rows) if study.noise == "axes" else columns
-    start = recipe.seconds(rows, columns) * len(study.nested_levels)
-    start += rows * columns * _NOISE_SECONDS_PER_VALUE
-    each = replicate_seconds(study, recipe, rows, columns)
-    return seconds + sum(start + len(batch.replicates) * each for batch in schedule.null_batches())
+def _replicate_seconds(study: Study, recipe: Recipe, rows: int) -> float:
+    drawn = None if study.resample == "features" else study.rows_drawn(rows)
+    comparing = rows * (_SECONDS_PER_LEAF + len(study.levels) * _SECONDS_PER_CELL)
+    return recipe.seconds(rows, study.columns, drawn) * study.fits + comparing
 
 
-def _counting_seconds(schedule: Schedule) -> float:
-    study, pairs, rows = schedule.study, schedule.pairs, schedule.rows
-    levels, of_table = len(study.levels), schedule.replicates * len(study.candidates)
-    tallied = of_table * rows + study.null_sets * study.null_replicates * study.null_rows(rows)
-    seconds = tallied * levels * _TALLY_SECONDS_PER_CELL
-    seconds += of_table * rows * _TRANSFER_SECONDS_PER_LEAF
-    # For PAC, most pairs are settled as apart within the first few levels.
-    compared = pairs.leaves * pairs.reach // (2 if pairs.is_exact else 1) * (1 + levels**0.6)
-    if pairs.has_matrix:
-        compared += 2 * levels * rows * rows
-    seconds += compared * (schedule.replicates + 100) * _COMPARISON_SECONDS
+def _seconds(study: Study) -> float:
+    rows, first, pairs = study.rows, study.candidates[0], leaf_pairs(study)
+    seconds = sum(
+        recipe.seconds(rows, study.columns) * study.fits
+        + study.replicates * _replicate_seconds(study, recipe, rows)
+        for recipe in study.candidates
+    )
+    seconds += study.replicates * sum(first.seconds(rows, size) for size in extra_sizes(study))
+    compared = rows * rows if pairs.matrix else pairs.leaves * pairs.reach
+    seconds += len(study.levels) * compared * (study.replicates + 100) * _SECONDS_PER_PAIR
     if study.null_sets:
+        null_trees = study.null_sets * (1 + study.null_replicates)
+        seconds += null_trees * _replicate_seconds(study, first, study.null_rows)
         cloud_pairs = cloud_count(rows) * min(rows, TABLE_ROWS) ** 2
         cloud_pairs += SPLIT_CLOUDS * sum(min(2 * rows // k, SPLIT_ROWS) ** 2 for k in study.levels)
-        seconds += cloud_pairs * _CLOUD_SECONDS_PER_PAIR
+        seconds += cloud_pairs * _SECONDS_PER_CLOUD_PAIR
     return float(seconds)
 
 
-def _worker_bytes(schedule: Schedule, table: Table) -> int:
-    study, pairs, rows = schedule.study, schedule.pairs, schedule.rows
-    cells, clusters = len(study.levels) * rows, len(study.levels) * int(study.levels[-1])
-    runs, batch = len(study.nested_levels), min(schedule.per_task, schedule.replicates)
-    tallying = 12 * cells + 64 * clusters + 200 * rows + 4 * batch * runs * pairs.leaves
-    tallying *= len(study.candidates)
+def _worker_bytes(study: Study, table: Table) -> int:
+    rows, levels, pairs = study.rows, len(study.levels), leaf_pairs(study)
+    cuts = 4 * min(study.layout.per_task, study.replicates) * study.fits * pairs.leaves
+    tallies = 12 * levels * rows + 64 * levels * int(study.levels[-1]) + 200 * rows + cuts
+    clustering = len(study.candidates) * tallies + 3 * table.values.nbytes
+    clustering += memory_needed(study.candidates, rows, study.columns)
     if study.multiscale:
-        tallying += GROUP * (64 * rows + 24 * schedule.columns)
-    linking = max(each.memory_bytes(rows, schedule.columns) for each in study.candidates)
-    clustering = linking + tallying + 3 * table.values.nbytes
+        clustering += GROUP * (64 * rows + 24 * study.columns)
     if study.null_sets and study.noise == "columns":
-        clustering += 64 * study.null_rows(rows) * schedule.columns
-    paired = min(pairs.block + pairs.reach, pairs.leaves) + int(study.levels[-1])
-    counting = 6 * schedule.replicates * runs * paired + 4 * pairs.block * pairs.reach
-    if pairs.has_matrix:
-        counting += 10 * rows * rows + 6 * schedule.replicates * runs * rows
+        clustering += 64 * study.null_rows * study.columns
+    counting = 12 * study.replicates * study.fits * pairs.leaves
+    if pairs.matrix:
+        counting += 18 * rows * rows
     return max(clustering, table.values.nbytes + counting)
 
 
-def _disk_bytes(schedule: Schedule) -> int:
-    study, pairs, rows = schedule.study, schedule.pairs, schedule.rows
-    levels, finest = len(study.levels), int(study.levels[-1])
-    cells, clusters = levels * rows, levels * finest
-    receipts = 24 * rows + len(pairs.batches) * (cells + 8 * clusters + 8 * rows)
-    receipts += schedule.replicates * (len(study.nested_levels) * pairs.leaves + 2 * finest)
-    scores = levels * (schedule.replicates + study.null_sets * study.null_replicates)
+def _disk_bytes(study: Study) -> int:
+    rows, levels, finest = study.rows, len(study.levels), int(study.levels[-1])
+    cells, clusters, pairs = levels * rows, levels * finest, leaf_pairs(study)
+    batches = sum(1 for _ in study.batches())
+    receipts = 24 * rows + batches * (cells + 8 * clusters + 8 * rows)
+    receipts += study.replicates * (study.fits * pairs.leaves + 2 * finest)
+    scores = levels * (study.replicates + study.null_sets * study.null_replicates)
     result = 6 * cells + 24 * clusters + 16 * scores + 56 * rows
-    if pairs.has_matrix:
+    if pairs.matrix:
         result += 3 * cells * rows
     return len(study.candidates) * receipts + result + 50_000

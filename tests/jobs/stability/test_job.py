@@ -83,7 +83,7 @@ def test_a_complete_study_is_left_alone_and_opens_in_plain_xarray(store):
         {"method": "average"},
         {"resample": "subsample"},
         {"replicates": 9},
-        {"levels": "2-5"},
+        {"levels": "3-5"},
         {"null_sets": 3},
         {"null_replicates": 4},
         {"multiscale": True},
@@ -119,7 +119,7 @@ def test_another_table_is_refused(store):
         ((40, 2), {"multiscale": True}, "at least three"),
         ((9000, 1), {"levels": "all"}, "fewer levels"),
         ((40, 3), {"distance": "cosine"}, "needs Euclidean"),
-        ((40, 3), {"method": "auto", "null_sets": 0}, "null_sets cannot be 0"),
+        ((40, 3), {"method": "auto", "null_sets": 0}, "null_sets` cannot be 0"),
         ((40, 3), {"prototypes": 5, "levels": "2-6"}, "5 prototypes cannot make 6"),
     ],
 )
@@ -144,7 +144,7 @@ def test_undefined_distances_in_a_replicate_end_the_study(tmp_path, options):
 
 
 def test_a_dry_run_counts_the_trees_names_prototypes_and_writes_nothing(tmp_path):
-    with pytest.warns(hs.HsimWarning, match="hours of CPU time. With prototypes"):
+    with pytest.warns(hs.HsimWarning, match="hours of CPU time. With `prototypes"):
         plan = hs.stability(points(200_000, 2), tmp_path / "out", dry_run=True)
     assert plan.trees == 1 + 200 + 19 * 21
     assert plan.worker_bytes < 10**9

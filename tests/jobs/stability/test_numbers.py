@@ -8,9 +8,9 @@ from scipy.cluster import hierarchy
 
 import hsim_dist as hs
 from hsim_dist.clustering.table import Table, stream
-from hsim_dist.jobs.stability import pairs
+from hsim_dist.jobs.stability import tasks
 from hsim_dist.jobs.stability.multiscale import GROUP, fitted_support
-from hsim_dist.jobs.stability.structure import ColumnNoise
+from hsim_dist.jobs.stability.noise import ColumnNoise
 from hsim_dist.jobs.stability.study import NOISE, NOISE_REPLICATE, SCALE
 from tests.oracles import consensus as consensus_oracle
 from tests.oracles import stability as oracle
@@ -90,10 +90,10 @@ def test_null_sets_get_the_same_study():
 def test_pac_is_the_same_in_blocks_and_close_from_a_sample(monkeypatch):
     data, options = points(600, 2), {"replicates": 30, "null_sets": 0, **QUIET}
     exact = hs.stability(data, **options)
-    monkeypatch.setattr(pairs, "_PAIRS_A_TASK", 50_000)
+    monkeypatch.setattr(tasks, "_CELLS_A_TASK", 50_000)
     assert_array_equal(hs.stability(data, **options).pac, exact.pac)
-    monkeypatch.setattr(pairs, "EXACT_LEAVES", 599)
-    monkeypatch.setattr(pairs, "_SAMPLED_PAIRS", 60_000)
+    monkeypatch.setattr(tasks, "EXACT_LEAVES", 599)
+    monkeypatch.setattr(tasks, "_SAMPLED_PAIRS", 60_000)
     sampled = hs.stability(data, **options)
     assert (exact.pac_exact, sampled.pac_exact) == (True, False)
     assert 0 < abs(sampled.pac - exact.pac).max() < 0.01

@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 from hsim_dist.clustering.table import Table
-from hsim_dist.jobs.stability.structure import AxisNoise, ColumnNoise, Links, split_p, structure_of
+from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise
+from hsim_dist.jobs.stability.structure import Links, split_p, structure_of
 from tests.oracles import stability as oracle
 from tests.samples import WINE
 
