@@ -205,11 +205,11 @@ def swept_levels(study: Study, counts: Sequence[int], warns: bool) -> dict[str, 
     asked = f"a number of clusters among the levels {format_levels(study.levels)}"
     if not levels:
         raise InputError(
-            f"No {sweep.parameter} gives {asked}: {outside}. Give `sweep` other values, or ask for "
-            "other levels."
+            f"No value of {sweep.parameter} gives {asked}: {outside}. Give `sweep` other values, "
+            "or ask for other levels."
         )
     if outside and warns:
-        warn(f"A {sweep.parameter} is left out unless it gives {asked}: {outside}.")
+        warn(f"Values of {sweep.parameter} are left out unless they give {asked}: {outside}.")
     return {str(k): longest[k][len(longest[k]) // 2] for k in levels}
 
 
