@@ -6,19 +6,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from hsim_dist.arrays import Floats, Indices, Integers
-from hsim_dist.clustering.distances import distances_between
+from hsim_dist.clustering.distances import distances_between, imported
 from hsim_dist.clustering.linking import Distances, Merged, link_distances, sorted_linkage
-from hsim_dist.clustering.neighbors import Neighbors, Search, group_means
-from hsim_dist.clustering.ward import expanded, leaf_pairs
+from hsim_dist.clustering.neighbors import Neighbors, Search
+from hsim_dist.clustering.ward import expanded, group_means, leaf_pairs
 from hsim_dist.errors import InputError
-from hsim_dist.importing import IMPORTING
 from hsim_dist.kernels.clustering.distances import pair_sums
 from hsim_dist.kernels.clustering.graphs import paris_merges, undirected_graph
 from hsim_dist.kernels.clustering.linking import TIE
-from hsim_dist.kernels.compiling import read_only
 
 RESOLUTIONS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0)
 MOST_PARTS = 10_000
@@ -120,14 +117,12 @@ def leiden_labels(network: Any, weights: list[float], resolution: float, seed: i
 
 def import_igraph() -> Any:
     try:
-        with IMPORTING:
-            import igraph
+        return imported("igraph")
     except ImportError:
         raise InputError(
             "leiden needs igraph: pip install 'hsim_dist[leiden]'. The method paris clusters the "
             "same graph, and needs nothing more."
         ) from None
-    return igraph
 
 
 def _nodes(search: Search, rows: Integers) -> tuple[Integers, Integers]:
@@ -147,10 +142,7 @@ def _link_parts(search: Search, nodes: Integers, part_of: Integers, who: str) ->
             f"{MOST_PARTS:,}. Raise `neighbors`."
         )
     if search.points is not None:
-        # The nodes that were not drawn are one more group, which spares a copy of the others.
-        groups = np.full(len(search.points), count)
-        groups[nodes] = part_of
-        squares = pair_sums(read_only(group_means(search.points, groups, count + 1)[:-1]), False)
+        squares = pair_sums(group_means(search.points, part_of, count, nodes), False)
     else:
         squares = _squares_between_means(search, search.rows[nodes], part_of, count, who)
     return link_distances(Distances(np.sqrt(squares), count, np.arange(count)), "average").linkage
@@ -167,5 +159,5 @@ def _squares_between_means(
     squares = (lengths / (lengths.max() or 1)) ** 2
     means = group_means(group_means(squares, part_of[some], count).T, part_of[some], count)
     between = means - (means.diagonal() + means.diagonal()[:, None]) / 2
-    condensed: Floats = squareform(between, checks=False).clip(0)
+    condensed: Floats = between[np.triu_indices(count, 1)].clip(0)
     return condensed

@@ -24,11 +24,10 @@ from hsim_dist.clustering.graphs import leiden, paris
 from hsim_dist.clustering.linking import Distances, Merged, clade_keys, link_distances, link_rows
 from hsim_dist.clustering.neighbors import SURPLUS, Search, part_count
 from hsim_dist.clustering.recipes import MOST_ROWS_KEPT, ROWS_FOR_A_SQUARE, Recipe
-from hsim_dist.clustering.table import Draw, Table
+from hsim_dist.clustering.table import Draw, Table, square_of
 from hsim_dist.clustering.ward import Prototypes, expanded, prototypes_of
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.clustering.distances import correlation_distances, fill_square
-from hsim_dist.kernels.compiling import read_only
+from hsim_dist.kernels.clustering.distances import correlation_distances
 
 T = TypeVar("T")
 
@@ -130,7 +129,7 @@ class Linker:
     def link_columns(
         self, recipe: Recipe, draws: Integers, seeds: Sequence[int], whos: Sequence[str]
     ) -> list[Floats]:
-        """A linkage of all the rows for each draw of the columns. It may round unlike `link`."""
+        """Link all the rows for each draw of the columns. It may round unlike `link`."""
         table, rows = self.table, np.arange(self.table.rows)
         is_small = table.rows <= _ROWS_FOR_MANY_DRAWS and not recipe.prototypes
         if (
@@ -148,7 +147,7 @@ class Linker:
         ]
 
     def distances(self, distance: str, drawn: Draw, who: str) -> Floats:
-        """Condensed, and not to be changed. Unless it is kept, the table is not measured whole."""
+        """Give the drawn rows' condensed distances, which may be shared and must not be changed."""
         if drawn.columns is None and (distance in self._kept or distance == PRECOMPUTED):
             return self._distances(distance, drawn, who)[0].gathered()
         return distances_of(self.table, drawn, distance, who)
@@ -180,7 +179,7 @@ class Linker:
             return self._searches[key]
 
     def _merged(self, recipe: Recipe, drawn: Draw, who: str, reverse: bool = False) -> Merged:
-        """With `reverse`, of the rows from last to first."""
+        """Link by a classical method, with `reverse` from the last row to the first."""
         assert recipe.distance is not None
         if recipe.from_rows:
             values = drawn.values_of(self.table)
@@ -197,22 +196,21 @@ class Linker:
         return merged
 
     def _distances(self, distance: str, drawn: Draw, who: str) -> tuple[Distances, float]:
-        """The draw's distances, and a bound on them that is NaN if one is undefined."""
+        """Give the draw's distances, and a bound on them that is NaN if one is undefined."""
         if drawn.columns is None and (kept := self._of_whole_table(distance)):
             return Distances(kept.values, self.table.rows, drawn.rows), kept.longest
         own = self._once(drawn, distance, lambda: self._measure(distance, drawn, who))
         return Distances(own.values, len(drawn.rows), np.arange(len(drawn.rows))), own.longest
 
     def _of_whole_table(self, distance: str) -> _Measured | None:
-        """None where there is no room to keep them."""
+        """Give the distances of all the rows, or None where there is no room to keep them."""
         n = self.table.rows
         with self._keeping:
             has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
             if distance not in self._kept and (has_room or distance == PRECOMPUTED):
                 measured = self._measure(distance, Draw(np.arange(n), None, 0), "The table")
                 if n in ROWS_FOR_A_SQUARE:
-                    fill_square(read_only(measured.values), square := np.empty((n, n)))
-                    measured = measured._replace(values=square.ravel())
+                    measured = measured._replace(values=square_of(measured.values, n).ravel())
                 self._kept[distance] = measured
             return self._kept.get(distance)
 
@@ -234,7 +232,7 @@ class Linker:
         return self._once(drawn, (count, distance), choose)
 
     def _once(self, drawn: Draw, key: Any, make: Callable[[], T]) -> T:
-        """Methods that follow each other on one draw share what this thread last made for it."""
+        """Let methods that follow each other on one draw share what this thread made for it."""
         latest = vars(self._latest)
         if latest.get("drawn") is not drawn or latest["key"] != key:
             latest.clear()  # first, so that two large matrices are never held

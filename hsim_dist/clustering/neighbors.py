@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.clustering.distances import (
     as_points,
     distances_between,
+    from_squares,
     has_points,
     refuse_undefined_rows,
 )
 from hsim_dist.clustering.table import Draw, Table, pairs_at
-from hsim_dist.clustering.ward import Sketcher
+from hsim_dist.clustering.ward import Sketcher, group_means
 from hsim_dist.kernels.clustering.graphs import first_drawn, offer_candidates
 from hsim_dist.kernels.compiling import read_only
 
@@ -61,7 +60,9 @@ class Search:
             refuse_undefined_rows(table, whole, table.values, distance, who)
         points = as_points(table.values, distance) if has_points(table, distance) else None
         self.rows, self.node_of = _distinct_rows(table, distance, points)
-        self.points = None if points is None else _taken(points, self.rows)
+        self.points = (
+            points if points is None or len(self.rows) == table.rows else points[self.rows]
+        )
         self._count = min(kept, len(self.rows) - 1)
         self._kept: Neighbors | None = None
         self._cells: _Cells | None = None
@@ -110,10 +111,7 @@ class Search:
         with self._lock:
             self._cells = self._cells or _Cells(self.points)
         self._cells.search(queries, is_candidate, found)
-        if self.distance == "euclidean":
-            np.sqrt(found.lengths, out=found.lengths)
-        elif self.distance != "sqeuclidean":
-            np.divide(found.lengths, 2, out=found.lengths)
+        from_squares(found.lengths, self.distance)
         return found
 
     def _measure_all(self, queries: Integers, candidates: Integers, found: Neighbors) -> None:
@@ -144,7 +142,7 @@ class _Cells:
     def __init__(self, points: Floats) -> None:
         self._points, self._sketcher = read_only(points), Sketcher(points)
         self._centres = self._k_means(max(len(points) // _ROWS_PER_CELL, 1))
-        self._apart = cdist(self._centres, self._centres)
+        self._apart = [np.linalg.norm(self._centres - each, axis=1) for each in self._centres]
         self._sketches = np.empty((len(points), points.shape[1] + 2), np.float32)
         cell_of = np.empty(len(points), np.int64)
         self._step = max(_BLOCK // max(len(self._centres), points.shape[1]), 1)
@@ -193,13 +191,13 @@ class _Cells:
         found: Neighbors,
     ) -> None:
         members = self._members[cell][is_candidate[self._members[cell]]]
-        sketches, count = self._sketches[members], found.nodes.shape[1]
+        sketches, count = self._sketches[members].T.copy(), found.nodes.shape[1]
         scale, step = self._sketcher.unit**-2, max(_PRODUCT // (len(members) + 1), 64)
         for first in range(0, len(places), step):
             some = places[first : first + step]
-            bounds, ceilings = askers[some] @ sketches.T, np.full(len(some), np.inf)
+            bounds, ceilings = askers[some] @ sketches, np.full(len(some), np.inf)
             if self._cell_of[queries[some[0]]] == cell and len(members) > count:
-                ceilings = self._sketcher.slack(askers[some, -1] + sketches[:, -2].max())
+                ceilings = self._sketcher.slack(askers[some, -1] + sketches[-2].max())
                 ceilings += np.partition(bounds, count)[:, count]
             offer_candidates(bounds, scale, ceilings, some, queries, members, self._points, *found)
 
@@ -215,15 +213,6 @@ class _Cells:
         return centres
 
 
-def group_means(points: Floats, groups: Integers, count: int) -> Floats:
-    """Give the mean of the points of each group, or NaN for an empty one."""
-    shape, starts = (count, len(points)), np.arange(len(points) + 1)
-    members = sparse.csc_array((np.ones(len(points)), groups, starts), shape)
-    with np.errstate(invalid="ignore"):
-        means: Floats = members @ points / np.bincount(groups, minlength=count)[:, None]
-    return means
-
-
 def _remoteness(points: Floats, centres: Floats) -> Floats:
     """Give the squared distances by centre and point, less the point's own squared length."""
     squares: Floats = (-2 * centres) @ points.T
@@ -233,10 +222,6 @@ def _remoteness(points: Floats, centres: Floats) -> Floats:
 
 def _blank(nodes: int, count: int) -> Neighbors:
     return Neighbors(np.zeros((nodes, count), np.uint32), np.full((nodes, count), np.inf))
-
-
-def _taken(points: Floats, rows: Integers) -> Floats:
-    return points if len(rows) == len(points) else points[rows]
 
 
 def _distinct_rows(table: Table, distance: str, points: Floats | None) -> tuple[Integers, Integers]:

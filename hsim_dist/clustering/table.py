@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.clustering.distances import distances_among
+from hsim_dist.kernels.clustering.distances import distances_among, fill_square
 from hsim_dist.kernels.compiling import read_only
 from hsim_dist.lazy import lazy
 
@@ -59,7 +58,7 @@ class Table:
         return ranges
 
     def measured_by(self, distance: str) -> "Table":
-        """The table as this distance sees it: only Gower's uses the columns of text."""
+        """Give the table as this distance sees it: only Gower's uses the columns of text."""
         if distance == "gower" or not self.kinds:
             return self
         numeric = [at for at, kind in enumerate(self.kinds) if kind not in CODED_KINDS]
@@ -73,7 +72,7 @@ class Table:
         return replace(self, values=self.values.take(columns, axis=1), kinds=kinds)
 
     def row_name(self, row: int) -> str:
-        """For messages."""
+        """Name a row for a message."""
         return repr(self.leaves[row]) if self.leaves else f"{row} (counting from 0)"
 
 
@@ -89,6 +88,12 @@ def pair_at(position: int, rows: int) -> tuple[int, int]:
     return int(first), int(second)
 
 
+def square_of(condensed: Floats, rows: int) -> Floats:
+    square = np.empty((rows, rows))
+    fill_square(read_only(condensed), square)
+    return square
+
+
 class Draw(NamedTuple):
     """What a replicate is made of. `rows` ascend; `columns` may repeat, and None means all."""
 
@@ -98,21 +103,18 @@ class Draw(NamedTuple):
     seed: int
 
     def values_of(self, table: Table) -> Floats:
-        """The table's own array where all of it is drawn, and else a copy.
+        """Give the drawn values: the table's own array where all of it is drawn, or else a copy.
 
         Precomputed distances come as a square matrix.
         """
         if table.precomputed:
-            square: Floats = squareform(
-                distances_among(read_only(table.values), table.rows, self.rows)
-            )
-            return square
+            return square_of(distances_among(table.values, table.rows, self.rows), len(self.rows))
         values = table.values if len(self.rows) == table.rows else table.values[self.rows]
         return values if self.columns is None else values.take(self.columns, axis=1)
 
 
 def draw(table: Table, how: str | None, fraction: float, random: np.random.Generator) -> Draw:
-    """With `how` None, the whole table."""
+    """Draw a replicate or, with `how` None, the whole table."""
     rows, columns = np.arange(table.rows), None
     if how == "features":
         columns = random.integers(table.columns, size=table.columns)
@@ -122,12 +124,12 @@ def draw(table: Table, how: str | None, fraction: float, random: np.random.Gener
 
 
 def stream(seed: int, *key: int) -> np.random.Generator:
-    """An independent random stream for each key; replicate r of a table has the key (r,)."""
+    """Give an independent random stream for each key. Replicate r has the key (r,)."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def drawn_rows(rows: int, how: str, fraction: float, random: np.random.Generator) -> Integers:
-    """The distinct rows of a bootstrap or a subsample, ascending."""
+    """Draw the distinct rows of a bootstrap or a subsample, ascending."""
     if how == "bootstrap":
         return np.flatnonzero(np.bincount(random.integers(rows, size=rows)))
     return np.sort(random.choice(rows, subsample_size(rows, fraction), replace=False))

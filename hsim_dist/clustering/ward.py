@@ -1,27 +1,29 @@
-"""Ward linkage of large tables: exactly in linear memory, or through weighted prototypes."""
+"""Ward linkage of large tables: exactly in linear memory, or through weighted prototypes.
+
+Both search for the nearest of many points. A BLAS product in single precision rules out nearly all
+of them, with a margin for its worst rounding. The few that are left are measured in double
+precision in a fixed order, so the answer is the same with any BLAS.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.kernels.clustering.distances import add_by_group
 from hsim_dist.kernels.clustering.linking import TIE, improve_nearest, linkage_of
 from hsim_dist.kernels.compiling import read_only
-
-# Clusters known by their centroids and sizes, and a fast, exact search for the nearest.
-#
-# Partners are kept in slabs along the table's widest column, and a slab that is too far away along
-# it is skipped. In the others, a float32 BLAS product rules out nearly all partners, with a margin
-# for its worst rounding. The few that are left are measured in float64 in a fixed order, so the
-# answer is the same with any BLAS.
 
 # The product for this many askers and one slab stays in the cache.
 _SLAB, _ASKERS_IN_A_PRODUCT = 1024, 256
 _ASKERS_AT_A_TIME = 4096
 _ROWS_TO_SAMPLE = 1000
-# More than float32 can lose by rounding and by underflow, in a table that is scaled to 1.
+# A search for fewer askers would leave BLAS waiting on memory.
+_FEWEST_ASKERS = 64
+# Prototypes start at random rows, and move twice to the means of this many rows for each.
+_STEPS, _ROWS_PER_CENTRE = 2, 20
+# These are more than float32 can lose by rounding and by underflow, in a table that is scaled to 1.
 _ROUNDING, _UNDERFLOW = 1e-6, 1e-30
 
 
@@ -71,8 +73,12 @@ class Sketcher:
 
 
 class Centroids:
-    """A centroid is one of the cluster's own rows plus an offset, so that two close clusters lose
-    no digits however far they lie from the origin. The nearest is sought among `partners`."""
+    """Clusters known by their centroids and sizes, with a search for the nearest of `partners`.
+
+    A centroid is one of the cluster's own rows plus an offset, so that two close clusters lose no
+    digits however far they lie from the origin. The partners are kept in slabs along the table's
+    widest column, and a slab that is too far away along it is skipped.
+    """
 
     def __init__(self, rows: Floats, sizes: Integers, partners: Integers) -> None:
         self.sizes = sizes.astype(np.float64)
@@ -108,7 +114,7 @@ class Centroids:
         self._place[self._partners] = np.arange(len(partners))
 
     def _search(self, asking: Integers, found: Partners) -> None:
-        """First in each asker's own slab, then in those that may hold something nearer."""
+        """Look in each asker's own slab, and then in those that may hold something nearer."""
         askers, starts = self._sketch(asking), np.arange(0, len(self._partners), _SLAB)
         own, along = askers[:, self._axis].astype(np.float64), self._sketches[:, self._axis]
         lows, highs = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
@@ -146,17 +152,12 @@ class Centroids:
         return self._sketcher.sketch(centred / self._unit)
 
 
-# Exact Ward linkage in linear memory, by rounds that merge all reciprocal nearest neighbours.
-#
-# A merged cluster is never nearer to a third than the nearer of its halves was. So reciprocal
-# neighbours may merge in any order, and a cluster keeps its neighbour until that one merges.
-
-# A search for fewer askers would leave BLAS waiting on memory.
-_FEWEST_ASKERS = 64
-
-
 def ward_merges(rows: Floats, sizes: Integers) -> tuple[Integers, Floats, bool]:
-    """A leaf from each side of every merge, the squared heights, and whether one had a rival."""
+    """Give a leaf from each side of every merge, the squared heights, and whether one had a rival.
+
+    Each round merges all reciprocal nearest neighbours. A merged cluster is never nearer to a third
+    than the nearer of its halves was, so a cluster keeps its neighbour until that one merges.
+    """
     n = len(rows)
     live = np.arange(n)
     clusters = Centroids(rows, sizes, live)
@@ -187,7 +188,7 @@ def ward_merges(rows: Floats, sizes: Integers) -> tuple[Integers, Floats, bool]:
 
 
 def _next_askers(live: Integers, known: Flags, nearest: Integers, costs: Floats) -> Integers:
-    """Those that another cluster waits for, and the few with the lowest former costs.
+    """Choose those that another cluster waits for, and the few with the lowest former costs.
 
     In many dimensions most clusters can share one neighbour. To search again for all of them
     whenever it merges would take cubic time.
@@ -201,10 +202,6 @@ def _next_askers(live: Integers, known: Flags, nearest: Integers, costs: Floats)
     cheap = unknown[costs[unknown] <= np.partition(costs[unknown], count)[count]]
     wanted[cheap[: 2 * count]] = True
     return unknown[wanted[unknown]]
-
-
-# The centres start at random rows, and move twice to the means of this many rows for each.
-_STEPS, _ROWS_PER_CENTRE = 2, 20
 
 
 class Prototypes(NamedTuple):
@@ -234,7 +231,7 @@ def leaf_pairs(linkage: Floats) -> Integers:
 
 
 def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:
-    """At most `count`, by a few steps of k-means."""
+    """Choose at most `count` prototypes, by a few steps of k-means."""
     shuffled = np.random.default_rng(seed).permutation(len(points))
     centres, some = points[shuffled[:count]], points[shuffled[: count * _ROWS_PER_CENTRE]]
     for _ in range(_STEPS):
@@ -243,8 +240,7 @@ def prototypes_of(points: Floats, count: int, seed: int) -> Prototypes:
 
 
 def distinct_rows(points: Floats) -> Prototypes | None:
-    """Prototypes that lose nothing, where many rows repeat. Else each repeat would be measured
-    against all its twins."""
+    """Give the distinct rows as prototypes where most rows repeat, which would slow the search."""
     most = len(points) // 2
     if len(np.unique(points[:, 0])) > most:
         return None
@@ -253,12 +249,21 @@ def distinct_rows(points: Floats) -> Prototypes | None:
 
 
 def _around(points: Floats, centres: Floats) -> Prototypes:
-    """Each point goes to the nearest centre."""
+    """Give each point to the nearest centre."""
     count, total = len(centres), len(centres) + len(points)
     space = Centroids(np.concatenate([centres, points]), np.ones(total, np.int64), np.arange(count))
     nearest = space.nearest(np.arange(count, total)).nearest
     # Rows that coincide must share a centre, even where several centres coincide with them.
-    twin = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
-    _, of_row, sizes = np.unique(twin[nearest], return_inverse=True, return_counts=True)
-    members = sparse.csc_array((np.ones(len(points)), of_row, np.arange(len(points) + 1)))
-    return Prototypes(members @ points / sizes[:, None], sizes, of_row)
+    alike = np.unique(centres, axis=0, return_inverse=True)[1].ravel()
+    _, of_row, sizes = np.unique(alike[nearest], return_inverse=True, return_counts=True)
+    return Prototypes(group_means(points, of_row, len(sizes)), sizes, of_row)
+
+
+def group_means(
+    points: Floats, groups: Integers, count: int, rows: Integers | None = None
+) -> Floats:
+    """Average the points, or these rows of them, by group. An empty group gets NaN."""
+    sums = np.zeros((count, points.shape[1]))
+    add_by_group(read_only(points), np.arange(len(points)) if rows is None else rows, groups, sums)
+    with np.errstate(invalid="ignore"):
+        return sums / np.bincount(groups, minlength=count)[:, None]

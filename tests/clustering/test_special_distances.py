@@ -7,8 +7,8 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
 from hsim_dist import InputError
-from hsim_dist.clustering.distances import special_distances
-from hsim_dist.clustering.table import Table
+from hsim_dist.clustering.distances import distances_of
+from hsim_dist.clustering.table import Draw, Table
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.reading import read_table
 
@@ -18,6 +18,11 @@ R = pd.read_csv(DATA / "answers.csv")
 
 def table_of(data, *distances, **options):
     return read_table(data, TableOptions(missing="pairwise", **options), distances)
+
+
+def special_distances(table, distance, rows=None, columns=None):
+    rows = np.arange(table.rows) if rows is None else rows
+    return distances_of(table, Draw(rows, columns, 0), distance, "The table")
 
 
 def measured(data, distance, **options):

@@ -1,29 +1,39 @@
-"""Distances between the rows of a table, with the same bits on every machine."""
+"""Distances between the rows of a table, with the same bits on every machine.
+
+A BLAS product would be about twice as fast, but its order of summation depends on the processor,
+and on tied data the last bit of a distance decides the tree. Here each pair's terms are added from
+the first column to the last, as in SciPy, and the vector lanes run across pairs instead.
+
+Results are in the order of SciPy's pdist, and NaN where they are undefined. A gap in a row is NaN,
+and a pair is then measured on the columns that both rows have.
+"""
 
 import math
 
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel, kernel, read_only
 
-# Sums over the columns for every pair of rows, with the same bits on every machine.
-#
-# A BLAS product would be about twice as fast, but its order of summation depends on the processor,
-# and on tied data the last bit of a distance decides the tree. Here each pair's terms are added
-# from the first column to the last, as in SciPy, and the vector lanes run across pairs instead.
+CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, COSINE, CORRELATION = range(7)
 
 # A panel of this many columns of this many rows stays in the first cache.
 _COLUMNS, _ROWS = 8, 256
 _TILE = 128
 
 
-@kernel
 def pair_sums(values: Floats, of_products: bool) -> Floats:
-    """Condensed sums of the squared differences between two rows, or of their products."""
+    """Sum the squared differences between each two rows, or their products."""
+    sums = np.zeros(len(values) * (len(values) - 1) // 2)
+    _add_pair_terms(read_only(values), of_products, *np.empty((2, _COLUMNS, _ROWS)), sums)
+    return sums
+
+
+@in_place_kernel
+def _add_pair_terms(
+    values: Floats, of_products: bool, near: Floats, far: Floats, sums: Floats
+) -> None:
     n = len(values)
-    sums = np.zeros(n * (n - 1) // 2)
-    near, far = np.empty((_COLUMNS, _ROWS)), np.empty((_COLUMNS, _ROWS))
     for top in range(0, n, _ROWS):
         for left in range(top, n, _ROWS):
             right = min(left + _ROWS, n)
@@ -32,9 +42,9 @@ def pair_sums(values: Floats, of_products: bool) -> Floats:
                 _fill_panel(far, values, left, column)
                 for row in range(top, min(top + _ROWS, right - 1)):
                     start, first = row * (2 * n - row - 3) // 2 - 1, max(left, row + 1)
-                    own = near[:, row - top]
-                    a, b, c, d = own[0], own[1], own[2], own[3]
-                    e, f, g, h = own[4], own[5], own[6], own[7]
+                    own = row - top
+                    a, b, c, d = near[0, own], near[1, own], near[2, own], near[3, own]
+                    e, f, g, h = near[4, own], near[5, own], near[6, own], near[7, own]
                     # Unsigned indices spare the test for negative ones, which stops vectorizing.
                     for place in range(np.uint64(first - left), np.uint64(right - left)):
                         pair = np.uint64(start + left) + place
@@ -46,24 +56,22 @@ def pair_sums(values: Floats, of_products: bool) -> Floats:
                         total += _term(f, far[5, place], of_products)
                         total += _term(g, far[6, place], of_products)
                         sums[pair] = total + _term(h, far[7, place], of_products)
-    return sums
 
 
-@kernel
+@inner_kernel
 def _term(x: float, y: float, is_product: bool) -> float:
     return x * y if is_product else (x - y) * (x - y)
 
 
-@kernel
+@inner_kernel
 def _fill_panel(panel: Floats, values: Floats, top: int, column: int) -> None:
-    """Transposed, and with zeros past the last column."""
-    rows = values[top : top + _ROWS, column : column + _COLUMNS]
-    for row in range(len(rows)):
-        for place in range(_COLUMNS):
-            panel[place, row] = rows[row, place] if place < rows.shape[1] else 0.0
+    """Copy a block of the table, transposed and with zeros past the last column."""
+    for row in range(top, min(top + _ROWS, len(values))):
+        for at in range(column, column + _COLUMNS):
+            panel[at - column, row - top] = values[row, at] if at < values.shape[1] else 0.0
 
 
-@kernel
+@in_place_kernel
 def products_to_cosine_distances(lengths: Floats, products: Floats) -> None:
     """Turn the condensed products of rows of these lengths into 1 - cosine, in place."""
     pair = 0
@@ -74,18 +82,18 @@ def products_to_cosine_distances(lengths: Floats, products: Floats) -> None:
             pair += 1
 
 
-@kernel
+@inner_kernel
 def distance_between(distances: Floats, n: int, a: int, b: int) -> float:
-    """The distances of the n rows are condensed, or else a flattened square matrix."""
+    """Read one of the distances of n rows, which are condensed or a flattened square matrix."""
     low, high = min(a, b), max(a, b)
     is_square = len(distances) == n * n
     place = a * n + b if is_square else (low * (2 * n - low - 3) >> 1) - 1 + high
     return float(distances[np.uint64(place)])
 
 
-@kernel
+@in_place_kernel
 def fill_square(condensed: Floats, square: Floats) -> None:
-    """SciPy's squareform, in tiles that stay in the cache."""
+    """Unfold condensed distances into a square matrix, in tiles that stay in the cache."""
     n = len(square)
     for top in range(0, n, _TILE):
         for left in range(top, n, _TILE):
@@ -98,20 +106,34 @@ def fill_square(condensed: Floats, square: Floats) -> None:
                     square[b, np.uint64(a)] = square[np.uint64(a), b]
 
 
-@kernel
 def distances_among(distances: Floats, n: int, rows: Integers) -> Floats:
-    """From the distances of n rows, the condensed ones of some, in any order."""
-    among, pair = np.empty(len(rows) * (len(rows) - 1) // 2), 0
-    for place, row in enumerate(rows):
-        for other in rows[place + 1 :]:
-            among[pair] = distance_between(distances, n, row, other)
-            pair += 1
+    """From the distances of n rows, gather the condensed ones of some, in any order."""
+    among = np.empty(len(rows) * (len(rows) - 1) // 2)
+    _gather(read_only(distances), n, rows, among)
     return among
+
+
+@in_place_kernel
+def _gather(distances: Floats, n: int, rows: Integers, among: Floats) -> None:
+    pair = 0
+    for first in range(len(rows)):
+        for second in range(first + 1, len(rows)):
+            among[pair] = distance_between(distances, n, rows[first], rows[np.uint64(second)])
+            pair += 1
+
+
+@in_place_kernel
+def add_by_group(points: Floats, rows: Integers, groups: Integers, sums: Floats) -> None:
+    """Add each of these rows of the points to the sum of its group."""
+    for at in range(len(rows)):
+        row, group = np.uint64(rows[at]), np.uint64(groups[at])
+        for column in range(points.shape[1]):
+            sums[group, column] += points[row, column]
 
 
 @kernel
 def correlation_distances(values: Floats, draws: Integers) -> Floats:
-    """Condensed distances between the rows, for each draw. A constant row gives NaN."""
+    """Measure the rows on each draw of the columns. A constant row gives NaN."""
     n, size = len(values), draws.shape[1]
     distances = np.empty((len(draws), n * (n - 1) // 2))
     # Spare zeros let the sums below run in whole groups of four.
@@ -145,16 +167,9 @@ def correlation_distances(values: Floats, draws: Integers) -> Floats:
     return distances
 
 
-# Distances between rows with gaps. Each pair is measured on the columns that both rows have.
-#
-# A gap is NaN. The results are in the order of SciPy's pdist, and NaN where they are undefined.
-
-CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, COSINE, CORRELATION = range(7)
-
-
 @kernel
 def scaled_sums(by_column: Floats, squared: bool, distances: Floats) -> None:
-    """The sum of absolute or squared differences, scaled up to all columns as in R's dist.
+    """Sum the absolute or squared differences, scaled up to all columns as in R's dist.
 
     `by_column` is the table transposed, so that one row is held against many at once.
     """
@@ -188,7 +203,7 @@ def distances_on_shared_columns(values: Floats, formula: int, distances: Floats)
             pair += 1
 
 
-@kernel
+@inner_kernel
 def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
     """Copy the columns that both rows have to the start of `a` and `b`, and count them."""
     shared = 0
@@ -198,9 +213,9 @@ def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
     return shared
 
 
-@kernel
+@inner_kernel
 def _distance(formula: int, a: Floats, b: Floats, shared: int) -> float:
-    """Of the first `shared` values. Canberra's sum is scaled up to all columns, as in R."""
+    """Measure the first `shared` values. Canberra's sum is scaled up to all columns, as in R."""
     total, weight = 0.0, shared / len(a)
     if formula == CANBERRA:
         for at in range(shared):
@@ -233,7 +248,7 @@ def _distance(formula: int, a: Floats, b: Floats, shared: int) -> float:
     return total / weight
 
 
-@kernel
+@inner_kernel
 def _centre(values: Floats, count: int) -> None:
     # Measured from the first value, a constant row comes out as exactly zero.
     origin, total = values[0], 0.0
@@ -244,7 +259,7 @@ def _centre(values: Floats, count: int) -> None:
         values[at] = (values[at] - origin) - mean
 
 
-@kernel
+@inner_kernel
 def _cosine_distance(a: Floats, b: Floats, count: int) -> float:
     ab = aa = bb = 0.0
     for at in range(count):
@@ -271,7 +286,7 @@ def spearman_on_shared_columns(values: Floats, orders: Integers, distances: Floa
             pair += 1
 
 
-@kernel
+@inner_kernel
 def _centred_ranks(row: Floats, order: Integers, other: Floats, shared: int, ranks: Floats) -> None:
     """Equal values share their mean rank. A column that either row lacks gets 0."""
     ranks[:] = 0
@@ -289,7 +304,7 @@ def _centred_ranks(row: Floats, order: Integers, other: Floats, shared: int, ran
 
 @kernel
 def gower(by_column: Floats, ranges: Floats, is_logical: Flags, distances: Floats) -> None:
-    """The mean over columns of min(difference / range, 1). `by_column` is the table transposed.
+    """Average min(difference / range, 1) over the columns. `by_column` is the table transposed.
 
     A logical column counts only where one of the two is true, that is, above zero.
     """

@@ -12,7 +12,7 @@ from hsim_dist.kernels.clustering.linking import TIE
 from hsim_dist.kernels.compiling import in_place_kernel
 
 # This many candidates are ruled out together.
-_RUN = 32
+_RUN = 64
 
 
 @in_place_kernel
@@ -40,10 +40,14 @@ def offer_candidates(
         rows, lengths = nearest[place], squares[place]
         reach = np.float32(min(lengths[last] * scale, ceilings[i]))
         for start in range(0, len(candidates), _RUN):
-            first, stop, hits = np.uint64(start), np.uint64(min(start + _RUN, len(candidates))), 0
+            first, stop, has_hit = (
+                np.uint64(start),
+                np.uint64(min(start + _RUN, len(candidates))),
+                False,
+            )
             for at in range(first, stop):
-                hits += own_bounds[at] <= reach
-            for at in range(first, stop if hits else first):
+                has_hit |= own_bounds[at] <= reach
+            for at in range(first, stop if has_hit else first):
                 if own_bounds[at] > reach or candidates[at] == own:
                     continue
                 other, square, rank = candidates[at], 0.0, last + 1

@@ -1,78 +1,105 @@
-"""Linkage from distances or rows: nearest-neighbour chains and minimum spanning trees."""
+"""Linkage from distances or rows: nearest-neighbour chains and minimum spanning trees.
+
+The kernels that every small study needs make no arrays, which halves the wait for the compiler.
+Unsigned indices spare the test for negative ones.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.kernels.clustering.distances import distance_between
-from hsim_dist.kernels.compiling import kernel
+from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel, kernel, read_only
 
 # Distances whose ratio is below this are equal but for rounding.
 TIE = 1 + 1e-11
 
+WARD, AVERAGE, COMPLETE, WEIGHTED = range(4)
 
-@kernel
-def root_of(parents: Integers, node: int) -> int:
-    """The find of union-find, with path halving."""
+# This many bounds are ruled out together.
+_RUN = 128
+
+
+@inner_kernel
+def _root(parents: Integers, node: int) -> int:
+    """Find a node's set in a union-find forest, halving the path."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
     return node
 
 
-@kernel
 def linkage_of(pairs: Integers, heights: Floats) -> Floats:
-    """The merges, in the order given, in SciPy's form."""
-    n = len(pairs) + 1
-    linkage, parents = np.empty((n - 1, 4)), np.arange(2 * n - 1)
-    counts = np.ones(2 * n - 1)
-    for row in range(n - 1):
-        a, b = root_of(parents, pairs[row, 0]), root_of(parents, pairs[row, 1])
-        parents[a] = parents[b] = n + row
-        counts[n + row] = counts[a] + counts[b]
-        linkage[row, 0], linkage[row, 1] = min(a, b), max(a, b)
-        linkage[row, 2], linkage[row, 3] = heights[row], counts[n + row]
+    """Put merges, each known by a leaf from either side, into SciPy's form in the order given."""
+    linkage = np.empty((len(pairs), 4))
+    linkage[:, 2] = heights
+    _number_merges(pairs, np.arange(2 * len(pairs) + 1), linkage)
     return linkage
 
 
-# Ward, average, complete and weighted linkage by the nearest-neighbour chain (Murtagh 1983).
-#
-# The distances are only read, so all replicates of a table share one copy. A cluster gets a row of
-# its own distances when the chain first reaches it. The row holds infinity for the cluster itself
-# and for those that are gone, so every pass over it is a plain loop that the compiler vectorizes.
-# Ties and rounding go as they do in fastcluster. Unsigned indices spare the test for negative ones.
+@in_place_kernel
+def _number_merges(pairs: Integers, parents: Integers, linkage: Floats) -> None:
+    n = len(pairs) + 1
+    for row in range(n - 1):
+        a, b = _root(parents, pairs[row, 0]), _root(parents, pairs[row, 1])
+        parents[a] = parents[b] = n + row
+        linkage[row, 0], linkage[row, 1] = (a, b) if a < b else (b, a)
+        linkage[row, 3] = (linkage[a - n, 3] if a >= n else 1) + (
+            linkage[b - n, 3] if b >= n else 1
+        )
 
-WARD, AVERAGE, COMPLETE, WEIGHTED = range(4)
 
-
-@kernel
 def chain_merges(
-    distances: Floats, n: int, rows: Integers, sizes: Floats, rule: int
+    distances: Floats, n: int, rows: Integers, sizes: Integers, rule: int
 ) -> tuple[Integers, Floats, bool]:
-    """Link `rows` of the n that have these distances. `sizes` is overwritten.
+    """Link `rows` of the n that have these distances, by a nearest-neighbour chain (Murtagh 1983).
 
     Gives a leaf from each side of every merge, the heights (unsorted, and squared for Ward), and
     whether a merge had a rival as near. The distances must be far from overflow.
     """
     m = len(rows)
-    pairs, heights, met_tie = np.empty((m - 1, 2), np.int64), np.empty(m - 1), False
-    # The first `slots` rows of `held` are in use. The rest is never touched and takes no memory.
-    held, slot_of, owners = np.empty((m, m)), np.full(m, -1), np.empty(m, np.int64)
-    unread, chain = np.arange(m), np.empty(m + 1, np.int64)
-    slots = depth = lowest = 0
+    pairs, heights = np.empty((m - 1, 2), np.int64), np.empty(m - 1)
+    scratch = sizes.astype(np.float64), np.empty((m, m)), np.empty((4, m + 1), np.int64)
+    met_tie = _follow_chain(read_only(distances), n, rows, rule, *scratch, pairs, heights)
+    return pairs, heights, met_tie
+
+
+@in_place_kernel
+def _follow_chain(
+    distances: Floats,
+    n: int,
+    rows: Integers,
+    rule: int,
+    sizes: Floats,
+    held: Floats,
+    lists: Integers,
+    pairs: Integers,
+    heights: Floats,
+) -> bool:
+    """Merge with ties and rounding as in fastcluster, but only read the distances.
+
+    A cluster gets a row of `held` when the chain first reaches it, and rows that are never used
+    take no memory. The row holds infinity for the cluster itself and for those that are gone, so
+    every pass over it is a plain loop that the compiler vectorizes.
+    """
+    m, met_tie = len(rows), False
+    slot_of, owners, unread, chain = lists[0], lists[1], lists[2], lists[3]
+    for leaf in range(m):
+        slot_of[leaf], unread[leaf] = -1, leaf
+    slots = depth = lowest = read = np.int64(0)
     for merge in range(m - 1):
         while sizes[lowest] == 0:
             lowest += 1
         if depth < 2:
-            chain[0], depth = lowest, 1
+            chain[0], depth = lowest, np.int64(1)
         while True:
             tip = chain[depth - 1]
             if slot_of[tip] < 0:
-                unread = _read_row(distances, n, rows, tip, unread, rule == WARD, held[slots])
+                _read_row(distances, n, rows, tip, unread, read, rule == WARD, held[slots])
                 for slot in range(slots):
                     held[slots, np.uint64(owners[slot])] = held[slot, tip]
                 slot_of[tip], owners[slots] = slots, tip
-                slots += 1
+                slots, read = slots + 1, read + 1
             before = chain[depth - 2] if depth > 1 else tip
             nearest = _nearest(held[slot_of[tip]], before)
             if nearest == before:
@@ -81,7 +108,7 @@ def chain_merges(
             depth += 1
         depth -= 2
 
-        gone, kept = min(tip, nearest), max(tip, nearest)
+        gone, kept = (tip, nearest) if tip < nearest else (nearest, tip)
         lost, joined = held[slot_of[gone]], held[slot_of[kept]]
         pairs[merge, 0], pairs[merge, 1], heights[merge] = gone, kept, lost[kept]
         met_tie |= _join(lost, joined, gone, kept, sizes, rule)
@@ -91,50 +118,52 @@ def chain_merges(
         for cluster in range(m):
             lost[cluster] = held[slots, cluster]
         slot_of[owners[slots]], owners[slot_of[gone]] = slot_of[gone], owners[slots]
-    return pairs, heights, met_tie
+    return met_tie
 
 
-@kernel
+@inner_kernel
 def _read_row(
     distances: Floats,
     n: int,
     rows: Integers,
     leaf: int,
     unread: Integers,
+    read: int | np.int64,
     squared: bool,
     out: Floats,
-) -> Integers:
-    """Fill in the distances to the other leaves that have no row yet, and give those leaves."""
-    out[:] = np.inf
-    own, place = rows[leaf], 0
-    for other in unread:
+) -> None:
+    """Fill in the distances to the other leaves with no row yet, which are `unread[read:]`."""
+    for other in range(len(out)):
+        out[other] = np.inf
+    own, place = rows[leaf], read
+    for at in range(read, len(out)):
+        other = unread[np.uint64(at)]
         place += other < leaf
         if other != leaf:
             distance = distance_between(distances, n, own, rows[np.uint64(other)])
             out[np.uint64(other)] = distance * distance if squared else distance
-    for later in range(place, 0, -1):
+    for later in range(place, read, -1):
         unread[np.uint64(later)] = unread[np.uint64(later - 1)]
-    return unread[1:]
 
 
-@kernel
+@inner_kernel
 def _nearest(row: Floats, preferred: int) -> int:
-    """Among equals, the preferred cluster or else the first."""
+    """Find the nearest cluster. Among equals, that is the preferred one or else the first."""
     # Distances order as their bits do, and only the minimum of integers vectorizes.
-    bits = row.view(np.int64)
-    least = bits[preferred]
-    for cluster in range(len(bits)):
-        least = min(least, bits[cluster])
-    if least < bits[preferred]:
-        for cluster in range(len(bits)):
-            if bits[cluster] == least:
+    least = own = np.float64(row[preferred]).view(np.int64)
+    for cluster in range(len(row)):
+        bits = np.float64(row[cluster]).view(np.int64)
+        least = bits if bits < least else least
+    if least < own:
+        for cluster in range(len(row)):
+            if np.float64(row[cluster]).view(np.int64) == least:
                 return cluster
     return preferred
 
 
-@kernel
+@inner_kernel
 def _join(lost: Floats, joined: Floats, gone: int, kept: int, sizes: Floats, rule: int) -> bool:
-    """The formulas of Lance and Williams. Gives whether a third cluster was as near."""
+    """Apply the formula of Lance and Williams, and tell whether a third cluster was as near."""
     height, s, t = lost[kept], sizes[gone], sizes[kept]
     share_lost, share_kept = (s / (s + t), t / (s + t)) if rule == AVERAGE else (0.5, 0.5)
     lost[kept] = joined[gone] = np.inf
@@ -152,19 +181,34 @@ def _join(lost: Floats, joined: Floats, gone: int, kept: int, sizes: Floats, rul
     return rivals > 0 and height > 0
 
 
-@kernel
 def spanning_tree(distances: Floats, n: int, rows: Integers) -> tuple[Integers, Floats]:
-    """The edges among `rows` of the n that have these distances, and their lengths.
+    """Give the edges and lengths of a minimum spanning tree of `rows` of the n (Prim 1957).
 
     An edge is (old, new), in the order in which the tree grows from leaf 0.
     """
     m = len(rows)
     edges, lengths = np.empty((m - 1, 2), np.int64), np.empty(m - 1)
-    outside, gap, via = np.arange(1, m), np.full(m, np.inf), np.zeros(m, np.int64)
+    scratch = np.arange(1, m), np.full(m, np.inf), np.zeros(m, np.int64)
+    _grow_tree(read_only(distances), n, rows, *scratch, edges, lengths)
+    return edges, lengths
+
+
+@in_place_kernel
+def _grow_tree(
+    distances: Floats,
+    n: int,
+    rows: Integers,
+    outside: Integers,
+    gap: Floats,
+    via: Integers,
+    edges: Integers,
+    lengths: Floats,
+) -> None:
     newest = 0
-    for step in range(m - 1):
-        own, best, least = rows[newest], 0, np.inf
-        for place, leaf in enumerate(outside):
+    for step in range(len(outside)):
+        own, best, least = rows[newest], step, np.inf
+        for place in range(step, len(outside)):
+            leaf = np.uint64(outside[np.uint64(place)])
             distance = distance_between(distances, n, own, rows[leaf])
             if distance < gap[leaf]:
                 gap[leaf], via[leaf] = distance, newest
@@ -172,15 +216,13 @@ def spanning_tree(distances: Floats, n: int, rows: Integers) -> tuple[Integers, 
                 best, least = place, gap[leaf]
         newest = outside[best]
         edges[step, 0], edges[step, 1], lengths[step] = via[newest], newest, least
-        for place in range(best, 0, -1):
-            outside[place] = outside[place - 1]
-        outside = outside[1:]
-    return edges, lengths
+        for place in range(best, step, -1):
+            outside[np.uint64(place)] = outside[np.uint64(place - 1)]
 
 
 @kernel
 def euclidean_spanning_tree(columns: Floats) -> tuple[Integers, Floats]:
-    """The same from a transposed table, which is overwritten. The lengths are squared."""
+    """Give the same for a transposed table, which is overwritten. The lengths are squared."""
     m = columns.shape[1]
     edges, lengths = np.empty((m - 1, 2), np.int64), np.empty(m - 1)
     leaves, gap, via = np.arange(m), np.full(m, np.inf), np.zeros(m, np.int64)
@@ -206,74 +248,89 @@ def euclidean_spanning_tree(columns: Floats) -> tuple[Integers, Floats]:
     return edges, lengths
 
 
-@kernel
-def genie_order(edges: Integers, sizes: Integers, threshold: float) -> Integers:
-    """The order in which to merge a spanning tree's edges, which are sorted by length.
+def genie_merges(
+    edges: Integers, lengths: Floats, sizes: Integers, threshold: float
+) -> tuple[Integers, Floats]:
+    """Order the edges of a spanning tree as Genie merges them, and give heights that never fall.
 
     Gagolewski, Bartoszuk and Cena (2016): take the shortest edge that is left, but while the Gini
     index of the clusters' sizes is above the threshold, the shortest at a smallest cluster.
-    `sizes` is overwritten.
     """
-    m, total = len(sizes), sizes.sum()
-    order, used, parents = np.empty(m - 1, np.int64), np.zeros(m - 1, np.bool_), np.arange(m)
-    # How many clusters have each size, the sizes that occur, and the sum of their differences.
-    counts, occurring, spread = np.zeros(total + 1, np.int64), [total][:0], 0
-    for size in sizes:
-        spread += _count_size(counts, occurring, size, np.int64(1))
+    shortest_first, m = np.argsort(lengths, kind="stable"), len(sizes)
+    edges, lengths = edges[shortest_first], lengths[shortest_first]
+    order, heights = np.empty(m - 1, np.int64), np.empty(m - 1)
+    tally = np.zeros((2, sizes.sum() + 2), np.int64)
+    scratch = sizes.copy(), np.arange(m), np.zeros(m - 1, bool), tally
+    _order_edges(edges, lengths, threshold, *scratch, order, heights)
+    return edges[order], heights
+
+
+@in_place_kernel
+def _order_edges(
+    edges: Integers,
+    lengths: Floats,
+    threshold: float,
+    sizes: Integers,
+    parents: Integers,
+    used: Flags,
+    tally: Integers,
+    order: Integers,
+    heights: Floats,
+) -> None:
+    m, total, differences = len(sizes), tally.shape[1] - 2, 0
+    for leaf in range(m):
+        differences += _count_size(tally, sizes[leaf], np.int64(1))
     shortest = candidate = smallest = 0
     for step in range(m - 1):
         while used[shortest]:
             shortest += 1
         edge = shortest
-        if spread / ((m - step - 1) * total) > threshold:
+        if differences / ((m - step - 1) * total) > threshold:
             # No new cluster is as small as the smallest, so an edge passed over stays unfit.
-            if min(occurring) != smallest:
-                smallest, candidate = min(occurring), shortest
-            while used[candidate] or smallest not in (
-                sizes[root_of(parents, edges[candidate, 0])],
-                sizes[root_of(parents, edges[candidate, 1])],
+            while tally[0, smallest] == 0:
+                smallest, candidate = smallest + 1, shortest
+            while used[candidate] or (
+                sizes[_root(parents, edges[candidate, 0])] != smallest
+                and sizes[_root(parents, edges[candidate, 1])] != smallest
             ):
                 candidate += 1
             edge = candidate
         order[step], used[edge] = edge, True
-        a, b = root_of(parents, edges[edge, 0]), root_of(parents, edges[edge, 1])
+        a, b = _root(parents, edges[edge, 0]), _root(parents, edges[edge, 1])
         for size, change in ((sizes[a], -1), (sizes[b], -1), (sizes[a] + sizes[b], 1)):
-            spread += _count_size(counts, occurring, size, change)
+            differences += _count_size(tally, size, change)
         parents[a] = b
         sizes[b] += sizes[a]
-    return order
+
+    # An edge that was taken before a shorter one is lowered to just below that one. Were the two
+    # made equal, the cut between them would pass for a tie.
+    later, height = np.nan, np.inf
+    for step in range(m - 2, -1, -1):
+        length = lengths[order[step]]
+        height *= 1 if length == later else 1 - 2e-12
+        heights[step] = height = length if length < height else height
+        later = length
 
 
-@kernel
-def genie_heights(lengths: Floats) -> Floats:
-    """Heights that never fall, from the lengths of the edges in Genie's order.
+@inner_kernel
+def _count_size(tally: Integers, size: int, change: int | np.int64) -> int:
+    """Add or remove a cluster, and give the change in the sum of the differences of sizes.
 
-    An edge that was taken before a shorter one is lowered to just below that one. Were the two
-    made equal, the cut between them would pass for a tie.
+    The tally's first row counts the clusters of each size. Its second has the number of sizes that
+    occur, and then those sizes.
     """
-    heights = lengths.copy()
-    for step in range(len(lengths) - 2, -1, -1):
-        is_tie = lengths[step] == lengths[step + 1]
-        heights[step] = min(lengths[step], heights[step + 1] * (1 if is_tie else 1 - 2e-12))
-    return heights
-
-
-@kernel
-def _count_size(counts: Integers, occurring: list[int], size: int, change: int | np.int64) -> int:
-    """Add or remove a cluster, and give the change in the sum of the differences of sizes."""
-    if counts[size] == 0:
-        occurring.append(size)
-    counts[size] += change
-    if counts[size] == 0:
-        occurring.remove(size)
-    differences = 0
-    for other in occurring:
-        differences += counts[other] * abs(other - size)
+    if tally[0, size] == 0:
+        tally[1, 0] += 1
+        tally[1, tally[1, 0]] = size
+    tally[0, size] += change
+    differences = place = 0
+    for at in range(1, tally[1, 0] + 1):
+        differences += tally[0, tally[1, at]] * abs(tally[1, at] - size)
+        place = at if tally[1, at] == size else place
+    if tally[0, size] == 0:
+        tally[1, place] = tally[1, tally[1, 0]]
+        tally[1, 0] -= 1
     return int(change * differences)
-
-
-# This many bounds are ruled out together.
-_RUN = 128
 
 
 @kernel
@@ -323,9 +380,9 @@ def improve_nearest(
                     reach = min(reach, np.float32(cost * scale / 2))
 
 
-@kernel
+@inner_kernel
 def _cost(anchors: Floats, offsets: Floats, sizes: Floats, a: int, b: int) -> float:
-    """The square of the height at which Ward's method would join them."""
+    """Give the square of the height at which Ward's method would join them."""
     squares = 0.0
     for column in range(anchors.shape[1]):
         apart = anchors[a, column] - anchors[b, column]
