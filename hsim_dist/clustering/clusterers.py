@@ -31,7 +31,6 @@ from hsim_dist.trees.tree import NO_HEIGHTS, Tree, is_marked, leaf_count
 # The end of a digest where the probe showed nothing, since the clusterer failed or was random.
 UNKNOWN_BEHAVIOUR = "000000"
 
-METHODS = ("ward", "average", "complete", "single", "weighted", "centroid", "median", "genie")
 
 # The probe travels with every task, so a wide table gives it fewer rows.
 _PROBE_ROWS, _FEWEST_PROBE_ROWS, _PROBE_VALUES = 100, 16, 2**17

@@ -31,8 +31,12 @@ class Table:
     origin: dict[str, str] = field(default_factory=dict)
     # One for each column, or empty where all are numbers. Only Gower's distance tells them apart.
     kinds: tuple[ColumnKind, ...] = ()
-    # Gives the values as format 1 rounded them, where that may have been otherwise.
-    format_1_values: Callable[[], Floats] | None = field(default=None, compare=False, repr=False)
+    # Gives the values as standardizing rounds them in the caller's memory layout, if that differs.
+    rounded_as_given: Callable[[], Floats] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def format_1_values(self) -> Callable[[], Floats] | None:
+        return self.rounded_as_given
 
     @property
     def precomputed(self) -> bool:

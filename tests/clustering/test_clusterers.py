@@ -1,26 +1,42 @@
 import os
+import pickle
 import re
 import subprocess
 import sys
 import threading
-from functools import partial
+import types
+from contextlib import nullcontext
+from functools import partial, update_wrapper
 
 import genieclust
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn.base
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
-from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
+from sklearn.cluster import (
+    DBSCAN,
+    HDBSCAN,
+    AgglomerativeClustering,
+    Birch,
+    KMeans,
+    SpectralClustering,
+)
+from sklearn.compose import make_column_transformer
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 
 import hsim_dist as hs
+from hsim_dist.clustering import clusterers
 from hsim_dist.clustering.identity import read_code
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.recipes import recipes_for
 from hsim_dist.clustering.table import Table, draw, stream
+from hsim_dist.trees.levels import tied_cuts
 
 GROUPS = np.arange(30) % 3
 DATA = np.random.default_rng(0).normal(size=(30, 3)) + 12 * np.eye(3)[GROUPS]
@@ -275,3 +291,197 @@ def test_the_digest_follows_imports_of_the_users_own_modules(tmp_path, monkeypat
     changed = notebook_digest(code)
     del sys.modules["own_package.settings"], sys.modules["own_package"]
     assert changed != first
+
+
+def linked_by(rows, method):
+    return hierarchy.linkage(rows, method)
+
+
+def wrapped_partial(method):
+    return update_wrapper(partial(linked_by, method=method), linked_by)
+
+
+def with_attribute(method):
+    def cluster(rows):
+        return hierarchy.linkage(rows, cluster.method)
+
+    cluster.method = method
+    return cluster
+
+
+def first_in_dictionary(method):
+    methods = dict.fromkeys([method, "ward", "single", "average"])
+    return lambda rows: hierarchy.linkage(rows, next(iter(methods)))
+
+
+class Wrapper:
+    def __init__(self, method):
+        update_wrapper(self, linked_by)
+        self.method = method
+
+    def __call__(self, rows):
+        return self.__wrapped__(rows, self.method)
+
+
+@pytest.mark.parametrize("make", [wrapped_partial, with_attribute, first_in_dictionary, Wrapper])
+def test_clusterers_that_look_alike_are_told_apart(tmp_path, make):
+    methods = ["ward", "single", "average"]
+    assert len({read_code(make(method)).digest for method in methods}) == 3
+    trees = hs.build(DATA, tmp_path, methods=[make(method) for method in [*methods, "ward"]])
+    assert_allclose([tree.linkage for tree in trees], [linked_by(DATA, each) for each in methods])
+    with pytest.raises(hs.InputError, match="other options"):
+        hs.build(DATA, tmp_path, methods=[make(method) for method in methods[::-1]])
+
+
+def from_environment(rows):
+    return hierarchy.linkage(rows, os.environ["LINKAGE_METHOD"])
+
+
+def test_a_store_holds_a_clusterer_to_what_it_does(tmp_path, monkeypatch):
+    options = {"methods": from_environment, "resample": "bootstrap"}
+    monkeypatch.setenv("LINKAGE_METHOD", "ward")
+    hs.build(DATA, tmp_path, replicates=1, **options)
+    monkeypatch.setenv("LINKAGE_METHOD", "single")
+    with pytest.raises(hs.InputError, match="other options"):
+        hs.build(DATA, tmp_path, replicates=2, **options)
+    monkeypatch.delenv("LINKAGE_METHOD")  # a failure is reported as one, not as another clusterer
+    with pytest.raises(hs.HsimError, match=r"(?s)Replicate 1.*KeyError"):
+        hs.build(DATA, tmp_path, replicates=2, **options)
+    monkeypatch.setenv("LINKAGE_METHOD", "ward")
+    assert len(hs.build(DATA, tmp_path, replicates=2, **options)) == 2
+
+
+def test_a_random_clusterer_and_one_that_keeps_notes_still_extend(tmp_path):
+    sizes = []
+
+    def noting(rows):
+        sizes.append(len(rows))
+        return hierarchy.ward(rows + np.random.default_rng().random(rows.shape))
+
+    for replicates in (1, 2):
+        trees = hs.build(DATA, tmp_path, methods=noting, resample="features", replicates=replicates)
+        assert len(trees) == replicates
+
+
+def on_a_worker(recipe, monkeypatch):
+    """Link as a process does that has yet to meet the clusterer."""
+    monkeypatch.setattr(clusterers, "_PROBED", set())
+    return Linker(TABLE).link(pickle.loads(recipe), draw(TABLE, None, 1, stream(0)), "").linkage
+
+
+def test_a_worker_on_which_the_clusterer_behaves_otherwise_is_refused(monkeypatch):
+    monkeypatch.setenv("LINKAGE_METHOD", "ward")
+    recipe = pickle.dumps(recipes_for(TABLE, [from_environment], ["euclidean"])[0])
+    assert_allclose(on_a_worker(recipe, monkeypatch), hierarchy.ward(DATA))
+    monkeypatch.setenv("LINKAGE_METHOD", "single")
+    with pytest.raises(hs.HsimError, match="another result on a worker"):
+        on_a_worker(recipe, monkeypatch)
+
+
+def test_a_worker_with_an_outdated_module_runs_the_drivers_code(monkeypatch):
+    code = "from scipy.cluster import hierarchy\ndef link(rows): return hierarchy.{}(rows)"
+    monkeypatch.setitem(sys.modules, "edited", module := types.ModuleType("edited"))
+    module.__file__ = "edited.py"
+    exec(code.format("single"), vars(module))
+    recipe = pickle.dumps(recipes_for(TABLE, [module.link], ["euclidean"])[0])
+    exec(code.format("ward"), vars(module))
+    assert_allclose(on_a_worker(recipe, monkeypatch), hierarchy.single(DATA))
+
+
+def test_release_0_2_knew_a_clusterer_by_another_digest():
+    recorded = "ward#434e41667057103b"
+    (recipe,) = recipes_for(TABLE, ["fastcluster:ward"], ["euclidean"])
+    assert recipe.continuing(["average-euclidean", recorded]).identity == recorded
+    assert recipe.continuing(["ward#0123456789abcdef"]).identity == recipe.identity
+
+
+def test_an_upgrade_of_scikit_learn_leaves_a_pipeline_the_same_clusterer(monkeypatch):
+    class_init = StandardScaler.__init__
+
+    def with_new_parameter(self, *, copy=True, with_mean=True, with_std=True, new=1):
+        class_init(self, copy=copy, with_mean=with_mean, with_std=with_std)
+        self.new = new
+
+    before = identity_of(make_pipeline(StandardScaler(), KMeans()))
+    monkeypatch.setattr(sklearn.base, "__version__", "99.0")
+    monkeypatch.setattr(StandardScaler, "__init__", with_new_parameter)
+    assert identity_of(make_pipeline(StandardScaler(), KMeans())) == before
+
+
+def partitions(clusterer, settings, table=TABLE, **options):
+    (recipe,) = recipes_for(table, [clusterer], ["euclidean"], flat=True, **options)
+    return Linker(table).partitions(recipe, draw(table, None, 1, stream(0)), settings, "The table")
+
+
+def test_a_random_state_is_seeded_however_deep_it_lies():
+    inner = make_pipeline(GaussianRandomProjection(1))
+    model = make_pipeline(make_column_transformer((inner, [0, 1, 2])), AgglomerativeClustering())
+    assert_array_equal(linked(model), linked(model))
+    assert inner[0].random_state is None
+
+
+def test_birch_keeps_its_inner_clusterer():
+    single = AgglomerativeClustering(linkage="single")
+    (found,) = partitions(Birch(threshold=0.01, n_clusters=single), [9])
+    assert_array_equal(found, hs.Tree(hierarchy.single(DATA)).cut(9))
+
+
+def test_heights_that_an_estimator_levels_are_no_ties_but_real_ones_stay():
+    values = np.random.default_rng(1).standard_t(2, size=(80, 2))
+    table, levels = Table(values, 80), np.arange(2, 80)
+    assert tied_cuts(genieclust.Genie().fit(values).distances_, levels).any()
+    assert not tied_cuts(linked(genieclust.Genie(), table)[:, 2], levels).any()
+    rounded = Table(values.round(), 80)
+    for model in (AgglomerativeClustering(compute_distances=True), HDBSCAN(copy=True)):
+        assert_array_equal(linked(model, rounded), hs.Tree(model.fit(rounded.values)).linkage)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (KMeans(), "expects features. Give the table"),
+        (AgglomerativeClustering(), "Set its metric='precomputed'"),
+        (SpectralClustering(affinity="precomputed"), "expects similarities"),
+        (make_pipeline(StandardScaler(), HDBSCAN(metric="precomputed")), "expects features"),
+        (AgglomerativeClustering(metric="precomputed", linkage="average"), None),
+        (SpectralClustering(affinity="precomputed_nearest_neighbors"), None),
+        (make_pipeline(FunctionTransformer(np.negative), KMeans()), None),
+    ],
+)
+def test_precomputed_distances_go_only_to_estimators_that_take_them(model, message):
+    with pytest.raises(hs.InputError, match=message) if message else nullcontext():
+        recipes_for(Table(pdist(DATA), 30), [model], ["euclidean"], flat=True)
+
+
+def named_labels(rows, *, eps):
+    return [f"cluster {label}" for label in DBSCAN(eps).fit_predict(rows)]
+
+
+@pytest.mark.parametrize(
+    ("clusterer", "parameter"),
+    [
+        (DBSCAN(), "eps"),
+        (make_pipeline(FunctionTransformer(), DBSCAN()), "eps"),
+        (make_pipeline(FunctionTransformer(), DBSCAN()), "dbscan__eps"),
+        (named_labels, "eps"),
+        (lambda rows, **settings: DBSCAN(**settings).fit(rows), "eps"),
+    ],
+)
+def test_a_sweep_gives_the_clusterers_own_labels_with_noise_as_a_cluster(clusterer, parameter):
+    values = [0.1, 1.5, 5]
+    found = partitions(clusterer, values, sweep={parameter: values})
+    assert_array_equal(found, [pd.factorize(DBSCAN(eps).fit_predict(DATA))[0] for eps in values])
+
+
+@pytest.mark.parametrize(
+    ("clusterer", "message"),
+    [
+        (DBSCAN(), "no parameter 'epsi'. Did you mean 'eps'"),
+        (named_labels, "no parameter 'epsi'"),
+        (spoiling_ward, "takes only the rows"),
+        (lambda rows, epsi: hierarchy.ward(rows), r"at epsi = 1: .* a label for each of 30 rows"),
+    ],
+)
+def test_a_sweep_that_does_not_suit_the_clusterer_is_refused(clusterer, message):
+    with pytest.raises(hs.InputError, match=message):
+        partitions(clusterer, [1], sweep={"epsi": [1]})

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import fastcluster
 import genieclust
@@ -217,3 +218,31 @@ def test_the_way_of_searching_never_shows_in_wards_tree(monkeypatch, seed):
     in_many = link_rows(values, "ward", "euclidean")
     assert_array_equal(in_many.linkage, in_one_slab.linkage)
     assert in_many.met_tie == in_one_slab.met_tie
+
+
+@pytest.mark.parametrize("scale", [1e-160, 1e-170, 1e-300])
+@pytest.mark.parametrize("distance", ["euclidean", "sqeuclidean", "cosine", "correlation"])
+def test_values_too_small_to_square_are_refused(distance, scale):
+    with pytest.raises(hs.InputError, match="too small to square"):
+        linked(np.vstack([SMOOTH * scale, SMOOTH[:1]]), "average", distance)
+
+
+@pytest.mark.parametrize("method", ["average", "paris"])
+def test_tiny_values_give_the_right_tree_where_nothing_squares_them(method):
+    found, expected = (linked(SMOOTH * scale, method, "cityblock")[0] for scale in (1e-170, 1))
+    assert_array_equal(found.linkage[:, :2], expected.linkage[:, :2])
+
+
+def test_the_estimate_of_memory_counts_what_each_distance_keeps():
+    rows = 600
+    table = Table(np.random.default_rng(0).random((rows, 3)), rows)
+    each = recipes.recipes_for(table, ["average"], DISTANCES[:8])
+    shared, whole = Linker(table), draw(table, None, 1, stream(0))
+    for recipe in each:  # the compiler's memory is not to count
+        linked(table.values[:550], "average", recipe.distance)
+    tracemalloc.start()
+    for recipe in each:
+        shared.link(recipe, whole, "")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.8 < recipes.memory_needed(each, rows, 3) / peak < 1.2

@@ -118,3 +118,8 @@ def test_other_distances_leave_out_the_categories_that_gower_uses():
 def test_an_undefined_distance_names_its_rows_and_the_cause(rows, distance, reason):
     with pytest.raises(InputError, match=reason):
         special_distances(Table(np.array(rows, float), 3, tuple("abc")), distance)
+
+
+def test_gower_passes_over_a_logical_column_that_is_all_true_as_daisy_does():
+    frame = pd.DataFrame({"x": [1.0, 2, 5], "varies": [True, False, False], "always": True})
+    assert_close(measured(frame, "gower"), [0.625, 1, 0.75])

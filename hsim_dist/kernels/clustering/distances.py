@@ -25,15 +25,14 @@ _TILE = 128
 def pair_sums(values: Floats, of_products: bool) -> Floats:
     """Sum the squared differences between each two rows, or their products."""
     sums = np.zeros(len(values) * (len(values) - 1) // 2)
-    _add_pair_terms(read_only(values), of_products, *np.empty((2, _COLUMNS, _ROWS)), sums)
+    _add_pair_terms(read_only(values), of_products, sums)
     return sums
 
 
-@in_place_kernel
-def _add_pair_terms(
-    values: Floats, of_products: bool, near: Floats, far: Floats, sums: Floats
-) -> None:
-    n = len(values)
+@kernel
+def _add_pair_terms(values: Floats, of_products: bool, sums: Floats) -> None:
+    # The panels are made here, so that the compiler knows that nothing overlaps them.
+    n, near, far = len(values), np.empty((_COLUMNS, _ROWS)), np.empty((_COLUMNS, _ROWS))
     for top in range(0, n, _ROWS):
         for left in range(top, n, _ROWS):
             right = min(left + _ROWS, n)
