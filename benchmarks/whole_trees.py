@@ -157,7 +157,8 @@ def clustering_information(ensembles):
     sizes = [(6, 10)] if ensembles.small else [(250, 100), (14, 1000)]
     samples = [("random", [random_linkage(n, rng) for _ in range(count)]) for count, n in sizes]
     if ensembles.posterior:
-        trees = [tree for run in ensembles.posterior for tree in hs.read_trees(run, burnin=0.25)]
+        runs = [list(hs.read_trees(file)) for file in ensembles.posterior]
+        trees = [tree for run in runs for tree in run[len(run) // 4 :]]  # The rest is burn-in.
         samples.append(("posterior", [by_name(tree) for tree in trees[:: len(trees) // 400 or 1]]))
     for kind, linkages in samples:
         file.write_text("".join(map(newick, linkages)))

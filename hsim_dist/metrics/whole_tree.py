@@ -167,7 +167,7 @@ class ClusteringInformation:
         return _one_by_one(self, a, b, wanted, normalize)
 
     def seconds(self, leaves: int, as_product: bool) -> float:
-        return 1e-6 + 3e-9 * leaves**2 + 1e-11 * leaves**3
+        return 1e-6 + 5e-9 * leaves**2 + 1.5e-11 * leaves**3
 
 
 @dataclass(frozen=True)
