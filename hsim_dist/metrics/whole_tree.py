@@ -137,8 +137,11 @@ class SplitDistance:
         (first, totals_a), (second, totals_b) = (t.index(self.comparison) for t in (a, b))
         if self.comparison.weighted:
             values, unsafe = all_pairs.differences_of_all_pairs(
-                first, second, a.lengths, wanted, self.comparison.squared
+                first, second, wanted, self.comparison.squared
             )
+            if a is b:  # A tree is at 0 from itself, unless its lengths are NaN.
+                np.fill_diagonal(values, 0 * totals_a)
+                np.fill_diagonal(unsafe, False)
             singly = unsafe if singly is None else singly | unsafe
         else:
             values = all_pairs.unshared_of_all_pairs(first, second, (totals_a, totals_b))

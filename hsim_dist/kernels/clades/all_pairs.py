@@ -149,17 +149,12 @@ def _count_unshared(
 
 
 def differences_of_all_pairs(
-    first: CladeIndex,
-    second: CladeIndex,
-    lengths: Floats,
-    wanted: Flags,
-    squared: bool,
+    first: CladeIndex, second: CladeIndex, wanted: Flags, squared: bool
 ) -> tuple[Floats, Flags]:
     """Sum the absolute or squared differences of the lengths, and flag the sums that are unsafe.
 
-    `lengths` are those that `first` was made from. Common splits are compared directly. Rare ones
-    are counted as if no two trees shared any, and the shared ones are then taken off, which cancels
-    where two trees are nearly equal.
+    Common splits are compared directly. Rare ones are counted as if no two trees shared any, and
+    the shared ones are then taken off, which cancels where two trees are nearly equal.
     """
     a, b = first.incidence, second.incidence
     spans, of_a, of_b = _rare_and_common(first, second, _WORTH_A_TABLE)
@@ -171,10 +166,11 @@ def differences_of_all_pairs(
         some = slice(start, start + _PORTION)
         _add_common(_table(a, of_a[some]), _table(b, of_b[some]), squared, upper_only, sums)
 
-    rare_totals = _rare_totals(a, of_a, squared), _rare_totals(b, of_b, squared)
-    result, unsafe = np.empty((rows, columns)), np.empty((rows, columns), bool)
-    _add_rare((a, b), lengths, rare_totals, spans, squared, sums, (result, unsafe))
-    return result, unsafe & wanted
+    _take_off_shared(a, b, spans, squared, sums)
+    rare = np.add.outer(_rare_totals(a, of_a, squared), _rare_totals(b, of_b, squared))
+    result = sums[:rows, :columns] + rare
+    rare *= _CANCELLED
+    return result, (result < rare) & wanted
 
 
 def _rare_totals(trees: Incidence, common: Integers, squared: bool) -> Floats:
@@ -233,25 +229,16 @@ def _add_common(a: Floats, b: Floats, squared: bool, upper_only: bool, sums: Flo
 
 
 @in_place_kernel
-def _add_rare(
-    trees: tuple[Incidence, Incidence],
-    lengths: Floats,
-    rare_totals: tuple[Floats, Floats],
-    spans: Indices,
-    squared: bool,
-    common: Floats,
-    results: tuple[Floats, Flags],
+def _take_off_shared(
+    a: Incidence, b: Incidence, spans: Indices, squared: bool, sums: Floats
 ) -> None:
-    (a, b), (result, unsafe) = trees, results
-    for row in range(len(result)):
-        sums = common[row]
-        for branch in range(lengths.shape[1]):
-            clade, own = a.numbers[row, branch], lengths[row, branch]
-            for at in range(spans[clade, 0], spans[clade, 1]):
-                other = b.lengths[np.uint64(at)]
+    for clade in range(len(spans) - 1):
+        start, stop = np.uint64(spans[clade, 0]), np.uint64(spans[clade, 1])
+        if start == stop:
+            continue
+        for in_a in range(np.uint64(a.starts[clade]), np.uint64(a.starts[clade + 1])):
+            own, row = a.lengths[in_a], sums[a.holders[in_a]]
+            for in_b in range(start, stop):
+                other = b.lengths[in_b]
                 saved = 2 * own * other if squared else abs(own) + abs(other) - abs(own - other)
-                sums[b.holders[np.uint64(at)]] -= saved
-        for column in range(result.shape[1]):
-            rare = rare_totals[0][row] + rare_totals[1][column]
-            result[row, column] = sums[column] + rare
-            unsafe[row, column] = sums[column] + rare < _CANCELLED * rare
+                row[b.holders[in_b]] -= saved
