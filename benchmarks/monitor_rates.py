@@ -102,7 +102,7 @@ def cost(most):
 
 def stocks(path, window, step):
     """Ward trees of the correlations of daily returns, in a window that rolls on."""
-    data = rdata.read_rda(path)["stockdata"]
+    data = rdata.read_rda(path, default_encoding="ascii")["stockdata"]
     returns = np.diff(np.log(np.asarray(data["data"])), axis=0)
     # A split of a share is a jump in its price, which ranks make harmless.
     names, trees = np.asarray(data["info"]).ravel("F")[: returns.shape[1]], []
@@ -124,8 +124,8 @@ if __name__ == "__main__":
     parser.add_argument("--series", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trees", type=int, default=10_000)
-    parser.add_argument("--window", type=int, default=250)
-    parser.add_argument("--step", type=int, default=20)
+    parser.add_argument("--window", type=int, default=60)
+    parser.add_argument("--step", type=int, default=60)
     given = parser.parse_args()
     if given.measure == "rates":
         rates(given.series, given.seed)

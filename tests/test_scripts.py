@@ -1,4 +1,4 @@
-"""The nightly job and the README's example run as they stand, so that neither rots."""
+"""The nightly job and the manual's examples run as they stand, so that none rots."""
 
 import os
 import re
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import hsim_dist as hs
 from benchmarks.monitor_rates import series
+from hsim_dist.cli.job_file import run_job_file
 from tests import samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
@@ -44,3 +46,29 @@ def test_the_readmes_python_runs(tmp_path, monkeypatch):
     assert names["result"].adjusted_rand.sel(k=3)[0, 1] == np.float32(
         names["pair"].adjusted_rand()[-2]
     )
+
+
+def python_in(page):
+    names = {}
+    for block in (samples.ROOT / page).read_text().split("```python")[1:]:
+        exec(block.split("```")[0], names)
+    return names
+
+
+def test_the_tutorials_find_what_they_plant(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    clusters = python_in("docs/tutorials/stability.md")["clusters"]
+    assert adjusted_rand_score(clusters, np.arange(150) // 50) > 0.95
+    clusters = python_in("docs/tutorials/ensembles.md")["clusters"]
+    assert adjusted_rand_score(clusters, np.arange(200) // 50) > 0.9
+    assert "matters most is the method" in capsys.readouterr().out
+    movers = hs.summarize(python_in("docs/tutorials/scheduled.md")["result"])["mover"].values
+    assert set(movers) == {f"item-{number}" for number in range(30)}
+
+
+def test_before_the_first_tree_the_nightly_job_has_nothing_to_do(tmp_path, capsys):
+    folder = shutil.copytree(samples.ROOT / "workflows/nightly", tmp_path / "nightly")
+    (folder / "incoming").mkdir()
+    run_job_file(folder / "job.toml", {})
+    assert "[summarize] is not run: its input does not exist yet." in capsys.readouterr().err
+    assert not [*folder.glob("*.zarr"), *folder.glob("*.html")]

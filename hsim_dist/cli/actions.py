@@ -7,7 +7,7 @@ from typing import Any
 import hsim_dist as hs
 from hsim_dist.cli import display
 from hsim_dist.cli.options import InfoOptions, SummarizeOptions, VerifyOptions
-from hsim_dist.cli.verbs import Alarm
+from hsim_dist.cli.verbs import Alarm, NothingToDo
 from hsim_dist.errors import DamagedError
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.location import locate
@@ -21,7 +21,8 @@ _FAULTS_SHOWN = 50
 def do_import(files: Sequence[str], out: str, options: Given) -> None:
     from hsim_dist.formats.tree_files import import_trees
 
-    catalog = import_trees(files, out, ImportOptions.checked(options))
+    if (catalog := import_trees(files, out, ImportOptions.checked(options))) is None:
+        raise NothingToDo
     display.show_ensemble(catalog, out)
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hsim_dist.cli.verbs import VERBS, Alarm, perform
+from hsim_dist.cli.verbs import VERBS, Alarm, NothingToDo, perform
 from hsim_dist.engine.options import BatchOptions, ClusterOptions, RunOptions
 from hsim_dist.errors import InputError
 from hsim_dist.log import log
@@ -51,18 +51,28 @@ def run_job_file(path: str, overrides: Mapping[str, Any]) -> None:
 def _run_steps(steps: list[Step], dry_run: bool, client: dict[str, Any]) -> None:
     """Run every step, even after an alarm. A summary as JSON has stdout to itself."""
     as_json = [step.verb == "summarize" and step.options.get("json") for step in steps]
-    planned_outputs, alarm = set(), None
+    # The stores that earlier steps were to make, and that are not there.
+    absent: set[str | None] = set()
+    alarm = None
     for (verb, paths, options), is_json in zip(steps, as_json, strict=True):
         is_job, source = issubclass(VERBS[verb].model, RunOptions), paths[VERBS[verb].source]
-        if dry_run and not (is_job and (source not in planned_outputs or _exists(source))):
-            log(f"[{verb}] is not planned{': its input does not exist yet.' if is_job else ''}")
+        has_input = absent.isdisjoint(source if VERBS[verb].takes_several else [source])
+        is_done, out = False, paths.get("out")
+        if not has_input or (dry_run and not is_job):
+            reason = "." if has_input else ": its input does not exist yet."
+            log(f"[{verb}] is not {'planned' if dry_run else 'run'}{reason}")
         else:
             try:
                 with redirect_stdout(sys.stderr if any(as_json) and not is_json else sys.stdout):
                     perform(verb, paths, options | client if is_job else options)
+                is_done = not dry_run
             except Alarm as raised:
                 alarm = raised
-        planned_outputs.add(paths.get("out"))
+            except NothingToDo:
+                pass
+        absent.discard(out)
+        if VERBS[verb].makes and not is_done and not _exists(paths["out"]):
+            absent.add(out)
     if alarm:
         raise alarm
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hsim_dist.log import log
+
 if TYPE_CHECKING:
     from hsim_dist.options import Options
 
@@ -14,6 +16,14 @@ class Alarm(SystemExit):
 
     def __init__(self) -> None:
         super().__init__(3)
+
+
+class NothingToDo(SystemExit):
+    """There are no trees yet. The command ends well, and steps that need them do not run."""
+
+    def __init__(self) -> None:
+        log("There are no trees yet: nothing to do.")
+        super().__init__(0)
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ _ENSEMBLE, _RESULT = "The ensemble store to write.", "The result store to write.
 # In the order in which a job file runs them.
 VERBS = {
     "import": Verb(
-        "Read tree files into an ensemble.",
+        "Read tree files, or tables of partitions or ranks, into an ensemble.",
         "files",
         "FILE...",
         "formats.tree_options:ImportOptions",

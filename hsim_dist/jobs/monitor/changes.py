@@ -21,7 +21,7 @@ _MOST_LEVELS = 30
 # A leaf has stayed if it lost under the first share of its companions, and left above the second.
 _STAYED, _LEFT = 0.25, 0.75
 # The bar for a change is this many times the baseline's usual movement, plus the margin.
-_FACTOR, _MARGIN = 1.5, 0.03
+_FACTOR, _MARGIN = 2, 0.05
 
 
 class Cuts(NamedTuple):
@@ -63,7 +63,10 @@ def _cuts(linkage: Floats, leaves: Indices, finest: int, levels: Integers, weigh
 
 
 def movement(now: Cuts, before: Cuts) -> Floats:
-    """Give how far each leaf of `now` has moved, from 0 to 1, or NaN if `before` lacks it."""
+    """Give two rows for the leaves of `now`, from 0 to 1, or NaN where `before` lacks a leaf.
+
+    They say how far off its new companions were, and how far off its old companions now are.
+    """
     _, here, there = np.intersect1d(now.leaves, before.leaves, True, return_indices=True)
     width = before.clusters.shape[1]
     cells, cell_of_leaf, counts = np.unique(
@@ -71,10 +74,9 @@ def movement(now: Cuts, before: Cuts) -> Floats:
     )
     joined = _distance_to_companions(cells // width, cells % width, counts, before)
     parted = _distance_to_companions(cells % width, cells // width, counts, now)
-    moved = np.full(len(now.leaves), np.nan)
-    # A mover both parts and joins. This mean keeps it above the leaves that it left behind.
-    moved[here] = (((np.sqrt(joined) + np.sqrt(parted)) / 2) ** 2)[cell_of_leaf]
-    return np.minimum(moved, 1)
+    moved = np.full((2, len(now.leaves)), np.nan)
+    moved[:, here] = np.minimum([joined, parted], 1)[:, cell_of_leaf]
+    return moved
 
 
 def _distance_to_companions(
@@ -90,34 +92,39 @@ def _distance_to_companions(
     return distances
 
 
-def leaf_changes(movements: Sequence[Floats]) -> Floats:
-    """Give each leaf's change from its movement since each baseline tree, the newest last.
+def judge(movements: Sequence[Floats], steps: Sequence[Floats]) -> tuple[int, Floats]:
+    """Count the leaves that moved, which is 0 unless the tree changed, and give each one's change.
 
-    It is no more than the last movement, so that a lasting change counts once, and no more than
-    the median one, so that the return from a single odd tree does not count.
+    `movements` are the tree's from each baseline tree, and `steps` those from each baseline tree to
+    the next. The tree has changed if its r-th largest movement is far above theirs, for some r that
+    is not small.
+    """
+    both = np.array(movements)
+    # A mover both parts and joins. This mean keeps it above the leaves that it left behind.
+    changes = _lasting(np.sqrt(both).mean(axis=1) ** 2)
+    if len(movements) < FEWEST_BASELINE:
+        return 0, changes
+    # Groups that merge only join, and one that splits only parts, so either counts in full here.
+    n = np.count_nonzero(~np.isnan(changes))
+    largest = _descending(_lasting(both.max(axis=1)), n)
+    usual = np.array([_descending(step.max(axis=0), n) for step in steps])
+    # With the maximum for this quantile, one real change would hide the next.
+    bar = (_FACTOR + 4 / len(steps)) * np.quantile(usual, 0.85, axis=0) + _MARGIN
+    fewest = max(round(0.85 * math.sqrt(n)), 2) if usual.any() else 2
+    if not len(ranks := np.flatnonzero((largest > bar) & (np.arange(n) >= fewest - 1))):
+        return 0, changes
+    return int(np.count_nonzero(changes > 0.4 * _descending(changes, n)[ranks[0]])), changes
+
+
+def _lasting(movements: Floats) -> Floats:
+    """Give each leaf the lesser of its movement from the last tree and its median movement.
+
+    So a lasting change counts once, and the return from a single odd tree does not count.
     """
     ordered = np.sort(movements, axis=0)
     middle = (np.count_nonzero(~np.isnan(ordered), axis=0) - 1) // 2
-    changes: Floats = np.minimum(movements[-1], ordered[middle, np.arange(len(middle))])
-    return changes
-
-
-def count_moved(changes: Floats, usual: Sequence[Floats]) -> int:
-    """Count the leaves that moved, or give 0 if the tree has not changed.
-
-    `usual` has the movements from each baseline tree to the next. The tree has changed if its
-    r-th largest movement is far above their r-th largest, for some r that is not small.
-    """
-    if len(usual) + 1 < FEWEST_BASELINE:
-        return 0
-    n = np.count_nonzero(~np.isnan(changes))
-    largest, earlier = _descending(changes, n), np.array([_descending(one, n) for one in usual])
-    # A quartile and not the maximum, or one real change would hide the next.
-    bar = (_FACTOR + 2 / len(usual)) * np.quantile(earlier, 0.75, axis=0) + _MARGIN
-    fewest = max(round(0.7 * math.sqrt(n)), 2) if earlier.any() else 2
-    if not len(ranks := np.flatnonzero(largest[fewest - 1 :] > bar[fewest - 1 :]) + fewest - 1):
-        return 0
-    return int(np.count_nonzero(largest > max(bar[ranks[0]], 0.4 * largest[ranks[0]])))
+    lasting: Floats = np.minimum(movements[-1], ordered[middle, np.arange(len(middle))])
+    return lasting
 
 
 def _descending(values: Floats, count: int) -> Floats:

@@ -21,10 +21,9 @@ from hsim_dist.jobs.levels import TreeAxis, height_for, write_by_tree
 from hsim_dist.jobs.monitor.changes import (
     FEWEST_BASELINE,
     Cuts,
-    count_moved,
     cut_into,
     cuts_at_levels,
-    leaf_changes,
+    judge,
     movement,
 )
 from hsim_dist.jobs.monitor.options import MonitorKeywords, MonitorOptions
@@ -152,10 +151,9 @@ def _watch_band(
     for tree in range(max(first, 1), len(trees)):
         now, start = cuts[tree], max(tree - baseline, 0)
         movements = [*(movement(now, before) for before in cuts[start : tree - 1]), steps[tree - 1]]
-        changes = leaf_changes(movements)
-        entered = now.leaves[np.isnan(steps[tree - 1])]
+        moved, changes = judge(movements, steps[start : tree - 1])
+        entered = now.leaves[np.isnan(changes)]
         left = np.setdiff1d(cuts[tree - 1].leaves, now.leaves, assume_unique=True)
-        moved = count_moved(changes, steps[start : tree - 1])
         counts[tree - first] = moved, len(entered), len(left)
         record["entered"].append(entered)
         record["left"].append(left)
