@@ -1,8 +1,7 @@
 """Stated limits, and what this machine has room for."""
 
+import functools
 from pathlib import Path
-
-import psutil
 
 # The fixed-point sums of x log x fit int64 up to twice this many leaves.
 MAX_LEAVES = 10_000_000
@@ -12,8 +11,11 @@ MAX_DIGITS = 9
 MAX_RESULT_IN_MEMORY = 2 * 10**9
 
 
+@functools.cache
 def memory_limit() -> int:
-    """Bytes that this process may use: the machine's, or less under a control group."""
+    """Give the bytes that this process may use: the machine's, or less under a control group."""
+    import psutil
+
     limit = int(psutil.virtual_memory().total)
     membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:

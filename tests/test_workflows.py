@@ -104,9 +104,7 @@ def test_one_job_takes_wine_to_its_consensus_its_unsure_samples_and_the_choice_t
     text = " ".join(Page(output / "wine-choices.html").text)
     assert "The choice that matters most is the preparation." in text
     consensus = hs.open_result(output / "wine-choices-consensus.zarr")
-    level = consensus.sel(
-        k=int(re.search(r"clearest consensus clusters are at k = (\d+)", text)[1])
-    )
+    level = consensus.sel(k=int(re.search(r"clusters are (?:given )?at k = (\d+)", text)[1]))
     largest = int(level["cluster_size"].idxmax())
     members = level["leaf"].values[level["membership"] == largest]
     assert f"cluster {largest} ({len(members)} leaves, consensus " in text

@@ -4,16 +4,19 @@ from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.cluster.hierarchy import leaves_list
 
-from hsim_dist.analysis.view import Groups, Variables, View, closest_first, groups_of
+from hsim_dist.analysis.view import NO_VALUE, Groups, Variables, View, closest_first, groups_of
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.labels import labels_from
 from hsim_dist.lazy import lazy
+from hsim_dist.metrics.formulas import adjusted_rand
 from hsim_dist.trees.labels import match_labels
 from hsim_dist.trees.tree import Tree
+
+_FEW_CLASSES = 10
 
 
 class Flows(NamedTuple):
@@ -61,6 +64,7 @@ class ClusteringView(View):
         if unlabelled := classes.count(""):
             warn(f"Leaves without a label are shown as (none): {unlabelled:,} of {len(classes):,}.")
         self.classes = groups_of(xr.DataArray(np.array(classes, object), name="Known class"))
+        _refuse_measurements(self.classes)
 
     def leaves_as_given(self) -> tuple[list[str], bool]:
         """Return the leaves in the order of the job's input, and whether that had one order."""
@@ -76,18 +80,18 @@ class ClusteringView(View):
         return np.bincount(self.membership(index), minlength=self.levels[index])
 
     def clusters(self, name: str, index: int) -> Floats:
-        """A variable's value for each cluster of one level."""
+        """Read a variable's value for each cluster of one level."""
         return self.result[name].isel(k=index, cluster=slice(self.levels[index])).values
 
     def leaves(self, name: str, index: int) -> Floats:
         return self.result[name].isel(k=index).values
 
     def least_firm(self, index: int) -> Integers:
-        """The leaves that have a score, the lowest first."""
+        """Sort the leaves that have a score, the lowest first."""
         return closest_first(self.leaves(self.leaf_score, index), -1)
 
     def support(self, name: str) -> Floats:
-        """NaN for a clade that a tie made: every replicate breaks the tie alike."""
+        """Read a support, with NaN for a clade that a tie made, since replicates break it alike."""
         return np.where(self.result["clade_tied"].values, np.nan, self.result[name].values)
 
     def flows(self, before: int, after: int) -> Flows:
@@ -97,14 +101,14 @@ class ClusteringView(View):
         return Flows(found // width, found % width, leaves)
 
     def class_counts(self, of_leaf: Integers, groups: int) -> Integers:
-        """For each group of leaves, how many are of each known class."""
+        """Count, for each group of leaves, how many are of each known class."""
         assert self.classes is not None
         classes = len(self.classes.labels)
         cells = np.bincount(of_leaf * classes + self.classes.numbers, minlength=groups * classes)
         return cells.reshape(groups, classes)
 
     def cluster_summary(self) -> xr.Dataset:
-        """The clusters and the leaves at the level in detail."""
+        """Give the clusters and the leaves at the level in detail."""
         index, k = self.focus, self.levels[self.focus]
         variables: Variables = {
             "k": self.levels,
@@ -120,13 +124,17 @@ class ClusteringView(View):
             counts = self.class_counts(self.membership(index), k)
             variables["known_class"] = self.classes.labels
             variables["class_count"] = ("cluster", "known_class"), counts
+            is_class = np.array(self.classes.labels) != NO_VALUE
+            variables["class_agreement"] = _adjusted_rand(counts[:, is_class])
         return xr.Dataset(
             variables,
             attrs={"kind": self.result.attrs["kind"], "k_was_asked": self.asked is not None},
         )
 
     def clade_members(self) -> Variables:
-        """The leaves in an order that keeps each clade together, and where each clade lies."""
+        """Order the leaves so that each clade lies together, and say where it does."""
+        from scipy.cluster.hierarchy import leaves_list
+
         linkage = self.tree.linkage
         order = leaves_list(linkage)
         starts = order.argsort().tolist()
@@ -140,8 +148,27 @@ class ClusteringView(View):
         }
 
 
+def _refuse_measurements(classes: Groups) -> None:
+    """Refuse labels such as ages or doses, each of which would be shown as a class of its own."""
+    values = pd.to_numeric([label for label in classes.labels if label != NO_VALUE], "coerce")
+    if len(values) <= _FEW_CLASSES or np.isnan(values).any():
+        return
+    if (values % 1).any() or len(values) > 2 * np.sqrt(len(classes.numbers)):
+        raise InputError(
+            f"The labels are {len(values):,} different numbers, from {values.min():g} to "
+            f"{values.max():g}, so they look like measurements and not like classes. Group them "
+            "first, as pandas.qcut does. If they are classes, give them names that are no numbers."
+        )
+
+
+def _adjusted_rand(counts: Integers) -> float:
+    """Give the adjusted Rand index from a table of leaves by cluster and class."""
+    parts = counts.sum(), counts, counts.sum(axis=1), counts.sum(axis=0)
+    return adjusted_rand(int(counts.sum()), *(float(np.sum(n * (n - 1) / 2)) for n in parts))
+
+
 def _in_stored_order(result: xr.Dataset) -> xr.Dataset:
-    """The linkage and the memberships refer to leaves, clades and clusters by their indices."""
+    """Undo a user's sorting, since the linkage and the memberships go by stored indices."""
     inputs = result.attrs["inputs"]
     leaves = inputs["table"]["rows"] if "table" in inputs else inputs["trees"]["leaves"]
     clades = (inputs["reference"]["leaves"] if inputs.get("reference") else leaves) - 1

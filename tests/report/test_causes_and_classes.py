@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score
 
 import hsim_dist as hs
 from hsim_dist import findings
@@ -134,3 +135,21 @@ def test_a_sample_of_pairs_is_reported_with_its_standard_error(tmp_path):
     assert len(Page(tmp_path / "page.html").figures) == 1
     with pytest.raises(hs.InputError, match="Leave pairs out"):
         hs.plot.typical_trees(result)
+
+
+def test_a_page_gives_the_adjusted_rand_index_with_the_labelled_leaves(tmp_path):
+    study, classes = reports.study(), pd.read_csv(WINE, index_col=0)["class"].iloc[20:]
+    with pytest.warns(hs.HsimWarning, match="without a label"):
+        hs.write_report(
+            study, tmp_path / "page.html", labels=classes.sample(frac=1, random_state=0), k=3
+        )
+    expected = adjusted_rand_score(classes, study["membership"].sel(k=3, leaf=classes.index.values))
+    assert f"with the known classes is {expected:.2f}." in " ".join(
+        Page(tmp_path / "page.html").text
+    )
+
+
+@pytest.mark.parametrize("column", ["alcohol", "proline"])
+def test_measurements_are_refused_as_labels(column, tmp_path):
+    with pytest.raises(hs.InputError, match="look like measurements"):
+        hs.write_report(reports.study(), tmp_path / "page.html", labels=WINE, label_column=column)

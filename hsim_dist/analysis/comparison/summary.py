@@ -69,7 +69,9 @@ class Comparison(ComparisonView):
     def summary(self, brief: bool = False) -> xr.Dataset:
         runs = runs_summary(self)
         variables = _agreement(self) | _whole_trees(self) | _extreme_pairs(self)
-        variables |= _typical_trees(self) | _choices(self, brief) | self.at_height()
+        variables |= (
+            _typical_trees(self) | _choices(self, brief, "runs_agree" in runs) | self.at_height()
+        )
         if self.metric in self.with_matrices and not brief:
             variables |= _between_groups(self) | _tree_map(self)
         summary = xr.Dataset(variables).merge(runs)
@@ -182,10 +184,10 @@ def _typical_trees(view: ComparisonView) -> Variables:
     return variables
 
 
-def _choices(view: Comparison, brief: bool) -> Variables:
+def _choices(view: Comparison, brief: bool, has_runs: bool) -> Variables:
     names = np.array([choice.attribute for choice in view.choices], object)
-    # That files differ is said as a verdict on runs, if at all.
-    if view.metric not in view.with_matrices or (brief and names.tolist() == [FILE]):
+    # That a sampler's files differ is said as a verdict on runs.
+    if view.metric not in view.with_matrices or (brief and has_runs and names.tolist() == [FILE]):
         return {}
     judged, focus = judged_levels(view), np.array([view.focus or 0])
     variables: Variables = {"choice": names}

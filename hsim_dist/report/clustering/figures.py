@@ -334,9 +334,10 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
         layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = (0.045, 1), "x2"
         layout["xaxis2"], layout["width"] = strip_axis(1, (0, 0.04)), layout["width"] + 150
         layout["legend"] = {"x": 1.19, "itemclick": False, "itemdoubleclick": False}
+    height = "" if view.height is None else f"at height {view.height:g}, with the clusters "
     return figure(
         traces,
-        f"Consensus matrix at k = {view.levels[view.focus]:,}",
+        f"Consensus matrix {height}at k = {view.levels[view.focus]:,}",
         [*notes, thinning(len(leaves), len(order), "leaves")],
         {
             "yaxis": {"tickfont": {"size": 9}} if are_named else {},

@@ -7,7 +7,7 @@ import xarray as xr
 
 from hsim_dist.analysis.view import closest_first
 from hsim_dist.arrays import Integers
-from hsim_dist.report.wording import listed, printable
+from hsim_dist.report.wording import listed, number, printable
 
 _MOST_CLUSTERS, _MOST_CLASSES = 6, 4
 
@@ -22,6 +22,8 @@ def class_sentences(summary: xr.Dataset) -> Iterator[str]:
             if counts[at].any()
         ]
         yield f"By known class, at k = {int(summary['detail_k'])}, {'; '.join(parts)}."
+        agreement = number(float(summary["class_agreement"]))
+        yield f"The adjusted Rand index of these clusters with the known classes is {agreement}."
 
 
 def class_list(counts: Integers, labels: list[str]) -> str:

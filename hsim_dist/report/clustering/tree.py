@@ -148,8 +148,10 @@ def _chosen(view: ClusteringView, asked: str | None) -> str:
 
 
 def _kind_of_tree(view: ClusteringView) -> str:
-    is_majority = view.result.attrs["options"].get("reference", "") is None
-    return "majority-rule" if is_majority else "reference"
+    options = view.result.attrs["options"]
+    if options.get("summary_tree") == "mcc":
+        return "maximum clade credibility"
+    return "majority-rule" if options.get("reference", "") is None else "reference"
 
 
 def _notes(view: ClusteringView, drawn: Cladogram, leaves: int, clades: int) -> list[str]:

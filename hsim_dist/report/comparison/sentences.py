@@ -116,7 +116,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     if summary.attrs["sampled"]:
         yield (
             f"These figures come from a random sample of {counted(summary.attrs['pairs'], 'pair')}"
-            ", which names no typical tree or outlier, and cannot judge choices or runs."
+            ", which names no typical tree or outlier, and cannot judge choices."
         )
 
 
