@@ -1,18 +1,22 @@
-"""Reading tree files, beside DendroPy; and writing and opening an ensemble of very many trees.
+"""Reading tree files, beside DendroPy; partitions; a nightly import; and very many trees.
 
-    python benchmarks/reading.py [files] [many] [--small]
+    python benchmarks/reading.py [files] [partitions] [nightly] [many] [--small]
 
-DendroPy, which release 0.1 read with, is timed on the first trees and scaled up to all of them.
+DendroPy is timed on the first trees and scaled up to all of them.
 """
 
 import re
 import sys
 import tempfile
 import time
+import warnings
 from itertools import islice
 from pathlib import Path
 
 import dendropy
+import numpy as np
+import pandas as pd
+import pyarrow.csv
 import timing
 import yardstick
 
@@ -77,6 +81,61 @@ def files(folder, small):
             )
 
 
+def label_table(columns, leaves):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(30, size=(leaves, columns), dtype=np.int8)
+    return pd.DataFrame(labels, [f"cell{leaf}" for leaf in range(leaves)]).add_prefix("leiden_")
+
+
+def store_partitions(source, store):
+    hs.write_ensemble(store, hs.read_trees(label_table(2, 10), partitions="*"), overwrite=True)
+    table = source if isinstance(source, Path) else label_table(*source)
+    started = time.perf_counter()
+    trees = hs.read_trees(table, partitions="leiden*")
+    read = time.perf_counter() - started
+    stored = seconds_of(lambda: hs.write_ensemble(store, trees, overwrite=True))
+    return read, stored, timing.peak_bytes()
+
+
+def partitions(folder, small):
+    shape, store = (5, 100) if small else (500, 100_000), folder / "partitions.zarr"
+    table = pyarrow.Table.from_pandas(label_table(*shape).reset_index(names="id"))
+    pyarrow.csv.write_csv(table, folder / "labels.csv")
+    for name, source in {"a DataFrame": shape, "CSV": folder / "labels.csv"}.items():
+        read, stored, peak = runner(small)(store_partitions, source, store)
+        size = sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
+        print(
+            f"{shape[0]} partitions of {shape[1]:,} leaves from {name}: read in {read:.1f} s, "
+            f"stored in {stored:.1f} s as {size / 1e6:.0f} MB, with {peak / 1e9:.2f} GB of memory"
+        )
+
+
+def nightly(folder, small):
+    """Time the night on which one file joins those that were imported before."""
+    nights, leaves = (5, 20) if small else (1_000, 1_000)
+    distinct = yardstick.ward_like_ensemble(leaves, DISTINCT)
+    options = ImportOptions(append=True, skip_bad=True)
+    for suffix in (".npy", ".nwk"):
+        (incoming := folder / suffix[1:]).mkdir()
+        texts = [newick_text(hs.Tree(linkage)) for linkage in distinct]
+        for night in range(nights + 1):
+            if night == nights:
+                import_trees([str(incoming)], incoming.with_suffix(".zarr"), options)
+            if suffix == ".npy":
+                np.save(incoming / f"{night}.npy", distinct[night % DISTINCT])
+            else:
+                (incoming / f"{night}.nwk").write_text(texts[night % DISTINCT])
+        with warnings.catch_warnings(action="ignore"):
+            seconds = seconds_of(
+                import_trees, [str(incoming)], incoming.with_suffix(".zarr"), options
+            )
+        print(f"One more of {nights:,} {suffix} files of {leaves:,} leaves: {seconds:.2f} s")
+
+
+def runner(small):
+    return (lambda function, *arguments: function(*arguments)) if small else timing.in_new_process
+
+
 def write_many(store, trees, leaves):
     distinct = yardstick.ward_like_ensemble(leaves, DISTINCT)
     hs.Tree(distinct[0])
@@ -90,8 +149,7 @@ def open_many(store):
 
 def many(folder, small):
     trees, leaves = (200, 20) if small else (1_000_000, 100)
-    run = (lambda function, *arguments: function(*arguments)) if small else timing.in_new_process
-    store = folder / "many.zarr"
+    run, store = runner(small), folder / "many.zarr"
     for step, (seconds, peak) in {
         "written": run(write_many, store, trees, leaves),
         "opened": run(open_many, store),
@@ -100,7 +158,7 @@ def many(folder, small):
 
 
 def main(arguments):
-    rows = {"files": files, "many": many}
+    rows = {"files": files, "partitions": partitions, "nightly": nightly, "many": many}
     timing.describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         for name in [name for name in rows if name in arguments] or rows:

@@ -13,9 +13,20 @@ from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.export_options import ExportKeywords, ExportOptions
 from hsim_dist.formats.files import FilePath, listed
-from hsim_dist.formats.newick_text import newick_lines, nexus_lines
+from hsim_dist.formats.newick_text import (
+    newick_lines,
+    nexus_lines,
+    supported_newick,
+    supported_nexus,
+)
 from hsim_dist.formats.readers.linkages import INDEX, INDEX_VERSION
-from hsim_dist.formats.result_tables import CLUSTERINGS, export_table, export_tree, tidy_blocks
+from hsim_dist.formats.result_tables import (
+    CLUSTERINGS,
+    default_variables,
+    export_table,
+    supported_tree,
+    tidy_blocks,
+)
 from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
@@ -189,12 +200,15 @@ def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
 
 
 def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
-    if path.suffix.lower() in _NEWICK_SUFFIXES:
-        _refuse_unused(options, "Newick", "table", "levels")
-        return export_tree(result, path, options.support)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if (suffix := path.suffix.lower()) in (*_NEWICK_SUFFIXES, *_NEXUS_SUFFIXES):
+        _refuse_unused(options, "a tree in Newick or NEXUS", "table", "levels")
+        write = supported_nexus if suffix in _NEXUS_SUFFIXES else supported_newick
+        return _write_text([write(*supported_tree(result, options.support))], path)
+    if suffix not in TABLE_SUFFIXES:
         kind = CLUSTERINGS[result.attrs["kind"]]
-        raise InputError(f"{path}: a {kind} is exported as .csv or .parquet, or its tree as .nwk.")
+        raise InputError(
+            f"{path}: a {kind} is exported as .csv or .parquet, or its tree as .nwk or .nex."
+        )
     table = options.table or "clusters"
     unused = ["support", "levels"] if table == "clades" else ["support"]
     _refuse_unused(options, f"the table of {table}", *unused)
@@ -212,7 +226,7 @@ def _refuse_unused(options: ExportOptions, what: str, *names: str) -> None:
 def _chosen_variables(result: xr.Dataset, asked: list[str] | None) -> list[str]:
     held = [str(name) for name in result.data_vars]
     names = []
-    for name in asked or result.attrs["options"]["metrics"]:
+    for name in asked or default_variables(result):
         if name not in held and f"{name}_summary" not in held:
             raise InputError(unknown("variable in this result called", name, held))
         names.append(name if name in held else f"{name}_summary")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import (
     existing_file,
@@ -24,7 +23,6 @@ from hsim_dist.formats.sheets.margins import NAME_HEADINGS, HeaderRule, Rows, ha
 from hsim_dist.formats.sheets.sheet import (
     NO_CLASS,
     Sheet,
-    class_codes,
     holds_names,
     is_missing,
     is_row_numbers,
@@ -39,7 +37,7 @@ from hsim_dist.formats.sheets.sources import (
     sheet_of_frame,
 )
 from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.annotated import is_anndata, observations_of, opened_h5ad
+from hsim_dist.formats.tables.annotated import is_anndata, read_observations
 from hsim_dist.trees.labels import Labels
 from hsim_dist.trees.tree import leaf_name
 
@@ -48,23 +46,6 @@ _SOURCE = "The labels"
 
 def labels_from(source: Any, column: str | None = None, id_column: str | None = None) -> Labels:
     """Read known classes from a file, a table, a Series, a mapping or a sequence."""
-    names, classes = read_classes(source, column, id_column)
-    has_index = isinstance(source, pd.Series | pd.DataFrame)
-    return Labels(classes, names, has_index, isinstance(source, Mapping))
-
-
-def read_labels(
-    source: Any, column: str | None = None, id_column: str | None = None
-) -> tuple[tuple[str, ...] | None, Integers]:
-    """The leaves' names, or None where labels go by position, and class codes, -1 for none."""
-    names, classes = read_classes(source, column, id_column)
-    return names, class_codes(classes)
-
-
-def read_classes(
-    source: Any, column: str | None = None, id_column: str | None = None
-) -> tuple[tuple[str, ...] | None, list[str]]:
-    """The same with each class as text, which is empty for none."""
     sheet = _sheet_from(source, column, id_column)
     names_at = _names_column(sheet, column, id_column)
     classes_at = _classes_column(sheet, column, names_at)
@@ -81,20 +62,21 @@ def read_classes(
     if not any(classes):
         raise InputError(f"{sheet.source}: no leaf has a class in {sheet.title(classes_at)!r}.")
     if names_at is not None:
-        return sheet.names(names_at, "Give the column of leaf names as `id_column`."), classes
+        names = sheet.names(names_at, "Give the column of leaf names as `id_column`.")
+        return Labels(classes, names, is_mapping=isinstance(source, Mapping))
     # Where there is one column, an empty row is a leaf without a class, and keeps its position.
     rows = sheet.cells.index.to_numpy()
-    if len(sheet.columns) > 1 or rows[-1] - rows[0] < len(rows):
-        return None, classes
-    warn(f"{sheet.source}: each empty row among the labels counts as a leaf without a class.")
-    by_row = dict(zip(rows.tolist(), classes, strict=True))
-    return None, [by_row.get(row, "") for row in range(rows[0], rows[-1] + 1)]
+    if len(sheet.columns) == 1 and rows[-1] - rows[0] >= len(rows):
+        warn(f"{sheet.source}: each empty row among the labels counts as a leaf without a class.")
+        by_row = dict(zip(rows.tolist(), classes, strict=True))
+        classes = [by_row.get(row, "") for row in range(rows[0], rows[-1] + 1)]
+    return Labels(classes, has_index=isinstance(source, pd.Series | pd.DataFrame))
 
 
 def sheet_of_table(table: Any, is_header: HeaderRule) -> Sheet:
     """Read a table that describes leaves: a file, a DataFrame, or the obs of AnnData."""
     if is_anndata(table):
-        return observations_of(table, "The AnnData object")
+        return read_observations(table)
     if isinstance(table, pd.Series | pd.DataFrame):
         return sheet_of_frame(pd.DataFrame(table), "The table")
     if not isinstance(table, str | PathLike):
@@ -102,9 +84,6 @@ def sheet_of_table(table: Any, is_header: HeaderRule) -> Sheet:
             f"A {type(table).__name__} has no headings. Give a DataFrame, AnnData or a file."
         )
     path = existing_file(table)
-    if suffix_of(path) == ".h5ad":
-        with opened_h5ad(path) as annotated:
-            return observations_of(annotated, str(path))
     sheet = read_sheet(path, TableOptions(), is_header, as_text=True)
     if len(sheet.columns) == 1 and suffix_of(path) not in PARQUET | WORKBOOKS:
         # Lines that never recur are not classes with spaces in them, but a name and a class.

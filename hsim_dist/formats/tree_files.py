@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hsim_dist.errors import HsimError, HsimWarning, InputError, warn
 from hsim_dist.formats.files import (
@@ -40,6 +40,9 @@ from hsim_dist.trees.tree import (
     leaf_name,
     picked_leaves,
 )
+
+if TYPE_CHECKING:
+    from hsim_dist.formats.readers.branches import LeafNumbering
 
 Leaves = FilePath | Iterable[Any] | None
 
@@ -160,6 +163,7 @@ class TreeFiles:
         assert not isinstance(leaves, PathLike)
         self._leaves = None if leaves is None else tuple(leaves)
         self._were_leaves_used = options.loose_names
+        self._numbering: LeafNumbering | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -232,9 +236,11 @@ class TreeFiles:
         if self._reads_tables:
             return self._in_table(path)
         if text_format:
+            from hsim_dist.formats.readers.branches import LeafNumbering
             from hsim_dist.formats.readers.newick import read_newick
 
-            return read_newick(path, text_format)
+            self._numbering = self._numbering or LeafNumbering()
+            return read_newick(path, text_format, self._numbering)
         if (suffix := suffix_of(path)) in (".rds", ".rdata", ".rda") and not path.is_dir():
             from hsim_dist.formats.readers.r_objects import read_r
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import stem_of
 from hsim_dist.store.ensemble import Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import is_reading_of
+from hsim_dist.store.legacy import is_reading_of
 from hsim_dist.trees.tree import FILE, Attribute, Tree
 
 
@@ -104,7 +104,7 @@ class TreeNames:
                 continue
             if any(key in attrs and not _may_be(key, attrs[key], marks[key]) for key in unlike):
                 continue
-            # Release 0.1 noted no file, but it named most trees after theirs.
+            # A tree that was stored without its file is most often named after it.
             is_named_so = unlike == [FILE] and FILE not in attrs and own.startswith(stem_of(path))
             if not unlike or is_named_so or self._is_stored_as(name, tree):
                 return name

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
-from hsim_dist.kernels.compiling import in_place_kernel, kernel
+from hsim_dist.kernels.compiling import in_place_kernel
 
 SOUND, NOT_WHOLE, NOT_YET_MADE, USED_TWICE, NAN_HEIGHT, WRONG_COUNT = range(6)
 
 
 def first_fault(linkage: Floats, fill_counts: bool) -> tuple[int, int, int]:
-    """The first fault, its row and its column. The counts are checked, or else filled in."""
+    """Find the first fault, its row and its column. The counts are checked, or else filled in."""
     return _first_fault(linkage, fill_counts, np.empty(2 * len(linkage) + 1, np.uint32))
 
 
@@ -55,7 +55,7 @@ def first_unsound_tree(
     universe: int,
     counts: Indices,
 ) -> int:
-    """The first faulty one among trees laid end to end, or -1. The counts are filled in."""
+    """Find the first faulty one among trees laid end to end, or -1, and fill in the counts."""
     scratch = np.zeros(universe, np.uint32), np.empty(2 * len(leaves), np.uint32)
     return _first_unsound_tree(offsets, merges, heights, added, leaves, counts, *scratch)
 
@@ -95,8 +95,9 @@ def _first_unsound_tree(
 
 
 class Splits(NamedTuple):
-    """Step s takes level s + 1 to level s + 2, and undoes linkage row n - 2 - s.
+    """A tree read from its root.
 
+    Step s takes level s + 1 to level s + 2, and undoes linkage row n - 2 - s.
     It parts `order[low[s]:middle[s]]`, which becomes cluster s + 1, from
     `order[middle[s]:high[s]]`, which keeps its number. In a whole tree the first part is never the
     larger. Restricted to fewer leaves it may be, and either part may be empty. Deep steps that
@@ -109,51 +110,58 @@ class Splits(NamedTuple):
     high: Indices
 
     def labels(self, k: int) -> Indices:
-        """The cluster at level k of each place in `order`."""
-        return _label_places(len(self.order), self.low, self.middle, k)
+        """Give the cluster at level k of each place in `order`."""
+        labels = np.zeros(len(self.order), np.uint32)
+        _label_places(self.low, self.middle, k, labels)
+        return labels
 
 
 def splits_of(linkage: Floats) -> Splits:
-    """The splits of a validated, read-only linkage, with leaves numbered as it numbers them."""
-    return Splits(*_walk_from_root(linkage))
-
-
-@kernel
-def _walk_from_root(linkage: Floats) -> tuple[Indices, Indices, Indices, Indices]:
+    """Find the splits of a validated, read-only linkage, with leaves numbered as in it."""
     n = len(linkage) + 1
+    splits = Splits(*(np.empty(size, np.uint32) for size in (n, n - 1, n - 1, n - 1)))
     size, start = np.ones(2 * n - 1, np.uint32), np.zeros(2 * n - 1, np.uint32)
+    _walk_from_root(linkage, size, start, tuple(splits))
+    return splits
+
+
+@in_place_kernel
+def _walk_from_root(
+    linkage: Floats, size: Indices, start: Indices, splits: tuple[Indices, ...]
+) -> None:
+    order, low, middle, high = splits
+    n = len(linkage) + 1
     for row in range(n - 1):
         size[n + row] = np.uint32(linkage[row, 3])
-    low, middle = np.empty(n - 1, np.uint32), np.empty(n - 1, np.uint32)
-    high, order = np.empty(n - 1, np.uint32), np.empty(n, np.uint32)
     for step in range(n - 1):
         row = n - 2 - step
         left, right = np.uint32(linkage[row, 0]), np.uint32(linkage[row, 1])
         first, left_size, right_size = start[n + row], size[left], size[right]
-        left_is_larger = left_size > right_size  # as a factor: a branch here is mispredicted
+        # This is used as a factor, since a branch here would be mispredicted.
+        left_is_larger = left_size > right_size
         start[left] = first + left_is_larger * right_size
         start[right] = first + (not left_is_larger) * left_size
         low[step], high[step] = first, first + left_size + right_size
         middle[step] = first + min(left_size, right_size)
     for leaf in range(n):
         order[start[leaf]] = leaf
-    return order, low, middle, high
 
 
-@kernel
-def _label_places(n: int, low: Indices, middle: Indices, k: int) -> Indices:
-    label = np.zeros(n, np.uint32)
+@in_place_kernel
+def _label_places(low: Indices, middle: Indices, k: int, labels: Indices) -> None:
     for step in range(k - 1):
         for place in range(low[step], middle[step]):
-            label[place] = step + 1
-    return label
+            labels[place] = step + 1
 
 
 def tied_and_largest(
     offsets: Integers, heights: Floats, counts: Indices, levels: Integers
 ) -> tuple[Flags, Floats]:
-    """For each tree and ascending level: whether a merge already made is at least as high as one
-    still to come, and the share of the leaves in the largest cluster (NaN past the last level)."""
+    """Flag each tree's tied cuts, and give the share of its leaves in the largest cluster.
+
+    The levels ascend. A cut is tied if a merge already made is at least as high as one still to
+    come. The share is NaN past a tree's last level.
+    """
     shape = len(offsets) - 1, len(levels)
     tied, largest = np.empty(shape, bool), np.empty(shape)
     _scan_levels((offsets, heights, counts), levels, np.empty(len(levels)), tied, largest)
@@ -161,7 +169,7 @@ def tied_and_largest(
 
 
 def has_tied_clade(offsets: Integers, merges: Indices, heights: Floats, added: Flags) -> Flags:
-    """Whether each tree has a merge that is as high as its parent, and yet counts as a clade."""
+    """Flag the trees with a merge that is as high as its parent, and yet counts as a clade."""
     found = np.empty(len(offsets) - 1, bool)
     _scan_merges(offsets, merges, heights, added, found)
     return found

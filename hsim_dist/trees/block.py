@@ -1,5 +1,6 @@
 """Many validated trees in a few arrays, so that kernels take them with no Python for each."""
 
+import math
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
@@ -33,6 +34,12 @@ class Column(NamedTuple):
         """Make rows that hold the fill value."""
         shape = rows, *self.shape
         return np.full(shape, self.fill, self.dtype) if self.fill else np.zeros(shape, self.dtype)
+
+    def is_filled_in(self, values: NDArray[Any]) -> bool:
+        """Say whether some of these rows hold more than the fill value."""
+        if math.isnan(self.fill):
+            return not (math.isnan(values.item(0)) and np.isnan(values).all())
+        return bool(np.count_nonzero(values))
 
 
 # A tree of n leaves has n rows in each column. All but `leaves` describe its n - 1 merges, and
@@ -78,10 +85,6 @@ class TreeBlock(NamedTuple):
         linkage.flags.writeable = False
         return linkage
 
-    def linkages(self) -> Floats:
-        """Give every row in SciPy's form, the unused ones too."""
-        return np.column_stack([self.merges, self.heights, self.counts])
-
     def leaves_of(self, tree: int) -> Indices:
         """Give the numbers of one tree's leaves."""
         return self.leaves[self.offsets[tree] : self.offsets[tree + 1]]
@@ -99,16 +102,12 @@ class TreeBlock(NamedTuple):
         has_lost_lengths: bool = False,
     ) -> Tree:
         """Copy one tree out of the block, without checking it again."""
-        rows, made = (
-            self._merge_rows(tree),
-            trusted_tree(self.linkage(tree), None, leaves, name, attrs),
-        )
+        rows, columns = self._merge_rows(tree), {}
         for column in OPTIONAL_COLUMNS:
             values = getattr(self, column.name)
-            if values is not None and _holds_values(values[rows], column):
-                made._columns[column.name] = values[rows].copy()
-        made._has_lost_lengths = has_lost_lengths
-        return made
+            if values is not None and column.is_filled_in(values[rows]):
+                columns[column.name] = values[rows].copy()
+        return trusted_tree(self.linkage(tree), columns, leaves, name, attrs, has_lost_lengths)
 
     def branch_lengths(self) -> Floats:
         """Give the length above each node in `merges`, from the heights where a tree has none.
@@ -175,12 +174,6 @@ class TreeBlock(NamedTuple):
         self.merges[rows] = np.concatenate([np.arange(n), n + order.argsort()])[self.merges[rows]]
 
 
-def _holds_values(values: NDArray[Any], column: Column) -> bool:
-    if np.isnan(column.fill):
-        return bool(values.flat[0] == values.flat[0] or not np.isnan(values).all())
-    return bool(np.count_nonzero(values))
-
-
 def columns_of(tree: Tree, leaves: Indices) -> Columns:
     """Give a tree's n rows of each column that it has, in the order of `COLUMNS`."""
     linkage = tree.linkage
@@ -205,13 +198,6 @@ def block_of_trees(trees: Iterable[tuple[Tree, Indices]]) -> TreeBlock:
         for name, values in optional_columns(tree).items():
             getattr(block, name)[rows] = values
     return block
-
-
-def block_of(trees: Iterable[tuple[Floats, Indices, Flags | None]]) -> TreeBlock:
-    """From each tree's validated linkage, its leaves' numbers, and its added merges if any."""
-    return block_of_trees(
-        (trusted_tree(linkage, added, None, "", {}), leaves) for linkage, leaves, added in trees
-    )
 
 
 def blank_block(offsets: Integers, optional: Collection[str] = ()) -> TreeBlock:

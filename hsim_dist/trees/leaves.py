@@ -1,5 +1,6 @@
 """Matching leaves across trees: by name when trees have names, and by position when none has."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -46,15 +47,27 @@ def _may_be_renamed(a: str, b: str) -> bool:
     return all(one == other or one in ". " or other in ". " for one, other in pairs)
 
 
-def near_misses(names: Iterable[str]) -> list[list[str]]:
+def near_misses(names: Sequence[str]) -> list[list[str]]:
     """Find each group of several spellings of one name."""
     first: dict[str, str] = {}
     groups: dict[str, list[str]] = {}
-    for name in names:
+    for name in _alike_in_letters(names):
         earlier = first.setdefault(loosely(name), name)
         if earlier != name and _may_be_renamed(earlier, name):
             groups.setdefault(earlier, [earlier]).append(name)
     return list(groups.values())
+
+
+def _alike_in_letters(names: Sequence[str]) -> Sequence[str]:
+    """Rule out most names at once, by a coarser key than `loosely` that needs no loop."""
+    text = unicodedata.normalize("NFC", "\0".join(names)).casefold()
+    keys = re.sub(r"[^\0\w]+|[_x]", "", text).split("\0")
+    if len(keys) != len(names):
+        return names
+    times = Counter(keys)
+    if len(times) == len(keys):
+        return []
+    return [name for name, key in zip(names, keys, strict=True) if times[key] > 1]
 
 
 def warn_of_near_misses(groups: Sequence[Sequence[str]]) -> None:
@@ -116,8 +129,8 @@ class LeafIndex:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._positions = positions
         self._last: tuple[tuple[str, ...], Indices] | None = None
-        self._table: object = None
         self._numbers_in_table: Indices = np.zeros(0, np.uint32)
+        self._last_picked: tuple[PickedLeaves | None, Indices] = None, self._numbers_in_table
 
     def __len__(self) -> int:
         return len(self._numbers) or self._positions
@@ -149,14 +162,18 @@ class LeafIndex:
     def _add_picked(self, picked: PickedLeaves, tree: Tree) -> Indices:
         """Look up each name only once for all the trees that share a table of names."""
         is_positional = is_marked(tree.attrs, POSITIONAL_LEAVES)
-        if self._table is not picked.names or is_positional == bool(self._numbers):
-            self._table, self._numbers_in_table = picked.names, np.full(len(picked.names), _UNSEEN)
-        numbers: Indices = self._numbers_in_table.take(picked.places)
+        last, numbers = self._last_picked
+        if last is None or last.names is not picked.names or is_positional == bool(self._numbers):
+            self._numbers_in_table = np.full(len(picked.names), _UNSEEN)
+        elif last is picked:
+            return numbers
+        numbers = self._numbers_in_table.take(picked.places)
         if len(unseen := np.flatnonzero(numbers == _UNSEEN)):
             add = self._add_row_numbers if is_positional else self._add_names
             places = picked.places[unseen]
             numbers[unseen] = add(picked.names[places].tolist(), describe(tree))
             self._numbers_in_table[places] = numbers[unseen]
+        self._last_picked = picked, numbers
         return numbers
 
     def _add_row_numbers(self, names: Sequence[str], who: str) -> Indices:
@@ -175,13 +192,14 @@ class LeafIndex:
         self._positions = count
         return np.arange(count, dtype=np.uint32)
 
-    def _add_names(self, names: Iterable[str], who: str) -> Indices:
+    def _add_names(self, names: Collection[str], who: str) -> Indices:
         self._refuse_mixing(True, who)
         known = self._numbers
-        numbers = np.fromiter((known.setdefault(name, len(known)) for name in names), np.uint32)
+        new = list(itertools.filterfalse(known.__contains__, names))
+        known.update(zip(new, itertools.count(len(known))))
         if len(known) > MAX_LEAVES:
             raise InputError(f"The trees have over {MAX_LEAVES:,} distinct leaves, the limit.")
-        return numbers
+        return np.fromiter(map(known.__getitem__, names), np.uint32, len(names))
 
     def _refuse_mixing(self, named: bool, who: str) -> None:
         if len(self) and named != bool(self._numbers):

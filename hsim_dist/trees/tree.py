@@ -182,22 +182,23 @@ def tree_with_polytomies(
 
 def trusted_tree(
     linkage: Floats,
-    added: Flags | None,
+    columns: Columns | None,
     leaves: PickedLeaves | None,
     name: str,
     attrs: dict[str, Attribute],
+    has_lost_lengths: bool = False,
 ) -> Tree:
     """Make a Tree from parts that were checked in bulk. It spells out its leaves when asked."""
     tree = Tree.__new__(Tree)
-    tree.name, tree.attrs, tree._linkage = name, attrs, linkage
-    tree._picked, tree._leaves = leaves, None
-    tree._columns = {} if added is None or not np.count_nonzero(added) else {"added": added}
+    tree.name, tree.attrs, tree._linkage, tree._columns = name, attrs, linkage, columns or {}
+    tree._picked, tree._leaves, tree._has_lost_lengths = leaves, None, has_lost_lengths
     return tree
 
 
 def added_merges(tree: Tree) -> Flags:
     """Flag the rows of the linkage that only make a polytomy binary, and so are no clades."""
-    return tree._columns.get("added", np.zeros(len(tree._linkage), bool))
+    added = tree._columns.get("added")
+    return np.zeros(leaf_count(tree) - 1, bool) if added is None else added
 
 
 def optional_columns(tree: Tree) -> Columns:

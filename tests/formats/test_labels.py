@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from hsim_dist import HsimError
-from hsim_dist.formats.labels import read_classes, read_labels
+from hsim_dist.formats.labels import labels_from
+from hsim_dist.trees.labels import class_numbers
 from tests.formats.samples import WINE
 
 NAMES = ("007", "NA", "c", "d")
@@ -11,9 +12,8 @@ CODES = [0, 1, -1, 0]
 
 
 def content(*arguments, **options):
-    names, codes = read_labels(*arguments, **options)
-    assert codes.dtype == np.int64
-    return names, codes.tolist()
+    labels = labels_from(*arguments, **options)
+    return labels.names, class_numbers(labels.classes).tolist()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_leaf_without_a_class_keeps_its_position(write, text):
 
 
 def test_a_column_of_a_wider_table():
-    names, codes = read_labels(WINE, "class")
+    names, codes = content(WINE, "class")
     assert (names[0], np.bincount(codes).tolist()) == ("s001", [59, 71, 48])
 
 
@@ -80,19 +80,19 @@ def test_a_column_of_a_wider_table():
 )
 def test_labels_that_are_refused(source, reason):
     with pytest.raises(HsimError, match=reason):
-        read_labels(source)
+        labels_from(source)
 
 
 def test_a_file_of_names_alone_holds_no_classes(write):
     with pytest.raises(HsimError, match="holds no classes"):
-        read_labels(write("labels.csv", "sample\na\nb\nc\n"))
+        labels_from(write("labels.csv", "sample\na\nb\nc\n"))
 
 
 @pytest.mark.parametrize("other", ["typ\xe9\xa0A", "typ\xe9  A", "type\u0301 A", "typ\xe9 A\u200b"])
 def test_classes_that_look_the_same_are_one(write, other):
     classes = ["typ\xe9 A", "B", other, "B"]
     for source in (classes, write("labels.csv", "\n".join(["class", *classes]))):
-        assert read_classes(source) == (None, ["typ\xe9 A", "B"] * 2)
+        assert labels_from(source).classes == ["typ\xe9 A", "B"] * 2
 
 
 def test_classes_that_are_nearly_the_same_are_named():

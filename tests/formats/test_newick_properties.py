@@ -2,7 +2,9 @@
 
 import random
 import re
+from collections import Counter
 
+import dendropy
 import numpy as np
 import pytest
 
@@ -22,7 +24,7 @@ LENGTHS = {
 
 @pytest.fixture(autouse=True)
 def _any_convention(ignoring):
-    ignoring("rest on a convention|cut off")
+    ignoring("rest on a convention|cut off|one child")
 
 
 def forest(kind, count=60):
@@ -54,6 +56,22 @@ def test_leaves_clades_and_heights_are_dendropys(write, monkeypatch, kind, piece
     text = text_of(*forest(kind))
     found = [(tree.leaves, clades_of(tree)) for tree in hs.read_trees(write("t.nwk", text))]
     assert found == list(leaves_and_clades(text))
+
+
+@pytest.mark.parametrize("kind", ["tied and zero", "all digits"])
+def test_lengths_are_dendropys(write, kind):
+    def by_clade(text):
+        for tree in dendropy.TreeList.get(data=text, schema="newick", preserve_underscores=True):
+            lengths = Counter()
+            for node in tree.nodes():
+                leaves = frozenset(leaf.taxon.label for leaf in node.leaf_iter())
+                lengths[leaves] += (node.edge.length or 0) * (len(leaves) < len(tree))
+            yield dict(lengths)
+
+    text = text_of(*forest(kind))
+    written = "".join(map(newick_text, hs.read_trees(write("t.nwk", text))))
+    for found, expected in zip(by_clade(written), by_clade(text), strict=True):
+        assert found == pytest.approx(expected, rel=1e-14, abs=0)
 
 
 @pytest.mark.parametrize("kind", LENGTHS)

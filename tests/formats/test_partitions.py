@@ -29,7 +29,7 @@ def described(trees):
     return [(tree.name, tree.leaves, tree.cut(height=0).tolist()) for tree in trees]
 
 
-@pytest.fixture(params=["frame", "anndata", "t.csv", "t.tsv", "t.parquet", "t.h5ad"])
+@pytest.fixture(params=["frame", "anndata", "t.csv", "t.tsv", "t.parquet", "t.h5ad", "t.zarr"])
 def table(request, tmp_path):
     path, annotated = tmp_path / request.param, anndata.AnnData(obs=TABLE.copy())
     writers = {

@@ -1,9 +1,6 @@
-"""Random Newick trees with all that real files have, and DendroPy's distances between them."""
+"""Random Newick trees with all that real files have."""
 
 import copy
-
-import dendropy
-from dendropy.calculate import treecompare
 
 
 def random_tree(leaves, rng):
@@ -41,18 +38,3 @@ def newick(tree, rng):
         return f"{node}:{rng.choice([0, 0.5, 1.25])}"
 
     return text(tree).rpartition(":")[0] + ";"
-
-
-def symmetric_difference(first, second, rooted):
-    """Of two Newick texts on the leaves that they share; NaN if those are fewer than two."""
-    taxa, rooting = dendropy.TaxonNamespace(), "force-rooted" if rooted else "force-unrooted"
-    trees = [
-        dendropy.Tree.get(data=text, schema="newick", taxon_namespace=taxa, rooting=rooting)
-        for text in (first, second)
-    ]
-    shared = set.intersection(*({leaf.taxon for leaf in tree.leaf_node_iter()} for tree in trees))
-    if len(shared) < 2:
-        return float("nan")
-    for tree in trees:
-        tree.retain_taxa(shared)
-    return treecompare.symmetric_difference(*trees)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,12 +78,12 @@ class _Batch(NamedTuple):
     is_sound: bool
 
 
-def read_newick(path: Path, format: str) -> Iterator[Found]:
-    """Read the trees of a file in one of the three text formats."""
+def read_newick(path: Path, format: str, numbering: LeafNumbering) -> Iterator[Found]:
+    """Read the trees of a file in one of the three text formats. Files may share `numbering`."""
     conventions: Counter[str] = Counter()
     times_named: dict[str, int] = {}
     ancestors: dict[str, None] = {}
-    for headings, trees, is_sound in _batches(path, format):
+    for headings, trees, is_sound in _batches(path, format, numbering):
         conventions.update(trees.conventions)
         ancestors.update(dict.fromkeys(trees.ancestors))
         for position, (_, name, attrs, is_chosen, _) in enumerate(headings):
@@ -112,12 +112,14 @@ def count_trees(path: Path, format: str) -> int:
     return sum(len(some) for tokens, some in _headings_in(path, format) if not tokens.is_cut)
 
 
-def _batches(path: Path, format: str) -> Iterator[_Batch]:
+def _batches(path: Path, format: str, numbering: LeafNumbering) -> Iterator[_Batch]:
     """Parse a few batches ahead on threads, since the kernels and Arrow release the GIL."""
-    numbering = LeafNumbering()
+    texts = _whole_trees_in(path, format)
+    # Most files are one batch, and starting a thread would take longer than parsing it.
+    yield from (_batch(tokens, headings, numbering) for tokens, headings in islice(texts, 1))
     ahead: deque[Future[_Batch]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
-        for tokens, headings in _whole_trees_in(path, format):
+        for tokens, headings in texts:
             ahead.append(pool.submit(_batch, tokens, headings, numbering))
             if len(ahead) > _THREADS:
                 yield ahead.popleft().result()

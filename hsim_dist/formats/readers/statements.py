@@ -213,11 +213,14 @@ class Taxa:
         return None if self.names and label.isdigit() else label
 
 
+_NO_TAXA = Taxa()
+
+
 class Commands:
     """Follows a file's statements. `taxa` is replaced, never changed, when the labels change."""
 
     def __init__(self) -> None:
-        self.taxa = Taxa()
+        self.taxa = _NO_TAXA
         self._block = self._title = ""
         self._taxa_by_title: dict[str, list[str]] = {}
         self._listed: list[str] = []
