@@ -1,5 +1,7 @@
-"""An option is a field of an `Options` model. The keyword, the flag and the job file's key all
-come from that field, so modules that hold such models import nothing heavy.
+"""The base of all options.
+
+An option is a field of an `Options` model. The keyword, the flag and the job file's key all come
+from that field, so modules that hold such models import nothing heavy.
 
 Type checkers cannot read a model as a function's keywords, so a `TypedDict` beside it repeats
 the names. A test holds the two in step.
@@ -16,7 +18,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, shorten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,14 +37,14 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_levels(value: Any) -> Any:
-    """Levels as text; what the text means is settled once the trees' sizes are known."""
+    """Turn levels into text. What the text means is settled once the trees' sizes are known."""
     if isinstance(value, str):
         return value
     return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
 
 
 def _as_attributes(value: Any) -> Any:
-    """A flag's `key=value` texts become a mapping. What is spelled as a number is one."""
+    """Turn a flag's `key=value` texts into a mapping. What is spelled as a number is one."""
     if not isinstance(value, str | tuple):
         return value
     flags = [value] if isinstance(value, str) else value
@@ -56,7 +58,7 @@ def _as_attributes(value: Any) -> Any:
 
 
 def _as_number_or_text(text: str) -> int | float | str:
-    """Only a number's own spelling counts, so that the batch 007 stays text."""
+    """Accept only a number's own spelling, so that the batch 007 stays text."""
     for kind in (int, float):
         with suppress(ValueError):
             if str(number := kind(text)) == text and math.isfinite(number):
@@ -64,7 +66,7 @@ def _as_number_or_text(text: str) -> int | float | str:
     return text
 
 
-# As a caller may give them.
+# These are the types in which a caller may give them.
 NameList = str | Iterable[str]
 Levels = str | int | Iterable[int | str]
 
@@ -74,7 +76,7 @@ LevelsText = Annotated[str, BeforeValidator(_as_levels)]
 
 
 class Options(BaseModel):
-    """Each field's docstring is its help."""
+    """Checked options, each of which has its docstring as its help."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -87,7 +89,7 @@ class Options(BaseModel):
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], where: str = "") -> Self:
-        """The options, or one message that names the first bad one."""
+        """Return the options, or raise one error that names the first bad one."""
         try:
             return cls.model_validate(dict(given))
         except ValidationError as error:
@@ -98,12 +100,12 @@ class Options(BaseModel):
         if fault["type"] == "missing":
             raise InputError(f"{where}The option {name} is required.")
         reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        subject = f"{name} cannot be {fault['input']!r}: " if name else ""
+        subject = f"{name} cannot be {shorten(repr(fault['input']), 200)}: " if name else ""
         raise InputError(f"{where}{subject}{reason}.")
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
-    """The message for a name that is not among the valid ones."""
+    """Word the message for a name that is not among the valid ones."""
     choices = list(valid)
     close = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -111,7 +113,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
 
 
 def fields_of(model: type[Options]) -> dict[str, Any]:
-    """The model's fields, its own before those that it inherits."""
+    """Return the model's fields, its own before those that it inherits."""
     order = [name for base in model.__mro__ for name in inspect.get_annotations(base)]
     fields = sorted(model.model_fields.items(), key=lambda item: order.index(item[0]))
     return {field.alias or name: field for name, field in fields}

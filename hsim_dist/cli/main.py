@@ -1,5 +1,6 @@
 """The `hsim` command. A command's options, and all that is slow to import, load when it is used."""
 
+import gc
 import os
 import re
 import signal
@@ -16,24 +17,28 @@ from hsim_dist.cli.verbs import VERBS, perform
 from hsim_dist.errors import GO_ON, HsimError, HsimWarning
 from hsim_dist.log import log
 
-_RUN_HELP = "Run the steps of a TOML job file."
+_OTHER_COMMANDS = {
+    "run": "Run the steps of a TOML job file.",
+    "compile": "Compile every kernel now, for an image or a shared install.",
+}
 _GRACE_SECONDS = 8
 _KEYWORD = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*VERBS, "run"]
+        return [*VERBS, *_OTHER_COMMANDS]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        helps = {name: verb.help for name, verb in VERBS.items()} | _OTHER_COMMANDS
         with formatter.section("Commands"):
-            formatter.write_dl(
-                [*((name, verb.help) for name, verb in VERBS.items()), ("run", _RUN_HELP)]
-            )
+            formatter.write_dl(list(helps.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name == "run":
             return _run_command()
+        if cmd_name == "compile":
+            return click.Command("compile", callback=_compile, help=_OTHER_COMMANDS["compile"])
         return _verb_command(cmd_name) if cmd_name in VERBS else None
 
 
@@ -71,8 +76,14 @@ def _run_command() -> click.Command:
         run_job_file(overrides.pop("job"), overrides)
 
     parameters = [click.Argument(["job"], metavar="JOB.toml"), *flags_of(RunOptions)]
-    text = f"{_RUN_HELP} Flags take the place of what the file says."
+    text = f"{_OTHER_COMMANDS['run']} Flags take the place of what the file says."
     return click.Command("run", params=parameters, callback=callback, help=text)
+
+
+def _compile() -> None:
+    from hsim_dist.cli.warm_up import compile_kernels
+
+    compile_kernels()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -80,15 +91,18 @@ def _run_command() -> click.Command:
 def hsim() -> None:
     """Compare many hierarchical clusterings at every number of clusters.
 
-    Exit codes: 0 done, 1 failed or damaged, 2 bad input, 130 or 143 interrupted.
+    Exit codes: 0 done, 1 failed or damaged, 2 bad input, 3 an alarm under summarize --check,
+    130 or 143 interrupted.
     """
 
 
 class _Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which Click would turn into exit code 1."""
+    """A signal came. Click would turn a KeyboardInterrupt into exit code 1."""
 
 
 def main() -> NoReturn:
+    # Imports make many objects and no garbage, and would be searched for it again and again.
+    gc.set_threshold(10_000, 20, 50)
     warnings.showwarning = _show_warning
     warnings.simplefilter("default", HsimWarning)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -101,12 +115,14 @@ def main() -> NoReturn:
         log(f"Error: {_in_the_users_terms(error)}")
         _leave(error.exit_code)
     except (OSError, MemoryError) as error:
-        log(f"Error: {error or 'out of memory'}")
+        log(f"Error: {str(error) or 'out of memory'}")
         _leave(1)
+    finally:
+        gc.freeze()  # the end of the process frees everything sooner than the collector
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    # In case the exception is swallowed, or tidying up hangs.
+    # The timer ends the process if the exception is swallowed, or tidying up hangs.
     timer = threading.Timer(_GRACE_SECONDS, _leave_interrupted, [number])
     timer.daemon = True
     timer.start()
@@ -119,7 +135,7 @@ def _leave_interrupted(number: int) -> NoReturn:
 
 
 def _leave(code: int) -> NoReturn:
-    """At once: an ordinary exit would wait for kernels that are still running on threads."""
+    """Exit at once: an ordinary exit would wait for kernels that are still running on threads."""
     try:
         sys.stdout.flush()
     finally:

@@ -107,7 +107,8 @@ class _Cache:
     private parts. If they change, or a file is torn or unreadable, the kernel is compiled again.
     """
 
-    cache_path = None  # numba's statistics ask for it
+    # The folder that the code came from or went to, which numba's `stats` show.
+    cache_path: Path | None = None
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._function, self._file = function, Path(inspect.getfile(function))
@@ -120,7 +121,9 @@ class _Cache:
                 saved = zlib.decompress(path.read_bytes())  # zlib has a checksum
                 if b"NRT_" in saved:  # the code calls numba's allocator
                     numba.core.runtime.nrt.rtsys.initialize(context)
-                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(saved))
+                compiled = numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(saved))
+                self.cache_path = path.parent
+                return compiled
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -132,7 +135,7 @@ class _Cache:
                 stack.callback(partial.unlink, missing_ok=True)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 partial.write_bytes(zlib.compress(cloudpickle.dumps(compiled._reduce()), 1))
-                partial.replace(path)
+                self.cache_path = partial.replace(path).parent
                 return
 
     @contextmanager
