@@ -72,7 +72,7 @@ class Search:
         """Find the neighbours to keep for one of the parts of the nodes."""
         nodes = np.arange(len(self.rows))
         some = np.array_split(nodes, part_count(self.table.rows))[number]
-        return self._nearest(some, np.ones(len(nodes), bool), self._count)
+        return self.nearest(some, np.ones(len(nodes), bool), self._count)
 
     def keep(self, read_part: Callable[[int], Mapping[str, Any]]) -> Neighbors:
         """Gather the parts, unless that is done already."""
@@ -97,11 +97,12 @@ class Search:
             first_drawn(*kept, nodes, place_of, *found)
             lacking = np.flatnonzero(found.lengths[:, -1] < 0)
         if len(lacking):
-            again = self._nearest(nodes[lacking], place_of >= 0, count)
+            again = self.nearest(nodes[lacking], place_of >= 0, count)
             found.nodes[lacking], found.lengths[lacking] = place_of[again.nodes], again.lengths
         return found
 
-    def _nearest(self, queries: Integers, is_candidate: Flags, count: int) -> Neighbors:
+    def nearest(self, queries: Integers, is_candidate: Flags, count: int) -> Neighbors:
+        """Search for the neighbours of some nodes, among candidates that include them."""
         found = _blank(len(queries), count)
         if not count or not len(queries):
             return found

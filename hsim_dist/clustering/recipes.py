@@ -118,14 +118,6 @@ class Recipe:
                 return replace(self, digest=digest)
         return self
 
-    in_format_1 = False
-
-    def as_in_format_1(self, from_rows: bool) -> "Recipe":
-        return replace(self, from_rows=from_rows)
-
-    def memory_bytes(self, rows: int, columns: int) -> int:
-        return memory_needed([self], rows, columns)
-
     def seconds(self, rows: int, columns: int, drawn: int | None = None) -> float:
         """Estimate the time for one tree or partition: of the table, or of `drawn` of its rows."""
         size = drawn or rows
