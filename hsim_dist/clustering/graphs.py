@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.clustering.distances import distances_between, imported
@@ -14,7 +16,7 @@ from hsim_dist.clustering.neighbors import Neighbors, Search
 from hsim_dist.clustering.ward import expanded, group_means, leaf_pairs
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.clustering.distances import pair_sums
-from hsim_dist.kernels.clustering.graphs import paris_merges, undirected_graph
+from hsim_dist.kernels.clustering.graphs import paris_merges, renumber, undirected_graph
 from hsim_dist.kernels.clustering.linking import TIE
 
 RESOLUTIONS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0)
@@ -28,20 +30,28 @@ _SEEDING = threading.Lock()
 
 
 class Graph(NamedTuple):
-    """Each edge is listed at both of its nodes. Those of node i begin at `starts[i]`."""
+    """Each edge is listed at both of its vertices. Those of vertex v begin at `starts[v]`."""
 
     starts: Integers
     ends: Indices
     weights: Floats
+    vertex_of_node: NDArray[np.int32]
+    node_of_vertex: Integers
 
 
 def graph_of(neighbors: Neighbors) -> Graph:
-    """Join each node to its neighbours, whose lengths are overwritten."""
+    """Join each node to its neighbours, by edges that weigh less the longer they are."""
     n, count = neighbors.nodes.shape
+    nearest, order, vertex_of = (
+        np.empty((n, count), np.uint32),
+        np.arange(n),
+        np.full(n, -1, np.int32),
+    )
+    renumber(neighbors.nodes, order, vertex_of, nearest)
     starts = np.zeros(n + 2, np.int64)
     ends, weights = np.empty(2 * n * count, np.uint32), np.empty(2 * n * count)
-    undirected_graph(*neighbors, starts, ends, weights)
-    return Graph(starts[:-1], ends[: starts[n]], weights[: starts[n]])
+    undirected_graph(nearest, neighbors.lengths.take(order, axis=0), starts, ends, weights)
+    return Graph(starts[:-1], ends[: starts[n]], weights[: starts[n]], vertex_of, order)
 
 
 class Forest(NamedTuple):
@@ -58,8 +68,9 @@ def paris_forest(graph: Graph) -> Forest:
     n = len(graph.starts) - 1
     pairs, heights, tree_of = np.empty((n, 2), np.int64), np.empty(n), np.empty(n, np.uint32)
     scratch = np.zeros((7, n + 1), np.int64), np.zeros((4, n))
-    merges, met_tie = paris_merges(*graph, tree_of, *scratch, pairs, heights)
-    return Forest(pairs[:merges], heights[:merges], tree_of, met_tie)
+    merges, met_tie = paris_merges(*graph[:3], tree_of, *scratch, pairs, heights)
+    pairs = graph.node_of_vertex[pairs[:merges]]
+    return Forest(pairs, heights[:merges], tree_of[graph.vertex_of_node], met_tie)
 
 
 def paris(search: Search, rows: Integers, neighbors: int, who: str, check_ties: bool) -> Merged:
@@ -69,7 +80,8 @@ def paris(search: Search, rows: Integers, neighbors: int, who: str, check_ties: 
         return Merged(expanded(np.empty((0, 4)), node_of), False)
     pairs, heights, tree_of, met_tie = paris_forest(graph_of(search.among(nodes, neighbors)))
     if len(pairs) < len(nodes) - 1:
-        _, firsts, part_of = np.unique(tree_of, return_index=True, return_inverse=True)
+        part_of = pd.factorize(tree_of)[0]
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(part_of), prepend=-1))
         top = _link_parts(search, nodes, part_of, who)
         # Their merges come above all others, at two to three times the greatest height.
         lifted = heights.max() * (2 + top[:, 2] / (top[-1, 2] or 1))
@@ -89,8 +101,9 @@ def leiden(
     nodes, node_of = _nodes(search, rows)
     if len(nodes) == 1:
         return [node_of for _ in resolutions]
-    network, weights = as_igraph(graph_of(search.among(nodes, neighbors)))
-    return [leiden_labels(network, weights, each, seed)[node_of] for each in resolutions]
+    graph = graph_of(search.among(nodes, neighbors))
+    network, vertices = as_igraph(graph), graph.vertex_of_node[node_of]
+    return [leiden_labels(*network, each, seed)[vertices] for each in resolutions]
 
 
 def as_igraph(graph: Graph) -> tuple[Any, list[float]]:
@@ -103,6 +116,7 @@ def as_igraph(graph: Graph) -> tuple[Any, list[float]]:
 
 
 def leiden_labels(network: Any, weights: list[float], resolution: float, seed: int) -> Integers:
+    """Run Leiden once, and label the vertices."""
     igraph = import_igraph()
     with _SEEDING:
         igraph.set_random_number_generator(random.Random(seed))

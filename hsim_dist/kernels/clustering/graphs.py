@@ -94,6 +94,27 @@ def first_drawn(
 
 
 @in_place_kernel
+def renumber(nearest: Indices, order: Integers, number_of: NDArray[np.int32], out: Indices) -> None:
+    """Number the rows breadth first, and list their neighbours by those numbers in `out`.
+
+    That puts neighbours close together in memory. `number_of` comes as -1 throughout.
+    """
+    numbered = start = 0
+    for number in range(len(nearest)):
+        if number == numbered:
+            while number_of[start] >= 0:
+                start += 1
+            order[numbered], number_of[start] = start, numbered
+            numbered += 1
+        for rank in range(nearest.shape[1]):
+            other = nearest[order[number], rank]
+            if number_of[other] < 0:
+                order[numbered], number_of[other] = other, numbered
+                numbered += 1
+            out[number, rank] = number_of[other]
+
+
+@in_place_kernel
 def undirected_graph(
     nearest: Indices, lengths: Floats, starts: Integers, ends: Indices, strengths: Floats
 ) -> None:
