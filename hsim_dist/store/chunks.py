@@ -267,7 +267,3 @@ def _unpack_array(fields: Record) -> Any:
     for number, piece in enumerate(fields["array"]):
         _QUICK.decode(piece, flat[number * step : (number + 1) * step])
     return array
-
-
-def receipts_in(location: Location) -> set[str]:
-    return set(location.children(f"{WORK}/receipts"))

@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import chain, compress, count, islice, pairwise
 from typing import Any, Self, TypeVar, overload
 
 import numpy as np
@@ -115,14 +115,18 @@ class StoredTrees(Selection):
     starts: Integers
 
     def _places(self, which: Positions) -> dict[str, Any]:
-        used, numbers = np.unique(self.part_numbers[which], return_inverse=True)
+        return {"part_numbers": self.part_numbers[which], "starts": self.starts[which]}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Travel with just the parts that these trees are in."""
+        used, numbers = np.unique(self.part_numbers, return_inverse=True)
         parts = PartTable._make(_at(facts, used) for facts in self.parts)  # type: ignore[arg-type]
-        return {"parts": parts, "part_numbers": numbers, "starts": self.starts[which]}
+        return vars(self) | {"parts": parts, "part_numbers": numbers}
 
     def _read(self, last_chunk: LastChunk) -> TreeBlock:
-        parts = list(map(self.parts.part, range(len(self.parts.names))))
+        parts = {number: self.parts.part(number) for number in set(self.part_numbers.tolist())}
         offsets = np.concatenate([[0], self.sizes.cumsum()])
-        block = blank_block(offsets, {name for part in parts for name in part.columns})
+        block = blank_block(offsets, {name for part in parts.values() for name in part.columns})
         for number, start, stop, offset in self._runs(offsets):
             part = parts[number]
             for chunk in range(start // part.chunk_rows, -(-stop // part.chunk_rows)):
@@ -158,7 +162,7 @@ class StoredTrees(Selection):
                 columns = part.read_chunk(self.location, chunk)
             except DamagedError:
                 now = find_manifest(self.location)
-                if isinstance(now, EnsembleManifest) and part.name in dict(now.parts):
+                if isinstance(now, EnsembleManifest) and part.name in now.parts:
                     raise
                 raise JobError(f"{self.location} was replaced since it was opened.") from None
             last_chunk.clear()
@@ -317,48 +321,45 @@ def _leaves_in_turn(trees: Selection) -> tuple[Integers, Indices, bool]:
     Returns the old number of each new one, the new number of each old one, and whether all the
     trees list their leaves as the first does.
     """
-    numbers, count, ascends = np.full(trees.universe, _UNUSED), 0, True
+    numbers, known, ascends = np.full(trees.universe, _UNUSED), 0, True
     for block in trees.blocks():
         new, first_row = np.unique(block.leaves[numbers[block.leaves] == _UNUSED], True)
-        numbers[new[first_row.argsort()]] = np.arange(count, count + len(new))
-        count += len(new)
+        numbers[new[first_row.argsort()]] = np.arange(known, known + len(new))
+        known += len(new)
         falls = np.diff(numbers[block.leaves].astype(np.int64)) < 0
         falls[block.offsets[1:-1] - 1] = False
         ascends = ascends and not falls.any()
-    return numbers.argsort()[:count], numbers, ascends and count == int(trees.sizes[0])
+    return numbers.argsort()[:known], numbers, ascends and known == int(trees.sizes[0])
 
 
 def stored_catalog(
     location: Location, manifest: EnsembleManifest, joined: JoinedIndex | None = None
 ) -> Catalog:
     """Make the catalog of the parts that a manifest lists, from their index if that was read."""
-    parts, index, _ = joined or read_index(location, manifest.parts)
+    parts, index, _ = joined or read_index(location, manifest)
     # Not every format's root has a checksum.
     if len(index.names) != manifest.trees or (manifest.complete and not index.names):
         raise DamagedRootError(location, "does not list all of its trees")
     if index.new_leaves and len(index.new_leaves) != manifest.leaves:
         raise DamagedRootError(location, "has a wrong count of leaves")
-    built, counts = manifest.built_parts, np.array(parts.trees, np.int64)
-    formats = [
-        FORMAT_VERSION if name in built else legacy.import_format(layout, columns)
-        for name, layout, columns in zip(parts.names, parts.layouts, parts.columns, strict=True)
-    ]
+    counts = np.array(parts.trees, np.int64)
+    formats = legacy.import_formats(parts.layouts, parts.columns)
+    if built := manifest.built_parts:
+        formats[[name in built for name in parts.names]] = FORMAT_VERSION
     sizes, starts = np.array(index.sizes, np.int64), np.array(index.starts, np.int64)
     places = location, parts, np.repeat(np.arange(len(counts)), counts), starts
     trees = StoredTrees(manifest.leaves, index.names, sizes, None, *places)
-    facts = _shared(index), index.digests, np.repeat(np.array(formats, np.int64), counts)
+    facts = _shared(index), index.digests, np.repeat(formats, counts)
     return Catalog(location, trees, index.new_leaves, manifest.one_leaf_order, *facts)
 
 
 def _shared(index: Index) -> list[Attributes]:
     """Let neighbours with the same texts share one dictionary. As numbers, 1 would equal True."""
-    last: Attributes | None = None
-    for position, attrs in enumerate(index.attrs):
-        if attrs == last:
-            index.attrs[position] = last
-        elif all(isinstance(value, str) for value in attrs.values()):
-            last = attrs
-    return index.attrs
+    attrs = index.attrs
+    for position in compress(count(1), map(operator.eq, attrs[1:], attrs[:])):
+        if set(map(type, attrs[position].values())) <= {str}:
+            attrs[position] = attrs[position - 1]
+    return attrs
 
 
 class Ensemble(Sequence[Tree]):
@@ -379,9 +380,9 @@ class Ensemble(Sequence[Tree]):
     def __iter__(self) -> Iterator[Tree]:
         first = 0
         for block in self._catalog.trees.blocks():
-            count = len(block.offsets) - 1
-            yield from (self._tree(first + tree, block, tree) for tree in range(count))
-            first += count
+            trees = len(block.offsets) - 1
+            yield from (self._tree(first + tree, block, tree) for tree in range(trees))
+            first += trees
 
     @overload
     def __getitem__(self, which: int | str) -> Tree: ...

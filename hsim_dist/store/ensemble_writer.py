@@ -1,14 +1,16 @@
 """Adding trees to an ensemble, all or nothing: a new part is written, and then the root."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.limits import MAX_TREES
+from hsim_dist.log import log
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import WORK, group_document
 from hsim_dist.store.ensemble import (
@@ -29,7 +31,13 @@ from hsim_dist.store.location import (
     is_store_like,
     locate,
 )
-from hsim_dist.store.manifest import ENSEMBLE, FORMAT_VERSION, EnsembleManifest, current_versions
+from hsim_dist.store.manifest import (
+    ENSEMBLE,
+    FORMAT_VERSION,
+    EnsembleManifest,
+    ResultManifest,
+    current_versions,
+)
 from hsim_dist.store.parts import (
     PARTS,
     Index,
@@ -110,28 +118,30 @@ class PartWriter:
 
 
 def finish_part(
-    writer: Writer, part: Part, index: Index, before: Sequence[tuple[str, int]]
-) -> tuple[str, int]:
-    """Write a part's index, and return how a root is to list it after the parts `before` it."""
+    writer: Writer, part: Part, index: Index, manifest: EnsembleManifest
+) -> EnsembleManifest:
+    """Write a part's index and flush the part, and give the manifest that lists it."""
+    before = list(takewhile(part.name.__ne__, manifest.parts))
     part = replace(part, rows=index.starts[-1] + index.sizes[-1])
     for array in part.arrays:
         array.confirm_whole(writer.location)
-    files, checksum = part.closing_files(index, before[-1][0] if before else None)
+    files, checksum = part.closing_files(index, before[-1] if before else None)
     if not before:
         writer.claim.put(f"{PARTS}/{METADATA}", group_document({}))
     for key, data in files.items():
         writer.claim.put(key, data)
     writer.claim.flush(part.path)
-    return part.name, checksum
+    return manifest.with_part(part.name, checksum)
 
 
 def commit_trees(writer: Writer, manifest: EnsembleManifest, replaces_all: bool) -> None:
     """Commit an ensemble. With `replaces_all`, drop whatever else the store held."""
     dropping: set[str] = set()
     if replaces_all:
-        others = set(part_names(writer.location)) - dict(manifest.parts).keys()
-        dropping = {*writer.paths(), *(f"{PARTS}/{name}" for name in others)}
-        dropping -= {f"{PARTS}/{name}" for name, _ in manifest.parts}
+        others = set(part_names(writer.location)).difference(manifest.parts)
+        dropping = {f"{PARTS}/{name}" for name in others}
+        if isinstance(writer.manifest, ResultManifest):
+            dropping.update(writer.manifest.arrays)
     writer.commit(manifest.changed(versions=current_versions(), first_attempt=None), dropping)
     if replaces_all:
         with suppress(HsimError):
@@ -182,7 +192,7 @@ def add_trees(
     if earlier:
         refuse_unfinished(location, earlier)
     manifest = earlier or EnsembleManifest()
-    joined, existed = read_index(location, manifest.parts), bool(location.children(""))
+    joined, existed = read_index(location, manifest), bool(location.children(""))
     catalog = stored_catalog(location, manifest, joined)
     given = trees(Ensemble(catalog)) if repeatable and callable(trees) else trees
     named = _named(given, len(catalog))
@@ -250,11 +260,11 @@ class _Addition:
         if not stored and not self.index.names:
             raise InputError("There are no trees to write.")
         if repeated:
-            hint = (
-                " They were stored without their branch lengths, which only `overwrite=True` adds."
-            )
-            hint *= bool(self._catalog.lost_lengths[repeated].any())
-            warn(f"Trees that {location} already has were passed over: {len(repeated):,}.{hint}")
+            # An append is meant to be given the same files again, night after night.
+            say = log if self._may_add else warn
+            say(f"Trees that {location} already has were passed over: {len(repeated):,}.")
+        if repeated and self._catalog.lost_lengths[repeated].any():
+            warn(f"{location} has those trees without their lengths. `overwrite=True` adds them.")
 
     def commit(self, output: Output, before: EnsembleManifest, joined: JoinedIndex) -> Catalog:
         """Make the part count, and return the ensemble's new catalog."""
@@ -262,10 +272,8 @@ class _Addition:
         index.new_leaves.extend(self._leaves.names[len(self._catalog.leaf_names) :])
         self._rows.shrink()
         self._rows.flush()
-        listed = [*before.parts, finish_part(writer, self._rows.part, index, before.parts)]
-        manifest = before.changed(
+        manifest = finish_part(writer, self._rows.part, index, before).changed(
             complete=True,
-            parts=listed,
             trees=before.trees + len(index.names),
             leaves=len(self._leaves),
             one_leaf_order=self._one_order,
@@ -278,7 +286,7 @@ class _Addition:
         joined.parts.add(replace(self._rows.part, rows=sum(index.sizes)), len(index.names))
         joined.trees.extend(index)
         with suppress(HsimError):  # The trees are safe, and neither step bears on them.
-            cache_index(writer.claim, listed, joined)
+            cache_index(writer.claim, manifest, joined)
             if not before.parts:
                 writer.forget_receipts()
         return stored_catalog(writer.location, manifest, joined)
@@ -287,7 +295,7 @@ class _Addition:
         """Delete the part, unless the root lists it."""
         with suppress(HsimError):
             now = find_manifest(self._writer.location) if self._is_being_committed else None
-            if not (isinstance(now, EnsembleManifest) and self._rows.part.name in dict(now.parts)):
+            if not (isinstance(now, EnsembleManifest) and self._rows.part.name in now.parts):
                 self._writer.claim.delete_tree(self._rows.part.path)
 
     def _is_stored(self, tree: Tree, digest: str) -> bool:

@@ -5,7 +5,6 @@ one file. That is only a cache: it is used where it is sound and fits the root, 
 """
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from hsim_dist.store.chunks import (
 )
 from hsim_dist.store.claim import Claim
 from hsim_dist.store.location import METADATA, Location, in_parallel
+from hsim_dist.store.manifest import EnsembleManifest
 from hsim_dist.store.parts import (
     CHANGED,
     PARTS,
@@ -34,8 +34,6 @@ from hsim_dist.store.parts import (
 
 JOINED_INDEX = f"{WORK}/index"
 MOST_LOOSE_PARTS = 8
-
-Listed = Sequence[tuple[str, int]]
 
 
 class PartTable(NamedTuple):
@@ -80,33 +78,39 @@ def read_part(location: Location, name: str, checksum: int = 0) -> StoredPart:
     raise DamagedFileError(str(location), key, CHANGED)
 
 
-def read_index(location: Location, listed: Listed) -> JoinedIndex:
+def read_index(location: Location, manifest: EnsembleManifest) -> JoinedIndex:
     """Read the index of the parts that a root lists."""
-    joined = _cached(location, listed) or JoinedIndex(
+    joined = _cached(location, manifest) or JoinedIndex(
         PartTable([], [], [], [], [], []), Index.empty()
     )
-    for _, stored in in_parallel(lambda part: read_part(location, *part), listed[joined.cached :]):
+    for _, stored in in_parallel(
+        lambda part: read_part(location, *part), manifest.listed(joined.cached)
+    ):
         joined.parts.add(stored.part, len(stored.index.names))
         joined.trees.extend(stored.index)
     return joined
 
 
-def cache_index(claim: Claim, listed: Listed, joined: JoinedIndex) -> None:
-    """Keep the index of these parts in one file, if too many of them would be read one by one."""
-    if len(listed) - joined.cached > MOST_LOOSE_PARTS:
-        fields = {"of": _checksum(listed), "parts": joined.parts, "trees": joined.trees}
+def cache_index(claim: Claim, manifest: EnsembleManifest, joined: JoinedIndex) -> None:
+    """Keep the index of a root's parts in one file, if too many of them would be read one by one."""
+    if len(manifest.parts) - joined.cached > MOST_LOOSE_PARTS:
+        fields = {
+            "of": _checksum(manifest, len(manifest.parts)),
+            "parts": joined.parts,
+            "trees": joined.trees,
+        }
         claim.put(JOINED_INDEX, with_checksum(encode_index(fields)))
 
 
-def _cached(location: Location, listed: Listed) -> JoinedIndex | None:
-    if len(listed) > MOST_LOOSE_PARTS:
+def _cached(location: Location, manifest: EnsembleManifest) -> JoinedIndex | None:
+    if len(manifest.parts) > MOST_LOOSE_PARTS:
         with suppress(DamagedError):
             fields = decode_index(read_checked(location, JOINED_INDEX))
             parts = PartTable(*fields["parts"])
-            if fields["of"] == _checksum(listed[: len(parts.names)]):
+            if fields["of"] == _checksum(manifest, len(parts.names)):
                 return JoinedIndex(parts, Index(*fields["trees"]), len(parts.names))
     return None
 
 
-def _checksum(listed: Listed) -> int:
-    return crc(encode_json(listed))
+def _checksum(manifest: EnsembleManifest, parts: int) -> int:
+    return crc(encode_json([manifest.parts[:parts], manifest.part_checksums[:parts]]))

@@ -98,13 +98,14 @@ def upgraded(own: dict[str, Any]) -> dict[str, Any]:
     """Give this package's attributes as the current format has them."""
     if own["format_version"] > 2 or own["kind"] != ENSEMBLE:
         return own
-    parts = [(part["name"], part.get("index_checksum", 0)) for part in own["parts"]]
+    parts = [part["name"] for part in own["parts"]]
+    checksums = [part.get("index_checksum", 0) for part in own["parts"]]
     builds = [
         {key: build[key] for key in ("options", "inputs", "layout")}
         | {"batches": list(map(_batch_of, build["lots"]))}
         for build in own.get("builds", [])
     ]
-    return own | {"parts": parts, "builds": builds}
+    return own | {"parts": parts, "part_checksums": checksums, "builds": builds}
 
 
 def _batch_of(lot: dict[str, Any]) -> dict[str, Any]:
@@ -244,9 +245,12 @@ _NEW_IN_FORMAT_3 = (WEIGHT, SAMPLER, LOST_LENGTHS[0])
 _NEW_SINCE_FORMAT_1 = (*_NEW_IN_FORMAT_3, FILE, UNROOTED[0])
 
 
-def import_format(layout: str, columns: str) -> int:
-    """Tell in which format an imported part was written. Format 1 did not record polytomies."""
-    return 3 if layout == Part.layout else 2 if "added" in columns else 1
+def import_formats(layouts: Sequence[str], columns: Sequence[str]) -> Integers:
+    """Tell in which format each imported part was written. Format 1 did not record polytomies."""
+    facts = zip(layouts, columns, strict=True)
+    return np.array(
+        [3 if layout == "words" else 1 + ("added" in had) for layout, had in facts], int
+    )
 
 
 def lacks_polytomies(formats: Integers) -> Flags:
@@ -302,6 +306,11 @@ def _clades(tree: Tree) -> set[tuple[int, int, float, float]]:
 
 
 # Results
+
+
+def is_from_earlier_release(attrs: Mapping[str, Any]) -> bool:
+    """Tell from an opened result's attributes whether an earlier release finished it."""
+    return bool(attrs.get("format_version", 3) < 3)
 
 
 def is_resumable(manifest: Manifest) -> bool:

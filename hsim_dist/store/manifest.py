@@ -112,8 +112,9 @@ class EnsembleManifest(Manifest):
 
     kind: str = ENSEMBLE
     arrays: list[str] = ["parts"]
-    # Each part is listed by its name and the checksum of its metadata.
-    parts: list[tuple[str, int]] = []
+    parts: list[str] = []
+    # This has the checksum of each part's metadata, or 0 where a chunk holds the part's index.
+    part_checksums: list[int] = []
     trees: int = 0
     leaves: int = 0
     # This tells whether every tree lists its leaves in the same order.
@@ -135,8 +136,16 @@ class EnsembleManifest(Manifest):
 
     def finished_batches(self, build: Build) -> list[Batch]:
         """Give those batches of a build whose trees the ensemble has."""
-        listed = dict(self.parts)
-        return [batch for batch in build.batches if batch.part in listed]
+        return [batch for batch in build.batches if batch.part in self.parts]
+
+    def with_part(self, name: str, checksum: int) -> Self:
+        """List a part, at the end unless it is listed already."""
+        checksums = dict(zip(self.parts, self.part_checksums, strict=True)) | {name: checksum}
+        return self.changed(parts=list(checksums), part_checksums=list(checksums.values()))
+
+    def listed(self, start: int = 0) -> list[tuple[str, int]]:
+        """Give the name and the checksum of each part from some position on."""
+        return list(zip(self.parts[start:], self.part_checksums[start:], strict=True))
 
 
 class ResultManifest(Manifest):

@@ -103,6 +103,3 @@ def checksum_of_metadata(array: dict[str, Any]) -> int:
     deciding = [array.get(key) for key in ("shape", "data_type", "chunk_grid", "codecs")]
     scaling = [array.get("attributes", {}).get(key) for key in ("scale_factor", "add_offset")]
     return crc(json.dumps([deciding, scaling], sort_keys=True).encode())
-
-
-chunks_just_written = chunks_by_task

@@ -135,7 +135,7 @@ def unlisted_parts(location: Location, manifest: Manifest | None) -> list[str]:
     """List the parts that were written to their end, but that the manifest does not know."""
     known = {path.removeprefix(f"{PARTS}/") for path in manifest.dropped} if manifest else set()
     if isinstance(manifest, EnsembleManifest):
-        known |= dict(manifest.parts).keys()
+        known.update(manifest.parts)
     return [
         name for name in part_names(location) if name not in known and is_finished(location, name)
     ]

@@ -212,7 +212,7 @@ def _tasks_to_check(inspection: Inspection) -> set[str]:
     manifest, tasks = inspection.manifest, receipts_in(inspection.location)
     if not isinstance(manifest, EnsembleManifest):
         return tasks
-    listed = dict(manifest.parts)
+    listed = set(manifest.parts)
     batches = [batch for batch in manifest.batches if batch.part in listed or not manifest.complete]
     return tasks & {name for batch in batches for name, _ in batch.tasks()}
 
@@ -234,7 +234,7 @@ def _chunks_of_ensemble(inspection: Inspection, manifest: EnsembleManifest) -> I
                 inspection.faults[key] = CHANGED
         return part
 
-    for _, part in in_parallel(checked_part, manifest.parts):
+    for _, part in in_parallel(checked_part, manifest.listed()):
         inspection.checked += 1
         for array in part.arrays if part else ():
             yield from array.chunk_keys()
@@ -258,7 +258,7 @@ def _confirm_counts(location: Location, manifest: EnsembleManifest) -> None:
     """Hold the root against the parts, since not every format's root has a checksum."""
     catalog = stored_catalog(location, manifest)
     if not legacy.has_root_checksum(manifest.format_version) and not manifest.builds:
-        parts = [read_part(location, *listed) for listed in manifest.parts]
+        parts = [read_part(location, *listed) for listed in manifest.listed()]
         if _with_parts(location, EnsembleManifest(), parts).leaves != catalog.universe:
             raise DamagedRootError(location, "has a wrong count of leaves")
 
@@ -316,7 +316,7 @@ def _following(
     if not base.commits:
         named = len(stored_catalog(location, base.changed(complete=False)).leaf_names)
         ordered = legacy.in_written_order(location, old, named, set(after))
-    last = ordered[-1].part.name if ordered else base.parts[-1][0] if base.parts else None
+    last = ordered[-1].part.name if ordered else base.parts[-1] if base.parts else None
     while last in after:
         ordered.append(after.pop(last))
         last = ordered[-1].part.name
@@ -347,7 +347,8 @@ def _with_parts(
         complete=True,
         cleared=False,
         first_attempt=None,
-        parts=[*base.parts, *((stored.part.name, stored.checksum) for stored in parts)],
+        parts=[*base.parts, *(stored.part.name for stored in parts)],
+        part_checksums=[*base.part_checksums, *(stored.checksum for stored in parts)],
         trees=len(names),
         leaves=max(leaves, named),
         one_leaf_order=one_order,

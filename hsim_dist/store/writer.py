@@ -148,7 +148,7 @@ class Writer:
         self._delete_dropped()
         known: set[str] = set()
         if isinstance(self.manifest, EnsembleManifest):
-            known = self.manifest.built_parts | dict(self.manifest.parts).keys()
+            known = self.manifest.built_parts.union(self.manifest.parts)
         for name in part_names(self.location):
             if name not in known and not is_finished(self.location, name):
                 self.claim.delete_tree(f"{PARTS}/{name}")
@@ -167,7 +167,7 @@ class Writer:
     def paths(self) -> list[str]:
         """List the arrays of a result, or the parts that an ensemble knows."""
         if isinstance(self.manifest, EnsembleManifest):
-            names = self.manifest.built_parts | dict(self.manifest.parts).keys()
+            names = self.manifest.built_parts.union(self.manifest.parts)
             return [f"{PARTS}/{name}" for name in names]
         return self.manifest.arrays if self.manifest else []
 

@@ -63,7 +63,7 @@ def test_an_append_adds_two_files_that_plain_zarr_reads_as_documented(tmp_path):
     assert hs.write_ensemble(tmp_path, trees, append=True).names == ["tree_0", "tree_1", "tree_2"]
     assert len(contents(tmp_path)) == before + 2
     root = zarr.open_group(tmp_path, mode="r")
-    first, part = (root["parts"][name] for name, _ in root.attrs["parts"])
+    first, part = (root["parts"][name] for name in root.attrs["parts"])
     assert first.attrs["columns"] == ["merges", "heights", "leaves"]
     assert part.attrs["columns"] == ["merges", "heights", "leaves", "lengths"]
     start, size = index_of(part)["starts"][1], index_of(part)["sizes"][1]

@@ -97,11 +97,12 @@ def readable_catalog(location: Location, manifest: EnsembleManifest) -> Catalog:
         return stored_catalog(location, manifest)
     parts, trees, names = 0, 0, 0
     with suppress(DamagedError):
-        for listed in manifest.parts:
+        for listed in manifest.listed():
             index = read_part(location, *listed).index
             parts, trees, names = parts + 1, trees + len(index.names), names + len(index.new_leaves)
     counts = {"trees": trees, "leaves": names or manifest.leaves}
-    return stored_catalog(location, manifest.changed(parts=manifest.parts[:parts], **counts))
+    first = {"parts": manifest.parts[:parts], "part_checksums": manifest.part_checksums[:parts]}
+    return stored_catalog(location, manifest.changed(**first, **counts))
 
 
 def naming(design: Design, attrs: dict[str, Any], trees: int, catalog: Catalog) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from hsim_dist.jobs.running import Run, attempt, describe, leave_as_it_is
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog, Ensemble
 from hsim_dist.store.ensemble_writer import commit_trees, finish_part
-from hsim_dist.store.index import cache_index, read_index
+from hsim_dist.store.index import MOST_LOOSE_PARTS, cache_index, read_index
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.manifest import ENSEMBLE, Batch, Build, EnsembleManifest
 from hsim_dist.store.parts import keeps_order
@@ -277,8 +277,8 @@ def _write(
     manifest = manifest.changed(complete=is_whole, **run.counts)
     commit_trees(writer, manifest, replaces_all=replaces_trees)
     run.tidy(others if replaces_trees else ())
-    if is_whole:
-        cache_index(writer.claim, manifest.parts, read_index(writer.location, manifest.parts))
+    if is_whole and len(manifest.parts) > MOST_LOOSE_PARTS:
+        cache_index(writer.claim, manifest, read_index(writer.location, manifest))
     return manifest
 
 
@@ -286,23 +286,19 @@ def _with_new_parts(
     plan: BuildPlan, manifest: EnsembleManifest, writer: Writer, workspace: Workspace
 ) -> EnsembleManifest:
     """Finish the batches' parts, and list them. A repair may have been of a listed one's index."""
-    parts, trees, arbitrary = list(manifest.parts), manifest.trees, []
+    trees, arbitrary = manifest.trees, []
     for batch in plan.batches:
         index = plan.design.index_of(batch, workspace)
         index.new_leaves.extend(plan.leaves.new_names if batch.first == 0 else ())
-        position = next((at for at, part in enumerate(parts) if part[0] == batch.part), len(parts))
-        if position == len(parts):
+        if batch.part not in manifest.parts:
             trees += len(index.names)
             marked = zip(index.names, index.attrs, strict=True)
             arbitrary += [name for name, attrs in marked if is_marked(attrs, ARBITRARY)]
-        parts[position : position + 1] = [
-            finish_part(writer, part_of(batch), index, parts[:position])
-        ]
+        manifest = finish_part(writer, part_of(batch), index, manifest)
     if arbitrary:
         warn(tie_notice(arbitrary))
     numbers, known, _ = plan.leaves
     return manifest.changed(
-        parts=parts,
         trees=trees,
         leaves=max(manifest.leaves, int(numbers.max()) + 1),
         one_leaf_order=manifest.one_leaf_order and keeps_order(numbers, known),
