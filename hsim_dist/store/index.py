@@ -92,7 +92,7 @@ def read_index(location: Location, manifest: EnsembleManifest) -> JoinedIndex:
 
 
 def cache_index(claim: Claim, manifest: EnsembleManifest, joined: JoinedIndex) -> None:
-    """Keep the index of a root's parts in one file, if too many of them would be read one by one."""
+    """Keep the index of a root's parts in one file, if too many would be read one by one."""
     if len(manifest.parts) - joined.cached > MOST_LOOSE_PARTS:
         fields = {
             "of": _checksum(manifest, len(manifest.parts)),

@@ -323,6 +323,27 @@ def needs_more_of_its_trees(manifest: Manifest) -> bool:
     return manifest.kind == "consensus"
 
 
+def study_layout(manifest: ResultManifest) -> dict[str, Any]:
+    """Give a study's layout as the current format has it.
+
+    Before it, `auto` had four candidates, and the replicates held another transfer support.
+    """
+    layout = manifest.layout
+    if "methods" in layout:
+        return layout
+    kept = {"stops": layout["stops"], "per_task": layout["per_task"]}
+    return kept | {
+        "methods": ["ward", "average", "single", "genie"],
+        "unsupported": layout["stops"][-1],
+    }
+
+
+def lacks_noise_control(manifest: Manifest) -> bool:
+    """Tell whether release 0.1 recorded no null sets for a study, however many were asked for."""
+    without = ("precomputed", "hamming", "jaccard")
+    return manifest.format_version == 1 and manifest.options["distance"] in without
+
+
 def table_as_recorded(
     table: "Table", earlier: Manifest | None, fingerprint: Callable[["Table"], str]
 ) -> "Table":
@@ -333,8 +354,8 @@ def table_as_recorded(
     if earlier is None or earlier.first_format > 1 or "table" not in earlier.inputs:
         return table
     readings = [replace(table, leaves=None)]
-    if table.format_1_values:
-        readings.append(replace(table, values=table.format_1_values()))
+    if table.rounded_as_given:
+        readings.append(replace(table, values=table.rounded_as_given()))
     recorded = earlier.inputs["table"]["fingerprint"]
     return next((reading for reading in readings if fingerprint(reading) == recorded), table)
 

@@ -165,7 +165,9 @@ class ResultManifest(Manifest):
     def shown_attributes(self) -> dict[str, Any]:
         """Give a Dataset's attributes. Without `creator`, no saved copy passes for a store."""
         shown = {"kind", "format_version", "complete", "versions", "options", "inputs"}
-        return {**self.user_attributes, **self.model_dump(include=shown), **self.findings}
+        # xarray prints only the first and last few attributes, so the findings come first.
+        others = self.user_attributes | self.model_dump(include=shown)
+        return self.findings | others | self.findings
 
 
 def digest_of_attributes(attributes: Mapping[str, Any]) -> str:

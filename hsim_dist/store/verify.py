@@ -8,7 +8,7 @@ from typing import Any
 
 from hsim_dist.errors import DamagedError, warn
 from hsim_dist.store import legacy
-from hsim_dist.store.chunks import REPAIR, Array, DamagedFileError, fault_of, grid_of
+from hsim_dist.store.chunks import REPAIR, Array, DamagedFileError, encode_json, fault_of, grid_of
 from hsim_dist.store.claim import claimed, is_running
 from hsim_dist.store.ensemble import stored_catalog
 from hsim_dist.store.index import read_part
@@ -279,27 +279,31 @@ def _rebuild_root(location: Location) -> str:
     """Write the root again from its spare copy and the parts, and say what could not be known."""
     with claimed(location) as claim:
         root, spare = (sound_manifest(location, key) for key in (METADATA, SPARE_ROOT))
+        added = _attributes_put_in_its_place(location)
+        if isinstance(spare, ResultManifest):
+            # The copy is put back as it is, since its format tells which release made the result.
+            document = _metadata(location, SPARE_ROOT)
+            document["attributes"] = added | document["attributes"]
+            claim.put(METADATA, encode_json(document), durable=True)
+            return ""
         # A root without a checksum can be readable and wrong.
         if root and not legacy.has_root_checksum(root.format_version):
             root = None
         known = spare if spare and not (root and is_newer(root, spare)) else root
-        manifest, caveat = known, ""
-        if names := unlisted_parts(location, known):
-            base = known if isinstance(known, EnsembleManifest) else EnsembleManifest()
-            parts = _following(location, base, names)
-            if parts and not isinstance(known, ResultManifest):
-                manifest = _with_parts(location, base, parts)
-            if left := sorted(set(names) - {stored.part.name for stored in parts}):
-                caveat += f" Parts that are not of this ensemble stay unused: {', '.join(left)}."
-        if manifest is None:
+        base = known if isinstance(known, EnsembleManifest) else EnsembleManifest()
+        names = unlisted_parts(location, known)
+        parts = _following(location, base, names) if names else []
+        if known is None and not parts:
             raise DamagedError(
                 f"{location} has lost its root, and holds no copy of it. Restore its {METADATA} "
                 "from a backup, or run its job again with `overwrite=True`."
             )
-        if known is None:
-            caveat += " There was no copy of it, so trees that were built now count as imported."
-        added = manifest.user_attributes | _attributes_put_in_its_place(location)
-        Writer(claim, known).commit(manifest.changed(user_attributes=added), manifest.dropped)
+        manifest = _with_parts(location, base, parts) if parts else base
+        manifest = manifest.changed(user_attributes=manifest.user_attributes | added)
+        Writer(claim, known).commit(manifest, manifest.dropped)
+    caveat = "" if known else " There was no copy of it, so built trees now count as imported."
+    if left := sorted(set(names).difference(manifest.parts)):
+        caveat += f" Parts that do not carry on from the others stay unused: {', '.join(left)}."
     return caveat
 
 

@@ -1,6 +1,7 @@
 import base64
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from numpy.testing import assert_array_equal
 import hsim_dist as hs
 from hsim_dist.store import ensemble_writer
 from hsim_dist.store.ensemble import open_catalog
+from hsim_dist.store.location import Folder
 from hsim_dist.trees.tree import added_merges, tree_with_polytomies
 from tests import samples
 from tests.running import contents
@@ -162,3 +164,52 @@ def test_an_appended_part_is_checked_and_outlives_the_root(tmp_path):
     for attempt in (hs.open_ensemble, hs.verify):
         with pytest.raises(hs.HsimError, match="is missing or changed"):
             attempt(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def nightly(tmp_path_factory):
+    store = tmp_path_factory.mktemp("nightly")
+    trees = [hs.Tree([[0, 1, 1, 2]], [f"a{n}", f"a{n + 1}"], f"night {n}") for n in range(30)]
+    for tree in trees:
+        hs.write_ensemble(store, [tree], append=True)
+    return store, trees
+
+
+def count_reads(monkeypatch):
+    keys, get = [], Folder.get
+    monkeypatch.setattr(Folder, "get", lambda self, key: keys.append(key) or get(self, key))
+    return keys
+
+
+def test_opening_and_appending_read_few_of_many_parts(nightly, tmp_path, monkeypatch):
+    store, trees = shutil.copytree(nightly[0], tmp_path / "copy"), nightly[1]
+    keys = count_reads(monkeypatch)
+    assert len(hs.write_ensemble(store, [hs.Tree(trees[0], name="new")], append=True)) == 31
+    assert len(hs.open_ensemble(store)) == 31
+    assert sum(key.startswith("parts/") for key in keys) < 16
+    # The joined index is only a cache: one that is damaged or another store's is passed by.
+    foreign = (store / "_hsim/index").read_bytes()
+    hs.write_ensemble(store, trees[::-1][:1], overwrite=True)
+    for tree in trees[::-1][1:]:
+        hs.write_ensemble(store, [tree], append=True)
+    for cache in (foreign, foreign[:50]):
+        (store / "_hsim/index").write_bytes(cache)
+        assert_same_trees(hs.open_ensemble(store), trees[::-1])
+
+
+def test_repair_without_a_spare_root_reads_each_part_a_few_times(nightly, tmp_path, monkeypatch):
+    without = shutil.ignore_patterns("_hsim")
+    store = shutil.copytree(
+        nightly[0], tmp_path / "copy", ignore=without, copy_function=shutil.copy
+    )
+    (store / "zarr.json").unlink()
+    keys = count_reads(monkeypatch)
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(store, repair=True)
+    assert sum(key.startswith("parts/") for key in keys) <= 5 * 30
+    assert_same_trees(hs.open_ensemble(store), nightly[1])
+    shutil.rmtree(store / "_hsim")
+    shutil.rmtree(sorted(store.glob("parts/*/"))[10])
+    (store / "zarr.json").unlink()
+    with pytest.raises(hs.HsimError, match="has lost the part"):
+        hs.verify(store, repair=True)

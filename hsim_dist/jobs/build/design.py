@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from hsim_dist.clustering.linker import Linked
+from hsim_dist.clustering.linker import Linked, search_parts
 from hsim_dist.clustering.linking import ARBITRARY
 from hsim_dist.clustering.recipes import Recipe
 from hsim_dist.clustering.table import Draw, Table, draw, stream
@@ -57,6 +57,12 @@ class Design:
         each = [recipe.seconds(table.rows, table.columns, drawn) for recipe in self.recipes]
         return sum(each) / max(len(each), 1)
 
+    def searches(self, table: Table, batch: Batch) -> Iterator[Task]:
+        """Give the tasks that find a large table's nearest neighbours once, for all of a batch."""
+        for recipe in self.recipes if self.resample != "features" else ():
+            for part in range(search_parts(table, recipe)):
+                yield Task(_search_name(batch, recipe, part), 1, partial(_search, recipe, part))
+
     def tasks(self, batch: Batch) -> Iterator[Task]:
         """Give the tasks that make a batch's trees."""
         for chunk, (name, trees) in enumerate(batch.tasks()):
@@ -78,7 +84,7 @@ class Design:
         count = len(self.recipes)
         for replicate, some in groupby(trees, lambda tree: tree // count):
             recipes = [self.recipes[tree % count] for tree in some]
-            for drawn, linked in self._link_replicate(replicate, recipes, workspace):
+            for drawn, linked in self._link_replicate(batch, replicate, recipes, workspace):
                 leaves = workspace.shared["leaf_numbers"][drawn.rows]
                 columns = columns_of(trusted_tree(linked.linkage, None, None, "", {}), leaves)
                 lines.append([writer.add(columns), len(leaves), digest_of(columns)])
@@ -88,7 +94,7 @@ class Design:
         return {"trees": lines, "marks": marks}
 
     def _link_replicate(
-        self, replicate: int, recipes: Sequence[Recipe], workspace: Workspace
+        self, batch: Batch, replicate: int, recipes: Sequence[Recipe], workspace: Workspace
     ) -> list[tuple[Draw, Linked]]:
         """Run the methods that share a distance one after another, so that it is computed once."""
         who, made = f"Replicate {replicate}" if self.resample else "The table", {}
@@ -97,8 +103,22 @@ class Design:
             drawn = draw(linker.table, self.resample, self.fraction, stream(self.seed, replicate))
             for position, recipe in enumerate(recipes):
                 if recipe.distance == distance:
-                    made[position] = drawn, linker.link(recipe, drawn, who, True)
+                    if self.resample != "features":
+                        linker.use_search(recipe, partial(_found, workspace, batch, recipe))
+                    made[position] = drawn, linker.link(recipe, drawn, who, check_ties=True)
         return [made[position] for position in range(len(recipes))]
+
+
+def _search_name(batch: Batch, recipe: Recipe, part: int) -> str:
+    return f"neighbors-{batch.part}-{recipe.name}-{part}"
+
+
+def _search(recipe: Recipe, part: int, workspace: Workspace) -> Record:
+    return dict(shared_linker(workspace, recipe.distance).search(recipe, part))
+
+
+def _found(workspace: Workspace, batch: Batch, recipe: Recipe, part: int) -> Record:
+    return workspace.result_of(_search_name(batch, recipe, part))
 
 
 def part_of(batch: Batch) -> Part:

@@ -90,7 +90,12 @@ class BuildPlan:
             less_disk="Ask for fewer replicates.",
         )
         shared = {**table_record(table), "leaf_numbers": self.leaves.of_row}
-        return Work([Stage("Clustering", "trees", self._tasks)], estimate, shared=shared)
+        search = Stage("Finding neighbours", "searches", lambda _: self.searches())
+        return Work([search, Stage("Clustering", "trees", self._tasks)], estimate, shared=shared)
+
+    def searches(self) -> Iterator[Task]:
+        """Give the tasks that find neighbours. Their receipts are of no use after the commit."""
+        return (task for batch in self.batches for task in self.design.searches(self.table, batch))
 
     def _tasks(self, _: set[str]) -> Iterator[Task]:
         return (task for batch in self.batches for task in self.design.tasks(batch))
@@ -276,7 +281,7 @@ def _write(
     is_whole = manifest.complete or plan.is_new or _others_are_whole(writer.location, others)
     manifest = manifest.changed(complete=is_whole, **run.counts)
     commit_trees(writer, manifest, replaces_all=replaces_trees)
-    run.tidy(others if replaces_trees else ())
+    run.tidy([*(task.name for task in plan.searches()), *(others if replaces_trees else ())])
     if is_whole and len(manifest.parts) > MOST_LOOSE_PARTS:
         cache_index(writer.claim, manifest, read_index(writer.location, manifest))
     return manifest
