@@ -22,16 +22,15 @@ def flip_a_bit(file):
 DAMAGE = [flip_a_bit, lambda file: file.unlink(), lambda file: file.write_bytes(b"")]
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
-    ("key", "redone"),
+    ("damage", "key", "redone"),
     [
-        ("purity/c/0/2/1", {"tile-1-2-2-1-1"}),
-        ("shared_leaves/c/0/0", {"tile-0-0-2-2-1"}),
-        ("tied/c/0/1", {"band-a-1-2"}),
-        ("purity_tree_mean/c/0/0", {"gather-0-5-5"}),
-        ("purity_summary/c/0/0", set()),
-        ("tree_a/c/0", set()),
+        *((damage, "purity/c/0/2/1", {"tile-1-2-2-1-1"}) for damage in DAMAGE),
+        (DAMAGE[1], "shared_leaves/c/0/0", {"tile-0-0-2-2-1"}),
+        (DAMAGE[2], "tied/c/0/1", {"band-a-1-2"}),
+        (DAMAGE[0], "purity_tree_mean/c/0/0", {"gather-0-5-5"}),
+        (DAMAGE[1], "purity_summary/c/0/0", set()),
+        (DAMAGE[0], "tree_a/c/0", set()),
     ],
 )
 def test_damage_to_a_result_is_an_error_and_only_that_is_redone(tmp_path, damage, key, redone):

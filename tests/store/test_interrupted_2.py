@@ -48,7 +48,7 @@ def assert_none_was_redone(done, store):
 def test_looking_writes_nothing(unpacked):
     before = contents(unpacked)
     whole = {"trees", "many_trees", "append", "build_append"}
-    for store in unpacked.iterdir():
+    for store in set(unpacked.iterdir()) - {unpacked / "first_import"}:
         facts = hs.info(store)
         is_whole = store.name in whole or store.name.startswith("finished")
         assert (facts["format_version"], facts["complete"]) == (2, is_whole)

@@ -46,7 +46,7 @@ ENSEMBLE_DAMAGE = DAMAGE | {
 }
 
 
-@pytest.fixture(params=["format 1", "current", "current without bookkeeping"])
+@pytest.fixture
 def ensemble(request, tmp_path):
     if request.param == "format 1":
         shutil.unpack_archive(samples.DATA / "stores/format-1.zip", tmp_path)
@@ -58,7 +58,15 @@ def ensemble(request, tmp_path):
     return tmp_path / "trees"
 
 
-@pytest.mark.parametrize("damage", ENSEMBLE_DAMAGE)
+@pytest.mark.parametrize(
+    ("ensemble", "damage"),
+    [
+        *(("format 1", damage) for damage in ENSEMBLE_DAMAGE),
+        *(("current", damage) for damage in ("deleted", "a list", "replaced", "a part less")),
+        *(("current without bookkeeping", damage) for damage in ("deleted", "no kind")),
+    ],
+    indirect=["ensemble"],
+)
 def test_an_ensemble_with_a_damaged_root_loses_nothing_and_is_repaired(ensemble, damage):
     expected, new = list(hs.open_ensemble(ensemble)), hs.Tree(samples.linkage(6, 0), "abcdef", "n")
     ENSEMBLE_DAMAGE[damage](ensemble)

@@ -146,25 +146,23 @@ def test_an_overwrite_whose_clusterer_or_table_fails_keeps_the_old_trees(tmp_pat
 
 @pytest.mark.parametrize("with_its_spare", [False, True])
 def test_a_root_that_was_copied_during_an_append_costs_no_trees(tmp_path, with_its_spare):
-    copies = {}
+    def append(store, method="single"):
+        return hs.build(TABLE, store, methods=method, append=True, **QUIET)
 
-    def copying(rows):
-        copies.update((key, (tmp_path / key).read_bytes()) for key in ("zarr.json", "_hsim/root"))
-        return hierarchy.ward(rows)
-
-    hs.build(TABLE, tmp_path, methods="ward", **QUIET)
-    both = list(hs.build(TABLE, tmp_path, methods=copying, append=True, **QUIET))
-    parts = contents(tmp_path / "parts")
-    for key in list(copies)[: 1 + with_its_spare]:
-        (tmp_path / key).write_bytes(copies[key])
+    hs.build(TABLE, tmp_path / "trees", methods="ward", **QUIET)
+    backup = next(s for s in kills(tmp_path / "trees", append) if len(receipts(s, "")) == 2)
+    store = shutil.copytree(backup, tmp_path / "finished")
+    both, parts = list(append(store)), contents(store / "parts")
+    for key in ("zarr.json", "_hsim/root")[: 1 + with_its_spare]:
+        shutil.copy(backup / key, store / key)
     if not with_its_spare:
         for attempt in (hs.verify, lambda store: imported(store, append=True)):
             with pytest.raises(hs.HsimError, match="older than its trees"):
-                attempt(tmp_path)
-        hs.verify(tmp_path, repair=True)
-        assert_same_trees(hs.open_ensemble(tmp_path), both)
-    hs.build(TABLE, tmp_path, methods="single", append=True, **QUIET)
-    assert parts.items() < contents(tmp_path / "parts").items()
+                attempt(store)
+        hs.verify(store, repair=True)
+        assert_same_trees(hs.open_ensemble(store), both)
+    append(store, "average")
+    assert parts.items() < contents(store / "parts").items()
 
 
 def test_a_spare_copy_that_is_stale_or_damaged_is_made_again(tmp_path):
@@ -237,9 +235,9 @@ def test_stores_are_written_as_windows_allows(tmp_path, monkeypatch):
     real_open, real_replace, writable, synced, refusals = os.open, Path.replace, {}, [], [1, 1]
 
     def open_files_only(path, flags, *rest, **more):
-        if Path(path).is_dir() and tmp_path in (Path(path), *Path(path).parents):
-            if "staging" not in Path(path).parts:  # shutil.rmtree opens folders on POSIX alone.
-                raise PermissionError(errno.EACCES, "Permission denied")
+        is_being_removed = "staging" in Path(path).parts  # On POSIX, rmtree opens folders.
+        if Path(path).is_absolute() and Path(path).is_dir() and not is_being_removed:
+            raise PermissionError(errno.EACCES, "Permission denied")
         descriptor = real_open(path, flags, *rest, **more)
         writable[descriptor] = bool(flags & (os.O_RDWR | os.O_WRONLY))
         return descriptor
