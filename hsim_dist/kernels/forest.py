@@ -27,7 +27,7 @@ class Forest(NamedTuple):
         return int(self.low.shape[1])
 
     def with_steps(self, steps: int) -> "Forest":
-        """Cut short, or padded, to this many steps."""
+        """Cut the trees short, or pad them, to this many steps."""
         if steps == self.steps:
             return self
         low, middle, high = np.zeros((3, len(self.sizes), steps), np.uint32)
@@ -51,7 +51,7 @@ class Forest(NamedTuple):
         return Forest._make(rows[trees] for rows in self)
 
     def presence(self, universe: int) -> Flags:
-        """Whether each tree has each leaf."""
+        """Flag the leaves that each tree has."""
         has_leaf = np.zeros((len(self.sizes), universe), bool)
         for row, size in enumerate(self.sizes):
             has_leaf[row, self.order[row, :size]] = True
@@ -75,8 +75,11 @@ class Pairs(NamedTuple):
 
 
 class Clusters(NamedTuple):
-    """For each tree, the cluster of each leaf (or ABSENT) after some steps, and where each cluster
-    came from and lies in the leaf order."""
+    """The clusters of each tree after some steps.
+
+    A leaf's `label` is its cluster, or ABSENT. Each cluster was split from its `parent`, and lies
+    between `start` and `stop` in the leaf order.
+    """
 
     label: Indices
     parent: Indices
@@ -92,7 +95,7 @@ def blank_forest(trees: int, leaves: int, steps: int) -> Forest:
 
 
 def forest_of(trees: Sequence[Splits], steps: int) -> Forest:
-    """The first `steps` steps of each tree."""
+    """Put the first steps of each tree in a forest."""
     forest = blank_forest(len(trees), max(len(tree.order) for tree in trees), steps)
     for row, tree in enumerate(trees):
         forest.sizes[row] = len(tree.order)
@@ -103,7 +106,7 @@ def forest_of(trees: Sequence[Splits], steps: int) -> Forest:
 
 
 def renumbered(a: Forest, b: Forest) -> tuple[Forest, Forest, int]:
-    """Both forests with their leaves numbered from 0 as they first appear, and how many there are.
+    """Number the leaves of two forests from 0 as they first appear, and count them.
 
     That drops the numbers that no tree here uses, and makes leaves that are neighbours in the first
     tree neighbours in memory.
@@ -116,20 +119,21 @@ def renumbered(a: Forest, b: Forest) -> tuple[Forest, Forest, int]:
 
 
 def shared_leaves(a: Forest, b: Forest, universe: int) -> Integers:
-    """For each tree of `a` and each of `b`, how many leaves both have."""
+    """Count the leaves that each tree of `a` shares with each of `b`."""
     width = -(-universe // 64) * 64
     rows, columns = (np.packbits(f.presence(width), axis=1).view(np.uint64) for f in (a, b))
     return np.array([np.bitwise_count(words & columns).sum(axis=1) for words in rows], np.int64)
 
 
 def leaf_pairs_together(forest: Forest, levels: Integers) -> Integers:
-    """For each tree and ascending level, the pairs of leaves that share a cluster."""
+    """Count the pairs of leaves that share a cluster, for each tree and ascending level."""
     together = np.empty((len(forest.sizes), len(levels)), np.int64)
     _count_together(forest, levels, together)
     return together
 
 
 def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
+    """Find each tree's clusters after so many steps. With a `universe` of 0, label no leaves."""
     trees = len(forest.sizes)
     parent, start, stop = np.zeros((3, trees, steps + 1), np.uint32)
     clusters = Clusters(np.full((trees, universe), ABSENT, np.uint32), parent, start, stop)
@@ -138,7 +142,7 @@ def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
 
 
 def restricted_to(forest: Forest, rows: Integers, present: Flags, others: Integers) -> Forest:
-    """For each p, tree `rows[p]` on the leaves that are in `present[others[p]]`."""
+    """Restrict, for each p, tree `rows[p]` to the leaves that are in `present[others[p]]`."""
     result = blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
     _restrict(forest, rows, present, others, result, _by_border(forest))
     return result
@@ -147,7 +151,7 @@ def restricted_to(forest: Forest, rows: Integers, present: Flags, others: Intege
 def parts_within(
     forest: Forest, rows: Integers, present: Flags, others: Integers
 ) -> tuple[Indices, Indices, Integers]:
-    """As `restricted_to`, but only the two sizes that each step parts, and the leaves kept."""
+    """Do as `restricted_to`, but give only the two sizes that each step parts, and the total."""
     went, stayed = np.empty((2, len(rows), forest.steps), np.uint32)
     parts = went, stayed, np.empty(len(rows), np.int64)
     _parts_within(forest, rows, present, others, parts, _by_border(forest))
@@ -155,7 +159,7 @@ def parts_within(
 
 
 def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
-    """For each pair, the largest cell in each of the first tree's last clusters."""
+    """Find, for each pair, the largest cell in each of the first tree's last clusters."""
     largest = np.zeros((len(pairs.a), own.start.shape[1]), np.uint32)
     shared = np.zeros(other.parent.shape[1] + 1, np.uint32)
     _find_largest(order, own.start, own.stop, other.label, pairs, shared, largest)
@@ -163,7 +167,7 @@ def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pa
 
 
 def _by_border(forest: Forest) -> Indices:
-    """Room for a number at each border of a leaf order, the two ends included."""
+    """Make room for a number at each border of a leaf order, the two ends included."""
     return np.zeros(forest.order.shape[1] + 1, np.uint32)
 
 
@@ -172,12 +176,12 @@ def _renumber(
     order: Indices, sizes: Integers, new_number: Indices, used: int, result: Indices
 ) -> int:
     for tree in range(len(order)):
-        for place in range(sizes[tree]):
-            leaf = order[tree, place]
+        for position in range(sizes[tree]):
+            leaf = order[tree, position]
             if new_number[leaf] == ABSENT:
                 new_number[leaf] = used
                 used += 1
-            result[tree, place] = new_number[leaf]
+            result[tree, position] = new_number[leaf]
     return used
 
 
@@ -189,10 +193,8 @@ def _count_together(forest: Forest, levels: Integers, together: Integers) -> Non
         for index in range(len(levels)):
             while step < levels[index] - 1:
                 border = np.int64(middle[tree, step])
-                total, step = (
-                    total - (border - low[tree, step]) * (high[tree, step] - border),
-                    step + 1,
-                )
+                total -= (border - low[tree, step]) * (high[tree, step] - border)
+                step += 1
             together[tree, index] = total
 
 
@@ -208,9 +210,9 @@ def _trace_clusters(forest: Forest, clusters: Clusters, ending_at: Indices) -> N
             middle, old = forest.middle[tree, step], ending_at[forest.high[tree, step]]
             ending_at[middle], parent[step + 1] = step + 1, old
             start[step + 1], stop[step + 1], start[old] = forest.low[tree, step], middle, middle
-        for cluster in range(len(parent)):
-            for place in range(start[cluster], stop[cluster]):
-                label[order[place]] = cluster
+        for cluster in range(len(parent) if len(label) else 0):
+            for position in range(np.uint64(start[cluster]), np.uint64(stop[cluster])):
+                label[order[position]] = cluster
 
 
 @in_place_kernel
@@ -220,9 +222,9 @@ def _restrict(
     for pair in range(len(rows)):
         tree, is_kept, kept_order = rows[pair], present[others[pair]], result.order[pair]
         order, kept = forest.order[tree], np.uint64(0)
-        for place in range(forest.sizes[tree]):
-            rank[place], kept_order[kept] = kept, order[place]
-            kept += np.uint64(is_kept[order[place]])
+        for position in range(forest.sizes[tree]):
+            rank[position], kept_order[kept] = kept, order[position]
+            kept += np.uint64(is_kept[order[position]])
         rank[forest.sizes[tree]] = result.sizes[pair] = kept
         for step in range(forest.low.shape[1]):
             result.low[pair, step] = rank[forest.low[tree, step]]
@@ -243,8 +245,8 @@ def _parts_within(
     for pair in range(len(rows)):
         tree, is_kept, kept = rows[pair], present[others[pair]], np.uint32(0)
         order, after = forest.order[tree, : forest.sizes[tree]], rank[1:]
-        for place in range(len(order)):
-            kept = after[place] = np.uint32(kept + is_kept[order[place]])
+        for position in range(len(order)):
+            kept = after[position] = np.uint32(kept + is_kept[order[position]])
         leaves[pair] = kept
         low, middle, high = forest.low[tree], forest.middle[tree], forest.high[tree]
         go, stay = went[pair], stayed[pair]
@@ -263,35 +265,29 @@ def _find_largest(
     shared: Indices,
     largest: Indices,
 ) -> None:
-    spare = np.uint32(len(shared) - 1)  # for absent leaves; it stays 0
+    spare = np.uint32(len(shared) - 1)  # This count is of absent leaves, and stays 0.
     for pair in range(len(largest)):
         i, leaves, label = pairs.a[pair], order[pairs.a[pair]], labels[pairs.b[pair]]
         for cluster in range(start.shape[1]):
-            if stop[i, cluster] - start[i, cluster] == 1:  # at deep levels, nearly always
+            if stop[i, cluster] - start[i, cluster] == 1:  # Deep levels have little else.
                 largest[pair, cluster] = label[leaves[start[i, cluster]]] < spare
                 continue
             best = np.uint32(0)
-            for place in range(start[i, cluster], stop[i, cluster]):
-                found = label[leaves[place]]
+            for position in range(start[i, cluster], stop[i, cluster]):
+                found = label[leaves[position]]
                 found = found if found < spare else spare
                 shared[found] += np.uint32(found != spare)
                 best = shared[found] if shared[found] > best else best
-            for place in range(start[i, cluster], stop[i, cluster]):
-                found = label[leaves[place]]
+            for position in range(start[i, cluster], stop[i, cluster]):
+                found = label[leaves[position]]
                 shared[found if found < spare else spare] = 0
             largest[pair, cluster] = best
-
-
-# Trees that are laid end to end as merges, turned into a `Forest` in one call.
-#
-# Tree t has its leaves in the rows from `offsets[t]` to `offsets[t + 1]`, and its merges in the
-# same rows but the last.
 
 
 def unfolded(
     offsets: Integers, merges: Indices, counts: Indices, leaves: Indices, steps: int
 ) -> Forest:
-    """The first `steps` steps of each tree, as `splits_of` gives them, with `leaves` as numbers."""
+    """Take the first steps of the trees in a block's columns, as `splits_of` does for one tree."""
     sizes = np.diff(offsets)
     forest = blank_forest(len(sizes), int(sizes.max()), steps)._replace(sizes=sizes)
     size, start = np.empty((2, 2 * forest.order.shape[1]), np.uint32)
@@ -300,7 +296,7 @@ def unfolded(
 
 
 def by_step(offsets: Integers, by_row: NDArray[Any], steps: int) -> NDArray[Any]:
-    """A value for each merge, such as its height, in the shape and order of a forest's steps."""
+    """Arrange a value for each merge, such as its height, as a forest's steps are arranged."""
     rows = offsets[1:, None] - 2 - np.arange(steps)
     values: NDArray[Any] = by_row.take(rows, mode="clip")
     values[rows < offsets[:-1, None]] = 0
@@ -311,7 +307,7 @@ def by_step(offsets: Integers, by_row: NDArray[Any], steps: int) -> NDArray[Any]
 def _walk_from_roots(
     trees: tuple[Integers, Indices, Indices, Indices], forest: Forest, size: Indices, start: Indices
 ) -> None:
-    """`size` and `start` are room for each node's leaves and its first place in the order."""
+    """`size` and `start` are room for each node's leaves and its first position in the order."""
     offsets, merges, counts, leaves = trees
     for tree in range(len(forest.sizes)):
         n, offset = forest.sizes[tree], offsets[tree]
@@ -323,7 +319,7 @@ def _walk_from_roots(
             row = n - 2 - step
             left, right = merges[offset + row, 0], merges[offset + row, 1]
             first, left_size, right_size = start[n + row], size[left], size[right]
-            left_is_larger = left_size > right_size  # as a factor: a branch here is mispredicted
+            left_is_larger = left_size > right_size  # A branch here would be mispredicted.
             start[left] = first + left_is_larger * right_size
             start[right] = first + (not left_is_larger) * left_size
             if step < len(low):
@@ -336,7 +332,7 @@ def _walk_from_roots(
 def order_from_labels(
     labels: NDArray[np.uint8], starts: Indices, numbers: Indices, width: int
 ) -> Indices:
-    """A forest's `order`, from each leaf's cluster and the place at which each cluster starts.
+    """Rebuild a forest's `order` from each leaf's cluster and where each cluster starts.
 
     The label 255 marks a leaf that a tree lacks. Leaves get their `numbers`, which ascend within
     each cluster.
@@ -348,11 +344,15 @@ def order_from_labels(
 
 @in_place_kernel
 def _deal_out(
-    labels: NDArray[np.uint8], places: Indices, numbers: Indices, leaves: Integers, order: Indices
+    labels: NDArray[np.uint8],
+    positions: Indices,
+    numbers: Indices,
+    leaves: Integers,
+    order: Indices,
 ) -> None:
     for tree in range(len(order)):
-        label, next_place, row = labels[tree], places[tree], order[tree]
+        label, next_position, row = labels[tree], positions[tree], order[tree]
         for leaf in leaves:
             if label[leaf] != 255:
-                row[next_place[label[leaf]]] = numbers[leaf]
-                next_place[label[leaf]] += 1
+                row[next_position[label[leaf]]] = numbers[leaf]
+                next_position[label[leaf]] += 1

@@ -1,4 +1,10 @@
-"""Vector types that stay in registers, and the operations that kernels use on them."""
+"""Vector types that stay in registers, and the operations that kernels use on them.
+
+The operations are LLVM's own, so each processor gets the widest instructions that it has. A vector
+holds WIDTH unsigned numbers, as wide as the array that they came from. The counting kernels keep a
+lane for each tree, with a leaf's cluster in it. The largest number that a lane can hold stands for
+no cluster.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,9 +17,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
-# What it takes to give kernels vector types that stay in registers.
-#
-# The operations are LLVM's own, so each processor gets the widest instructions that it has.
+Shorts = NDArray[np.uint16]
+
+WIDTH = 32
+_CACHE_LINE = 64
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -30,7 +37,7 @@ register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes `build(builder, *values)` callable from kernels.
+    """Make `build(builder, *values)` callable from kernels.
 
     `result` is a type, or gives it from the type of the first argument. An array comes as the
     pointer to its data, and an integer in 64 bits.
@@ -74,7 +81,7 @@ def prefetch(builder: Any, data: Any, index: Any) -> None:
 
 @operation(types.float64)
 def exact_float(builder: Any, count: Any) -> Any:
-    """A count below 2 ** 52 as a float. Most processors cannot vectorize the plain conversion."""
+    """Make a float of a count below 2 ** 52, in a way that every processor can vectorize."""
     offset = ir.DoubleType()(2.0**52)
     with_offset = builder.or_(count, builder.bitcast(offset, count.type))
     return builder.fsub(builder.bitcast(with_offset, offset.type), offset)
@@ -85,19 +92,8 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, ir.IntType(1)(1))
 
 
-# Vector operations on WIDTH unsigned numbers at once, as wide as the array that they came from.
-#
-# The kernels keep a lane for each tree, with a leaf's cluster in it. The largest number that a lane
-# can hold stands for no cluster.
-
-Shorts = NDArray[np.uint16]
-
-WIDTH = 32
-_CACHE_LINE = 64
-
-
 def aligned(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
-    """An empty array in which no vector needlessly straddles two cache lines."""
+    """Make an empty array in which no vector needlessly straddles two cache lines."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
     start = -room.ctypes.data % _CACHE_LINE
@@ -123,7 +119,7 @@ def _least(builder: Any, a: Any, b: Any) -> Any:
 
 @operation(_lanes_of)
 def load(builder: Any, data: Any, index: Any) -> Any:
-    """The vector that starts at this element of a contiguous array, counted as if it were flat."""
+    """Load the vector that starts at this element of a contiguous array, taken as flat."""
     return builder.load(_vector_at(builder, data, index), align=1)
 
 
@@ -134,7 +130,7 @@ def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
 
 @operation(types.void)
 def add_to(builder: Any, data: Any, index: Any, lanes: Any) -> None:
-    """The array's numbers may be wider than the lanes."""
+    """Add a vector to an array, whose numbers may be wider than the lanes."""
     vector = _vector_at(builder, data, index)
     stored = builder.load(vector, align=1)
     builder.store(builder.add(stored, builder.zext(lanes, stored.type)), vector, align=1)
@@ -169,12 +165,17 @@ def minus(builder: Any, a: Any, b: Any) -> Any:
 
 @operation(lambda lanes: VectorType(WIDTH, 2 * lanes.bits))
 def times(builder: Any, a: Any, b: Any) -> Any:
-    """In lanes of twice the width."""
+    """Multiply into lanes of twice the width."""
     wide = VectorType(WIDTH, 2 * a.type.element.width).llvm
     return builder.mul(builder.zext(a, wide), builder.zext(b, wide))
 
 
 least = operation(_same)(_least)
+
+
+@operation(_same)
+def greatest(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_unsigned(">", a, b), a, b)
 
 
 @operation(_same)
@@ -184,13 +185,13 @@ def count_equal(builder: Any, count: Any, a: Any, b: Any) -> Any:
 
 @operation(_same)
 def narrowed(builder: Any, gap: Any, label: Any, other: Any) -> Any:
-    """The gap above `label`, once `other` is seen. One that is not above it wraps round."""
+    """Give the gap above `label`, once `other` is seen. One that is not above it wraps round."""
     return _least(builder, gap, builder.add(other, builder.not_(label)))
 
 
 @operation(_same)
 def after_gap(builder: Any, label: Any, gap: Any) -> Any:
-    """The next label that was seen, or no cluster."""
+    """Give the next label that was seen, or no cluster."""
     following = builder.sub(gap, builder.not_(label))
     wrapped = builder.icmp_unsigned("<=", following, label)
     return builder.or_(following, builder.sext(wrapped, label.type))
@@ -198,7 +199,7 @@ def after_gap(builder: Any, label: Any, gap: Any) -> Any:
 
 @operation(types.uint64)
 def differing(builder: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane."""
+    """Set a bit for each lane in which two vectors differ."""
     bits = builder.bitcast(builder.icmp_unsigned("!=", a, b), ir.IntType(WIDTH))
     return builder.zext(bits, ir.IntType(64))
 

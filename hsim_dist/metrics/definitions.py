@@ -173,7 +173,7 @@ LEVEL_METRICS = {
     "accuracy": LevelMetric(
         "matching accuracy",
         compute=formulas.accuracy,
-        seconds_per_step=4e-6,
+        seconds_per_step=2e-6,
     ),
     "fowlkes_mallows": LevelMetric(
         "Fowlkes-Mallows index",

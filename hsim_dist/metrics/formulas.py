@@ -1,37 +1,40 @@
-"""From the counts of a batch of pairs to their scores at each level."""
+"""From the counts of a batch of pairs to their scores at each level.
+
+A formula is written for one level, and compiled into a loop over a batch. The pair-counting
+formulas get N, T, P and Q as floats, which hold them exactly. The information formulas get the
+leaves and the sums of x log x: over the whole, the cells, and the clusters of each side. Where a
+formula would be 0 / 0, the value is scikit-learn's.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.matching.assignment import best_matchings
-from hsim_dist.kernels.matching.events import XLOGX_SCALE, cubed, pairs_among, xlogx
-from hsim_dist.kernels.matching.expected_information import expected_xlogx
+from hsim_dist.kernels.matching.events import XLOGX_SCALE, cubed, pairs_among, term_of, xlogx
 from hsim_dist.kernels.vectors import exact_float
 from hsim_dist.metrics.counts import Batch, Sums
 
-# Scores from sums. Each formula is written for one level; `applied` runs it over a batch.
-#
-# The pair-counting formulas get N, T, P and Q as floats, which hold them exactly. The information
-# formulas get the leaves and the sums of x log x: over the whole, the cells, and the clusters of
-# each side. Where a formula would be 0 / 0, the value is scikit-learn's.
+# The sum of cubed cluster sizes has to fit int64.
+MAX_LEAVES_FOR_Z = 2_000_000
 
 Formula = Callable[[int, int, int, int, int], float]
 
 
 @inner_kernel
 def rand(n: int, whole: float, t: float, p: float, q: float) -> float:
-    """Rand (1971)."""
+    """Give the index of Rand (1971)."""
     return (whole - p - q + 2 * t) / whole
 
 
 @inner_kernel
 def adjusted_rand(n: int, whole: float, t: float, p: float, q: float) -> float:
-    """Hubert and Arabie (1985), arranged so that nothing large cancels or overflows."""
+    """Give the index of Hubert and Arabie (1985), in a form in which nothing large cancels."""
     excess = t * (whole - p - q + t) - (p - t) * (q - t)
     scale = p * (whole - q) + q * (whole - p)
     return 2 * excess / scale if p + q != 2 * t else 1.0
@@ -39,7 +42,7 @@ def adjusted_rand(n: int, whole: float, t: float, p: float, q: float) -> float:
 
 @inner_kernel
 def fowlkes_mallows(n: int, whole: float, t: float, p: float, q: float) -> float:
-    """Fowlkes and Mallows (1983)."""
+    """Give the index of Fowlkes and Mallows (1983)."""
     return t / math.sqrt(p * q) if t else 0.0
 
 
@@ -55,7 +58,7 @@ def mutual_info(n: int, whole: int, cells: int, a: int, b: int) -> float:
 
 @inner_kernel
 def variation_of_information(n: int, whole: int, cells: int, a: int, b: int) -> float:
-    """Meila (2007)."""
+    """Give the distance of Meila (2007)."""
     return ((a - cells) + (b - cells)) / (n * XLOGX_SCALE)
 
 
@@ -86,10 +89,19 @@ def nmi_max(n: int, whole: int, cells: int, a: int, b: int) -> float:
     return _information_over(float(whole - min(a, b)), whole, cells, a, b)
 
 
-def applied(formula: Formula, sums: Sums, wholes: Integers, *, of_leaf_pairs: bool) -> Floats:
-    """The formula over every pair and level, given each pair's `whole`."""
+def from_leaf_pairs(formula: Formula, batch: Batch) -> Floats:
+    """Apply a pair-counting formula to every pair and level."""
+    sums = batch.leaf_pairs
     scores = np.empty(sums.cells.shape)
-    _over_batch(formula, of_leaf_pairs)(sums, wholes, scores)
+    _over_batch(formula, True)(sums, pairs_among(sums.leaves), scores)
+    return scores
+
+
+def from_xlogx(formula: Formula, batch: Batch) -> Floats:
+    """Apply an information formula to every pair and level."""
+    sums = batch.xlogx
+    scores = np.empty(sums.cells.shape)
+    _over_batch(formula, False)(sums, term_of(xlogx, sums.leaves), scores)
     return scores
 
 
@@ -107,16 +119,12 @@ def _over_batch(formula: Formula, of_leaf_pairs: bool) -> Callable[[Sums, Intege
                     else formula(n, whole, t, p, q)
                 )
 
-    over_batch.__qualname__ = f"{formula.__name__}_over_batch"  # a cache file of its own
+    over_batch.__qualname__ = f"{formula.__name__}_over_batch"  # Each needs its own cache file.
     return in_place_kernel(over_batch)
 
 
-# The sum of cubed cluster sizes has to fit int64.
-MAX_LEAVES_FOR_Z = 2_000_000
-
-
 def fowlkes_mallows_z(batch: Batch) -> Floats:
-    """Fowlkes and Mallows' (1983) z, with their variance written as a sum of two positive terms.
+    """Give Fowlkes and Mallows' (1983) z, with the variance as a sum of two positive terms.
 
     Their own form is a difference of numbers near 1 that is about 1 / n squared, and loses most of
     its digits for large n.
@@ -134,7 +142,7 @@ def fowlkes_mallows_z(batch: Batch) -> Floats:
 
 
 def _sums_of_squares(n: Integers, together: Integers, cubes: Integers) -> tuple[Floats, Floats]:
-    """The spread of "these two leaves are together": that due to single leaves, and the rest."""
+    """Divide the variance of "these two are together" into that of single leaves and the rest."""
     whole, partners = pairs_among(n), 2 * together
     mean_partners, remainder = np.divmod(partners, n)
     squared_partners = cubes - 2 * partners - n
@@ -144,37 +152,32 @@ def _sums_of_squares(n: Integers, together: Integers, cubes: Integers) -> tuple[
     return main, np.where(all_but_one, 0, rest)
 
 
-def adjusted_mutual_info(batch: Batch, expected: Floats) -> Floats:
-    """Vinh, Epps and Bailey (2010), from the expected sum of x log x over the cells."""
+def ami(batch: Batch) -> Floats:
+    """Adjust the mutual information for chance (Vinh, Epps and Bailey 2010)."""
     sums = batch.xlogx
     a, b = sums.a[sums.rows.a], sums.b[sums.rows.b]
     shortfall = ((a - sums.cells) + (b - sums.cells)) / (2 * XLOGX_SCALE)
     with np.errstate(divide="ignore", invalid="ignore"):
-        scores = 1 - shortfall / ((1.0 * a + b) / (2 * XLOGX_SCALE) - expected)
+        scores = 1 - shortfall / ((1.0 * a + b) / (2 * XLOGX_SCALE) - batch.expected_xlogx())
     return np.where(shortfall == 0, 1.0, scores)
 
 
-def from_leaf_pairs(formula: Formula, batch: Batch) -> Floats:
-    sums = batch.leaf_pairs
-    return applied(formula, sums, pairs_among(sums.leaves), of_leaf_pairs=True)
-
-
-def from_xlogx(formula: Formula, batch: Batch) -> Floats:
-    sums = batch.xlogx
-    return applied(formula, sums, xlogx(sums.leaves), of_leaf_pairs=False)
-
-
 def purity(side: int, batch: Batch) -> Floats:
-    return batch.largest_cells(side) / np.maximum(batch.leaves, 1)[:, None]
+    """Give the purity of one side's clusters, with the other's as the classes."""
+    return _share_of_leaves(batch.largest_cells(side), batch)
 
 
-def ami(batch: Batch) -> Floats:
-    return adjusted_mutual_info(batch, expected_xlogx(*batch.cluster_logs, batch.levels))
+def _share_of_leaves(counts: NDArray[np.integer], batch: Batch) -> Floats:
+    shares = counts.astype(np.float64)
+    shares /= np.maximum(batch.leaves, 1.0)[:, None]
+    return shares
 
 
 def accuracy(batch: Batch) -> Floats:
-    a, b = (side.clusters for side in batch.sides)
-    return best_matchings(a, b, batch.pairs, batch.levels) / np.maximum(batch.leaves, 1)[:, None]
+    """Give the share of the leaves on the best one-to-one matching of the clusters."""
+    a, b = batch.sides
+    matched = best_matchings(a.forest.order, a.bounds, b.clusters, batch.pairs, batch.levels)
+    return _share_of_leaves(matched, batch)
 
 
 def blank_undefined(batch: Batch, values: Floats) -> None:
@@ -197,8 +200,11 @@ def blank_undefined(batch: Batch, values: Floats) -> None:
 
 @in_place_kernel
 def _blank_undefined(sums: Sums, limits: Integers, levels: Integers, values: Floats) -> None:
-    """`limits` has, for each pair, its last level, the last at which both whole trees are one
-    cluster, and the first at which both are singletons."""
+    """Blank the values by three `limits` for each pair.
+
+    They are its last level, the last at which both whole trees are one cluster, and the first at
+    which both are singletons.
+    """
     for pair in range(len(values)):
         n, row = sums.leaves[pair], values[pair]
         last, last_whole = limits[0, pair] if n >= 2 else 0, limits[1, pair]

@@ -1,4 +1,4 @@
-"""The incremental algorithm in its readable form."""
+"""The incremental count of leaf pairs, in plain Python and one merge at a time."""
 
 from hsim_dist.errors import InputError
 

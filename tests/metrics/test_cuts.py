@@ -13,7 +13,6 @@ import hsim_dist as hs
 from hsim_dist.kernels.forest import Pairs, forest_of, renumbered
 from hsim_dist.kernels.linkage import Splits, splits_of
 from hsim_dist.kernels.matching.assignment import best_matchings
-from hsim_dist.kernels.matching.expected_information import expected_xlogx
 from hsim_dist.metrics.counts import Side, SweptBatch
 from tests import samples
 from tests.metrics.test_whole_tree import seeded
@@ -36,12 +35,13 @@ def batch_of(a, b, levels):
 
 
 def expected_joint_xlogx(a, b, levels):
-    return expected_xlogx(*batch_of(a, b, levels).cluster_logs, levels.copy())[0]
+    return batch_of(a, b, levels.copy()).expected_xlogx()[0]
 
 
 def best_matching(a, b, levels):
     batch = batch_of(a, b, levels)
-    return best_matchings(*(side.clusters for side in batch.sides), batch.pairs, levels.copy())[0]
+    a, b = batch.sides
+    return best_matchings(a.forest.order, a.bounds, b.clusters, batch.pairs, levels.copy())[0]
 
 
 def every_level(a, b):

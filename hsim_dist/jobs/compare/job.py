@@ -15,6 +15,7 @@ from hsim_dist.jobs.compare.bands import KEPT_BANDS, along_first_tree, leaf_numb
 from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.compare.sampled_pairs import SampledPairs
 from hsim_dist.jobs.compare.tiling import Tiling, tree_mean_array
+from hsim_dist.jobs.consensus.runs import with_run_frequencies
 from hsim_dist.jobs.inputs import (
     catalog_for,
     digests,
@@ -27,7 +28,7 @@ from hsim_dist.jobs.levels import height_for, warn_if_out_of_proportion
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.caveats import check_trees, warn_of_unequal_leaves
-from hsim_dist.metrics.definitions import TREE_METRICS, checked_metrics
+from hsim_dist.metrics.definitions import TREE_METRICS, Use, checked_metrics, uses_of
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
@@ -127,7 +128,7 @@ def _plan(
     sources, coordinates = [catalog.location for catalog in catalogs], pairs.coordinates()
     if levels is not None:
         coordinates = {"k": (("k",), levels, {"long_name": "number of clusters"}), **coordinates}
-    return ResultPlan(
+    plan = ResultPlan(
         options,
         inputs,
         earlier.layout if earlier else {"smallest_tree": smallest, **pairs.layout},
@@ -138,6 +139,9 @@ def _plan(
         {role: digests(catalog) for role, catalog in roles.items()},
         [tree_mean_array(tiling, name).name for name in metrics],
     )
+    if tiling.against:
+        return plan
+    return with_run_frequencies(plan, catalogs[0], ignore_root=Use.ROOT not in uses_of(metrics))
 
 
 def _levels(

@@ -1,4 +1,9 @@
-"""The top levels of many pairs: count the deepest one, then merge its rows and columns."""
+"""The top levels of many pairs: count the deepest one, then merge its rows and columns.
+
+A row of one tree's matching matrices is counted for WIDTH other trees at once. Each lane goes
+through the labels that its tree gives the row's leaves, so alike trees, whose matrices are mostly
+empty, take few passes.
+"""
 
 from typing import NamedTuple
 
@@ -12,21 +17,18 @@ from hsim_dist.kernels.forest import Pairs
 from hsim_dist.kernels.matching.events import Events, blank_log
 from hsim_dist.kernels.vectors import WIDTH, Shorts, lowest_bit
 
-# One tree's matching matrices with WIDTH others, at a level of up to 255 clusters.
-#
-# A row is counted for all the others at once. Each lane goes through the labels that its tree gives
-# the row's leaves, so alike trees, whose matrices are mostly empty, take few passes.
-
 Bytes = NDArray[np.uint8]
 
 # A label and a count are one byte each, and the last label stands for no cluster.
 MAX_CLUSTERS = _LONGEST_RUN = 255
+# The rows of the sums of leaf pairs are those that both trees part, the first one, and the second.
+_BY_BOTH, _BY_A, _BY_B = range(3)
 
 
-class Tallies(NamedTuple):
+class _Tallies(NamedTuple):
     """In each lane, tally t finds `counts[t]` leaves in the cluster `columns[t]`.
 
-    Tallies `borders[r]:borders[r + 1]` are of a run of leaves from the cluster `rows[r]`.
+    _Tallies `borders[r]:borders[r + 1]` are of a run of leaves from the cluster `rows[r]`.
     """
 
     rows: Indices
@@ -36,15 +38,17 @@ class Tallies(NamedTuple):
     run_labels: Bytes
 
 
-def blank_tallies(clusters: int, leaves: int) -> Tallies:
+def _blank_tallies(clusters: int, leaves: int) -> _Tallies:
     runs = clusters + leaves // _LONGEST_RUN
     rows, borders = np.zeros((2, runs + 1), np.uint32)
     columns, counts = vectors.aligned((2, min(leaves, runs * clusters), WIDTH), np.uint8)
-    return Tallies(rows, borders, columns, counts, vectors.aligned((_LONGEST_RUN, WIDTH), np.uint8))
+    return _Tallies(
+        rows, borders, columns, counts, vectors.aligned((_LONGEST_RUN, WIDTH), np.uint8)
+    )
 
 
 def in_lanes(clusters: Indices) -> Bytes:
-    """From a row for each tree to: by group of WIDTH trees, by column and by tree in the group."""
+    """Rearrange a row for each tree by group of WIDTH trees, column and tree in the group."""
     trees, columns = clusters.shape
     groups = vectors.aligned((-(-trees // WIDTH), columns, WIDTH), np.uint8)
     groups[-1] = MAX_CLUSTERS
@@ -54,22 +58,22 @@ def in_lanes(clusters: Indices) -> Bytes:
 
 
 @inner_kernel
-def tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, tallies: Tallies) -> int:
-    """Count the clusters `order[start:stop]` against a group's labels. How many runs that took."""
+def _tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, tallies: _Tallies) -> int:
+    """Count the clusters `order[start:stop]` against a group's labels, and return the runs."""
     rows, borders, columns, counts, run_labels = tallies
     zeros, none, runs, filled = vectors.zeros_for(labels), vectors.no_clusters_for(labels), 0, 0
     for row in range(len(start)):
         first, end = np.int64(start[row]), np.int64(stop[row])
         while first < end:
             length, label = end - first if end - first < _LONGEST_RUN else _LONGEST_RUN, none
-            for place in range(length):
-                seen = vectors.load(labels, order[np.uint64(first + place)] * WIDTH)
-                vectors.store(run_labels, place * WIDTH, seen)
+            for position in range(length):
+                seen = vectors.load(labels, order[np.uint64(first + position)] * WIDTH)
+                vectors.store(run_labels, position * WIDTH, seen)
                 label = vectors.least(label, seen)
             while vectors.differing(label, none):
                 count, gap = zeros, none
-                for place in range(length):
-                    seen = vectors.load(run_labels, place * WIDTH)
+                for position in range(length):
+                    seen = vectors.load(run_labels, position * WIDTH)
                     count = vectors.count_equal(count, label, seen)
                     gap = vectors.narrowed(gap, label, seen)
                 vectors.store(columns, filled * WIDTH, label)
@@ -78,20 +82,6 @@ def tally(order: Indices, start: Indices, stop: Indices, labels: Bytes, tallies:
             rows[runs], borders[runs + 1] = row, filled
             first, runs = first + length, runs + 1
     return runs
-
-
-# Rows of the sums of leaf pairs: those that both trees part, the first one, and the second.
-_BY_BOTH, _BY_A, _BY_B = range(3)
-
-
-class DenseClusters(NamedTuple):
-    """A forest's last clusters, as the rows of tables need them and as the columns do."""
-
-    start: Indices
-    stop: Indices
-    parents: Indices
-    labels_in_lanes: Bytes
-    parents_in_lanes: Bytes
 
 
 class Counting(NamedTuple):
@@ -117,20 +107,20 @@ class Lines(NamedTuple):
 
 
 def log_merges(job: Counting) -> tuple[Events, Indices, Lines]:
-    """Each pair's log, and the other side's cluster that each event lies in."""
+    """Give each pair's log, and the other side's cluster that each event lies in."""
     count, k, leaves = len(job.pairs.a), job.start_a.shape[1], job.order_a.shape[1]
     events, crossing = blank_log(np.empty(count, np.int64), k - 1, min(k * k, leaves) + 1)
     lines = Lines(*np.zeros((2, 2, count, k), np.uint32))
     # Rows are an odd number of cache lines, so that a column spreads over the cache.
     table = vectors.aligned((k, -(-k // WIDTH) * WIDTH + 16), np.uint32)
     table[:] = 0
-    _log_merges(job, blank_tallies(k, leaves), table, lines, events, crossing)
+    _log_merges(job, _blank_tallies(k, leaves), table, lines, events, crossing)
     events.ends[:] -= events.ends[:, :1].copy()
     return events, crossing, lines
 
 
 def parted_pairs(job: Counting, levels: Integers, by_each: bool) -> tuple[Integers, Indices]:
-    """Each pair's shared leaves, and by level the pairs of them that either tree parts.
+    """Count each pair's shared leaves, and by level the pairs of them that either tree parts.
 
     `by_each` adds those that the first tree parts, and the second. This is far quicker than a log,
     but only for leaves that a lane of 16 bits can count.
@@ -142,12 +132,12 @@ def parted_pairs(job: Counting, levels: Integers, by_each: bool) -> tuple[Intege
         vectors.aligned((2, k, WIDTH), np.uint16),
         vectors.aligned((3, k, WIDTH), np.uint32),
     )
-    _sum_merges(job, blank_tallies(k, job.order_a.shape[1]), parts, sums, levels, leaves, parted)
+    _sum_merges(job, _blank_tallies(k, job.order_a.shape[1]), parts, sums, levels, leaves, parted)
     return leaves, parted
 
 
 def cluster_splits(totals: Indices, parents: Indices, trees: Integers) -> Indices:
-    """The two sizes that each step parts, given the sizes of the last clusters."""
+    """Find the two sizes that each step parts, from the sizes of the last clusters."""
     parts = np.empty((2, len(totals), totals.shape[1] - 1), np.uint32)
     _split_totals(totals.copy(), parents, trees, parts)
     return parts
@@ -165,17 +155,22 @@ def _split_totals(size: Indices, parents: Indices, trees: Integers, parts: Indic
 
 @in_place_kernel
 def _log_merges(
-    job: Counting, tallies: Tallies, table: Indices, lines: Lines, events: Events, crossing: Indices
+    job: Counting,
+    tallies: _Tallies,
+    table: Indices,
+    lines: Lines,
+    events: Events,
+    crossing: Indices,
 ) -> None:
-    """Merging clears the table, which is therefore all zeros between pairs."""
+    """Log each pair. Merging clears the table, which is therefore all zeros between pairs."""
     (went, stayed, starts, ends, _, leaves), (k, width) = events, table.shape
     one, zeros, counted, runs = np.uint64(1), vectors.zeros_for(table), (-1, -1), 0
-    free = np.uint64(len(went))  # merging meets the events last first, so the log fills backwards
+    free = np.uint64(len(went))  # Merging meets the last event first, so the log fills backwards.
     for pair in range(len(leaves)):
         i, group, lane = job.pairs.a[pair], job.pairs.b[pair] // WIDTH, job.pairs.b[pair] % WIDTH
         if i != counted[0] or group != counted[1]:
             counted, labels = (i, group), job.labels_b[group]
-            runs = tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
+            runs = _tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
         _fill_table(tallies, runs, lane, table, lines, pair)
         for level in range(k - 1, 0, -1):
             newest, ends[pair, 2 * level] = np.uint64(level), free
@@ -203,9 +198,9 @@ def _log_merges(
 
 @inner_kernel
 def _fill_table(
-    tallies: Tallies, runs: int, lane: int, table: Indices, lines: Lines, pair: int
+    tallies: _Tallies, runs: int, lane: int, table: Indices, lines: Lines, pair: int
 ) -> None:
-    """One lane's matching matrix, and its lines."""
+    """Fill in one lane's matching matrix, and its lines."""
     k = np.uint8(len(table))
     for run in range(runs):
         for entry in range(tallies.borders[run], tallies.borders[run + 1]):
@@ -226,7 +221,7 @@ def _fill_table(
 @in_place_kernel
 def _sum_merges(
     job: Counting,
-    tallies: Tallies,
+    tallies: _Tallies,
     parts: Shorts,
     sums: Indices,
     levels: Integers,
@@ -238,7 +233,7 @@ def _sum_merges(
         i, group, lane = job.pairs.a[pair], job.pairs.b[pair] // WIDTH, job.pairs.b[pair] % WIDTH
         if i != counted[0] or group != counted[1]:
             counted, labels = (i, group), job.labels_b[group]
-            runs = tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
+            runs = _tally(job.order_a[i], job.start_a[i], job.stop_a[i], labels, tallies)
             _cross_steps(tallies, runs, job.parents_a[i], job.parents_b[group], parts, sums)
         leaves[pair] = parts[0, 0, lane]
         for index in range(len(levels)):
@@ -251,9 +246,9 @@ def _sum_merges(
 
 @inner_kernel
 def _cross_steps(
-    tallies: Tallies, runs: int, parent_a: Indices, parents_b: Bytes, parts: Shorts, sums: Indices
+    tallies: _Tallies, runs: int, parent_a: Indices, parents_b: Bytes, parts: Shorts, sums: Indices
 ) -> None:
-    """In lanes, the leaf pairs that are parted after each number of steps; _BY_A twice over.
+    """Count in lanes the leaf pairs that are parted after each step, with _BY_A twice over.
 
     For each split of the second trees, `parts` gets the leaves of each of the first tree's clusters
     that go and that stay. Merging those clusters then gives, for each split of the first tree, the

@@ -1,4 +1,4 @@
-"""The log that the counting kernels write, and the counts that are read off it.
+"""The log that the sweep and the dense kernel write, and the counts that are read off it.
 
 Going from one cluster to many, the matching matrix only ever splits a cell in two. A log of those
 events holds all that the incremental metrics need, so each count is a short pass over it and a job
@@ -10,9 +10,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
-from hsim_dist.arrays import Indices, Integers
+from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.kernels.compiling import in_place_kernel
 
 # Sums of x log x are integers in units of 1 / XLOGX_SCALE. Integer sums do not depend on their
@@ -40,14 +39,14 @@ class Events(NamedTuple):
 
 
 def cluster_events(went: Indices, stayed: Indices, leaves: Integers) -> Events:
-    """The log of trees' own clusters: one event a step."""
+    """Make the log of trees' own clusters: one event a step."""
     trees, steps = went.shape
     ends = np.arange(steps + 1, dtype=np.uint32)[None]
     return Events(went.ravel(), stayed.ravel(), np.arange(trees) * steps, ends, 1, leaves)
 
 
 def blank_log(leaves: Integers, steps: int, capacity: int) -> tuple[Events, Indices]:
-    """Room for pairs' logs of up to `capacity` events, and for one more number about each event."""
+    """Make room for logs of up to `capacity` events, and for one more number about each event."""
     went, stayed, more = np.empty((3, len(leaves) * capacity), np.uint32)
     ends = np.empty((len(leaves), 2 * steps + 1), np.uint32)
     return Events(went, stayed, np.arange(len(leaves)) * capacity, ends, 2, leaves), more
@@ -57,10 +56,15 @@ def pairs_among(sizes: Integers) -> Integers:
     return sizes * (sizes - 1) // 2
 
 
-def xlogx(sizes: Integers) -> Integers:
-    """In fixed point."""
-    terms: Integers = np.rint(xlogy(sizes, sizes) * XLOGX_SCALE).astype(np.int64)
+def float_xlogx(sizes: Integers) -> Floats:
+    """Give x log x, which is 0 for 0."""
+    terms: Floats = sizes * np.log(np.maximum(sizes, 1))
     return terms
+
+
+def xlogx(sizes: Integers) -> Integers:
+    """Give x log x in fixed point."""
+    return np.rint(float_xlogx(sizes) * XLOGX_SCALE).astype(np.int64)
 
 
 def cubed(sizes: Integers) -> Integers:
@@ -68,12 +72,21 @@ def cubed(sizes: Integers) -> Integers:
 
 
 def summed(term: Term, events: Events, levels: Integers) -> Integers:
-    """For each log and level, the sum of a term over the parts."""
+    """Sum a term over the parts, for each log and level."""
     sums = np.empty((len(events.leaves), len(levels)), np.int64)
     running = np.empty(int(events.ends[:, -1].max()) + 1, np.int64)
-    terms = _terms_below(term, 1 << int(events.leaves.max()).bit_length())
-    _sum_terms(events, levels, terms, running, sums)
+    _sum_terms(events, levels, terms_up_to(term, int(events.leaves.max())), running, sums)
     return sums
+
+
+def terms_up_to(term: Term, size: int) -> Integers:
+    """Give a table of a term for every size up to this one, which must not be changed."""
+    return _terms_below(term, 1 << size.bit_length())
+
+
+def term_of(term: Term, sizes: Integers) -> Integers:
+    """Look a term up in that table, so that it has the very bits that the sums were made of."""
+    return terms_up_to(term, int(sizes.max()))[sizes]
 
 
 @cache
@@ -106,11 +119,11 @@ def largest_cell_sums(
     largest: Indices,
     levels: Integers,
 ) -> Integers:
-    """At each level, the sum over one side's clusters of the largest cell in each.
+    """Sum, at each level, the largest cell in each of one side's clusters.
 
-    Replays the log backwards, as merges. `largest` holds each cluster's largest cell after the last
-    step. For the other side's steps, `crossing` names this side's cluster that the event lies in,
-    or any cluster that later comes out of it.
+    It replays the log backwards, as merges. `largest` holds each cluster's largest cell after the
+    last step. For the other side's steps, `crossing` names this side's cluster that the event lies
+    in, or any cluster that later comes out of it.
     """
     sums = np.empty(largest.shape, np.int64)
     sums[:, -1] = largest.sum(axis=1)

@@ -1,35 +1,57 @@
 """What chance puts in a matching matrix whose row and column totals are fixed."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
-from hsim_dist.arrays import Floats, Indices, Integers
+from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
 from hsim_dist.kernels.forest import Pairs
-from hsim_dist.kernels.matching.events import Events
+from hsim_dist.kernels.matching.events import Events, float_xlogx
 
-# A census has a row for each distinct cluster size over 1, ascending: the size, how many clusters
-# have it, and its row at the last level that was asked for.
-_SIZE, _CLUSTERS, _LAST_ROW = range(3)
-_NEW = -1
-
+# Pairs of larger clusters are too seldom met again to be worth a table.
+MOST_SIZES_KEPT = 3072
 _NEGLIGIBLE = 1e-17
 
 
-def expected_xlogx(a: Events, b: Events, rows: Pairs, levels: Integers) -> Floats:
-    """The mean of Σ m log m over the cells when leaves are shuffled (Vinh and others 2010).
+class _Census(NamedTuple):
+    """One cut's distinct cluster sizes over 1, each in a slot that it keeps while it is present.
 
-    `a` and `b` are logs of trees' own clusters, and `rows` pairs them. Levels ascend.
+    `state` has the number of slots in use so far, and of those that are `free` again.
     """
-    sizes = np.arange(a.leaves.max() + 1)
-    xlogx, steps = xlogy(sizes, sizes), a.ends.shape[1] - 1
-    most_sizes = math.isqrt(2 * len(sizes)) + 2  # distinct sizes add up to the leaves at most
-    censuses, terms = np.empty((2, most_sizes, 3), np.int64), np.empty((2, most_sizes, most_sizes))
+
+    size: Indices
+    clusters: Floats
+    is_new: Flags
+    free: Integers
+    slot_of_size: Indices
+    state: Integers
+
+
+def blank_table(leaves: int) -> Floats:
+    """Make a table of expectations by two cluster sizes, in which 0 stands for not yet known."""
+    return np.zeros((min(leaves + 1, MOST_SIZES_KEPT),) * 2)
+
+
+def expected_xlogx(a: Events, b: Events, rows: Pairs, levels: Integers, table: Floats) -> Floats:
+    """Give the mean of Σ m log m over the cells when leaves are shuffled (Vinh and others 2010).
+
+    `a` and `b` are logs of trees' own clusters, and `rows` pairs them. Levels ascend. `table` is
+    read and filled, so it must be for the number of leaves that every pair has, or else be empty.
+    """
+    leaves, steps = int(a.leaves.max()), a.ends.shape[1] - 1
+    slots = math.isqrt(2 * leaves) + 2  # Distinct sizes add up to the leaves at most.
+
+    def census() -> _Census:
+        size, slot_of_size = np.zeros(slots, np.uint32), np.zeros(leaves + 1, np.uint32)
+        free, state = np.zeros((2, slots), np.int64)
+        return _Census(size, np.zeros(slots), np.zeros(slots, bool), free, slot_of_size, state)
+
     parts = tuple(part.reshape(len(log.leaves), steps) for log in (a, b) for part in log[:2])
-    expected = np.empty((len(rows.a), len(levels)))
-    _expect(parts, rows, a.leaves, levels, xlogx, censuses, terms, expected)
+    terms, expected = np.zeros((slots + 1, slots + 8)), np.empty((len(rows.a), len(levels)))
+    known = table, float_xlogx(np.arange(leaves + 1))
+    _expect(parts, rows, a.leaves, levels, known, (census(), census()), terms, expected)
     return expected
 
 
@@ -39,82 +61,99 @@ def _expect(
     rows: Pairs,
     leaves: Integers,
     levels: Integers,
-    xlogx: Floats,
-    censuses: Integers,
-    both_terms: Floats,
+    known: tuple[Floats, Floats],
+    censuses: tuple[_Census, _Census],
+    terms: Floats,
     expected: Floats,
 ) -> None:
-    """A cell's term depends on two sizes alone, and is carried over while both are still present.
+    """Keep a term for each two slots while both sizes are present, and sum each level afresh.
 
-    Each level is summed afresh, small sizes first, so the other levels leave no trace in it.
+    The slots follow from the steps alone, so the other levels and pairs leave no trace in a sum.
     """
-    (went_a, stayed_a, went_b, stayed_b), census_a, census_b = parts, censuses[0], censuses[1]
+    (went_a, stayed_a, went_b, stayed_b), (a, b), totals = parts, censuses, terms[-1]
     for pair in range(len(expected)):
-        a, b, n = rows.a[pair], rows.b[pair], leaves[rows.a[pair]]
-        for census in (census_a, census_b):
-            census[0, _SIZE], census[0, _CLUSTERS], census[0, _LAST_ROW] = n, 1, _NEW
-        sizes_a = sizes_b = np.int64(1)
+        tree_a, tree_b, n = rows.a[pair], rows.b[pair], leaves[rows.a[pair]]
+        _start(a, n)
+        _start(b, n)
         for index in range(len(levels)):
-            first, end = levels[index - 1] - 1 if index else 0, levels[index] - 1
-            sizes_a = _take_steps(census_a, sizes_a, went_a[a], stayed_a[a], first, end)
-            sizes_b = _take_steps(census_b, sizes_b, went_b[b], stayed_b[b], first, end)
-            terms, last_terms = both_terms[index % 2], both_terms[1 - index % 2]
+            steps = slice(levels[index - 1] - 1 if index else 0, levels[index] - 1)
+            _take_steps(a, went_a[tree_a, steps], stayed_a[tree_a, steps])
+            _take_steps(b, went_b[tree_b, steps], stayed_b[tree_b, steps])
+            slots_a, slots_b = np.uint64(a.state[0]), np.uint64(b.state[0])
+            for i in range(slots_a):
+                if a.is_new[i] and a.clusters[i]:
+                    for j in range(slots_b):
+                        if b.clusters[j] and not b.is_new[j]:
+                            terms[j, i] = _term(a.size[i], b.size[j], n, known)
+                a.is_new[i], totals[i] = False, 0
+            for j in range(slots_b):
+                if b.clusters[j]:
+                    row, clusters = terms[j], b.clusters[j]
+                    for i in range(slots_a if b.is_new[j] else np.uint64(0)):
+                        if a.clusters[i]:
+                            row[i] = _term(a.size[i], b.size[j], n, known)
+                    for i in range(slots_a):
+                        totals[i] += clusters * row[i]
+                b.is_new[j] = False
             total = 0.0
-            for i in range(sizes_a):
-                last_i, row_total = census_a[i, _LAST_ROW], 0.0
-                for j in range(sizes_b):
-                    last_j = census_b[j, _LAST_ROW]
-                    if last_i == _NEW or last_j == _NEW:
-                        term = _expected_in_cell(census_a[i, _SIZE], census_b[j, _SIZE], n, xlogx)
-                    else:
-                        term = last_terms[np.uint64(last_i), np.uint64(last_j)]
-                    terms[i, j] = term
-                    row_total += census_b[j, _CLUSTERS] * term
-                total += census_a[i, _CLUSTERS] * row_total
-                census_a[i, _LAST_ROW] = i
-            for j in range(sizes_b):
-                census_b[j, _LAST_ROW] = j
+            for i in range(slots_a):
+                total += a.clusters[i] * totals[i]
             expected[pair, index] = total
 
 
 @inner_kernel
-def _take_steps(
-    census: Integers,
-    sizes: np.int64,
-    went: Indices,
-    stayed: Indices,
-    first: int,
-    end: int,
-) -> np.int64:
-    """Bring a census of so many sizes through the steps first:end, and return how many it has."""
-    for step in range(first, end):
-        one, other = np.int64(went[step]), np.int64(stayed[step])
-        if one == 0 or other == 0:
-            continue
-        for size, change in ((one + other, -1), (one, 1), (other, 1)):
-            if size == 1:
-                continue
-            row = 0
-            while row < sizes and census[row, _SIZE] < size:
-                row += 1
-            if row == sizes or census[row, _SIZE] != size:
-                for later in range(sizes, row, -1):
-                    for column in range(3):
-                        census[later, column] = census[later - 1, column]
-                census[row, _SIZE], census[row, _CLUSTERS], census[row, _LAST_ROW] = size, 0, _NEW
-                sizes += 1
-            census[row, _CLUSTERS] += change
-            if census[row, _CLUSTERS] == 0:
-                sizes -= 1
-                for later in range(row, sizes):
-                    for column in range(3):
-                        census[later, column] = census[later + 1, column]
-    return sizes
+def _start(census: _Census, leaves: int) -> None:
+    for slot in range(census.state[0]):
+        census.clusters[slot] = 0
+    census.state[0] = census.state[1] = 0
+    _change(census, np.uint32(leaves), 1)
+
+
+@inner_kernel
+def _take_steps(census: _Census, went: Indices, stayed: Indices) -> None:
+    for step in range(len(went)):
+        if went[step] and stayed[step]:
+            _change(census, np.uint32(went[step] + stayed[step]), -1)
+            _change(census, went[step], 1)
+            _change(census, stayed[step], 1)
+
+
+@inner_kernel
+def _change(census: _Census, size: np.uint32, by: int) -> None:
+    """Count one cluster of this size in or out."""
+    if size < 2:
+        return
+    slot, state = np.int64(census.slot_of_size[size]), census.state
+    if census.size[slot] != size or not census.clusters[slot]:
+        if state[1]:
+            state[1] -= 1
+            slot = census.free[state[1]]
+        else:
+            slot = state[0]
+            state[0] += 1
+        census.size[slot], census.slot_of_size[size], census.is_new[slot] = size, slot, True
+    census.clusters[slot] += by
+    if not census.clusters[slot]:
+        census.free[state[1]] = slot
+        state[1] += 1
+
+
+@inner_kernel
+def _term(a: np.uint32, b: np.uint32, n: int, known: tuple[Floats, Floats]) -> float:
+    """Look up a cell's expectation, or work it out. Threads that race write the same value."""
+    table, xlogx = known
+    is_kept = (a < len(table)) & (b < len(table))
+    if is_kept and table[a, b]:
+        return float(table[a, b])
+    term = _expected_in_cell(np.int64(a), np.int64(b), n, xlogx)
+    if is_kept:
+        table[a, b] = term
+    return term
 
 
 @inner_kernel
 def _expected_in_cell(a: int, b: int, n: int, xlogx: Floats) -> float:
-    """The mean of m log m, for the hypergeometric overlap m of clusters of a and b leaves.
+    """Give the mean of m log m, for the hypergeometric overlap m of clusters of a and b leaves.
 
     Odds are built outwards from the mode by their ratios and normalized at the end, and only
     departures from the mode's value are summed: log-factorials would lose half the digits.
@@ -127,7 +166,7 @@ def _expected_in_cell(a: int, b: int, n: int, xlogx: Floats) -> float:
     for m in range(mode + 1, (a if a < b else b) + 1):
         odds *= ((a - m + 1) * (b - m + 1)) / (m * (neither + m))
         if m <= 2:
-            smallest = _NEGLIGIBLE * odds  # 2 is the first overlap that counts, however rare
+            smallest = _NEGLIGIBLE * odds  # An overlap of 2 counts, however rare.
         elif odds < smallest:
             break
         all_odds += odds

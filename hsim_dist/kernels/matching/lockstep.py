@@ -4,9 +4,12 @@ The sweep spends its time on mispredicted branches in tiny splits. Here all tree
 together, and each leaf has a row with its present cluster in every tree of a side. A split is then
 worked out for all trees of the other side in one go, with vector instructions: count each label in
 the smaller part and in the larger. Since it reads the larger part too, it loses on chains.
+
+A block's running sums have a row for each side and tree, with a lane for each tree of the other
+side. Each result adds up two of these, at the positions `terms[0]` and `terms[1]`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,24 +17,14 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Indices, Integers
 from hsim_dist.kernels import vectors
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel
-from hsim_dist.kernels.forest import Forest, Pairs, shared_leaves
-from hsim_dist.kernels.matching.events import Events, blank_log
+from hsim_dist.kernels.forest import Clusters, Forest, Pairs
 from hsim_dist.kernels.vectors import WIDTH, Shorts, lowest_bit, prefetch
 
 MAX_LEAVES = _NO_CLUSTER = 0xFFFF
 
-# An event is one word. From the top: half-step (17 bits), went (15), stayed (16), crossing (16).
-Words = NDArray[np.uint64]
-_HALF, _WENT, _STAYED = np.uint64(47), np.uint64(32), np.uint64(16)
-# Levels whose sums are held back, so that each pair's are written a cache line at a time.
-_HELD_LEVELS = 16
-
-
-class BlockLog(NamedTuple):
-    """By tree on each of the two sides: the packed events, and how many there are."""
-
-    words: Words
-    counts: Integers
+_ROWS = 2 * WIDTH
+# The sums of this many levels are held back, so that each pair's are written a run at a time.
+_HELD_LEVELS = 32
 
 
 class _Cells(NamedTuple):
@@ -46,74 +39,92 @@ class _Cells(NamedTuple):
     stayed: Shorts
 
 
-def log_block(a: Forest, b: Forest, universe: int) -> BlockLog:
-    """Every tree of `a` against every tree of `b`."""
-    shape = len(a.sizes), len(b.sizes)
-    capacity = (a.order.shape[1] + 8) // 8 * 8 | 8  # an odd number of cache lines
-    log = BlockLog(np.empty((*shape, capacity), np.uint64), np.zeros(shape, np.int64))
-    _log_steps((a, b), *_scratch(a, b, universe), log)
-    return log
+class _Output(NamedTuple):
+    """The running sums, and where they go at each level."""
+
+    sums: NDArray[Any]
+    terms: Indices
+    levels: Integers
+    held: NDArray[Any]
+    curves: NDArray[Any]
 
 
-def unpacked(log: BlockLog, pairs: Pairs, steps: int, leaves: Integers) -> tuple[Events, Indices]:
-    """Some pairs' logs, and the other side's cluster that each event lies in."""
-    events, crossing = blank_log(leaves, steps, log.words.shape[2])
-    events.ends[:] = 0
-    _unpack(log, pairs, events, crossing)
-    return events, crossing
+class Block:
+    """Some pairs of up to WIDTH trees with up to WIDTH others, at ascending levels."""
 
+    def __init__(self, a: Forest, b: Forest, universe: int, pairs: Pairs, levels: Integers) -> None:
+        self._forests, self._universe, self._levels = (a, b), universe, levels
+        self._in_rows = pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a
 
-def parted_pairs(
-    a: Forest, b: Forest, universe: int, pairs: Pairs, levels: Integers, by_each: bool
-) -> tuple[Integers, Indices]:
-    """Each pair's shared leaves, and by level the pairs of them that either tree parts.
+    def parted_pairs(self, by_each: bool) -> Indices:
+        """Count, by pair and level, the pairs of shared leaves that either tree parts.
 
-    `by_each` adds those that the first tree parts, and the second. Without it, every tree must have
-    every leaf.
-    """
-    # A tree has a row of sums, with a lane for each tree of the other side. First come, by side and
-    # tree, the pairs that it is the first to part; then all that it parts; and then a zero.
-    at_all = 2 * WIDTH * WIDTH
-    sums = np.zeros(2 * at_all + 1, np.uint32)
-    in_a, in_b = pairs.a * WIDTH + pairs.b, (WIDTH + pairs.b) * WIDTH + pairs.a
-    nothing = np.full_like(in_a, len(sums) - 1)
-    terms = [(in_a, in_b), (at_all + in_a, nothing), (at_all + in_b, nothing)]
-    places = np.hstack(terms if by_each else terms[:1]).astype(np.uint32)
-    held = np.empty((_HELD_LEVELS, places.shape[1] | 16), np.uint32)
-    parted = np.empty((places.shape[1], len(levels)), np.uint32)
-    _sum_steps((a, b), *_scratch(a, b, universe), by_each, levels, sums, places, held, parted)
-    leaves = shared_leaves(a, b, universe)[pairs] if by_each else np.full(len(pairs.a), universe)
-    return leaves, parted.reshape(-1, len(leaves), len(levels))
+        `by_each` adds those that the first tree parts, and those that the second does.
+        """
+        # First come the pairs that a tree is the first to part, then all it parts, then a zero.
+        terms = [self._in_rows]
+        for own in self._in_rows if by_each else ():
+            terms.append((_ROWS * WIDTH + own, np.full_like(own, 2 * _ROWS * WIDTH)))
+        output = self._output(terms, np.uint32)
+        _sum_parted(self._forests, self._first_labels(), self._cells(), by_each, output)
+        return output.curves.reshape(len(terms), -1, len(self._levels))
 
+    def changes_of(self, by_size: Integers) -> Integers:
+        """Give, by pair and level, how a term's sum over the cells has changed since level 1."""
+        output = self._output([self._in_rows], np.int64)
+        _sum_terms(self._forests, self._first_labels(), self._cells(), by_size, output)
+        return output.curves
 
-def _scratch(a: Forest, b: Forest, universe: int) -> tuple[Shorts, _Cells]:
-    """Each leaf's clusters at level 1, by side, leaf and tree; and room for a step's cells."""
-    labels = vectors.aligned((2, universe, WIDTH), np.uint16)
-    labels[:] = _NO_CLUSTER
-    most_labels = 0
-    for side, forest in zip(labels, (a, b), strict=True):
-        is_whole = forest.sizes.min() == universe
-        side[:, : len(forest.sizes)] = (
-            0 if is_whole else np.where(forest.presence(universe).T, 0, _NO_CLUSTER)
-        )
-        most_labels = max(most_labels, int((forest.middle - forest.low).max(initial=0)))
-    room = WIDTH * (min(most_labels, a.steps + 1) + 1)
-    return labels, _Cells(np.empty(room, np.uint32), *vectors.aligned((3, room, WIDTH), np.uint16))
+    def largest_cells(self, last: tuple[Clusters, Clusters]) -> Shorts:
+        """Sum, by side, pair and level, the largest cell in each of that side's clusters."""
+        terms = [(own, np.full_like(own, _ROWS * WIDTH)) for own in self._in_rows]
+        output, labels = self._output(terms, np.uint16), self._blank_labels()
+        for side, clusters in zip(labels, last, strict=True):
+            side[:, : len(clusters.label)] = clusters.label.astype(np.uint16).T
+        trees, clusters_of_each = np.max([clusters.start.shape for clusters in last], axis=0)
+        largest = vectors.aligned((2, clusters_of_each, trees, WIDTH), np.uint16)
+        cells = self._cells()
+        joins = np.empty((cells.went.size, 3), np.uint32)
+        _merge_largest(self._forests, last, labels, cells, largest, joins, output)
+        return output.curves.reshape(2, -1, len(self._levels))
+
+    def _output(self, terms: list[tuple[Integers, Integers]], dtype: type) -> _Output:
+        positions = np.hstack(terms).astype(np.uint32)
+        sums, count = np.zeros(2 * _ROWS * WIDTH + 1, dtype), positions.shape[1]
+        held = np.empty((_HELD_LEVELS, count | 32), dtype)  # Its rows spread over the cache.
+        curves = np.empty((count, len(self._levels)), dtype)
+        return _Output(sums, positions, self._levels, held, curves)
+
+    def _blank_labels(self) -> Shorts:
+        """Make room for a cluster by side, leaf and tree."""
+        labels = vectors.aligned((2, self._universe, WIDTH), np.uint16)
+        labels[:] = _NO_CLUSTER
+        return labels
+
+    def _first_labels(self) -> Shorts:
+        labels = self._blank_labels()
+        for side, forest in zip(labels, self._forests, strict=True):
+            present = side[:, : len(forest.sizes)]
+            is_whole = forest.sizes.min() == self._universe
+            present[... if is_whole else forest.presence(self._universe).T] = 0
+        return labels
+
+    def _cells(self) -> _Cells:
+        """Make room for one step, in which a split meets at most one label for each leaf moved."""
+        moved = max(int((forest.middle - forest.low).max(initial=0)) for forest in self._forests)
+        room = WIDTH * (min(moved, self._forests[0].steps + 1) + 1)
+        return _Cells(np.empty(room, np.uint32), *vectors.aligned((3, room, WIDTH), np.uint16))
 
 
 @inner_kernel
 def _step(
-    forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells, by_each: bool
+    forest: Forest, step: int, own: Shorts, other: Shorts, cells: _Cells, forwards: bool
 ) -> int:
-    """Take a step in each tree of one side. How many entries of `cells` that fills.
-
-    With `by_each`, a split also gets an entry for all the leaves that each lane's tree has, under
-    the tree's number plus 2 * WIDTH.
-    """
+    """Take a step in each tree of one side, or take it back, and count the entries of `cells`."""
     order, lows, middles, highs, _ = forest
     zeros, none, filled = vectors.zeros_for(other), vectors.no_clusters_for(other), 0
     trees, now, width = np.uint64(len(order)), np.uint64(step), np.uint64(order.shape[1])
-    soon = np.uint64(step + (step + 1 < lows.shape[1]))
+    soon = np.uint64(step + (step + 1 < lows.shape[1]) if forwards else step - (step > 0))
     # Splits land anywhere in memory, so the loads for all trees are started before any is used.
     for tree in range(trees):
         prefetch(order, tree * width + lows[tree, soon])
@@ -124,111 +135,197 @@ def _step(
     for tree in range(trees):
         low, middle = np.uint64(lows[tree, now]), np.uint64(middles[tree, now])
         high, label = np.uint64(highs[tree, now]), none
+        new = np.uint16(step + 1) if forwards else own[order[tree, middle], tree]
         for place in range(low, middle):
             label = vectors.least(label, vectors.load(other, order[tree, place] * WIDTH))
-            own[order[tree, place], tree] = step + 1
+            own[order[tree, place], tree] = new
         # Each lane goes through the labels in the smaller part, in ascending order.
         while vectors.differing(label, none):
             went, stayed, gap = zeros, zeros, none
             for place in range(low, middle):
                 seen = vectors.load(other, order[tree, place] * WIDTH)
-                went, gap = (
-                    vectors.count_equal(went, label, seen),
-                    vectors.narrowed(gap, label, seen),
-                )
+                went = vectors.count_equal(went, label, seen)
+                gap = vectors.narrowed(gap, label, seen)
             for place in range(middle, high):
                 seen = vectors.load(other, order[tree, place] * WIDTH)
                 stayed = vectors.count_equal(stayed, label, seen)
-            cells.trees[filled] = tree
-            vectors.store(cells.labels, filled * WIDTH, label)
-            vectors.store(cells.went, filled * WIDTH, went)
-            vectors.store(
-                cells.stayed, filled * WIDTH, vectors.if_equal(label, none, zeros, stayed)
-            )
+            cells.trees[filled], at = tree, filled * WIDTH
+            vectors.store(cells.labels, at, label)
+            vectors.store(cells.went, at, went)
+            vectors.store(cells.stayed, at, vectors.if_equal(label, none, zeros, stayed))
             label, filled = vectors.after_gap(label, gap), filled + 1
-        if by_each:
-            for sizes, first, end in ((cells.went, low, middle), (cells.stayed, middle, high)):
-                lacking = zeros
-                for place in range(first, end):
-                    seen = vectors.load(other, order[tree, place] * WIDTH)
-                    lacking = vectors.count_equal(lacking, none, seen)
-                vectors.store(
-                    sizes,
-                    filled * WIDTH,
-                    vectors.minus(vectors.filled(other, end - first), lacking),
-                )
-            cells.trees[filled] = tree + 2 * WIDTH
-            filled += 1
     return filled
 
 
+@inner_kernel
+def _write_level(output: _Output, index: int, is_last_held: bool) -> None:
+    """Hold back one level's sums, and write out the whole run of levels once it is held."""
+    sums, terms, _, held, curves = output
+    row = np.uint64(index % _HELD_LEVELS)
+    for curve in range(np.uint64(len(curves))):
+        held[row, curve] = sums[terms[0, curve]] + sums[terms[1, curve]]
+    if is_last_held:
+        first = index - index % _HELD_LEVELS
+        for curve in range(np.uint64(len(curves))):
+            run = curves[curve, first : first + _HELD_LEVELS]
+            for level in range(np.uint64(len(run))):
+                run[level] = held[level, curve]
+
+
 @in_place_kernel
-def _sum_steps(
-    forests: tuple[Forest, Forest],
-    labels: Shorts,
-    cells: _Cells,
-    by_each: bool,
-    levels: Integers,
-    sums: Indices,
-    places: Indices,
-    held: Indices,
-    parted: Indices,
+def _sum_parted(
+    forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, by_each: bool, output: _Output
 ) -> None:
-    half = 0
+    sums, levels, half = output.sums, output.levels, 0
+    for index in range(len(levels)):
+        while half < 2 * (levels[index] - 1):
+            side, step = half % 2, half // 2
+            forest, other = forests[side], labels[1 - side]
+            for entry in range(_step(forest, step, labels[side], other, cells, True)):
+                row, at = side * WIDTH + cells.trees[entry], entry * WIDTH
+                more = vectors.times(vectors.load(cells.went, at), vectors.load(cells.stayed, at))
+                vectors.add_to(sums, row * WIDTH, more)
+            for tree in range(len(forest.order) if by_each else 0):
+                order, middle = forest.order[tree], forest.middle[tree, step]
+                went = _present(order[forest.low[tree, step] : middle], other)
+                stayed = _present(order[middle : forest.high[tree, step]], other)
+                row = _ROWS + side * WIDTH + tree
+                vectors.add_to(sums, row * WIDTH, vectors.times(went, stayed))
+            half += 1
+        _write_level(output, index, (index + 1) % _HELD_LEVELS == 0 or index + 1 == len(levels))
+
+
+@inner_kernel
+def _present(leaves: Indices, labels: Shorts) -> Any:
+    """Count, in each lane, those of these leaves that the lane's tree has."""
+    lacking, none = vectors.zeros_for(labels), vectors.no_clusters_for(labels)
+    for place in range(np.uint64(len(leaves))):
+        lacking = vectors.count_equal(lacking, none, vectors.load(labels, leaves[place] * WIDTH))
+    return vectors.minus(vectors.filled(labels, len(leaves)), lacking)
+
+
+@in_place_kernel
+def _sum_terms(
+    forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, terms: Integers, output: _Output
+) -> None:
+    sums, levels, half, zeros = output.sums, output.levels, 0, vectors.zeros_for(labels)
     for index in range(len(levels)):
         while half < 2 * (levels[index] - 1):
             side = half % 2
-            own, other = labels[side], labels[1 - side]
-            for entry in range(_step(forests[side], half // 2, own, other, cells, by_each)):
-                row, at = (side * WIDTH + cells.trees[entry]) * WIDTH, entry * WIDTH
-                more = vectors.times(vectors.load(cells.went, at), vectors.load(cells.stayed, at))
-                vectors.add_to(sums, row, more)
+            filled = _step(forests[side], half // 2, labels[side], labels[1 - side], cells, True)
+            for entry in range(np.uint64(filled)):
+                row = np.uint64((side * WIDTH + cells.trees[entry]) * WIDTH)
+                parted = vectors.differing(vectors.load(cells.stayed, entry * WIDTH), zeros)
+                while parted:
+                    lane = lowest_bit(parted)
+                    parted &= parted - np.uint64(1)
+                    went, stayed = cells.went[entry, lane], cells.stayed[entry, lane]
+                    sums[row + lane] += terms[went] + terms[stayed] - terms[went + stayed]
             half += 1
-        last = np.uint64(index % _HELD_LEVELS)
-        for pair in range(np.uint64(len(parted))):
-            held[last, pair] = sums[places[0, pair]] + sums[places[1, pair]]
-        if last == _HELD_LEVELS - 1 or index == len(levels) - 1:
-            for pair in range(np.uint64(len(parted))):
-                for row in range(last + np.uint64(1)):
-                    parted[pair, np.uint64(index) - last + row] = held[row, pair]
+        _write_level(output, index, (index + 1) % _HELD_LEVELS == 0 or index + 1 == len(levels))
 
 
 @in_place_kernel
-def _log_steps(
-    forests: tuple[Forest, Forest], labels: Shorts, cells: _Cells, log: BlockLog
+def _merge_largest(
+    forests: tuple[Forest, Forest],
+    last: tuple[Clusters, Clusters],
+    labels: Shorts,
+    cells: _Cells,
+    largest: Shorts,
+    joins: Indices,
+    output: _Output,
 ) -> None:
-    (words, counts), zeros = log, vectors.zeros_for(labels)
-    for half in range(2 * forests[0].low.shape[1]):
-        side = half % 2
-        filled = _step(forests[side], half // 2, labels[side], labels[1 - side], cells, False)
-        for entry in range(np.uint64(filled)):
-            tree = np.uint64(cells.trees[entry])
-            parted = vectors.differing(vectors.load(cells.stayed, np.int64(entry) * WIDTH), zeros)
-            while parted:
-                lane = lowest_bit(parted)
-                parted &= parted - np.uint64(1)
-                i, j = lane if side else tree, tree if side else lane
-                words[i, j, np.uint64(counts[i, j])] = (
-                    np.uint64(half) << _HALF
-                    | np.uint64(cells.went[entry, lane]) << _WENT
-                    | np.uint64(cells.stayed[entry, lane]) << _STAYED
-                    | np.uint64(cells.labels[entry, lane])
-                )
-                counts[i, j] += 1
+    """Go from the deepest level to the root, since a merge can only make a largest cell larger.
+
+    `largest` has the largest cell by side, cluster, tree and lane.
+    """
+    sums, levels = output.sums, output.levels
+    half = 2 * (levels[-1] - 1)
+    for side in range(2):
+        _find_largest(forests[side].order, last[side], labels[1 - side], largest[side], sums, side)
+    for index in range(len(levels) - 1, -1, -1):
+        while half > 2 * (levels[index] - 1):
+            half -= 1
+            side, step = half % 2, half // 2
+            forest, own, first_row = forests[side], labels[side], side * WIDTH * WIDTH
+            filled = _step(forest, step, own, labels[1 - side], cells, False)
+            _merge_own(forest, step, own, cells, filled, largest[side], sums[first_row:])
+            _merge_across(
+                cells, filled, joins, largest[1 - side], sums[WIDTH * WIDTH - first_row :]
+            )
+        _write_level(output, index, index % _HELD_LEVELS == 0)
 
 
-@in_place_kernel
-def _unpack(log: BlockLog, pairs: Pairs, events: Events, crossing: Indices) -> None:
-    for pair in range(len(events.leaves)):
-        i, j, start, ends = pairs.a[pair], pairs.b[pair], events.starts[pair], events.ends[pair]
-        went, stayed, across = events.went[start:], events.stayed[start:], crossing[start:]
-        packed = log.words[i, j, : log.counts[i, j]]
-        for event in range(len(packed)):
-            went[event] = packed[event] >> _WENT & np.uint64(0x7FFF)
-            stayed[event] = packed[event] >> _STAYED & np.uint64(0xFFFF)
-            across[event] = packed[event] & np.uint64(0xFFFF)
-        for event in range(len(packed)):
-            ends[(packed[event] >> _HALF) + np.uint64(1)] = event + 1
-        reached = np.uint32(0)
-        for half in range(len(ends)):
-            reached = ends[half] = ends[half] if ends[half] > reached else reached
+@inner_kernel
+def _merge_own(
+    forest: Forest,
+    step: int,
+    own: Shorts,
+    cells: _Cells,
+    filled: int,
+    largest: Shorts,
+    sums: Shorts,
+) -> None:
+    """Give each merged cluster the largest cell of its two parts and of those that it joins."""
+    zeros, trees, entry = vectors.zeros_for(own), largest.shape[1], 0
+    for tree in range(len(forest.order)):
+        at = (own[forest.order[tree, forest.middle[tree, step]], tree] * trees + tree) * WIDTH
+        gone = vectors.load(largest, ((step + 1) * trees + tree) * WIDTH)
+        before = vectors.plus(gone, vectors.load(largest, at))
+        best = vectors.greatest(gone, vectors.load(largest, at))
+        while entry < filled and cells.trees[entry] == tree:
+            stayed = vectors.load(cells.stayed, entry * WIDTH)
+            merged = vectors.plus(vectors.load(cells.went, entry * WIDTH), stayed)
+            best = vectors.greatest(best, vectors.if_equal(stayed, zeros, zeros, merged))
+            entry += 1
+        vectors.store(largest, at, best)
+        vectors.add_to(sums, tree * WIDTH, vectors.minus(best, before))
+
+
+@inner_kernel
+def _merge_across(
+    cells: _Cells, filled: int, joins: Indices, largest: Shorts, sums: Shorts
+) -> None:
+    """Offer each joined cell to the other side's cluster that it lies in.
+
+    They are listed first, so that the loads from all over `largest` can overlap.
+    """
+    zeros, count, one = vectors.zeros_for(largest), np.uint64(0), np.uint64(1)
+    for entry in range(np.uint64(filled)):
+        tree = cells.trees[entry]
+        joined = vectors.differing(vectors.load(cells.stayed, entry * WIDTH), zeros)
+        while joined:
+            lane = lowest_bit(joined)
+            joins[count, 0], joins[count, 1] = cells.labels[entry, lane], lane * WIDTH + tree
+            joins[count, 2] = cells.went[entry, lane] + cells.stayed[entry, lane]
+            joined, count = joined & (joined - one), count + one
+    for join in range(count):
+        cluster, pair, cell = joins[join, 0], joins[join, 1], np.uint16(joins[join, 2])
+        at = cluster, pair // np.uint32(WIDTH), pair % np.uint32(WIDTH)
+        old = largest[at]
+        largest[at] = new = cell if cell > old else old
+        sums[pair] += new - old
+
+
+@inner_kernel
+def _find_largest(
+    order: Indices, last: Clusters, other: Shorts, largest: Shorts, sums: Shorts, side: int
+) -> None:
+    """Find, in lanes, the largest cell in each of one side's last clusters, and sum them."""
+    zeros, none = vectors.zeros_for(other), vectors.no_clusters_for(other)
+    for cluster in range(len(largest)):
+        for tree in range(len(order)):
+            leaves = order[tree, last.start[tree, cluster] : last.stop[tree, cluster]]
+            label, best = none, zeros
+            for leaf in leaves:
+                label = vectors.least(label, vectors.load(other, leaf * WIDTH))
+            while vectors.differing(label, none):
+                count, gap = zeros, none
+                for leaf in leaves:
+                    seen = vectors.load(other, leaf * WIDTH)
+                    count = vectors.count_equal(count, label, seen)
+                    gap = vectors.narrowed(gap, label, seen)
+                best = vectors.greatest(best, vectors.if_equal(label, none, zeros, count))
+                label = vectors.after_gap(label, gap)
+            vectors.store(largest, (cluster * largest.shape[1] + tree) * WIDTH, best)
+            vectors.add_to(sums, (side * WIDTH + tree) * WIDTH, best)

@@ -14,7 +14,7 @@ from hsim_dist.kernels.forest import Forest, Pairs
 from hsim_dist.kernels.matching.events import Events, blank_log, pairs_among
 from hsim_dist.kernels.vectors import prefetch
 
-# Steps between the stages of fetching a split's leaf, its cell and the cell's size.
+# The steps between the stages of fetching a split's leaf, its cell and the cell's size.
 _AHEAD = 4
 # Below this many leaves everything is in cache anyway.
 _FAR_LEAVES = 30_000
@@ -29,7 +29,7 @@ class Swept(NamedTuple):
 
 
 def sweep(a: Forest, b: Forest, pairs: Pairs, universe: int, levels: Integers) -> Swept:
-    """The trees of a pair must have the same leaves, numbered below `universe`.
+    """Log each pair, whose two trees must have the same leaves, numbered below `universe`.
 
     The forests have just the steps that lead to the last of the ascending `levels`.
     """
@@ -61,7 +61,7 @@ def _sweep(
         for place in range(len(touched)):
             cell[place] = 0
         cells[0], ends[0] = n, 0
-        start = done = np.uint64(events.starts[pair])  # event `start + e` makes cell e + 1
+        start = done = np.uint64(events.starts[pair])  # Event `start + e` makes cell e + 1.
         total, column = n * (n - 1) // 2, np.uint64(steps > 0 and levels[0] == 1)
         for step in range(np.uint64(steps)):
             for side in range(2):
@@ -92,7 +92,7 @@ def _sweep(
                         stay = np.uint64(cells[old]) - go
                         cells[old], cells[new] = stay if stay else go, go
                         events.went[done], events.stayed[done], witnesses[done] = go, stay, leaf
-                        cells[old + one] = new if stay else old  # now: where its leaves go
+                        cells[old + one] = new if stay else old  # This is where its leaves go.
                         touched[index] = old
                         done, total = done + np.uint64(stay != 0), total - np.int64(go * stay)
                     if done != before:
@@ -101,7 +101,7 @@ def _sweep(
                     for index in range(found):
                         cells[touched[index] + one] = 0
                 ends[two * step + np.uint64(side + 1)] = done - start
-            together[pair, column] = total  # overwritten, unless this level is asked for
+            together[pair, column] = total  # It stays only if this level is asked for.
             column += np.uint64(levels[column] == step + two)
 
 
@@ -113,7 +113,7 @@ def _look_ahead(order: Indices, low: Indices, step: int, cell: Indices, cells: I
 
 
 def clusters_of_events(swept: Swept, label: Indices, trees: Integers) -> Indices:
-    """The last cluster of each event's leaf, in pair p by `label[trees[p]]`."""
+    """Find the last cluster of each event's leaf, in pair p by `label[trees[p]]`."""
     crossing = np.empty_like(swept.witnesses)
     _look_up(swept.events.starts, swept.events.ends, swept.witnesses, label, trees, crossing)
     return crossing

@@ -93,7 +93,7 @@ def test_plain_xarray_opens_the_store_without_a_warning(tmp_path):
     xr.testing.assert_equal(plain, result)
     assert plain.adjusted_rand.dims == ("k", "tree_a", "tree_b")
     assert plain.adjusted_rand.dtype == np.float32
-    assert (plain.attrs["complete"], plain.attrs["format_version"]) == (True, 2)
+    assert (plain.attrs["complete"], plain.attrs["format_version"]) == (True, 3)
     assert (plain.attr_k.values.tolist(), plain.a_b.values.tolist()) == ([1, 2.5], ["x", ""])
     assert plain.adjusted_rand.sel(tree_a="é/0").groupby("a_b_b").mean().shape == (7, 2)
     plain.adjusted_rand.to_dataframe().to_parquet(tmp_path / "table.parquet")

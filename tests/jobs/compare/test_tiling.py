@@ -1,7 +1,6 @@
 """The shapes and the order of tiles, what workers keep, and how matrices are stored."""
 
 import threading
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,9 +8,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import tiling
+from hsim_dist.jobs.compare import bands, tiling
 from hsim_dist.jobs.compare.bands import BandCache
-from hsim_dist.store.workspace import Workspace
 from tests import samples
 from tests.jobs.compare.test_job import METRICS, SOME
 from tests.results import assert_same_result
@@ -23,14 +21,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 @pytest.mark.parametrize(("cache_bytes", "most_reads"), [(10**9, 12), (25_000, 48)])
 def test_a_worker_reads_a_band_once_while_it_has_room(monkeypatch, cache_bytes, most_reads):
     """Without the cache, 78 tiles would read 144 bands."""
-    trees, read, result_of = samples.forest(48, 40), Counter(), Workspace.result_of
+    trees, read, band_from = samples.forest(48, 40), [], bands.band_from
     expected = hs.compare(trees, levels="2-6")
     monkeypatch.setattr(tiling, "CACHE_BYTES", cache_bytes)
-    monkeypatch.setattr(
-        Workspace, "result_of", lambda self, task: read.update([task[:4]]) or result_of(self, task)
-    )
+    monkeypatch.setattr(bands, "band_from", lambda *given: read.append(1) or band_from(*given))
     assert_same_result(hs.compare(trees, levels="2-6", tile=4, workers=1), expected)
-    assert 12 <= read["band"] <= most_reads
+    assert 12 <= len(read) <= most_reads
 
 
 def test_the_cache_drops_the_least_recently_used_and_other_runs():
