@@ -64,11 +64,12 @@ def heading_role(heading: object) -> str | None:
 
 
 def headed_columns(headings: Iterable[object]) -> dict[str, int] | None:
-    """Find a linkage's columns by their headings, if every heading is known and says enough."""
+    """Find a linkage's columns by their headings, if those say enough."""
     roles = [heading_role(heading) for heading in headings]
-    found = {role: at for at, role in enumerate(roles) if role not in (None, "index")}
-    is_clear = len(found) == len(roles) - roles.count("index") and {"left", "right"} <= set(found)
-    return {str(role): at for role, at in found.items()} if is_clear else None
+    found = {role: at for at, role in enumerate(roles) if role and role != "index"}
+    # A column with an unknown heading may be the heights.
+    needed = {"left", "right", "height"} if None in roles else {"left", "right"}
+    return found if needed <= set(found) and all(roles.count(r) == 1 for r in found) else None
 
 
 def in_scipy_order(table: np.ndarray[Any, Any], columns: dict[str, int]) -> np.ndarray[Any, Any]:

@@ -230,3 +230,9 @@ def test_an_archive_that_declares_more_than_it_holds_is_refused(tmp_path, key, k
         np.lib.format.write_array_header_1_0(file, header)
     with pytest.raises(InputError, match="declares the shape"):
         read_trees(tmp_path / "z.npz")
+
+
+def test_other_columns_beside_a_headed_linkage_are_named(tmp_path):
+    pd.DataFrame(AVERAGE, columns=HEADINGS).assign(note="x", au=0.5).to_csv(tmp_path / "z.csv")
+    with pytest.warns(UserWarning, match="does not have: 'note', 'au'"):
+        assert read_trees(tmp_path / "z.csv")[0].linkage.tolist() == AVERAGE.tolist()

@@ -84,8 +84,8 @@ def test_ranks_join_two_leaves_at_the_finest_group_that_they_share():
 
 def test_a_leaf_without_a_label_is_left_out_of_a_partition(write, tmp_path):
     with pytest.warns(hs.HsimWarning) as notices:
-        trees = hs.read_trees(write("t.csv", "p,q\n1,u\n1.0,u\n2,v\nNA,v\n"), partitions="*")
-    assert "'NA' is read as no label" in str(notices[0].message)
+        trees = hs.read_trees(write("t.csv", "p,q\n1,u\n1.0,u\n2,v\nn/a,v\n"), partitions="*")
+    assert "'n/a' is read as no label" in str(notices[0].message)
     assert "left out of 'p'" in str(notices[1].message)
     assert described(hs.write_ensemble(tmp_path / "store", trees)) == [
         ("p", tuple("012"), [0, 0, 1]),
@@ -126,6 +126,7 @@ def test_given_names_name_the_rows_of_a_table_without_any():
         (TABLE, {"ranks": ["n_genes", "n_genes"]}, "twice"),
         (TABLE.set_axis(list("aabcd")), {"ranks": "n_genes"}, "needs its own"),
         (TABLE.assign(x=np.arange(5) / 7 + 0.1), {"partitions": "x"}, "measurements"),
+        (TABLE.set_axis(list("aabcd")).reset_index(), {"ranks": "n_genes"}, "needs its own"),
         (TABLE[:1], {"partitions": "n_genes"}, "fewer than two"),
         (TABLE.to_numpy(), {"partitions": "*"}, "no headings"),
     ],

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from hsim_dist.arrays import Floats
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import (
     NO_OBJECTS,
     Array,
+    listed,
     mapped_array,
     natural_order,
     reading,
@@ -187,6 +188,8 @@ def read_text_linkage(path: Path) -> Iterator[Found]:
         advice = f"A linkage holds numbers only. {NOT_A_LINKAGE}"
         raise bad_cell(sheet, row, columns[used[at]], advice)
     if headed:
+        if others := [name for at in columns if not heading_role(name := sheet.heading(at))]:
+            warn(f"{path}: left out the columns that a linkage does not have: {listed(others)}.")
         yield Found(in_scipy_order(values, headed))
         return
     columns, values = columns[used[0] :], values[:, used]

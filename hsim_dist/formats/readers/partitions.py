@@ -17,7 +17,9 @@ from hsim_dist.formats.sheets.sheet import (
     NO_CLASS,
     Sheet,
     holds_names,
+    is_missing,
     is_row_numbers,
+    is_word,
     spelled_alike,
 )
 from hsim_dist.limits import MAX_LEAVES
@@ -31,6 +33,7 @@ from hsim_dist.trees.tree import (
     leaf_name,
 )
 
+_NEARLY_ALL = 0.75
 _WILDCARDS = {"*": ".*", "?": "."}
 _DECIMAL = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|-?\d+e-\d+")
 
@@ -152,7 +155,11 @@ def _names_column(sheet: Sheet, asked: Sequence[str], labels: Sequence[int]) -> 
             if column != first and not is_called_id:
                 warn(f"{sheet.source}: the leaves' names are read from {sheet.title(column)!r}.")
             return column
-    return None
+    # Names with a few gaps or repeats are then refused, and not replaced by positions.
+    is_nearly_distinct = sheet.cells[first].nunique() > _NEARLY_ALL * len(sheet.cells)
+    return (
+        first if is_nearly_distinct and first not in labels and holds_names(sheet, first) else None
+    )
 
 
 def _leaves_of(
@@ -191,8 +198,11 @@ def _codes_of(sheet: Sheet, columns: Sequence[int], is_file: bool) -> dict[int, 
             )
         texts = spelled_alike(texts, sheet.source)
         if is_file:
-            markers |= NO_CLASS.intersection(texts)
-            texts = classes_as_meant(texts)
+            # Among words, "-" or "None" may well be a label. Among numbers it is a gap.
+            has_words = any(map(is_word, texts))
+            gaps = {t for t in texts if t in NO_CLASS or (t and not has_words and is_missing(t))}
+            markers |= gaps
+            texts = classes_as_meant(["" if text in gaps else text for text in texts])
         # An empty cell has the place -1, and so takes the last number.
         numbers = class_numbers([*texts, ""])
         codes[column] = numbers.astype(np.min_scalar_type(-len(numbers)))[places]
