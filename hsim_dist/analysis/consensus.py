@@ -13,7 +13,7 @@ from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.formats.result_tables import tree_in
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
-from hsim_dist.store.manifest import FORMAT_VERSION
+from hsim_dist.store.legacy import is_from_earlier_release
 from hsim_dist.trees.tree import Tree
 
 # A leaf is unsure when its consensus with the rest of its cluster is below this.
@@ -46,9 +46,15 @@ class ConsensusView(ClusteringView):
         self.trees: int = result.attrs["inputs"]["trees"]["trees"]
         self.result = self.result.isel(leaf=self.membership(0) >= 0)
 
+    @property
+    def tied_at_cut(self) -> Flags:
+        """Whether each level's cut is arbitrary. Ties below the cut may move only a leaf or two."""
+        flags: Flags = self.result.get("tied_at_cut", self.result["tied"]).values
+        return flags
+
     def without_tied_levels(self) -> "ConsensusView":
         """Keep the level in detail, and the others whose clusters are not arbitrary."""
-        is_kept = ~self.result["tied"].values | (np.arange(len(self.levels)) == self.focus)
+        is_kept = ~self.tied_at_cut | (np.arange(len(self.levels)) == self.focus)
         view = ConsensusView(self._whole.isel(k=is_kept), int(self.levels[self.focus]))
         view.classes = self.classes
         return view
@@ -86,7 +92,7 @@ class ConsensusView(ClusteringView):
         if self.height is not None:
             return int(np.abs(self.levels - self.result.attrs["suggested_k"]).argmin())
         clarity = self.result["clarity"].values
-        flaws = np.isnan(clarity), self.shares.max(axis=1) >= LOPSIDED, self.result["tied"].values
+        flaws = np.isnan(clarity), self.shares.max(axis=1) >= LOPSIDED, self.tied_at_cut
         indices = np.arange(len(self.levels))
         for has_flaw in flaws:
             indices = indices if has_flaw[indices].all() else indices[~has_flaw[indices]]
@@ -120,6 +126,7 @@ class ConsensusView(ClusteringView):
                 for name in _OF_CUTS
                 if name in result
             },
+            "tied_at_cut": ("k", self.tied_at_cut),
             "largest_cluster": ("k", self.shares.max(axis=1)),
             "unsure": ("leaf", self.leaves("leaf_consensus", self.focus) < UNSURE),
             **(self._clades(brief) if "linkage" in result else {}),
@@ -163,7 +170,7 @@ class ConsensusView(ClusteringView):
 
 def overstates_transfer(attrs: Mapping[Any, Any]) -> bool:
     """Say whether a result's transfer support is rooted, and from before it was corrected."""
-    return bool(attrs["format_version"] < FORMAT_VERSION and not attrs["options"].get("unrooted"))
+    return bool(is_from_earlier_release(attrs) and not attrs["options"].get("unrooted"))
 
 
 def consensus_order(view: ClusteringView) -> Integers:

@@ -17,6 +17,8 @@ from hsim_dist.jobs.consensus.runs import FEWEST_TREES, Runs
 # trees earns no allowance, since a run that mixes badly would then pass more easily.
 ASDSF_LIMITS, DIFFERENCE_LIMITS = (0.02, 0.04), (0.15, 0.25)
 
+# For a few trees, the normal approximation would let chance explain any difference at all.
+_ALWAYS_DISPUTED = 0.9
 _SPLITS_IN_SUMMARY = 20
 
 
@@ -72,7 +74,7 @@ def disputed_splits(frequency: Floats, sizes: Integers) -> Flags:
     a, b = sizes[frequency.argmin(axis=0)], sizes[frequency.argmax(axis=0)]
     pooled = np.minimum((a * low + b * high) / (a + b), 1)
     chance = errors * np.sqrt(pooled * (1 - pooled) * (1 / a + 1 / b))
-    is_disputed: Flags = high - low > np.maximum(chance, DIFFERENCE_LIMITS[0])
+    is_disputed: Flags = high - low > np.clip(chance, DIFFERENCE_LIMITS[0], _ALWAYS_DISPUTED)
     return is_disputed
 
 
@@ -82,8 +84,8 @@ def _asdsf_allowed(frequency: Floats, sizes: Integers) -> float:
     variances = pooled * (1 - pooled) * np.mean(1 / sizes)
     # A sample's standard deviation falls short of the true one by this factor.
     bias = math.sqrt(2 / (runs - 1)) * math.gamma(runs / 2) / math.gamma((runs - 1) / 2)
-    # The variance is doubled, because a split and its rival vary together.
-    deviation = math.sqrt(2 * (1 - bias**2) * variances.sum())
+    # The variance is taken four times, because rival and nested splits vary together.
+    deviation = math.sqrt(4 * (1 - bias**2) * variances.sum())
     chance = (bias * np.sqrt(variances).sum() + 3 * deviation) / len(pooled)
     return max(float(chance), ASDSF_LIMITS[0])
 

@@ -14,8 +14,7 @@ import xarray as xr
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import Array
-from hsim_dist.formats.newick_text import newick_text
-from hsim_dist.formats.writing import replacing, write_tables
+from hsim_dist.formats.writing import write_tables
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
@@ -84,7 +83,7 @@ def _rows(
     total = math.prod(sizes.values())
     for start in range(0, max(total, 1), BLOCK_ROWS):
         rows = np.arange(start, min(start + BLOCK_ROWS, total))
-        indices = dict(zip(block, np.unravel_index(rows, list(sizes.values())), strict=True))
+        indices = dict(zip(block, np.unravel_index(rows, [*sizes.values(), 1]), strict=False))
         keys = sorted(block, key=lambda dim: dim == "k")  # Names go first, as in R's long tables.
         yield pa.table(
             {dim: labels[dim].take(block[dim][indices[dim]]) for dim in keys}
@@ -183,16 +182,6 @@ def _with_lengths(result: xr.Dataset, tree: Tree) -> Tree:
     marks = [UNROOTED] if options["unrooted"] else []
     marks += [NO_HEIGHTS] if has_lost or not result.attrs["has_heights"] else []
     return Tree(tree, attrs=dict(marks), lengths=lengths)
-
-
-def export_tree(result: xr.Dataset, path: Path, support: str | None) -> None:
-    tree, supports = supported_tree(result, support)
-    labels = [
-        None if np.isnan(value) else f"{value:.4f}" for value in next(iter(supports.values()))
-    ]
-    text = newick_text(tree, labels, lengths=NO_HEIGHTS[0] not in tree.attrs)
-    with replacing(path) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def tree_in(result: xr.Dataset) -> Tree:

@@ -12,8 +12,19 @@ from hsim_dist.analysis.runs import (
     farthest_runs,
     run_frequencies,
 )
-from hsim_dist.jobs.consensus.runs import LEAST_FREQUENCY
-from hsim_dist.report.style import BLUE, MUTED, VERMILION, Figure, Section, figure, plain, titled
+from hsim_dist.jobs.consensus.runs import ALL_BUT, LEAST_FREQUENCY
+from hsim_dist.report.style import (
+    BLUE,
+    MUTED,
+    VERMILION,
+    Figure,
+    Listing,
+    Members,
+    Section,
+    figure,
+    plain,
+    titled,
+)
 from hsim_dist.report.wording import counted, listed, printable, thinning
 
 _SPLITS_NAMED, _LEAVES_NAMED, _MOST_POINTS = 3, 8, 3000
@@ -29,7 +40,7 @@ def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
     asdsf, largest = float(summary["asdsf"]), float(summary["largest_split_difference"])
     runs = "two" if count == 2 else count
     evidence = (
-        f"the average standard deviation of split frequencies (ASDSF) is {asdsf:.3f}, and the "
+        f"the average standard deviation of split frequencies (ASDSF) is {asdsf:.4f}, and the "
         f"frequency of a {noun} differs by {largest:.2f} at most"
     )
     if not summary.attrs["runs_from_sampler"]:
@@ -45,8 +56,8 @@ def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
     if agree is not None and not agree:
         yield _disputed(summary)
         yield (
-            f"Runs of this size agree up to an ASDSF of {float(summary['asdsf_allowed']):.3f}, if "
-            f"no {noun} is disputed. Run the sampler for longer, or raise burn_in."
+            f"Runs of this size agree up to an ASDSF of {float(summary['asdsf_allowed']):.4f}, if "
+            f"no {noun} is disputed. Run the sampler for longer, or raise the burn-in."
         )
     elif agree is not None and (asdsf > ASDSF_LIMITS[0] or largest > DIFFERENCE_LIMITS[0]):
         yield "With so few trees, chance explains that much, and could hide a real difference."
@@ -59,16 +70,22 @@ def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
 
 def _disputed(summary: xr.Dataset) -> str:
     noun, count = _noun(summary), int(summary["disputed_splits"])
-    files, frequency = summary["run_a"].values, summary["split_frequency"].values
-    is_disputed, parts = summary["disputed"].values, []
-    for at in np.flatnonzero(is_disputed | ~is_disputed.any())[:_SPLITS_NAMED]:
-        ends = sorted([frequency[:, at].argmin(), frequency[:, at].argmax()])
-        a, b = (f"{frequency[run, at]:.2f} in {printable(files[run])}" for run in ends)
-        parts.append(f"{{{_some_leaves(summary['split_leaves'].values[at])}}} has {a} and {b}")
+    is_disputed, texts = summary["disputed"].values, summary["split_leaves"].values
+    parts = [
+        f"{{{_some_leaves(texts[at])}}} has {_frequencies(summary, at)}"
+        for at in np.flatnonzero(is_disputed | ~is_disputed.any())[:_SPLITS_NAMED]
+    ]
     if not count:
         return f"No one {noun} is disputed, but many differ a little: {'; '.join(parts)}."
-    most = "most of all " if count > len(parts) else ""
-    return f"The runs disagree on {counted(count, noun)}, {most}as follows: {'; '.join(parts)}."
+    most = ", and most on these" if count > len(parts) else ""
+    return f"The runs disagree on {counted(count, noun)}{most}: {'; '.join(parts)}."
+
+
+def _frequencies(summary: xr.Dataset, split: int) -> str:
+    """Give a split's frequency in the two runs that differ most on it."""
+    files, by_run = summary["run_a"].values, summary["split_frequency"].values[:, split]
+    ends = sorted([by_run.argmin(), by_run.argmax()])
+    return " and ".join(f"{by_run[run]:.2f} in {printable(files[run])}" for run in ends)
 
 
 def _some_leaves(text: str) -> str:
@@ -86,6 +103,21 @@ def runs_sections(
     if figures or more:
         caption = "Each file is one run. Runs that have converged draw the same trees as often."
         yield Section("Whether the runs agree", caption, figures | more)
+    if summary.get("disputed_splits", 0):
+        yield _disputed_section(summary)
+
+
+def _disputed_section(summary: xr.Dataset) -> Section:
+    noun, splits = _noun(summary), []
+    for number, at in enumerate(np.flatnonzero(summary["disputed"].values), 1):
+        text = summary["split_leaves"].values[at]
+        rest = "It has all the leaves but these. " if text.startswith(ALL_BUT) else ""
+        names = [printable(name, len(name)) for name in text.removeprefix(ALL_BUT).split(", ")]
+        remark = f"{rest}Its frequency is {_frequencies(summary, at)}."
+        splits.append(Members(f"{noun.capitalize()} {number}", remark, names))
+    caption = f"These are the leaves of each {noun}{' on its smaller side' * (noun == 'split')}. "
+    caption += thinning(len(splits), int(summary["disputed_splits"]), f"{noun}s")
+    return Section(f"The disputed {noun}s", caption, {}, Listing({0: splits}, 0, len(splits) < 5))
 
 
 def frequency_figure(result: xr.Dataset) -> Figure:

@@ -1,107 +1,106 @@
-"""Whether a sampler's runs agree."""
+"""Whether a sampler's runs agree, by a consensus and by a comparison."""
 
 import numpy as np
 import pytest
-from hsim_dist.report.findings import findings
 
 import hsim_dist as hs
-from tests.report import samples as reports
-from tests.report.samples import Page, quietly
-from tests.samples import forest
+from tests.report.samples import Page, quietly, trace
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*no branch lengths")
 
-LADDER = "(((((({},{}),{}),{}),{}),{}),{},{});"
+USUAL, OTHER = "(((a,b),c),((d,e),(f,g)));", "(((a,c),b),((d,e),(f,g)));"
+REROOTED, RANDOM = "((a,b),(c,((d,e),(f,g))));", "((((a,g),d),(c,f)),(b,e));"
 
 
-def unresolved(names, rng):
-    names = list(names)
-    while len(names) > 1:
-        rng.shuffle(names)
-        names.append(f"({names.pop()},{names.pop()})")
-    return names[0]
+def runs(folder, *samples, rooting="U", name="gen.{}", file="{}.nex"):
+    paths = [folder / file.format(letter) for letter, _ in zip("ABC", samples, strict=False)]
+    for path, trees in zip(paths, samples, strict=True):
+        lines = (f"tree {name.format(at)} = [&{rooting}] {tree}\n" for at, tree in enumerate(trees))
+        path.write_text(f"#NEXUS\nbegin trees;\n{''.join(lines)}end;\n")
+    return hs.read_trees(paths)
 
 
-def write_run(path, order, seed, stay=1):
-    """Eight uncertain groups on a certain backbone. The sampler keeps each tree `stay` times."""
-    rng, trees = np.random.default_rng(seed), []
-    for _ in range(100 // stay):
-        groups = [unresolved((f"t{group}x{leaf}" for leaf in range(10)), rng) for group in order]
-        trees += [LADDER.format(*groups)] * stay
-    lines = "".join(f"tree gen.{at} = [&U] {tree}\n" for at, tree in enumerate(trees))
-    path.write_text(f"#NEXUS\nbegin trees;\n{lines}end;\n")
-    return path
+def sample(usual, other):
+    """A run that mixes as badly as can be: it changes its tree once."""
+    return [USUAL] * usual + [OTHER] * other
 
 
-@pytest.mark.parametrize("shift", [False, True])
-def test_runs_agree_unless_they_drew_other_trees(shift):
-    result = reports.runs(shift)
-    summary, matrix = hs.summarize(result), result["robinson_foulds"].values.astype(float)
-    between = matrix[:40, 40:].mean()
-    within = (matrix[:40, :40].sum() + matrix[40:, 40:].sum()) / (2 * 40 * 39)
-    assert float(summary["run_ratio"]) == pytest.approx(between / within)
-    assert bool(summary["runs_agree"]) != shift
-    assert findings(result)[0] == (
-        f"The two runs {'do not agree' if shift else 'agree'}: the mean Robinson-Foulds distance "
-        f"between the trees of run1.t and run2.t is {between:.2f}, against {within:.2f} within "
-        "a run."
+def both(trees, unrooted=True):
+    metric = "robinson_foulds_unrooted" if unrooted else "robinson_foulds"
+    return quietly(hs.consensus, trees, unrooted=unrooted), quietly(
+        hs.compare, trees, metrics=metric
     )
 
 
-@pytest.mark.parametrize(("seeds", "agree"), [((0, 0, 0), True), ((0, 0, 1), False)])
-def test_runs_that_never_move_agree_only_on_the_same_tree(seeds, agree):
-    shapes = forest(2, 12)
-    trees = [
-        hs.Tree(shapes[seed].linkage, attrs={"file": f"run{run}"})
-        for run, seed in enumerate(seeds)
-        for _ in range(5)
-    ]
-    result = quietly(hs.compare, trees, metrics="robinson_foulds")
-    assert hs.summarize(result)["runs_agree"] == agree
-    assert findings(result)[0].startswith(f"The 3 runs {'agree' if agree else 'do not agree'}")
-
-
-@pytest.mark.parametrize(("order", "excess"), [("01234567", 0), ("02134567", 2)])
-def test_one_conflicting_split_shows_among_many_uncertain_ones(order, excess, tmp_path):
-    files = [write_run(tmp_path / "a.t", "01234567", 0), write_run(tmp_path / "b.t", order, 1)]
-    result = quietly(hs.compare, hs.read_trees(files), metrics="robinson_foulds_unrooted")
-    summary = hs.summarize(result)
-    assert summary["run_ratio"] < summary["run_ratio_allowed"]
-    assert float(summary["run_excess"]) == pytest.approx(excess, abs=0.2)
-    assert summary["runs_agree"] == (not excess)
-    hs.write_report(result, tmp_path / "page.html")
-    assert {"Whether the runs agree", *findings(result)} <= set(Page(tmp_path / "page.html").text)
-
-
-def test_a_slow_samplers_chance_excess_is_allowed_for(tmp_path):
-    files = [write_run(tmp_path / f"{seed}.t", "01234567", seed, stay=5) for seed in (0, 1)]
-    trees = hs.read_trees(files)
-    summary = hs.summarize(quietly(hs.compare, trees, metrics="robinson_foulds_unrooted"))
-    assert summary["run_excess"] > 0.5
-    assert summary["runs_agree"]
-
-
-def test_trees_from_small_files_or_from_none_are_no_run():
-    strays = [
-        hs.Tree(tree.linkage, attrs={"file": "best.nwk" if at else None})
-        for at, tree in enumerate(forest(3, 24))
-    ]
-    trees = [strays[1], *reports.run_trees(False), *[strays[0]] * 6]
-    result = quietly(hs.compare, trees, metrics="robinson_foulds")
-    summary = hs.summarize(result)
-    assert summary["run_a"].values.tolist() == ["run1.t", "run2.t"]
-    assert summary["run_ratio"] == hs.summarize(reports.runs(False))["run_ratio"]
-    assert len(hs.plot.runs(result).data) == 3
-
-
 @pytest.mark.parametrize(
-    "options", [{"metrics": "robinson_foulds", "summary_only": True}, {"levels": 2}]
+    ("counts", "agree", "words"),
+    [
+        ([(61, 39), (97, 3)], False, "{a, b} has 0.61 in A.nex and 0.97 in B.nex"),
+        ([(50, 50), (52, 48), (48, 52)], True, "The 3 runs agree"),
+        ([(5, 0), (5, 0), (0, 5)], False, "The 3 runs do not agree"),
+        ([(6, 4), (3, 7)], None, "too few trees for a verdict"),
+    ],
 )
-def test_runs_that_cannot_be_judged_are_told_how(options):
-    trees = [
-        hs.Tree(tree.linkage, attrs={**tree.attrs, "rooting": "unrooted"})
-        for tree in reports.run_trees(False, 5)
+def test_a_consensus_and_a_comparison_give_one_verdict(tmp_path, counts, agree, words):
+    shares = [usual / (usual + other) for usual, other in counts]
+    for result in both(runs(tmp_path, *(sample(*each) for each in counts))):
+        summary = hs.summarize(result)
+        assert summary.asdsf == pytest.approx(2 * np.std(shares, ddof=1) / 5)
+        assert summary.largest_split_difference == pytest.approx(np.ptp(shares))
+        assert summary.get("runs_agree") == agree
+        assert words in " ".join(hs.findings(result))
+
+
+def test_the_page_plots_the_frequencies_and_a_comparison_also_the_distances(tmp_path):
+    consensus, comparison = both(runs(tmp_path, sample(61, 39), sample(97, 3)))
+    points = trace(hs.plot.runs(consensus), "disputed")
+    assert sorted(zip(points.text, points.x, points.y, strict=True)) == [
+        ("a, b", 0.61, 0.97),
+        ("a, c", 0.39, 0.03),
     ]
-    result = quietly(hs.compare, trees, **options)
-    assert "runs_agree" not in hs.summarize(result)
-    assert "by robinson_foulds_unrooted if they have no root" in " ".join(findings(result))
+    summary, matrix = hs.summarize(comparison), comparison.robinson_foulds_unrooted.values
+    within = (matrix[:100, :100].sum() + matrix[100:, 100:].sum()) / (2 * 100 * 99)
+    assert summary.run_ratio == pytest.approx(matrix[:100, 100:].mean() / within)
+    assert len(hs.plot.runs(comparison).data) == 3
+    hs.write_report(comparison, tmp_path / "page.html")
+    headings = {"Whether the runs agree", "The disputed splits"}
+    assert {*headings, *hs.findings(comparison)} <= set(Page(tmp_path / "page.html").text)
+
+
+def test_runs_that_differ_in_the_root_fail_or_are_said_to_be_judged_without_it(tmp_path):
+    trees = runs(tmp_path, [USUAL] * 20, [REROOTED] * 20, rooting="R")
+    for result in both(trees, unrooted=False):
+        assert not hs.summarize(result).runs_agree
+        assert "{all but a, b} has 0.00 in A.nex" in " ".join(hs.findings(result))
+    for result in both(trees):
+        assert hs.summarize(result).runs_agree
+        assert "may still differ in the root" in hs.findings(result)[1]
+    for result in both(runs(tmp_path, [USUAL] * 20, [REROOTED] * 20), unrooted=False):
+        assert hs.summarize(result).runs_agree
+
+
+@pytest.mark.parametrize(("file", "judged"), [("{}.nex", False), ("{}_chain1.nex", True)])
+def test_files_that_are_no_runs_get_no_verdict(tmp_path, file, judged):
+    for result in both(runs(tmp_path, sample(9, 0), sample(0, 9), name="gene{}", file=file)):
+        assert ("runs_agree" in hs.summarize(result)) == judged
+        assert ("not agree" in " ".join(hs.findings(result))) == judged
+
+
+def test_other_trees_beside_the_runs_are_left_out_of_the_verdict(tmp_path):
+    trees = runs(tmp_path, sample(9, 1), sample(9, 1), [RANDOM])
+    for result in both([*trees, hs.Tree(trees[-1].linkage, trees[-1].leaves, "stray")]):
+        summary = hs.summarize(result)
+        assert (summary.run_a.values.tolist(), summary.asdsf) == (["A.nex", "B.nex"], 0)
+
+
+def test_distances_alone_can_fail_runs_but_not_pass_them(tmp_path):
+    for second, verdict in ((sample(9, 1), None), (sample(1, 9), False)):
+        result = both(runs(tmp_path, sample(9, 1), second))[1].drop_dims(["run_file", "run_split"])
+        assert hs.summarize(result).get("runs_agree") == verdict
+        assert ("no split frequencies" in " ".join(hs.findings(result))) == (verdict is None)
+
+
+def test_a_rare_tree_of_a_run_is_no_outlier_but_its_burn_in_is(tmp_path):
+    mixed = [USUAL, OTHER, *sample(30, 1), *sample(9, 0)]
+    summary = hs.summarize(both(runs(tmp_path, mixed, [RANDOM, *mixed]))[1])
+    assert np.flatnonzero(summary.outlier).tolist() == [len(mixed)]

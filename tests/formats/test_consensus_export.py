@@ -31,12 +31,54 @@ def test_newick_has_the_majority_clades_alone_with_their_support(result, tmp_pat
         {clade: value for clade, value, is_tied in rows if not is_tied}, abs=1e-4
     )
     assert max(len(node.child_nodes()) for node in nodes.values()) > 2
-    assert ":" not in (tmp_path / "tree.nwk").read_text()
+    lengths = dict(zip(clades_in(result)[:-1], result.clade_length.values, strict=False))
+    for clade in nodes.keys() & lengths.keys():
+        assert nodes[clade].edge.length == pytest.approx(lengths[clade])
 
 
 def test_a_reference_keeps_its_heights(tmp_path):
     hs.export(hs.consensus(TREES, levels=2, reference="t0", **QUIET), tmp_path / "tree.nwk")
     assert_allclose(hs.read_trees(tmp_path / "tree.nwk")[0].linkage[:, 2], TREES[0].linkage[:, 2])
+
+
+def exported(folder, text, **options):
+    (folder / "trees.nwk").write_text(text)
+    hs.export(hs.consensus(folder / "trees.nwk", **options, **QUIET), folder / "tree.nwk")
+    tree = dendropy.Tree.get(path=folder / "tree.nwk", schema="newick")
+    return {
+        "".join(sorted(leaf.taxon.label for leaf in node.leaf_iter())): node.edge.length
+        for node in tree.nodes()[1:]
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "lengths"),
+    [
+        ({}, {"A": 2, "B": 4, "C": 2, "D": 4, "AB": 2, "CD": 3}),
+        ({"unrooted": True}, {"A": 2, "B": 4, "C": 2, "D": 4, "CD": 5}),
+        (
+            {"unrooted": True, "summary_tree": "mcc"},
+            {"A": 2, "B": 4, "C": 2, "D": 4, "AB": 2.5, "CD": 2.5},
+        ),
+        ({"reference": "trees.nwk"}, {"A": 1, "B": 5, "C": 2, "D": 3, "AB": 1, "CD": 1}),
+    ],
+)
+def test_a_summary_tree_has_mean_lengths_and_a_reference_its_own(tmp_path, options, lengths):
+    first = "((A:1,B:5):1,(C:2,D:3):1);"
+    if "reference" in options:
+        options = {"reference": tmp_path / "first.nwk"}
+        options["reference"].write_text(first)
+    assert exported(tmp_path, f"{first}\n((A:3,B:3):3,(C:2,D:5):5);", **options) == lengths
+
+
+def test_the_leaves_at_a_height_are_exported_at_the_suggested_level(tmp_path):
+    result = hs.consensus(TREES, height=1.5, **QUIET)
+    hs.export(result, tmp_path / "out.csv", table="leaves")
+    found, level = pd.read_csv(tmp_path / "out.csv"), result.sel(k=result.suggested_k)
+    assert found.cluster.tolist() == level.membership.values.tolist()
+    assert set(found.tied) == {level.tied.item()}
+    hs.export(result, tmp_path / "out.csv", metrics="pac")
+    assert_allclose(pd.read_csv(tmp_path / "out.csv").pac, [result.pac])
 
 
 @pytest.mark.parametrize(

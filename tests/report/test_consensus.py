@@ -11,6 +11,7 @@ from scipy.cluster import hierarchy
 import hsim_dist as hs
 from hsim_dist import findings
 from hsim_dist.report.clustering.tree import Cladogram
+from hsim_dist.report.kinds import sentences
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row
 from tests.report.samples import Page, hostile_trees, quietly, study, trace
@@ -162,3 +163,55 @@ def test_without_heights_the_clades_come_first_and_the_clusters_get_a_warning(tm
     assert "a root" in warning
     assert "heights, which were made up for 2 trees" in warning
     assert "Rely on" not in " ".join(findings(planted()))
+
+
+def with_clarity(*clarity):
+    return planted().assign(clarity=("k", list(clarity)), tied_at_cut=("k", [False] * 3))
+
+
+@pytest.mark.parametrize(
+    ("clarity", "star", "said", "unsaid"),
+    [
+        ((0.7, 0.9, 0.6), "clearest clusters, k = 3", ["clearest consensus"], ["weak", "No level"]),
+        ((0.91, 0.9, 0.6), "chosen level, k = 3", ["highest at k = 2 (0.91)"], ["clearest"]),
+        ((0.1, 0.2, 0.25), "clearest clusters, k = 9", ["weak", "No level above k = 9"], []),
+    ],
+)
+def test_what_is_said_of_the_clearest_level_agrees_with_its_figure(clarity, star, said, unsaid):
+    result = with_clarity(*clarity)
+    assert hs.plot.pac(result).data[-1].name == star
+    text = " ".join(findings(result))
+    assert [words for words in said + unsaid if words in text] == said
+
+
+def test_only_a_resolved_tree_is_said_to_have_no_rogue():
+    trees = alike_trees(9, 30, noise=0.3)
+    majority, mcc = (
+        " ".join(findings(quietly(hs.consensus, trees, levels=2, summary_tree=tree)))
+        for tree in ("majority", "mcc")
+    )
+    assert "not resolved enough" in majority
+    assert "No leaf is a rogue" not in majority
+    assert "No leaf is a rogue" in mcc
+    assert "The maximum clade credibility tree, t" in mcc
+
+
+def test_a_consensus_of_partitions_shows_their_clusters_and_no_arbitrary_ones(tmp_path):
+    table = pd.DataFrame({"a": GROUPS, "b": 5 - GROUPS, "c": np.minimum(GROUPS, 1)}, NAMES[:30])
+    result = quietly(hs.consensus, hs.read_trees(table, partitions=["a", "b", "c"]))
+    said = findings(result)
+    assert said[0].startswith("The partitions have 2 to 3 clusters")
+    assert hs.summarize(result).membership.values.tolist() == GROUPS.tolist()
+    assert not {"clade", "clades", "rogue", "ties"} & set(" ".join(said).split())
+    assert "ties decide the clusters" in " ".join(sentences(hs.summarize(result, k=5)))
+    hs.write_report(result, tmp_path / "page.html")
+    listed = {attrs.get("data-k") for _, attrs in Page(tmp_path / "page.html").elements}
+    assert listed == {None, "2", "3"}
+
+
+def test_labels_by_position_follow_the_ensemble_and_not_the_reference():
+    linkage = hierarchy.linkage(30 * np.eye(3)[GROUPS] + np.arange(30)[:, None] / 9, "average")
+    tree = hs.Tree(linkage, NAMES[:30])
+    result = quietly(hs.consensus, [tree], levels=3, reference=hs.Tree(linkage, NAMES[29::-1]))
+    figure = hs.plot.consensus_heatmap(result, labels=GROUPS)
+    assert set(trace(figure, "2").y) == set(NAMES[22:30])

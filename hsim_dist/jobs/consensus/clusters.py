@@ -56,6 +56,7 @@ class Clustering(NamedTuple):
     leaf_consensus: Floats
     cluster_consensus: Floats
     tied: bool
+    tied_at_cut: bool
 
 
 def clusters_from_matrix(
@@ -72,11 +73,11 @@ def clusters_from_matrix(
     others = _in_other_orders(np.nan_to_num(matrix[np.ix_(first, first)], copy=False), kind)
     found = []
     for k in levels.tolist():
-        membership, order, tied = _cut(_Linked(tree, np.arange(len(matrix))), others, k)
+        membership, order, ties = _cut(_Linked(tree, np.arange(len(matrix))), others, k)
         sums, counts = np.zeros((2, len(matrix)))
         for members in _members(membership):
             sums[members], counts[members] = _sum_by_leaf(matrix[np.ix_(members, members)])
-        found.append(Clustering(membership, order, *_means(membership, sums, counts), tied))
+        found.append(Clustering(membership, order, *_means(membership, sums, counts), *ties))
     return found, pair_sums(matrix)
 
 
@@ -88,14 +89,14 @@ def clusters_from_cuts(cuts: Cuts, levels: Integers) -> tuple[list[Clustering], 
     others, lacks_leaves = _in_other_orders(consensus, group), cuts.labels.max() == NOT_DRAWN
     found = []
     for k in levels.tolist():
-        membership, order, tied = _cut(linked, others, k)
+        membership, order, ties = _cut(linked, others, k)
         sums, counts = np.zeros((2, len(group)))
         for members in _members(membership):
             if lacks_leaves and len(members) <= MATRIX_LEAVES:
                 sums[members], counts[members] = _sum_by_leaf(consensus_among(*cuts.of(members)))
             else:
                 sums[members], counts[members] = _pool_by_leaf(cuts.of(members))
-        found.append(Clustering(membership, order, *_means(membership, sums, counts), tied))
+        found.append(Clustering(membership, order, *_means(membership, sums, counts), *ties))
     shuffled = np.random.default_rng(0).permutation(len(group))
     batches = map(cuts.of, np.array_split(shuffled, -(-len(group) // _PAC_BATCH)))
     return found, total_of(pair_sums_of_cuts(some, _PAC_BATCH, by) for some, by in batches)
@@ -180,19 +181,21 @@ def _in_other_orders(consensus: Floats, group: Integers) -> list[_Linked]:
     ]
 
 
-def _cut(linked: _Linked, others: list[_Linked], k: int) -> tuple[Integers, Integers, bool]:
-    """Return each leaf's cluster, its position in the dendrogram, and whether ties decide the cut.
+def _cut(
+    linked: _Linked, others: list[_Linked], k: int
+) -> tuple[Integers, Integers, tuple[bool, bool]]:
+    """Return each leaf's cluster, its position in the dendrogram, and the two flags for ties.
 
     A tie far below the cut can change it too, and then shows in one of the `others`.
     """
     membership, linkage = linked.cut(k), linked.tree.linkage
     position = splits_of(linkage).order.argsort()[linked.group]
     # Means that are equal on paper can differ in their last digits.
-    (is_tied,) = tied_cuts(linkage[:, 2].round(12), np.array([k]))
-    is_tied = is_tied or any(
+    (at_cut,) = tied_cuts(linkage[:, 2].round(12), np.array([k]))
+    is_tied = at_cut or any(
         k <= len(other.tree.linkage) and (other.cut(k) != membership).any() for other in others
     )
-    return membership, position.argsort(kind="stable").argsort(), bool(is_tied)
+    return membership, position.argsort(kind="stable").argsort(), (bool(is_tied), bool(at_cut))
 
 
 def _members(membership: Integers) -> Iterator[Integers]:

@@ -236,6 +236,11 @@ class _Consensus:
         for band in division.bands():
             traits[band.start : band.stop] = workspace.result_of(name_of(band)).get("traits", 0)
         traits = with_origins(traits, catalog.attrs, catalog.lacks_polytomies)
+        if (no_heights := catalog.marked(NO_HEIGHTS)).any():
+            warn(
+                f"Without branch lengths, the cuts of {self._trees_with(no_heights)} follow from "
+                "their shape alone. Read the support of the clades, and not the consensus clusters."
+            )
         # Most who give phylogenies want their clades, and the findings warn of the clusters.
         if self.chosen.model_fields_set & {"levels", "height"} or not division.tree:
             warn_of_derived_heights("the consensus clusters", catalog.names, traits)
@@ -276,6 +281,7 @@ def _by_level(division: Division, workspace: Workspace) -> dict[str, Variable]:
         "cluster_size": (("k", "cluster"), size),
         "cluster_consensus": (("k", "cluster"), consensus),
         **stacked(levels, "tied", bool),
+        **stacked(levels, "tied_at_cut", bool),
     }
     if division.height is not None:
         return variables | {name: ((), np.array(matrices[0][name])) for name in ("pac", "clarity")}

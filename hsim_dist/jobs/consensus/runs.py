@@ -33,6 +33,8 @@ MOST_RUNS, FEWEST_TREES = 100, 5
 LEAST_FREQUENCY = 0.1
 # The splits on which the runs differ most are stored with the names of their leaves.
 _NAMED_SPLITS, _NAMED_LEAVES = 100, 1000
+# A clade with most of the leaves is named by those that it lacks.
+ALL_BUT = "all but "
 
 # These are the files of MrBayes and PhyloBayes, and any that a user has called run1 or chain_2.
 _RUN_FILE = re.compile(r"\.(t|treelist)$|(?<![a-z])(run|chain)[._ -]?\d", re.IGNORECASE)
@@ -164,4 +166,4 @@ def _smaller_side(clade: Clade) -> Record:
 def _text_of(names: list[str], leaves: Integers, size: int, is_rest: bool) -> str:
     text = ", ".join(sorted(names[leaf] for leaf in leaves.tolist()))
     more = f" and {size - len(leaves):,} more" if size > len(leaves) else ""
-    return f"{'all but ' if is_rest else ''}{text}{more}"
+    return f"{ALL_BUT if is_rest else ''}{text}{more}"

@@ -244,7 +244,7 @@ def _in_result_order(found: Clustering, held: Integers, leaves: int) -> Clusteri
     order[held], consensus[held] = found.consensus_order, found.leaf_consensus
     by_cluster = np.empty_like(found.cluster_consensus)
     by_cluster[membership[held]] = found.cluster_consensus[found.membership]
-    return Clustering(membership, order, consensus, by_cluster, found.tied)
+    return Clustering(membership, order, consensus, by_cluster, found.tied, found.tied_at_cut)
 
 
 def _count_band(division: Division, band: range, trees: Selection, workspace: Workspace) -> Record:

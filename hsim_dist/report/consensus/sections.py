@@ -106,7 +106,7 @@ def rogue_leaves(view: ConsensusView) -> Figure:
         "The leaves that move most",
         [
             f"The top {len(shown)} of {len(moves):,} leaves. Mean: {number(np.nanmean(moves))}.",
-            "" if view.shows_rogues else "The tree has too few clades to show every rogue.",
+            "" if view.shows_rogues else "The tree is not resolved enough to show every rogue.",
         ],
         (titled("Moves for each tree", range=[0, 1.04 * top]), "Leaf"),
     )

@@ -17,8 +17,8 @@ _OLD_TRANSFER = (
     "An earlier release made this result, and its transfer support is too high for clades with "
     "over half of the leaves. Run the job again with overwrite to correct it."
 )
-_TOO_FEW_CLADES = (
-    "This tree has too few clades to show whether a leaf is a rogue. To look for rogues, use a "
+_UNRESOLVED = (
+    "This tree is not resolved enough to show whether there are rogues. To look for them, use a "
     "resolved tree: the summary_tree mcc, or a reference."
 )
 
@@ -111,7 +111,7 @@ def _agreement(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
 def _why_not(clearest: xr.Dataset, k: int) -> str:
     if clearest["largest_cluster"] >= LOPSIDED:
         return f"there one cluster has {percent(float(clearest['largest_cluster']))} of the leaves"
-    if clearest["tied"]:
+    if clearest["tied_at_cut"]:
         return "there ties decide the clusters"
     if k > clearest["k"]:
         return f"k = {k} is nearly as clear and has more main clusters"
@@ -128,7 +128,7 @@ def _at_height(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
     yield from _weakness(level)
     if summary.sizes["k"] > 1 and not summary.attrs["k_was_asked"]:
         k = int(level["k"])
-        yield f"At k = {k}, the consensus clusters best keep together what most of them do."
+        yield f"The consensus clusters that fit them best are at k = {k}."
         yield from _last_level(k, summary, "there may be more clusters")
 
 
@@ -204,7 +204,7 @@ def _rogues(summary: xr.Dataset) -> Iterator[str]:
     names = [named(summary["leaf"].values[at], moves[at]) for at in order]
     if not rogues:
         if not summary["shows_rogues"]:
-            yield _TOO_FEW_CLADES
+            yield _UNRESOLVED
         elif total:
             leaf, most = printable(str(summary["leaf"].values[order[0]])), number(moves[order[0]])
             yield f"No leaf is a rogue. The one that moves most is {leaf}: {most} times in a tree."
@@ -223,8 +223,10 @@ def _cautions(level: xr.Dataset) -> Iterator[str]:
             f"At k = {k}, one cluster has {percent(largest)} of the leaves: the trees agree on "
             "outliers more than on groups."
         )
-    if level["tied"]:
+    if level["tied_at_cut"]:
         yield f"At k = {k}, ties decide the clusters: others fit the consensus just as well."
+    elif level["tied"]:
+        yield f"At k = {k}, ties in the consensus decide the cluster of some leaves."
     if tied := int(level.get("tied_trees", 0)):
         yield (
             f"In {tied:,} of the {counted(int(level['trees']), 'tree')}, the heights do not settle "

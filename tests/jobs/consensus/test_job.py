@@ -161,7 +161,7 @@ def test_a_job_file_finds_its_reference_by_path_or_by_name(tmp_path, reference):
 
 def test_trees_without_lengths_are_counted_and_get_a_warning(tmp_path):
     (tmp_path / "trees.nwk").write_text("(((a,b),c),(d,e));\n(((a,c),b),(d,e));")
-    with pytest.warns(hs.HsimWarning, match="no branch lengths.*the consensus clusters rest"):
+    with pytest.warns(hs.HsimWarning, match="Without branch lengths"):
         result = hs.consensus(tmp_path / "trees.nwk", levels=2, **QUIET)
     assert result.trees_without_heights == 2
     assert "clade_length" not in result
