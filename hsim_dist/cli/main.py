@@ -1,6 +1,7 @@
 """The `hsim` command. A command's options, and all that is slow to import, load when it is used."""
 
 import gc
+import importlib
 import os
 import re
 import signal
@@ -59,7 +60,11 @@ def _verb_command(name: str) -> click.Command:
 
     def callback(**_: Any) -> None:
         options = given(click.get_current_context())
-        perform(name, {str(path.name): options.pop(str(path.name)) for path in paths}, options)
+        given_paths = {str(path.name): options.pop(str(path.name)) for path in paths}
+        if "result" in (verb.makes, verb.source):
+            verb.model.checked(options)  # a mistake is named before the slow imports
+            _keep_xarray_from_dask()
+        perform(name, given_paths, options)
 
     return click.Command(
         name, params=[*paths, *flags_of(verb.model)], callback=callback, help=verb.help
@@ -73,11 +78,25 @@ def _run_command() -> click.Command:
 
     def callback(**_: Any) -> None:
         overrides = given(click.get_current_context())
+        _keep_xarray_from_dask()
         run_job_file(overrides.pop("job"), overrides)
 
     parameters = [click.Argument(["job"], metavar="JOB.toml"), *flags_of(RunOptions)]
     text = f"{_OTHER_COMMANDS['run']} Flags take the place of what the file says."
     return click.Command("run", params=parameters, callback=callback, help=text)
+
+
+def _keep_xarray_from_dask() -> None:
+    """Hide Dask while xarray first looks for it, or xarray would import all of `dask.array`.
+
+    That takes a tenth of a small command's time, and no command uses Dask's arrays.
+    """
+    if "dask" not in sys.modules:
+        sys.modules["dask"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("xarray").DataArray([0.0]).load().mean()
+        finally:
+            del sys.modules["dask"]
 
 
 def _compile() -> None:

@@ -16,6 +16,7 @@ import numpy as np
 import hsim_dist as hs
 from hsim_dist.arrays import Floats
 from hsim_dist.clustering.distances import DISTANCES
+from hsim_dist.clustering.linking import link_rows
 from hsim_dist.clustering.recipes import METHODS
 from hsim_dist.errors import HsimError
 from hsim_dist.kernels.compiling import KERNELS
@@ -26,7 +27,7 @@ _QUIET: dict[str, Any] = {"progress": False}
 
 
 def compile_kernels() -> None:
-    data = np.random.default_rng(0).random((40, 4))
+    data = np.random.default_rng(0).random((40, 12))
     steps: dict[str, Callable[[Floats, Path], None]] = {
         "clustering": _cluster,
         "studies": _study,
@@ -52,12 +53,20 @@ def _cluster(data: Floats, folder: Path) -> None:
     build(data, methods=list(METHODS))
     build(data, methods=["average", "single", "paris"], distances=list(DISTANCES))
     build(data, methods="average", distances=list(DISTANCES), resample="features", replicates=1)
-    build(with_gap, methods="average", distances=["cosine", "spearman"], missing="pairwise")
+    build(
+        with_gap,
+        methods="average",
+        distances=["euclidean", "cosine", "spearman"],
+        missing="pairwise",
+    )
     build(data[:, 0][:36], methods="average", precomputed=True, resample="subsample", replicates=1)
+    for method in ("ward", "single"):  # as for a table that is too large for a matrix
+        link_rows(data, method, "euclidean")
 
 
 def _study(data: Floats, folder: Path) -> None:
-    for options in ({"method": "auto"}, {"prototypes": 20}, {"method": "paris"}):
+    multiscale = {"method": "average", "distance": "correlation", "multiscale": True}
+    for options in ({"method": "auto"}, {"prototypes": 20}, multiscale):
         hs.stability(data, replicates=4, levels="2-3", **options, **_QUIET)
 
 

@@ -17,6 +17,7 @@ from hsim_dist.engine.tasks import Estimate, Stage, Task, Work
 from hsim_dist.engine.worker import one_library_thread
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from tests import samples
+from tests.running import hsim
 
 SCRIPT_WITH_NO_GUARD = """
 import sys
@@ -57,6 +58,14 @@ def test_a_script_needs_no_main_guard_and_imports_no_scheduler_or_compiler(tmp_p
     environment = {**os.environ, "PYTHONPATH": str(samples.ROOT)}
     printed = subprocess.check_output([sys.executable, tmp_path / "script.py"], env=environment)
     assert printed.split() == [b"started", b"[]"]
+
+
+def test_a_local_command_imports_no_part_of_dask(tmp_path):
+    hs.write_ensemble(tmp_path / "trees", samples.forest(3, 8))
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    imports = hsim("compare", tmp_path / "trees", "-o", tmp_path / "out", env=environment).stderr
+    assert " xarray.core" in imports
+    assert " dask.base" not in imports
 
 
 def test_a_tiny_job_starts_in_the_callers_thread_and_leaves_it_if_it_proves_slow(monkeypatch):

@@ -4,7 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -35,13 +35,6 @@ def read_observations(data: Any) -> Sheet:
     """Read the observations' names, and then the columns of `obs`."""
     with _opened(data) as (parts, source):
         return _sheet_of(_loaded(parts["obs"], source), source)
-
-
-opened_h5ad = nullcontext
-
-
-def observations_of(data: Any, source: str) -> Sheet:
-    return read_observations(data)
 
 
 def contents_of_anndata(data: Any, options: TableOptions) -> Contents:
