@@ -290,7 +290,3 @@ def _listed(names: Sequence[str], chosen: Flags) -> str:
         return first and f"tree {first}"
     more = f" and {len(positions) - 3:,} more" if len(positions) > 3 else ""
     return f"trees {first}{more}"
-
-
-# These serve the callers that have not yet moved to the names above.
-Quirk, quirks_of = Trait, traits_of

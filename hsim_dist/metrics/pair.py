@@ -29,7 +29,7 @@ from hsim_dist.trees.tree import FILE, RANKS, Attribute, Tree, as_tree, has_lost
 Values = TypeVar("Values", Floats, Integers)
 
 
-# What the similarity_indices package calls these metrics.
+# These are the names that the similarity_indices package uses.
 _ALIASES = {
     "r": "rand",
     "ar": "adjusted_rand",
@@ -101,7 +101,7 @@ class SimilarityMetrics:
         return _in_merge_order(self._by_level.leaf_pairs.b)
 
     def get_index(self, index: str | Iterable[str]) -> dict[str, Any]:
-        """The scores of one metric or of several, under the names that were asked for.
+        """Return the scores of one metric or of several, under the names that were asked for.
 
         It also takes the short names of the similarity_indices package, such as "ar" and "fm".
         """
@@ -114,87 +114,87 @@ class SimilarityMetrics:
         return scores
 
     def rand(self) -> Floats:
-        """The share of leaf pairs on which the cuts agree."""
+        """Return the share of leaf pairs on which the cuts agree."""
         return self._curve("rand")
 
     def adjusted_rand(self) -> Floats:
-        """The Rand index rescaled so that chance is 0 and equal cuts are 1."""
+        """Return the Rand index rescaled so that chance is 0 and equal cuts are 1."""
         return self._curve("adjusted_rand")
 
     def fowlkes_mallows(self) -> Floats:
-        """T / sqrt(P Q), also known as Bk."""
+        """Return T / sqrt(P Q), also known as Bk."""
         return self._curve("fowlkes_mallows")
 
     def fowlkes_mallows_z(self) -> Floats:
-        """Standard deviations between Fowlkes-Mallows and its mean under random labels."""
+        """Return the z-score of Fowlkes-Mallows against random labels."""
         return self._curve("fowlkes_mallows_z")
 
     def jaccard(self) -> Floats:
-        """T / (P + Q - T)."""
+        """Return T / (P + Q - T)."""
         return self._curve("jaccard")
 
     def mutual_info(self) -> Floats:
-        """Mutual information in nats."""
+        """Return the mutual information in nats."""
         return self._curve("mutual_info")
 
     def variation_of_information(self) -> Floats:
-        """A distance in nats: 0 for equal cuts."""
+        """Return a distance in nats: 0 for equal cuts."""
         return self._curve("variation_of_information")
 
     def nmi(self) -> Floats:
-        """Mutual information over the arithmetic mean of the two entropies."""
+        """Return the mutual information over the arithmetic mean of the two entropies."""
         return self._curve("nmi")
 
     def nmi_geometric(self) -> Floats:
-        """Mutual information over the geometric mean of the two entropies."""
+        """Return the mutual information over the geometric mean of the two entropies."""
         return self._curve("nmi_geometric")
 
     def nmi_min(self) -> Floats:
-        """Mutual information over the smaller entropy."""
+        """Return the mutual information over the smaller entropy."""
         return self._curve("nmi_min")
 
     def nmi_max(self) -> Floats:
-        """Mutual information over the larger entropy."""
+        """Return the mutual information over the larger entropy."""
         return self._curve("nmi_max")
 
     def purity(self) -> Floats:
-        """Purity of the first tree's clusters, with the second's as the classes."""
+        """Return the purity of the first tree's clusters, with the second's as the classes."""
         return self._curve("purity")
 
     def ami(self) -> Floats:
-        """Mutual information adjusted for chance."""
+        """Return the mutual information adjusted for chance."""
         return self._curve("ami")
 
     def accuracy(self) -> Floats:
-        """The share of leaves on the best one-to-one matching of clusters."""
+        """Return the share of leaves on the best one-to-one matching of clusters."""
         return self._curve("accuracy")
 
     def cophenetic(self) -> float:
-        """Pearson correlation, over leaf pairs, of the height at which they join."""
+        """Return the Pearson correlation, over leaf pairs, of the height at which they join."""
         return self._whole_tree("cophenetic")
 
     def bakers_gamma(self) -> float:
-        """Spearman correlation, over leaf pairs, of the linkage row at which they join."""
+        """Return the Spearman correlation, over leaf pairs, of the row at which they join."""
         return self._whole_tree("bakers_gamma")
 
     def robinson_foulds(self) -> float:
-        """The number of clades found in just one of the trees."""
+        """Return the number of clades found in just one of the trees."""
         return self._whole_tree("robinson_foulds")
 
     def robinson_foulds_unrooted(self) -> float:
-        """The number of splits found in just one of the trees, whatever their roots."""
+        """Return the number of splits found in just one of the trees, whatever their roots."""
         return self._whole_tree("robinson_foulds_unrooted")
 
     def weighted_robinson_foulds(self) -> float:
-        """The sum of the differences between the lengths of all splits, tips too."""
+        """Return the sum of the differences between the lengths of all splits, tips too."""
         return self._whole_tree("weighted_robinson_foulds")
 
     def branch_score(self) -> float:
-        """The root of the summed squares of the differences between the lengths of all splits."""
+        """Return the Euclidean distance between the lengths of all splits, tips too."""
         return self._whole_tree("branch_score")
 
     def clustering_information(self) -> float:
-        """The information, in bits, that the best matching of the splits leaves unshared."""
+        """Return the information, in bits, that the best matching of the splits leaves unshared."""
         return self._whole_tree("clustering_information")
 
     @lazy

@@ -72,7 +72,7 @@ class WholeTrees:
     def clades(self) -> Branches:
         """The branches above the clades, each of length 1."""
         order, low, _, high, sizes = self.forest
-        return Branches(order, sizes, low, high, 1.0 - self.added)
+        return Branches(order, sizes, low, high, (~self.added).astype(np.float64))
 
     @lazy
     def branches(self) -> Branches:
