@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
-from hsim_dist.arrays import Flags, Floats, Indices, Integers
+from hsim_dist.arrays import Flags, Indices, Integers
 from hsim_dist.errors import DamagedError, InputError, JobError
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.lazy import lazy
@@ -78,12 +78,6 @@ class Selection(ABC):
         for first, stop in pairwise([*firsts.tolist(), len(self)]):
             yield self.take(slice(first, stop)).block(last_chunk)
 
-    def read(self) -> Iterator[tuple[Floats, Indices]]:
-        """Read each tree's linkage, and its leaves' numbers in the ensemble."""
-        for block in self.blocks():
-            for tree in range(len(block.offsets) - 1):
-                yield block.linkage(tree), block.leaves_of(tree)
-
     @abstractmethod
     def _places(self, which: Positions) -> dict[str, Any]:
         """Give the fields that say where some of the trees are."""
@@ -120,7 +114,7 @@ class StoredTrees(Selection):
     def __getstate__(self) -> dict[str, Any]:
         """Travel with just the parts that these trees are in."""
         used, numbers = np.unique(self.part_numbers, return_inverse=True)
-        parts = PartTable._make(_at(facts, used) for facts in self.parts)  # type: ignore[arg-type]
+        parts = PartTable._make(_at(facts, used) for facts in self.parts)
         return vars(self) | {"parts": parts, "part_numbers": numbers}
 
     def _read(self, last_chunk: LastChunk) -> TreeBlock:
@@ -295,7 +289,7 @@ class Catalog:
             )
         )
         if version < FORMAT_VERSION:
-            lines = [(name, *legacy.as_stored_in(version, *facts)) for name, *facts in lines]  # type: ignore[arg-type]
+            lines = [(name, *legacy.as_stored_in(version, *facts)) for name, *facts in lines]
         return json.dumps(lines, sort_keys=True, check_circular=False)[1:-1].encode()
 
     def warn_of_near_misses(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hsim_dist.arrays import Indices
 from hsim_dist.errors import HsimError, InputError, warn
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.log import log
@@ -21,7 +22,6 @@ from hsim_dist.store.ensemble import (
     stored_catalog,
 )
 from hsim_dist.store.index import JOINED_INDEX, JoinedIndex, cache_index, read_index
-from hsim_dist.store.legacy import is_reading_of as is_reading_of
 from hsim_dist.store.location import (
     METADATA,
     Folder,
@@ -61,7 +61,7 @@ from hsim_dist.trees.tree import (
     attributes_to_store,
 )
 
-CHUNK_ROWS = 2**17
+CHUNK_ROWS = 2**16
 
 _HOW_TO_ADD = (
     "Add to it with `append=True`, replace it with `overwrite=True`, or choose another output."
@@ -317,8 +317,8 @@ class _Addition:
 
 def catalog_in_memory(trees: Iterable[Any]) -> Catalog:
     """Make the catalog that these trees would have in a store, without copying them."""
-    leaves, held, one_order = LeafIndex(), [], True
-    attrs, digests = [], []
+    held: list[tuple[Tree, Indices]] = []
+    leaves, one_order, attrs, digests = LeafIndex(), True, [], []
     for tree in _named(trees, 0):
         if len(held) == MAX_TREES:
             raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")

@@ -220,7 +220,8 @@ def in_written_order(
     """
     has_names = bool(named) or any(stored.index.new_leaves for stored in parts)
     waiting = []
-    for position, (part, index, *_) in enumerate(parts):
+    for position, stored in enumerate(parts):
+        part, index = stored.part, stored.index
         highest = max(int(numbers.max()) for numbers in part.leaves_by_tree(location, index))
         needed = highest + 1 - len(index.new_leaves) if has_names else 0
         written = location.modified(next(part.arrays[0].chunk_keys()))

@@ -128,7 +128,8 @@ class Part:
             yield numbers[start : start + size]
 
 
-class StoredPart(NamedTuple):
+@dataclass(frozen=True)
+class StoredPart:
     """A finished part, as its own metadata describe it."""
 
     part: Part

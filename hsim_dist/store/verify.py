@@ -336,7 +336,7 @@ def _with_parts(
     catalog = stored_catalog(location, base.changed(complete=False))
     names, named = set(catalog.names), len(catalog.leaf_names)
     leaves, one_order = base.leaves, base.one_leaf_order
-    for part, index, *_ in parts:
+    for part, index in ((stored.part, stored.index) for stored in parts):
         if twice := names.intersection(index.names):
             raise DamagedError(
                 f"Two parts of {location} hold a tree named {min(twice)!r}, so one is left from "

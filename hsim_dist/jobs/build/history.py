@@ -15,7 +15,6 @@ from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.input_table import recorded_table_options, table_inputs
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Catalog, stored_catalog
-from hsim_dist.store.ensemble_writer import CHUNK_ROWS
 from hsim_dist.store.index import read_part
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import Batch, Build, EnsembleManifest
@@ -25,6 +24,7 @@ from hsim_dist.store.workspace import START_AFRESH, refuse_other_options
 
 BUILD_NUMBER = "build"
 
+_MOST_CHUNK_ROWS = 2**20
 _OR_APPEND = "To add these trees to it, use `append=True`."
 
 
@@ -144,7 +144,7 @@ def with_batches_for(
             raise InputError(f"That makes {total:,} trees; an ensemble holds up to {MAX_TREES:,}.")
         # A task takes about a second, but very many trees still make few files.
         by_time = min(1 / design.seconds_for_a_tree(table), len(lacking) / 8)
-        wanted = min(max(by_time, len(lacking) / 2000), 8 * CHUNK_ROWS / table.rows)
+        wanted = min(max(by_time, len(lacking) / 2000), _MOST_CHUNK_ROWS / table.rows)
         per_task = max(int(wanted), 1)
         batches.append(
             Batch(new_part_name(), per_task * table.rows, lacking.start, trees, per_task)
