@@ -1,4 +1,4 @@
-"""The stores that release 0.3.0 wrote open whole and can go on: see data/stores/make_format_3.py."""
+"""The stores of release 0.3.0 open whole and can go on: see data/stores/make_format_3.py."""
 
 import shutil
 
