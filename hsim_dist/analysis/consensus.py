@@ -27,8 +27,9 @@ ROGUE_FACTOR, ROGUE_MOVES = 3, 0.5
 # This is the usual bound for bootstrap and transfer support (Lemoine and others 2018).
 WELL_SUPPORTED = 0.7
 CLADE_SUPPORTS = ("clade_transfer", "clade_frequency")
+# Levels whose clarity differs by no more than this are about as clear.
+AS_CLEAR = 0.02
 
-_AS_CLEAR = 0.02
 # A rogue dissolves the clades among which it wanders, so a larger polytomy may be hiding one.
 _MOST_CHILDREN = 4
 _OF_CUTS = ("clarity", "pac", "tied", "tied_trees")
@@ -97,7 +98,7 @@ class ConsensusView(ClusteringView):
         for has_flaw in flaws:
             indices = indices if has_flaw[indices].all() else indices[~has_flaw[indices]]
         clarity = np.nan_to_num(clarity[indices])
-        indices = indices[clarity >= clarity.max() - _AS_CLEAR]
+        indices = indices[clarity >= clarity.max() - AS_CLEAR]
         return int(indices[np.argmax(np.sum(self.shares[indices] >= MAIN, axis=1))])
 
     @lazy

@@ -104,3 +104,11 @@ def test_a_rare_tree_of_a_run_is_no_outlier_but_its_burn_in_is(tmp_path):
     mixed = [USUAL, OTHER, *sample(30, 1), *sample(9, 0)]
     summary = hs.summarize(both(runs(tmp_path, mixed, [RANDOM, *mixed]))[1])
     assert np.flatnonzero(summary.outlier).tolist() == [len(mixed)]
+
+
+@pytest.mark.parametrize("options", [{"summary_only": True}, {"pairs": 20}, {"levels": 2}])
+def test_any_comparison_of_runs_gives_the_verdict(tmp_path, options):
+    result = quietly(hs.compare, runs(tmp_path, sample(20, 0), sample(0, 20)), **options)
+    assert hs.findings(result)[0].startswith("The two runs do not agree")
+    hs.write_report(result, tmp_path / "page.html")
+    assert "The disputed splits" in Page(tmp_path / "page.html").text

@@ -127,7 +127,7 @@ def test_each_drawn_clade_spans_just_its_own_tips(shape, most_tips):
     assert under[drawn.tips :] == [clades[row] for row in drawn.rows]
     assert is_clade[drawn.rows].all()
     for clade in under:
-        places = drawn.indices()[1][np.unique(drawn.tip_of_leaf[list(clade)])]
+        places = drawn.positions()[1][np.unique(drawn.tip_of_leaf[list(clade)])]
         assert np.ptp(places) == len(places) - 1
 
 

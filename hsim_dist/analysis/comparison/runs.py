@@ -42,9 +42,9 @@ def run_metric(view: ComparisonView) -> str | None:
 
 def runs_summary(view: ComparisonView) -> xr.Dataset:
     """Give the verdict on the runs and their mean scores. It is empty where there are no runs."""
-    if (runs := runs_of(view)) is None:
-        return xr.Dataset()
     summary = verdict_on_runs(view.result)
+    if (runs := runs_of(view)) is None:
+        return summary
     if "run_size" in summary:
         summary = summary.sel(run_a=runs.labels)
     else:

@@ -111,7 +111,7 @@ class _Consensus:
             {"trees": digests(catalog)},
             summaries=["consensus_matrix"],
         )
-        return with_run_frequencies(plan, catalog, ignore_root=chosen.unrooted)
+        return with_run_frequencies(plan, catalog, ignore_root=chosen.unrooted, any_files=True)
 
     @property
     def _partitions(self) -> list[str]:

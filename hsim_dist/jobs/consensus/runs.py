@@ -29,6 +29,8 @@ from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.tree import FILE, SAMPLER, UNROOTED, WEIGHT, Attribute, is_sample
 
 MOST_RUNS, FEWEST_TREES = 100, 5
+# One task holds up to ten splits for each leaf of each run, so runs times leaves are limited.
+_MOST_RUN_LEAVES = 50_000
 # As in MrBayes, a split counts if its frequency reaches this in some run.
 LEAST_FREQUENCY = 0.1
 # The splits on which the runs differ most are stored with the names of their leaves.
@@ -94,14 +96,19 @@ def weights_of(catalog: Catalog) -> Floats:
     return np.array([1 if weight is None else weight for weight in given], float)
 
 
-def with_run_frequencies(plan: ResultPlan, catalog: Catalog, ignore_root: bool) -> ResultPlan:
+def with_run_frequencies(
+    plan: ResultPlan, catalog: Catalog, ignore_root: bool, any_files: bool = False
+) -> ResultPlan:
     """Add the counting of each run's splits to a plan, if the trees are runs on the same leaves.
 
     The clades of rooted trees are counted in place of splits, unless the job would `ignore_root`.
+    With `any_files`, files that no sampler wrote are counted too.
     """
     runs = runs_among(catalog.names, catalog.attrs.get(FILE, []), catalog.attrs.get(SAMPLER, []))
     in_runs = runs.of_tree >= 0
-    if not 2 <= len(runs.files) <= MOST_RUNS or catalog.sizes[in_runs].min() < catalog.universe:
+    most = min(MOST_RUNS, _MOST_RUN_LEAVES // catalog.universe)
+    is_wanted = (any_files or runs.from_sampler) and 2 <= len(runs.files) <= most
+    if not is_wanted or catalog.sizes[in_runs].min() < catalog.universe:
         return plan
     name, weights = f"runs-of-{len(catalog)}", weights_of(catalog)
     by_run = [np.flatnonzero(runs.of_tree == run) for run in range(len(runs.files))]

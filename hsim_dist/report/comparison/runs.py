@@ -55,7 +55,7 @@ def unjudged(summary: xr.Dataset) -> Iterator[str]:
     if summary.attrs.get("runs_from_sampler") and not {"asdsf", "runs_agree"} & set(summary):
         yield (
             f"The trees come from {summary.sizes['run_a']} runs, but this result has no split "
-            "frequencies to judge them by. If their leaves are the same, a consensus can."
+            "frequencies to judge them by. Those need runs on the same leaves, and a new result."
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.consensus import MAIN, UNSURE, WEAK, WELL_SUPPORTED, ConsensusView
+from hsim_dist.analysis.consensus import AS_CLEAR, MAIN, UNSURE, WEAK, WELL_SUPPORTED, ConsensusView
 from hsim_dist.analysis.view import closest_first
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.report.clustering.sentences import class_sentences
@@ -105,7 +105,8 @@ def _agreement(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
             f"{_why_not(clearest, k)}."
         )
     yield from _weakness(level)
-    yield from _last_level(max(k, int(clearest["k"])), summary, "a higher one may be clearer")
+    if clearest["clarity"] < 1 - AS_CLEAR:
+        yield from _last_level(max(k, int(clearest["k"])), summary, "a higher one may be clearer")
 
 
 def _why_not(clearest: xr.Dataset, k: int) -> str:

@@ -1,5 +1,7 @@
 """A consensus resumes, extends, verifies and refuses as the other jobs do."""
 
+import shutil
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -7,8 +9,12 @@ import xarray as xr
 import hsim_dist as hs
 from hsim_dist.cli.job_file import run_job_file
 from hsim_dist.jobs.consensus import job, tasks
+from tests.data.stores.make_interrupted import tree
 from tests.jobs.consensus.samples import QUIET, alike_trees, read_newick
 from tests.running import receipts
+from tests.samples import DATA
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*branch lengths")
 
 TREES = alike_trees(11, 16, polytomies=0.05)
 OPTIONS = {"levels": "2-4", "unrooted": True, **QUIET}
@@ -181,3 +187,13 @@ def test_the_default_levels_at_a_height_grow_with_the_trees(tmp_path):
     found = hs.consensus(trees, tmp_path, height=3, unrooted=True, **QUIET)
     assert found.sizes["k"] > first
     assert_same(found, hs.consensus(trees, height=3, unrooted=True, **QUIET))
+
+
+def test_a_result_of_0_2_says_what_it_holds_and_is_extended_without_the_old_support(tmp_path):
+    shutil.unpack_archive(DATA / "stores/format-2-interrupted.zip", tmp_path)
+    out, options = tmp_path / "finished_consensus", {"levels": "2-3", "reference": tree(9), **QUIET}
+    assert "transfer support is too high" in hs.findings(out)[-1]
+    hs.write_ensemble(tmp_path / "trees", [tree(5)], append=True)
+    found = hs.consensus(tmp_path / "trees", out, **options)
+    xr.testing.assert_equal(found.load(), hs.consensus(list(map(tree, range(6))), **options))
+    assert "too high" not in " ".join(hs.findings(out))

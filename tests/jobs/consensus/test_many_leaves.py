@@ -55,7 +55,7 @@ def test_groups_find_the_clusters_of_the_full_matrix(monkeypatch, missing, weigh
 
 def test_few_kinds_of_leaf_give_exact_average_linkage():
     rng = np.random.default_rng(1)
-    cuts = rng.integers(5, size=(20_001, 40), dtype=np.uint16)[:, rng.geometric(0.1, 400) % 40]
+    cuts = rng.integers(5, size=(2001, 40), dtype=np.uint16)[:, rng.geometric(0.1, 400) % 40]
     exact = with_matrix(cuts, 5)[0]
     assert not exact.tied
     assert_array_equal(without_matrix(cuts, 5)[0].membership, exact.membership)

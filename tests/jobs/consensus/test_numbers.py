@@ -15,6 +15,8 @@ from tests.jobs.consensus.samples import QUIET, alike_trees, as_sets, clades_in,
 from tests.oracles import consensus as oracle
 from tests.samples import linkage
 
+pytestmark = pytest.mark.filterwarnings("ignore:Without branch lengths")
+
 
 @pytest.fixture(autouse=True)
 def small_bands(monkeypatch):
