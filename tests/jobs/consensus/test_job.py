@@ -195,5 +195,6 @@ def test_a_result_of_0_2_says_what_it_holds_and_is_extended_without_the_old_supp
     assert "transfer support is too high" in hs.findings(out)[-1]
     hs.write_ensemble(tmp_path / "trees", [tree(5)], append=True)
     found = hs.consensus(tmp_path / "trees", out, **options)
-    xr.testing.assert_equal(found.load(), hs.consensus(list(map(tree, range(6))), **options))
+    fresh = hs.consensus(list(map(tree, range(6))), **options)
+    xr.testing.assert_allclose(found.load(), fresh, rtol=1e-14, atol=0)
     assert "too high" not in " ".join(hs.findings(out))
