@@ -1,12 +1,14 @@
-"""The speed of `compare`, as ratios to the yardstick in the same run.
+"""The speed of `compare`, as ratios to the yardstick or to a peer in the same run.
 
-    python benchmarks/speed.py [SECTION ...] [--once] [--small]
+    python benchmarks/speed.py [SECTION ...] [--once] [--small] [--cache FOLDER]
 
 Run it on an idle machine. It needs about 6 GB in the temporary folder. With --once, each figure is
-from one run, not the median of three.
+from one run, not the median of three. The sections `real_top` and `real_all` need Debian's
+dataset-fashion-mnist, and keep their trees in the folder of --cache.
 """
 
 import argparse
+import itertools
 import shutil
 import statistics
 import sys
@@ -16,6 +18,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import timing
 import yardstick
 
@@ -29,8 +32,8 @@ THREE_METRICS = ["adjusted_rand", "nmi", "purity"]
 
 
 class Bench:
-    def __init__(self, folder, small, once):
-        self.folder, self.out, self.small = folder, folder / "result", small
+    def __init__(self, folder, small, once, kept):
+        self.folder, self.out, self.small, self.kept = folder, folder / "result", small, kept
         self.leaves, self.repeats = 400 if small else 10_000, 1 if small or once else 3
         self.linkages = cache(
             lambda trees: yardstick.ward_like_ensemble(self.leaves, self.count(trees))
@@ -51,7 +54,7 @@ class Bench:
         return timing.timed_job(store, self.out, levels=levels(max_k), **options)[0]
 
     def against_yardstick(self, name, linkages, max_k, **options):
-        """The median ratio, each run set against a yardstick taken just before it."""
+        """Print the median ratio, with each run set against a yardstick taken just before it."""
         store, runs = self.store(name, linkages), []
         for _ in range(self.repeats):
             base = yardstick.seconds_for_all_pairs(linkages, max_k)
@@ -60,7 +63,8 @@ class Bench:
         ratio, seconds, base, peak = sorted(runs)[len(runs) // 2]
         pairs = len(linkages) * (len(linkages) - 1) / 2
         size, matrices = (
-            timing.folder_bytes(self.out / part) / pairs for part in ("", "adjusted_rand")
+            timing.folder_bytes(self.out / part) / pairs
+            for part in ("", options.get("metrics", "adjusted_rand"))
         )
         print(
             f"{name}, levels {levels(max_k)} {options or ''}: {seconds:.2f} s, "
@@ -89,6 +93,60 @@ def jobs(bench):
         level = timing.median_seconds(lambda r=result: r.sel(k=10).values, 3)
         curve = timing.median_seconds(lambda r=result, last=last: r[:, 1, last].values, 3)
         print(f"  reading one level: {level * 1e3:.0f} ms; one pair's curve: {curve * 1e3:.0f} ms")
+
+
+def real_top(bench, max_k=TOP, metrics=("adjusted_rand", "ami", "accuracy")):
+    linkages = timing.fashion_trees(bench.count(400), 100 if bench.small else 3000, bench.kept)
+    for metric in metrics:
+        bench.against_yardstick("fashion-400", linkages, max_k, metrics=metric)
+
+
+def real_all(bench):
+    real_top(bench, None, ("adjusted_rand", "nmi", "purity"))
+
+
+def partitions(bench):
+    """Each partition has about 30 clusters, and moves some leaves of a common one at random."""
+    from sklearn.metrics import adjusted_rand_score  # The timed processes do without it.
+
+    rng, count, leaves = np.random.default_rng(0), bench.count(500), 10 * bench.leaves
+    common, pairs = rng.integers(30, size=leaves), count * (count - 1) // 2
+    for moved in (0.1, 1):
+        columns = {
+            f"p{number}": np.where(
+                rng.random(leaves) < moved, rng.integers(rng.integers(27, 34), size=leaves), common
+            ).astype(np.uint8)
+            for number in range(count)
+        }
+        trees = hs.read_trees(pd.DataFrame(columns), partitions="p*")
+        store, sample = bench.store(f"moved-{moved}", trees), list(columns.values())[:10]
+
+        def loop(sample=sample):
+            return [adjusted_rand_score(a, b) for a, b in itertools.combinations(sample, 2)]
+
+        theirs = timing.median_seconds(loop, 3) / 45 * pairs
+        ours, peak = timing.timed_job(store, bench.out, dtype="float64")
+        found = hs.open_result(bench.out).adjusted_rand.values[np.triu_indices(10, 1)]
+        np.testing.assert_allclose(found, loop(), atol=1e-12)
+        print(
+            f"{count} partitions of {leaves:,} leaves, {moved:.0%} moved: {ours:.2f} s and "
+            f"{peak / 1e6:.0f} MB; scikit-learn, scaled up from 45 pairs: {theirs:,.0f} s, "
+            f"{theirs / ours:.0f} times as long"
+        )
+
+
+def small_job(bench):
+    trees = list(timing.clustered("ward", 150, 4))
+
+    def one_by_one():
+        for a, b in itertools.combinations(trees, 2):
+            hs.similarity_metrics(a, b).adjusted_rand()
+
+    bench.ratio(
+        "four trees of 150 leaves in memory against similarity_metrics for their six pairs",
+        lambda: timing.median_seconds(one_by_one, 50),
+        lambda: timing.median_seconds(lambda: hs.compare(trees, progress=False), 50),
+    )
 
 
 def scale(bench):
@@ -218,6 +276,10 @@ def pairs(bench):
 SECTIONS = {
     f.__name__: f
     for f in (
+        real_top,
+        real_all,
+        partitions,
+        small_job,
         jobs,
         small_trees,
         digits,
@@ -237,10 +299,11 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--once", action="store_true", help="one run of each")
     parser.add_argument("--small", action="store_true", help="tiny sizes under the same titles")
+    parser.add_argument("--cache", help="a folder that keeps the real trees")
     given = parser.parse_args()
     timing.describe_machine()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), given.small, given.once)
+        bench = Bench(Path(scratch), given.small, given.once, given.cache)
         for section in given.sections or SECTIONS:
             SECTIONS[section](bench)
             sys.stdout.flush()

@@ -6,11 +6,11 @@ import os
 import platform
 import shutil
 import statistics
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import fastcluster
 import numpy as np
@@ -45,16 +45,16 @@ def in_new_process(function, *arguments):
 
 
 def peak_bytes():
-    """Of this process. `getrusage` would count the parent's peak from before the fork."""
+    """Give the peak memory of this process. `getrusage` would count the parent's too."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
 
 
 def timed_job(store, out, fresh=True, **options):
-    """Seconds for the whole call, store to store, with the kernels loaded; and peak memory."""
+    """Time a whole call from store to store, with the kernels loaded, and give its peak memory."""
     if fresh:
         shutil.rmtree(out, ignore_errors=True)
-    os.sync()  # or the last job's writing would be charged to this one
+    os.sync()  # Otherwise the last job's writing would be charged to this one.
     return in_new_process(_timed_job, store, out, {"workers": 2, "progress": False, **options})
 
 
@@ -62,7 +62,10 @@ def _timed_job(store, out, options):
     with ExitStack() as stack:
         if options.pop("processes", False):
             options["client"] = stack.enter_context(worker_processes(options.pop("workers")))
-        hs.compare(hs.open_ensemble(store)[:64], tile=32, **options)
+        ensemble, scratch = hs.open_ensemble(store), stack.enter_context(TemporaryDirectory())
+        hs.compare(
+            ensemble[: 64 if len(ensemble[0].linkage) < 50_000 else 8], scratch, tile=32, **options
+        )
         started = time.perf_counter()
         hs.compare(store, out, **options)
         return time.perf_counter() - started, peak_bytes()
@@ -70,7 +73,7 @@ def _timed_job(store, out, options):
 
 @contextmanager
 def worker_processes(count):
-    from distributed import Client, LocalCluster  # not in the processes that measure one pair
+    from distributed import Client, LocalCluster  # Most benchmarks do without it.
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -125,7 +128,7 @@ def pruned(linkage, kept):
 
 
 def clustered(method, leaves, trees):
-    """Real trees of ten blobs in five dimensions, with fresh noise for each tree."""
+    """Build real trees of ten blobs in five dimensions, with fresh noise for each tree."""
     rng = np.random.default_rng(0)
     points = 3 * rng.normal(size=(10, 5))[rng.integers(10, size=leaves)] + rng.normal(
         size=(leaves, 5)
@@ -153,7 +156,7 @@ def fashion_trees(trees, rows, cache=None):
         pixels = np.frombuffer(images.read(16 + 784 * rows), np.uint8, offset=16)
     centred = pixels.reshape(rows, 784) - pixels.reshape(rows, 784).mean(axis=0)
     components = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-51:-1]
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         options = {"methods": "ward", "resample": "features", "replicates": trees}
         built = hs.build(components, Path(folder, "trees"), progress=False, **options)
         linkages = np.stack([tree.linkage for tree in built])[-trees:]
