@@ -49,6 +49,7 @@ from hsim_dist.store.root import find_manifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
 from hsim_dist.trees.labels import class_numbers, match_labels
 from hsim_dist.trees.levels import format_levels, resolve_levels
+from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 
 _BAND_LEAVES, _BYTES_PER_LEAF = 2**19, 200
 _FEWER = "Ask for fewer levels or metrics."
@@ -119,6 +120,7 @@ def _plan(
     trees, smallest, leaves = len(catalog), int(catalog.sizes.min()), int(catalog.sizes.max())
     metrics = fixed_metrics(checked_metrics(chosen.metrics, leaves, per_level=True), earlier)
     check_trees(metrics, catalog)
+    warn_of_unused_weights("a score", catalog.attrs.get(WEIGHT, []))
     height = height_for([catalog], chosen)
     levels, levels_text = None, chosen.levels
     if height is None:
