@@ -7,6 +7,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from plotly.graph_objects import Figure
+
 from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.comparison.summary import Comparison
 from hsim_dist.analysis.consensus import ConsensusView
@@ -23,7 +25,6 @@ from hsim_dist.report.comparison.runs import runs_figure
 from hsim_dist.report.consensus import sections as consensus
 from hsim_dist.report.kinds import ResultLike, view_as, view_of
 from hsim_dist.report.stability import sections as study
-from hsim_dist.report.style import Figure
 from hsim_dist.trees.tree import as_tree
 
 __all__ = [
@@ -58,7 +59,7 @@ def __dir__() -> list[str]:
 def agreement(result: ResultLike, *, metric: str | None = None) -> Figure:
     """Draw a comparison's mean against k, its spread, and each pair's curve if they are few."""
     view = view_as(Comparison, result)
-    return comparison.agreement(view, chosen_metric(metric, view.per_level))
+    return Figure(comparison.agreement(view, chosen_metric(metric, view.per_level)))
 
 
 def agreement_by_choice(
@@ -72,7 +73,9 @@ def agreement_by_choice(
 
     `by` names the tree attributes that count as choices: by default, all that vary.
     """
-    return comparison.agreement_by_choice(view_as(Comparison, result, k, metric=metric, by=by))
+    return Figure(
+        comparison.agreement_by_choice(view_as(Comparison, result, k, metric=metric, by=by))
+    )
 
 
 def heatmap(
@@ -87,12 +90,12 @@ def heatmap(
     `by` names the tree attributes that get a bar of colour: by default, those with few values.
     """
     view = view_as(Comparison, result, k, metric=metric)
-    return matrices.heatmap(view, view.excerpt, by)
+    return Figure(matrices.heatmap(view, view.excerpt, by))
 
 
 def runs(result: ResultLike, *, metric: str | None = None) -> Figure:
     """Draw a sampler's runs: a comparison's distances, or a consensus's split frequencies."""
-    return runs_figure(view_of(result, metric=metric), metric)
+    return Figure(runs_figure(view_of(result, metric=metric), metric))
 
 
 def tree_map(
@@ -102,57 +105,57 @@ def tree_map(
 
     `by` is the tree attribute to colour by: by default `method`, or another with few values.
     """
-    return matrices.tree_map(view_as(Comparison, result, k, metric=metric), by)
+    return Figure(matrices.tree_map(view_as(Comparison, result, k, metric=metric), by))
 
 
 def typical_trees(result: ResultLike, *, metric: str | None = None, k: int | None = None) -> Figure:
     """Draw a comparison's trees from the most typical to the outliers, at `k` or on average."""
     view = view_as(Comparison, result, k, metric=metric)
-    return comparison.typical_trees(view, view.metric)
+    return Figure(comparison.typical_trees(view, view.metric))
 
 
 def scores(result: ResultLike, *, metric: str | None = None) -> Figure:
     """Draw a score's curve for each tree, with the best cut marked."""
     view = view_as(ScoreView, result)
-    return score.score_curves(view, chosen_metric(metric, view.per_level))
+    return Figure(score.score_curves(view, chosen_metric(metric, view.per_level)))
 
 
 def best_cuts(result: ResultLike) -> Figure:
     """Draw a score's trees in order, each at its best level."""
-    return score.best_cuts(view_as(ScoreView, result))
+    return Figure(score.best_cuts(view_as(ScoreView, result)))
 
 
 def stability(result: ResultLike) -> Figure:
     """Draw a study's stability against k, beside the noise control."""
-    return study.stability_curve(view_as(StudyView, result))
+    return Figure(study.stability_curve(view_as(StudyView, result)))
 
 
 def cut_scores(result: ResultLike) -> Figure:
     """Draw the score by which a study chose its cut, against k: for each method, under `auto`."""
-    return study.cut_scores(view_as(StudyView, result))
+    return Figure(study.cut_scores(view_as(StudyView, result)))
 
 
 def split_tests(result: ResultLike) -> Figure:
     """Draw a study's p-value for the split that makes each level."""
-    return study.split_tests(view_as(StudyView, result))
+    return Figure(study.split_tests(view_as(StudyView, result)))
 
 
 def pac(result: ResultLike) -> Figure:
     """Draw the share of ambiguous leaf pairs against k, for a study or a consensus."""
     view = view_as(ClusteringView, result)
     if isinstance(view, ConsensusView):
-        return consensus.consensus_curves(view)
-    return study.pac_curve(view_as(StudyView, result))
+        return Figure(consensus.consensus_curves(view))
+    return Figure(study.pac_curve(view_as(StudyView, result)))
 
 
 def cluster_stability(result: ResultLike) -> Figure:
     """Draw each cluster's Jaccard stability at each level of a study."""
-    return study.cluster_stability(view_as(StudyView, result))
+    return Figure(study.cluster_stability(view_as(StudyView, result)))
 
 
 def cluster_splits(result: ResultLike) -> Figure:
     """Draw how the clusters of a study or a consensus split from one level to the next."""
-    return clustering.cluster_splits(view_as(ClusteringView, result))
+    return Figure(clustering.cluster_splits(view_as(ClusteringView, result)))
 
 
 def dendrogram(
@@ -164,7 +167,7 @@ def dendrogram(
     `labels` are known classes, as `hs.score` takes them, to lay under the leaves.
     """
     view = view_as(StudyView, result, k, labels=labels)
-    return study.dendrogram(view, view.chosen_support(support))
+    return Figure(study.dendrogram(view, view.chosen_support(support)))
 
 
 def consensus_heatmap(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:
@@ -172,7 +175,7 @@ def consensus_heatmap(result: ResultLike, *, k: int | None = None, labels: Any =
 
     `labels` are known classes, as `hs.score` takes them, to lay beside the leaves.
     """
-    return clustering.consensus_heatmap(view_as(ClusteringView, result, k, labels=labels))
+    return Figure(clustering.consensus_heatmap(view_as(ClusteringView, result, k, labels=labels)))
 
 
 def supported_tree(
@@ -182,17 +185,17 @@ def supported_tree(
 
     `support` is `clade_transfer`, the default, or `clade_frequency`. `labels` are known classes.
     """
-    return tree.supported_tree(view_as(ClusteringView, result, k, labels=labels), support)
+    return Figure(tree.supported_tree(view_as(ClusteringView, result, k, labels=labels), support))
 
 
 def rogue_leaves(result: ResultLike) -> Figure:
     """Draw the leaves of a consensus that must move most often to make its clades."""
-    return consensus.rogue_leaves(view_as(ConsensusView, result))
+    return Figure(consensus.rogue_leaves(view_as(ConsensusView, result)))
 
 
 def leaf_stability(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:
     """Draw the least stable leaves of a study or a consensus, at `k` or at the report's level."""
-    return clustering.least_stable_leaves(view_as(ClusteringView, result, k, labels=labels))
+    return Figure(clustering.least_stable_leaves(view_as(ClusteringView, result, k, labels=labels)))
 
 
 def similarity(
@@ -204,9 +207,9 @@ def similarity(
     levels: Levels = "all",
 ) -> Figure:
     """Draw the similarity of two Trees or linkages against k, with a curve for each metric."""
-    return curves.similarity_curves(as_tree(a, "A"), as_tree(b, "B"), metrics, levels)
+    return Figure(curves.similarity_curves(as_tree(a, "A"), as_tree(b, "B"), metrics, levels))
 
 
 def tanglegram(a: Any, b: Any, /, *, k: int | None = None) -> Figure:
     """Draw two Trees or linkages face to face. `k` colours the first one's clusters there."""
-    return dendrograms.tanglegram(as_tree(a, "A"), as_tree(b, "B"), k)
+    return Figure(dendrograms.tanglegram(as_tree(a, "A"), as_tree(b, "B"), k))

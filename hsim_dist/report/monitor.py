@@ -189,7 +189,12 @@ def _by_level(view: MonitorView, first: int, agreement: Floats) -> Figure:
 
 def _counts(view: MonitorView, first: int) -> Figure:
     bars = [
-        {"type": "bar", "y": view.result[name].values[first:], "name": name, "marker_color": colour}
+        {
+            "type": "bar",
+            "y": view.result[name].values[first:],
+            "name": name,
+            "marker": {"color": colour},
+        }
         for name, colour in (("moved", VERMILION), ("entered", BLUE), ("left", COLOURS[2]))
     ]
     return _over_time(view, first, bars, "Leaves that moved, came and went", yaxis=titled("Leaves"))

@@ -1,5 +1,6 @@
 """Results as one HTML page that needs nothing else."""
 
+import base64
 import json
 import re
 from collections import Counter
@@ -7,9 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 import plotly
 import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
 from plotly.offline import get_plotlyjs
 
 import hsim_dist
@@ -23,6 +26,8 @@ from hsim_dist.report.kinds import ResultLike, kind_of, view_of
 from hsim_dist.report.options import ReportKeywords, ReportOptions
 from hsim_dist.report.style import Figure, Section
 from hsim_dist.report.wording import listed, printable
+
+_LONG_ARRAY = 16
 
 
 def provenance(result: xr.Dataset) -> dict[str, list[tuple[str, str]]]:
@@ -47,7 +52,7 @@ def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 
 def _attributes(result: xr.Dataset) -> Iterator[tuple[str, str]]:
-    """These tell how the trees were built: method, distance, resampling and seed."""
+    """List the attributes that tell how the trees were built, such as their method."""
     second = ["tree_b"] if result.attrs["options"].get("against") else []
     for dimension in ("tree", "tree_a", *second):
         for name in attribute_names(result, dimension)[:20]:
@@ -127,7 +132,7 @@ def _environment() -> Environment:
     taken: Counter[str] = Counter()
 
     def anchor(heading: str) -> str:
-        """An id from a heading. Two results may have sections of one name."""
+        """Make an id from a heading. Two results may have sections of one name."""
         name = re.sub(r"\W+", "-", heading.lower())
         taken[name] += 1
         return name if taken[name] == 1 else f"{name}-{taken[name]}"
@@ -137,6 +142,15 @@ def _environment() -> Environment:
 
 
 def _figure_json(figure: Figure) -> str:
-    """With no < in it, nothing can close the script element. Plotly's own also escapes every /."""
-    text = json.dumps(json.loads(figure.to_json()), separators=(",", ":"), ensure_ascii=False)
-    return text.replace("<", "\\u003c")
+    """Write strict JSON with no < in it, so that nothing can close the script element."""
+    strict = json.loads(json.dumps(figure, default=_from_numpy), parse_constant=lambda _: None)
+    return json.dumps(strict, separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c")
+
+
+def _from_numpy(values: NDArray[Any]) -> Any:
+    """Give a long array of numbers as a typed array of plotly.js, which takes far less room."""
+    if values.size < _LONG_ARRAY or values.dtype.kind not in "fiu":
+        return values.tolist()
+    kind = "f4" if values.dtype == np.float32 else "f8" if values.dtype.kind == "f" else "i4"
+    data = base64.b64encode(values.astype(f"<{kind}").tobytes()).decode()
+    return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, values.shape))}

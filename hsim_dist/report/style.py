@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from hsim_dist.arrays import Integers
 from hsim_dist.metrics.definitions import Scale
 from hsim_dist.report.wording import printable
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 Spec = dict[str, Any]
-Figure: TypeAlias = "go.Figure"
+# A figure's data and layout, as plotly.js takes them. Plotly's own classes are slow to make.
+Figure = dict[str, Any]
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
@@ -69,8 +67,6 @@ def figure(
     into the layout, and `narrow_traces`, by type, into the traces. `numbers` is a note on the
     figure's numbers, which goes when `narrow_traces` hides them. Heights leave out the title.
     """
-    import plotly.graph_objects as go  # It is slow to load, and sentences do without it.
-
     notes = [note for note in notes if note]
     narrow_notes = " ".join(notes if narrow_traces else [numbers, *notes]).strip()
     letters = layout.get("width", _USUAL_WIDTH) * 2 // 13
@@ -96,7 +92,10 @@ def figure(
         "narrow_traces": narrow_traces or {},
         "narrow_notes": plain(narrow_notes),
     }
-    return go.Figure(list(traces), {"template": {"layout": _TEMPLATE}, "title": heading, **layout})
+    return {
+        "data": list(traces),
+        "layout": {"template": {"layout": _TEMPLATE}, "title": heading, **layout},
+    }
 
 
 def plain(text: str) -> str:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import csr_array
 
 from hsim_dist.analysis.comparison.view import ComparisonView, affordable_levels
 from hsim_dist.analysis.view import (
@@ -56,10 +55,9 @@ def sums_by_sort(
             wanted &= (a != b) if view.is_ordered(metric) else (a < b)
         if not len(cells := np.flatnonzero(wanted)):
             continue
-        membership = csr_array(
-            (np.ones(len(cells)), sort.ravel()[cells], np.arange(len(cells) + 1)),
-            (len(cells), sorts),
-        )
+        # With the cells in the order of their sorts, each sort is one run to sum.
+        cells = cells[sort.ravel()[cells].argsort(kind="stable")]
+        present, starts = np.unique(sort.ravel()[cells], return_index=True)
         depth = _whole_chunks(variable, "k", _BLOCK_VALUES // wanted.size)
         for first in range(0, len(indices), depth):
             run = slice(first, first + depth)
@@ -67,8 +65,8 @@ def sums_by_sort(
             values = variable.variable.isel(block, missing_dims="ignore").values
             values = values.reshape(-1, wanted.size)[:, cells]
             defined = ~np.isnan(values)
-            totals[run] += np.where(defined, values, 0) @ membership
-            counts[run] += defined @ membership
+            totals[run, present] += np.add.reduceat(np.where(defined, values, 0), starts, 1, float)
+            counts[run, present] += np.add.reduceat(defined, starts, 1, float)
     return PairSums(totals, counts)
 
 

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import pdist, squareform
 
 from hsim_dist.analysis.runs import outliers_among_runs
 from hsim_dist.analysis.view import (
@@ -281,10 +279,10 @@ def matrix_order(view: ComparisonView, excerpt: Excerpt) -> tuple[Integers, Inte
     if view.against:
         # These rows were not compared with each other, so their scores stand for them.
         mean = np.nan_to_num(defined_mean(excerpt.values))
-        return _seriation(pdist(mean)), _seriation(pdist(mean.T))
+        return _seriation(mean), _seriation(mean.T)
     squared = _squared_distances(excerpt.values, view.measure(excerpt.metric))
     filled = np.nan_to_num(squared, nan=np.nanmax(squared))
-    order = _seriation(squareform(np.sqrt(filled), checks=False))
+    order = _seriation(np.sqrt(filled[np.triu_indices(len(filled), 1)]))
     return order, order
 
 
@@ -301,8 +299,12 @@ def _squared_distances(values: Floats, measure: Scale) -> Floats:
     return squared
 
 
-def _seriation(condensed: Floats) -> Integers:
-    if not len(condensed):
+def _seriation(values: Floats) -> Integers:
+    """Order rows, or the items of condensed distances, so that like ones lie together."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import pdist
+
+    if not len(condensed := pdist(values) if values.ndim == 2 else values):
         return np.zeros(1, np.int64)
     order: Integers = leaves_list(linkage(condensed, "average", optimal_ordering=True))
     return order

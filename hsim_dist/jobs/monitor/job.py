@@ -38,6 +38,7 @@ from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import Workspace, refuse_other_options
 from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.levels import format_levels, resolve_levels
+from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 
 # A task has a band of trees. A night's run does the last band again, so bands are kept small.
 _BAND_TREES, _BAND_LEAVES = 64, 20_000
@@ -66,6 +67,7 @@ def monitor(
     chosen, catalog = MonitorOptions.checked({**options, "dry_run": dry_run}), catalog_for(trees)
     if chosen.baseline < FEWEST_BASELINE:
         warn(f"With a baseline under {FEWEST_BASELINE} trees, no tree can be flagged as changed.")
+    warn_of_unused_weights("a monitor", catalog.attrs.get(WEIGHT, []))
     planner = partial(_plan, catalog, chosen)
     return run_result_job("monitor", planner, out, chosen, [catalog.location])
 

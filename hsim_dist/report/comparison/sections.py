@@ -147,7 +147,7 @@ def agreement_by_choice(view: Comparison) -> Figure:
         raise InputError("This figure needs the matrices, and trees with an attribute that varies.")
     indices = drawn_levels(view)
     across = view.across(indices)
-    names = [choice.attribute for choice in view.choices]
+    names = [choice.attribute.removeprefix("attr_") for choice in view.choices]
     notes = [
         "The mean over the pairs of trees that differ in that choice and in no other.",
         direction(view.measure(view.metric)),

@@ -29,7 +29,7 @@ def choice_sentences(summary: xr.Dataset) -> Iterator[str]:
     if not summary.sizes.get("choice"):
         return
     measure, values = measure_of(summary), summary["choice_mean"].values
-    names = [printable(name) for name in summary["choice"].values]
+    names = [printable(name.removeprefix("attr_")) for name in summary["choice"].values]
     if len(order := closest_first(values, measure.sign)[::-1][:_MOST_CHOICES]):
         first, *others = order
         where = f"{_judged_levels(summary)}changing".capitalize()
