@@ -82,7 +82,7 @@ def _compare(data: Floats, folder: Path) -> None:
         hs.score(some, labels, metrics=[*LEVEL_METRICS, *CLASS_METRICS], **_QUIET)
         hs.consensus(some, **_QUIET)
         hs.monitor(some, **_QUIET)
-    hs.similarity_metrics(trees[0], trees[1])
+    hs.consensus(trees, reference=drifting[0], **_QUIET)
 
 
 def _read_files(data: Floats, folder: Path) -> None:
