@@ -67,7 +67,7 @@ def _cluster(data: Floats, folder: Path) -> None:
 def _study(data: Floats, folder: Path) -> None:
     multiscale = {"method": "average", "distance": "correlation", "multiscale": True}
     for options in ({"method": "auto"}, {"prototypes": 20}, multiscale):
-        hs.stability(data, replicates=4, levels="2-3", **options, **_QUIET)
+        hs.stability(data[:30], replicates=4, levels="2-3", **options, **_QUIET)
 
 
 def _compare(data: Floats, folder: Path) -> None:

@@ -20,7 +20,7 @@ from dask.utils import parse_bytes
 from distributed import Client
 from distributed.security import Security
 
-from hsim_dist.engine.connection import Connection, close_quickly, in_background
+from hsim_dist.engine.cluster import Connection, close_quickly, in_background
 from hsim_dist.engine.options import BatchOptions
 from hsim_dist.errors import GO_ON, InputError, JobError
 from hsim_dist.log import log
@@ -29,12 +29,17 @@ _FINAL_REFUSAL = re.compile(
     r"invalid|unknown|unrecognized|illegal|bad |no such|not found|denied|configuration is not",
     re.IGNORECASE,
 )
-_QUEUE_SECONDS = 120
+_QUEUE_SECONDS, _CANCEL_SECONDS = 120, 30
+# A worker that its nanny restarts is back well within this.
+_LOST_SECONDS = 15
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 60
+# So many setbacks in a row end a run that has no job left. The pauses add up to 10 and 1 minutes.
+_MOST_REFUSALS, _MOST_EARLY_ENDS = 15, 6
 # Without an address of its own, Dask's HTTP server listens on every interface.
 _HTTP_ON_LOOPBACK = "127.0.0.1:0"
 
 
-def cluster_settings(options: BatchOptions) -> dict[str, Any]:
+def _cluster_settings(options: BatchOptions) -> dict[str, Any]:
     """Return dask-jobqueue's settings. The lists in a site's jobqueue.yaml come first."""
 
     def site(*names: str) -> Any:
@@ -77,7 +82,7 @@ def _security() -> Security | None:
     return configured if has_own else Security.temporary()
 
 
-def queued_job_ids(batch: str) -> set[str] | None:
+def _queued_job_ids(batch: str) -> set[str] | None:
     """Return the jobs that wait or run, or None if the batch system does not say."""
     command = {
         "slurm": ["squeue", "--all", "--noheader", "--format=%i", f"--user={getpass.getuser()}"],
@@ -90,17 +95,6 @@ def queued_job_ids(batch: str) -> set[str] | None:
         )
         return set(re.findall(r"(?m)^\s*(\d+)", listing))
     return None
-
-
-def goes_to_another_cluster(header: str) -> bool:
-    """Tell whether a job is sent to another Slurm cluster, whose queue is not listed here."""
-    return bool(re.search(r"#SBATCH.*\s(-M|--cluster)", header))
-
-
-def is_final_refusal(error: Exception) -> bool:
-    """Tell whether the request itself is at fault, so that waiting cannot help."""
-    reason = str(error).split("stderr:")[-1]
-    return isinstance(error, FileNotFoundError) or bool(_FINAL_REFUSAL.search(reason))
 
 
 def _sge_resources(options: BatchOptions, asked: str) -> list[str]:
@@ -123,7 +117,7 @@ def _in_minutes(walltime: str) -> str:
     return f"{hours:02}:{minutes:02}"
 
 
-def mended(job_class: type) -> type:
+def _mended(job_class: type) -> type:
     """Extend dask-jobqueue's job to quote its log folder and to keep bsub's complaints."""
 
     class MendedJob(job_class):  # type: ignore[misc]
@@ -145,14 +139,6 @@ def mended(job_class: type) -> type:
             return await super()._submit_job(script)
 
     return MendedJob
-
-
-# A worker that its nanny restarts is back well within this.
-_LOST_SECONDS = 15
-_CANCEL_SECONDS = 30
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 60
-# Setbacks in a row that end the run, when no job is left. The pauses add up to 10 and 1 minutes.
-_MOST_REFUSALS, _MOST_EARLY_ENDS = 15, 6
 
 
 @dataclass(eq=False)
@@ -178,7 +164,7 @@ class _BackOff:
         return seconds
 
 
-class BatchCluster:
+class BatchCluster(Connection):
     """A scheduler with batch jobs for workers, which are submitted once there is work to do.
 
     dask-jobqueue writes the scripts and submits them. The jobs are held here, since its own scaling
@@ -192,39 +178,35 @@ class BatchCluster:
             raise InputError("batch needs dask-jobqueue: install the jobqueue extra.") from None
         self._options = options
         self._kind = getattr(dask_jobqueue, f"{options.batch.upper()}Cluster")
-        self._connection: Connection | None = None
+        self._cluster: Any = None
+        self.queued = True
         self._jobs: list[_BatchJob] = []
         self._refusals, self._early_ends, self._looks = _BackOff(), _BackOff(), _BackOff()
         self._round: Future[None] | None = None
         self._is_closing = False
 
-    def settings(self) -> dict[str, Any]:
-        return cluster_settings(self._options)
-
-    def connection(self) -> Connection:
-        if self._connection is None:
+    def open(self) -> None:
+        if self._cluster is None:
             try:
-                job_class = mended(self._kind.job_cls)
-                self._cluster = self._kind(job_cls=job_class, **self.settings())
+                settings = _cluster_settings(self._options)
+                self._cluster = self._kind(job_cls=_mended(self._kind.job_cls), **settings)
             except (ValueError, RuntimeError) as error:
                 raise InputError(f"The [cluster] table cannot be used: {error}") from error
-            client = Client(self._cluster, set_as_default=False)
-            self._connection = Connection(client, True, self._keep_up)
-        return self._connection
+            self.client = Client(self._cluster, set_as_default=False)
 
     def close(self) -> None:
         self._is_closing = True
-        if self._connection is not None:
+        if self._cluster is not None:
             with suppress(Exception):
                 in_background(self._cancel_all).result(_CANCEL_SECONDS)
-            close_quickly(self._connection.client, self._cluster)
+            close_quickly(self.client, self._cluster)
 
     def _cancel_all(self) -> None:
         if self._round:
             self._round.exception()  # a submission may be under way
         self._cluster.sync(self._cancel, list(self._jobs))
 
-    def _keep_up(self) -> None:
+    def keep_up(self) -> None:
         """Replace lost jobs in the background, since a busy controller can take minutes."""
         if self._round is None or self._round.done():
             if self._round:
@@ -256,10 +238,10 @@ class BatchCluster:
         unseen = [job for job in self._jobs if job.last_seen is None]
         if not unseen or not self._looks.is_over:
             return
-        if goes_to_another_cluster(unseen[0].handle.job_header):
-            return
+        if re.search(r"#SBATCH.*\s(-M|--cluster)", unseen[0].handle.job_header):
+            return  # Slurm's queue does not list a job that went to another cluster
         self._looks.pause()
-        queued = await asyncio.to_thread(queued_job_ids, self._options.batch)
+        queued = await asyncio.to_thread(_queued_job_ids, self._options.batch)
         ended = [job for job in unseen if queued is not None and job.handle.job_id not in queued]
         if ended:
             await self._cancel(ended)
@@ -284,6 +266,8 @@ class BatchCluster:
     def _note_refusal(self, error: Exception) -> None:
         reason = " ".join(str(error).split("stderr:")[-1].split())
         what, seconds = f"Could not submit a {self._options.batch} job", self._refusals.pause()
-        if not self._jobs and (is_final_refusal(error) or self._refusals.count >= _MOST_REFUSALS):
+        # Where the request itself is at fault, waiting cannot help.
+        is_final = isinstance(error, FileNotFoundError) or _FINAL_REFUSAL.search(reason)
+        if not self._jobs and (is_final or self._refusals.count >= _MOST_REFUSALS):
             raise JobError(f"{what}: {reason}")
         log(f"{what}; the next try is in {seconds:g} s: {reason}")

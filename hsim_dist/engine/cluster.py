@@ -3,27 +3,42 @@
 import itertools
 import pickle
 import queue
+import threading
 import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker, Worker
 
 from hsim_dist.engine import worker
-from hsim_dist.engine.batch import BatchCluster
-from hsim_dist.engine.connection import Connection, close_quickly, in_background
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Runner, Task, Work
 from hsim_dist.errors import GO_ON, HsimError, InputError, JobError
 from hsim_dist.store.location import Location, accept_loans, loans_for
 from hsim_dist.store.workspace import Workspace
 
+T = TypeVar("T")
+
 _POLL_SECONDS, _CONNECT_SECONDS, _CHECK_SECONDS = 0.5, 30, 60
+
+
+class Connection:
+    """A Dask client, whose workers are `queued` if having none means waiting in a batch queue."""
+
+    def __init__(self, client: Client, queued: bool = False) -> None:
+        self.client, self.queued = client, queued
+
+    def open(self) -> None:
+        """Start the cluster, where that waits until there is work to do."""
+
+    def keep_up(self) -> None:
+        """Replace the workers that have ended. This is called often while a job runs."""
 
 
 @contextmanager
@@ -32,8 +47,8 @@ def cluster_workers(
 ) -> Iterator[Runner]:
     """Give a runner for the cluster that `options` name."""
     with ExitStack() as stack:
-        if isinstance(options.client, BatchCluster):
-            connection = options.client.connection()
+        if isinstance(connection := options.client, Connection):
+            connection.open()
         elif options.client is not None:
             modules = {base.__module__ for base in type(options.client.cluster).__mro__}
             connection = Connection(options.client, queued="dask_jobqueue.core" in modules)
@@ -45,11 +60,11 @@ def cluster_workers(
 
 
 def refuse_unusable_client(client: object) -> None:
-    if client is None or isinstance(client, BatchCluster):
+    if isinstance(client, Connection):
         return
     if not isinstance(client, Client) or client.asynchronous:
         raise InputError(
-            "client must be a synchronous distributed.Client; an address is scheduler=."
+            "`client` must be a synchronous distributed.Client; an address is `scheduler`."
         )
     if client.status != "running":
         raise InputError(f"The client is {client.status}.")
@@ -343,3 +358,23 @@ def _error_of(future: Future[Any]) -> BaseException | None:
 
 def _scheduler_lost() -> JobError:
     return JobError(f"The connection to the Dask scheduler was lost. {GO_ON}")
+
+
+def in_background(function: Callable[[], T]) -> futures.Future[T]:
+    """Call a function on a thread that, unlike an executor's, lets the program end."""
+    outcome: futures.Future[T] = futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def close_quickly(*things: Any, seconds: float = 3) -> None:
+    for thing in things:
+        with suppress(Exception):
+            in_background(thing.close).result(seconds)

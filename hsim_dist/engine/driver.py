@@ -26,10 +26,10 @@ _DEFAULT_TIMEOUT, _SLOW_TASK_FACTOR = 600, 20
 def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[str]) -> None:
     """Run every task whose name is not in `done`, stage by stage."""
     workspace.share(work.shared)
+    on_threads = stays_in_process(work, options)
     is_tiny = work.estimate.seconds < _SECONDS_WORTH_THREADS and options.timeout is None
     # A user's clusterer can be far slower than expected, so even a tiny job has a deadline.
-    inline_seconds = _SECONDS_WORTH_THREADS if is_tiny and stays_in_process(work, options) else 0
-    inline_until = time.monotonic() + inline_seconds
+    inline_until = time.monotonic() + (_SECONDS_WORTH_THREADS if is_tiny and on_threads else 0)
     with ExitStack() as stack:
         stack.enter_context(announcing_compilation(options.progress))
         # Workers start only once there is a task for them.
@@ -41,7 +41,7 @@ def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[s
             waiting = (task for task in stage.tasks(done) if task.name not in done)
             with progress_meter(stage, amount_done, total, options.progress) as advance:
                 for task in waiting:
-                    if stage.in_driver or time.monotonic() < inline_until:
+                    if (stage.in_driver and not on_threads) or time.monotonic() < inline_until:
                         with explaining_failure(task):
                             run_task(workspace, task)
                         advance(task.amount)

@@ -60,18 +60,7 @@ def refuse_impossible_resampling(table: Table, how: str | None, fraction: float)
 
 
 def table_record(table: Table) -> Record:
-    return {
-        "values": table.values,
-        "rows": table.rows,
-        "leaves": table.leaves,
-        "kinds": table.kinds,
-    }
-
-
-def shared_table(workspace: Workspace) -> Table:
-    shared = workspace.shared
-    leaves = shared["leaves"] and tuple(shared["leaves"])
-    return Table(shared["values"], shared["rows"], leaves, kinds=tuple(shared["kinds"]))
+    return {name: getattr(table, name) for name in ("values", "rows", "leaves", "kinds")}
 
 
 def shared_linker(workspace: Workspace, distance: str | None) -> Linker:
@@ -79,6 +68,8 @@ def shared_linker(workspace: Workspace, distance: str | None) -> Linker:
     shared = workspace.shared
     key = "linker with text columns" if distance == "gower" else "linker"
     if key not in shared:
-        shared.setdefault(key, Linker(shared_table(workspace).measured_by(distance or "euclidean")))
+        leaves = shared["leaves"] and tuple(shared["leaves"])
+        table = Table(shared["values"], shared["rows"], leaves, kinds=tuple(shared["kinds"]))
+        shared.setdefault(key, Linker(table.measured_by(distance or "euclidean")))
     linker: Linker = shared[key]
     return linker
