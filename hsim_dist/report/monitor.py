@@ -127,14 +127,14 @@ def _mover_list(view: MonitorView, tree: int) -> Members:
 
 
 def _over_time(
-    view: MonitorView, first: int, traces: list[Spec], title: str, **layout: Spec
+    view: MonitorView, first: int, traces: list[Spec], title: str, yaxis: Spec
 ) -> Figure:
     """Draw traces along the newest trees, whose names they are given as x."""
     names = np.array(labels(view.trees[first:], 24), object)
     traces = [trace | {"x": names[trace.get("x", slice(None))].tolist()} for trace in traces]
     axis = titled("Tree", type="category", categoryarray=names.tolist(), nticks=16, showgrid=False)
     note = f"The newest {len(names):,} of {len(view.trees):,} trees." if first else ""
-    return figure(traces, title, [note], xaxis=axis, **layout)
+    return figure(traces, title, [note], xaxis=axis, yaxis=yaxis)
 
 
 def _flags(view: MonitorView, first: int, heights: Floats) -> Spec:

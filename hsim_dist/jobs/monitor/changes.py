@@ -105,7 +105,7 @@ def judge(movements: Sequence[Floats], steps: Sequence[Floats]) -> tuple[int, Fl
     if len(movements) < FEWEST_BASELINE:
         return 0, changes
     # Groups that merge only join, and one that splits only parts, so either counts in full here.
-    n = np.count_nonzero(~np.isnan(changes))
+    n = int(np.count_nonzero(~np.isnan(changes)))
     largest = _descending(_lasting(both.max(axis=1)), n)
     usual = np.array([_descending(step.max(axis=0), n) for step in steps])
     # With the maximum for this quantile, one real change would hide the next.

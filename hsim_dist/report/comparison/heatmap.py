@@ -57,7 +57,7 @@ def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) 
         for at, layer in enumerate(values)
     ]
     low, high = value_range(measure, [values])
-    layout = _frame(view, names_a, names_b, len(by)) | {
+    layout: Spec = _frame(view, names_a, names_b, len(by)) | {
         "coloraxis": {
             "cmin": low,
             "cmax": high,
