@@ -77,10 +77,15 @@ def _opened(data: Any) -> Iterator[tuple[Mapping[str, Any], str]]:
         raise InputError(f"{path} is gzipped. An .h5ad file must be unpacked first.")
     with files.reading(path, "an AnnData file"), ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))  # about old layouts
-        if path.is_dir():
-            parts = zarr.open_group(path, mode="r")
-        elif isinstance((parts := stack.enter_context(h5py.File(path)))["obs"], h5py.Dataset):
-            parts = _parts_of(anndata.read_h5ad(path))  # only this knows the layout before 0.7
+        parts: Any = (
+            zarr.open_group(path, mode="r")
+            if path.is_dir()
+            else stack.enter_context(h5py.File(path))
+        )
+        if isinstance(parts["obs"], h5py.Dataset):
+            # The layout before anndata 0.7 can only be read whole.
+            files.refuse_past_memory(_stored_bytes(parts, str(path)), path)
+            parts = _parts_of(anndata.read_h5ad(path))
         yield parts, str(path)
 
 

@@ -169,7 +169,8 @@ def _without_gaps(contents: Contents, transpose: bool) -> Contents:
     dropped, kept = np.flatnonzero(of_leaves), np.flatnonzero(of_leaves == 0).tolist()
     if not len(dropped):
         return contents
-    worst = f"{upright.columns.listed([of_features.argmax()])} has the most, {of_features.max():,}"
+    at = int(of_features.argmax())
+    worst = f"{upright.columns.listed([at])} has the most, {of_features[at]:,}"
     if len(kept) < 2:
         raise InputError(f"{contents.source} has {len(kept)} leaves without gaps; {worst}.")
     names = upright.rows.listed(dropped)
