@@ -18,7 +18,10 @@ FilePath = str | PathLike[str]
 Array = np.ndarray[Any, Any]
 
 MAX_FILE_BYTES = 100 * 10**9
-NO_OBJECTS = "Python objects are never unpickled: save plain arrays of numbers or text."
+ARRAY_ADVICE = (
+    "It may be cut off, or hold Python objects, which are never unpickled: save plain arrays of "
+    "numbers or text."
+)
 
 
 class NotTextError(InputError):
@@ -108,5 +111,5 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def mapped_array(path: Path) -> Array:
     """Open the array of a .npy file, which stays on disk until it is used."""
-    with reading(path, "a NumPy array", NO_OBJECTS):
+    with reading(path, "a NumPy array", ARRAY_ADVICE):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))

@@ -212,7 +212,11 @@ class TreeFiles:
                 if (size := size + leaf_count(read.tree)) <= _LEAVES_HELD_BACK:
                     held.append(read)
         except HsimError as error:
-            warn(f"Skipped {path}. {error}")
+            warn(
+                f"Skipped a file: {error}"
+                if str(path) in str(error)
+                else f"Skipped {path}: {error}"
+            )
             return ()
         return held if size <= _LEAVES_HELD_BACK else self._read(path)
 

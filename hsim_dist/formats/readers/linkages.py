@@ -12,7 +12,7 @@ import numpy as np
 from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import (
-    NO_OBJECTS,
+    ARRAY_ADVICE,
     Array,
     listed,
     mapped_array,
@@ -52,7 +52,7 @@ def read_npy(path: Path) -> Iterator[Found]:
 
 def read_npz(path: Path) -> Iterator[Found]:
     """Read the linkages in a NumPy archive, which may be an export."""
-    with reading(path, "a NumPy archive", NO_OBJECTS), zipfile.ZipFile(path) as archive:
+    with reading(path, "a NumPy archive", ARRAY_ADVICE), zipfile.ZipFile(path) as archive:
         arrays = _Archive(archive, path)
         is_export = f"{INDEX}.npy" in archive.namelist()
         yield from (_exported if is_export else trees_in_variables)(arrays, path)
