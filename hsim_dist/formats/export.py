@@ -11,7 +11,6 @@ import xarray as xr
 
 from hsim_dist.arrays import Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.export_options import ExportKeywords, ExportOptions
 from hsim_dist.formats.files import FilePath, listed
 from hsim_dist.formats.newick_text import (
     newick_lines,
@@ -27,6 +26,7 @@ from hsim_dist.formats.result_tables import (
     supported_tree,
     tidy_blocks,
 )
+from hsim_dist.formats.tree_options import ExportKeywords, ExportOptions
 from hsim_dist.formats.writing import TABLE_SUFFIXES, replacing, write_tables
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
@@ -70,7 +70,7 @@ def export(
         _refuse_unused(chosen, "an ensemble", *ExportOptions.model_fields)
         _export_ensemble(source, Path(path).expanduser())
     else:
-        export_result(source, path, chosen)
+        _export_result(source, path, chosen)
 
 
 def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensemble | xr.Dataset:
@@ -176,15 +176,15 @@ def _compact(names: tuple[str, ...]) -> tuple[str, ...] | bytes:
     return json.dumps(names).encode() if is_wasteful or "\0" in text else names
 
 
-def export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
+def _export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
     if result.attrs.get("kind") in CLUSTERINGS and not options.metrics:
         return _export_clustering(result, Path(path).expanduser(), options)
     _refuse_unused(options, "an export of variables", "table", "support")
     names = _chosen_variables(result, options.metrics)
-    return write_tables(tidy_blocks(result, names, chosen_levels(result, options.levels)), path)
+    return write_tables(tidy_blocks(result, names, _chosen_levels(result, options.levels)), path)
 
 
-def chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
+def _chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
     """Give the levels asked for, each of which the result must have, or None for all."""
     if levels.strip().lower() == "all":
         return None
@@ -212,7 +212,7 @@ def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -
     table = options.table or "clusters"
     unused = ["support", "levels"] if table == "clades" else ["support"]
     _refuse_unused(options, f"the table of {table}", *unused)
-    levels = chosen_levels(result, options.levels)
+    levels = _chosen_levels(result, options.levels)
     if levels is None and "levels" in options.model_fields_set:
         levels = result["k"].values
     return export_table(result, path, table, levels)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hsim_dist.errors import HsimError, HsimWarning, InputError, warn
 from hsim_dist.formats.files import (
@@ -38,13 +38,14 @@ from hsim_dist.trees.tree import (
     is_marked,
     leaf_count,
     leaf_name,
-    picked_leaves,
 )
 
 if TYPE_CHECKING:
-    from hsim_dist.formats.readers.branches import LeafNumbering
+    from hsim_dist.formats.readers.newick import LeafNumbering
 
 Leaves = FilePath | Iterable[Any] | None
+# A tree, its position in its file, and whether it is to get the attribute `file`.
+_Read = tuple[Tree, int, bool]
 
 _FORMATS = "Trees are read from .npy, .npz, zarr, .rds, .RData, .mat, Newick, NEXUS and text."
 _BINARY_SUFFIXES = {".npy", ".npz", ".mat", ".rds", ".rdata", ".rda"}
@@ -96,9 +97,8 @@ def read_trees(
     """
     given = {"burn_in": burn_in, "thin": thin, "loose_names": loose_names}
     options = TreeFileOptions.checked(given | {"partitions": partitions, "ranks": ranks})
-    is_one = isinstance(path, str | PathLike) or hasattr(path, "shape") or hasattr(path, "columns")
-    is_paths = getattr(path, "ndim", 0) == 1
-    return list(TreeFiles([path] if is_one and not is_paths else path, leaves, options).trees())
+    is_one = isinstance(path, str | PathLike) or len(getattr(path, "shape", ())) == 2
+    return list(TreeFiles([path] if is_one else path, leaves, options).trees())
 
 
 def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions) -> Catalog | None:
@@ -117,14 +117,6 @@ def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions)
     return add_trees(
         location, found.trees, append=options.append, overwrite=options.overwrite, repeatable=True
     )
-
-
-class _Read(NamedTuple):
-    """A tree with its position in its file, and whether it is to get the attribute `file`."""
-
-    tree: Tree
-    position: int
-    notes_file: bool
 
 
 class TreeFiles:
@@ -152,8 +144,7 @@ class TreeFiles:
         if self.is_empty and not (may_be_empty and given):
             raise InputError("No files of trees were given.")
         if not skip_bad:
-            for path in self._paths:
-                _refuse_unusable(path)
+            self._paths = [path if path.is_dir() else existing_file(path) for path in self._paths]
         # Tables repeat their headings, so the trees of a folder of them are named by their files.
         self._is_one_file = [Path(path).expanduser() for path in given] == self._paths[:1]
         if leaves_file is not None:
@@ -162,7 +153,7 @@ class TreeFiles:
             leaves = read_leaves(leaves_file)
         assert not isinstance(leaves, PathLike)
         self._leaves = None if leaves is None else tuple(leaves)
-        self._were_leaves_used = options.loose_names
+        self._were_leaves_used = options.loose_names or self._reads_tables
         self._numbering: LeafNumbering | None = None
 
     @property
@@ -188,8 +179,8 @@ class TreeFiles:
 
     def _named(self, stored: Ensemble | None) -> Iterator[Tree]:
         if self._table is not None:
-            found = named(self._in_table(self._table), "ranks")
-            yield from (tree.tree(None) for _, tree in self._kept(found, "the table", None))
+            found = list(named(self._in_table(self._table), "ranks"))
+            yield from (tree.tree(None) for _, tree in self._kept(found, "the table", len(found)))
         names, labels = TreeNames(stored, self._attrs), file_labels(self._paths)
         for path in self._paths:
             source = Source(path, labels[path])
@@ -207,9 +198,8 @@ class TreeFiles:
         """Give all of a file's trees or, with a warning, none."""
         held, size = [], 0
         try:
-            _refuse_unusable(path)
-            for read in self._read(path):
-                if (size := size + leaf_count(read.tree)) <= _LEAVES_HELD_BACK:
+            for read in self._read(path if path.is_dir() else existing_file(path)):
+                if (size := size + leaf_count(read[0])) <= _LEAVES_HELD_BACK:
                     held.append(read)
         except HsimError as error:
             warn(
@@ -224,7 +214,7 @@ class TreeFiles:
         stem = stem_of(path.resolve() if path.is_dir() else path)
         with reading(path, "trees", _FORMATS):
             text_format = None if self._reads_tables else _text_format(path)
-            count = self._count(path, text_format) if 0 < self._options.burn_in < 1 else None
+            count = self._count(path, text_format) if 0 < self._options.burn_in < 1 else 0
             found = named(self._found(path, text_format), stem)
             for position, parts in self._kept(found, str(path), count):
                 self._were_leaves_used |= not parts.has_leaves
@@ -234,14 +224,13 @@ class TreeFiles:
                     raise InputError(f"{path}: {error}") from None
                 # This product's own exports bring their names and their files with them.
                 is_foreign_text = bool(text_format) and not parts.is_name_chosen
-                yield _Read(tree, position, is_foreign_text or self._reads_tables)
+                yield tree, position, is_foreign_text or self._reads_tables
 
     def _found(self, path: Path, text_format: str | None) -> Iterator[Found]:
         if self._reads_tables:
             return self._in_table(path)
         if text_format:
-            from hsim_dist.formats.readers.branches import LeafNumbering
-            from hsim_dist.formats.readers.newick import read_newick
+            from hsim_dist.formats.readers.newick import LeafNumbering, read_newick
 
             self._numbering = self._numbering or LeafNumbering()
             return read_newick(path, text_format, self._numbering)
@@ -259,11 +248,7 @@ class TreeFiles:
         from hsim_dist.formats.readers.partitions import read_partitions, read_ranks
 
         read = read_partitions if self._options.partitions else read_ranks
-        given = self._leaves and tuple(map(leaf_name, self._leaves))
-        for found in read(table, self._options.partitions or self._options.ranks or [], given):
-            if given and not self._were_leaves_used and (picked := picked_leaves(found.merges)):
-                self._were_leaves_used = tuple(picked.names) == given
-            yield found
+        return read(table, self._options.partitions or self._options.ranks or [], self._leaves)
 
     def _count(self, path: Path, text_format: str | None) -> int:
         with warnings.catch_warnings(
@@ -275,16 +260,11 @@ class TreeFiles:
 
             return count_trees(path, text_format)
 
-    def _kept(
-        self, found: Iterable[Found], source: str, count: int | None
-    ) -> Iterator[tuple[int, Found]]:
+    def _kept(self, found: Iterable[Found], source: str, count: int) -> Iterator[tuple[int, Found]]:
         """Give the trees that burn-in and thinning leave, with their positions."""
         burn_in, position = self._options.burn_in, -1
-        if 0 < burn_in < 1 and count is None:
-            found = list(found)
-            count = len(found)
         # As a float, 0.29 of 100 trees would be rounded down to 28.
-        first = int(burn_in if count is None else Fraction(str(burn_in)) * count)
+        first = int(Fraction(str(burn_in)) * count if burn_in < 1 else burn_in)
         for position, tree in enumerate(found):
             if position >= first and (position - first) % self._options.thin == 0:
                 yield position, tree
@@ -327,11 +307,6 @@ def _text_format(path: Path) -> str | None:
     with open_text(path) as file:
         start = file.read(2**16).lstrip()
     return text_format(start) or (NEWICK if suffix in _NEWICK_SUFFIXES else None)
-
-
-def _refuse_unusable(path: Path) -> None:
-    if not path.is_dir():
-        existing_file(path)
 
 
 def _files_among(

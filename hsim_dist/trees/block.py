@@ -51,7 +51,7 @@ COLUMNS = (
     Column("added", "bool", is_optional=True),
     Column("lengths", "float64", (2,), np.nan, is_optional=True),
 )
-OPTIONAL_COLUMNS = tuple(column for column in COLUMNS if column.is_optional)
+_OPTIONAL_COLUMNS = tuple(column for column in COLUMNS if column.is_optional)
 
 
 class TreeBlock(NamedTuple):
@@ -103,7 +103,7 @@ class TreeBlock(NamedTuple):
     ) -> Tree:
         """Copy one tree out of the block, without checking it again."""
         rows, columns = self._merge_rows(tree), {}
-        for column in OPTIONAL_COLUMNS:
+        for column in _OPTIONAL_COLUMNS:
             values = getattr(self, column.name)
             if values is not None and column.is_filled_in(values[rows]):
                 columns[column.name] = values[rows].copy()
@@ -177,7 +177,7 @@ class TreeBlock(NamedTuple):
 def columns_of(tree: Tree, leaves: Indices) -> Columns:
     """Give a tree's n rows of each column that it has, in the order of `COLUMNS`."""
     linkage = tree.linkage
-    held = {"merges": linkage[:, :2], "heights": linkage[:, 2], "leaves": leaves}
+    held: Columns = {"merges": linkage[:, :2], "heights": linkage[:, 2], "leaves": leaves}
     held |= optional_columns(tree)
     columns = {column.name: column.blank(len(leaves)) for column in COLUMNS if column.name in held}
     for name, values in held.items():

@@ -83,4 +83,5 @@ def _merges_of(tree: RankTree) -> tuple[Floats, Columns]:
 def _running_sums(values: Integers, continues: NDArray[np.bool_]) -> Integers:
     """Sum up the values, starting afresh at each one that does not continue a run."""
     sums, starts = values.cumsum(), np.flatnonzero(~continues)
-    return sums - np.repeat(sums[starts] - values[starts], np.diff(starts, append=len(values)))
+    sums -= np.repeat(sums[starts] - values[starts], np.diff(starts, append=len(values)))
+    return sums

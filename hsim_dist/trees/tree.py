@@ -134,30 +134,26 @@ class Tree:
         """
         if (k is None) == (height is None):
             raise InputError("Give cut either k or height.")
-        cluster = self._cut_at_level(k) if height is None else self._cut_at_height(height)
+        splits, n = splits_of(self.linkage), leaf_count(self)
+        # Each merge that is not made parts two runs of leaves in the tree's order.
+        starts_cluster, cluster = np.zeros(n, np.int64), np.empty(n, np.int64)
+        starts_cluster[splits.middle[~self._merges_made(k, height)[::-1]]] = 1
+        cluster[splits.order] = starts_cluster.cumsum()
         first_leaf = np.full(cluster.max() + 1, len(cluster))
         np.minimum.at(first_leaf, cluster, np.arange(len(cluster)))
         return first_leaf.argsort().argsort()[cluster]
 
-    def _cut_at_level(self, k: Any) -> Integers:
+    def _merges_made(self, k: Any, height: Any) -> Flags:
         n = leaf_count(self)
-        if isinstance(k, bool) or not hasattr(k, "__index__") or not 1 <= k <= n:
-            raise InputError(f"{describe(self)} can be cut into 1 to {n} clusters, not {k!r}.")
-        splits, cluster = splits_of(self.linkage), np.empty(n, np.int64)
-        cluster[splits.order] = splits.labels(int(k))
-        return cluster
-
-    def _cut_at_height(self, height: Any) -> Integers:
+        if height is None:
+            if isinstance(k, bool) or not hasattr(k, "__index__") or not 1 <= k <= n:
+                raise InputError(f"{describe(self)} can be cut into 1 to {n} clusters, not {k!r}.")
+            return np.arange(n - 1) < n - int(k)
         if isinstance(height, bool) or not isinstance(height, Real) or math.isnan(height):
             raise InputError(f"height cannot be {height!r}: it should be a number.")
         if is_marked(self.attrs, NO_HEIGHTS):
             raise InputError(f"{describe(self)} has no heights to be cut at. Give k instead.")
-        splits, n = splits_of(self.linkage), leaf_count(self)
-        # Each merge that is not made parts two runs of leaves in the tree's order.
-        starts_cluster, cluster = np.zeros(n, np.int64), np.empty(n, np.int64)
-        starts_cluster[splits.middle[~merges_up_to(self._linkage, float(height))[::-1]]] = 1
-        cluster[splits.order] = starts_cluster.cumsum()
-        return cluster
+        return merges_up_to(self._linkage, float(height))
 
     def __repr__(self) -> str:
         return f"<Tree {self.name or '(unnamed)'}: {leaf_count(self):,} leaves>"

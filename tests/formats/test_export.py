@@ -5,8 +5,7 @@ import xarray as xr
 
 from hsim_dist import HsimError, Tree, compare, open_ensemble, read_trees, write_ensemble
 from hsim_dist.formats import result_tables
-from hsim_dist.formats.export import export, export_result
-from hsim_dist.formats.export_options import ExportOptions
+from hsim_dist.formats.export import export
 from hsim_dist.formats.writing import write_tables
 from tests.formats.samples import AVERAGE, chain
 
@@ -39,7 +38,7 @@ def test_a_row_for_each_cell(result, tmp_path, monkeypatch, suffix, block_rows):
     monkeypatch.setattr(result_tables, "BLOCK_ROWS", block_rows)
     result["rand"].encoding["chunks"] = (3, 2, 2)
     path = tmp_path / f"out.{suffix}"
-    export_result(result, path, ExportOptions(levels="2,4-6,8"))
+    export(result, path, levels="2,4-6,8")
     table = getattr(pd, f"read_{suffix}")(path)
     assert list(table) == ["tree_a", "tree_b", "k", "rand", "cophenetic"]
     expected = result[["rand", "cophenetic"]].sel(k=[2, 4, 5, 6, 8]).to_dataframe()
@@ -49,15 +48,15 @@ def test_a_row_for_each_cell(result, tmp_path, monkeypatch, suffix, block_rows):
 
 
 def test_other_variables_and_summaries(result, tmp_path):
-    export_result(result, tmp_path / "tied.csv", ExportOptions(metrics="tied"))
+    export(result, tmp_path / "tied.csv", metrics="tied")
     assert pd.read_csv(tmp_path / "tied.csv").tied.tolist() == result.tied.values.ravel().tolist()
     summary_only = result.drop_dims("tree_b").assign_attrs(options={"metrics": ["rand"]})
-    export_result(summary_only, tmp_path / "summary.csv", ExportOptions())
+    export(summary_only, tmp_path / "summary.csv")
     assert list(pd.read_csv(tmp_path / "summary.csv")) == ["statistic", "k", "rand_summary"]
 
 
 def test_a_result_without_levels_gives_a_header(result, tmp_path):
-    export_result(result.isel(k=slice(0)), tmp_path / "out.csv", ExportOptions(metrics="rand"))
+    export(result.isel(k=slice(0)), tmp_path / "out.csv", metrics="rand")
     assert (tmp_path / "out.csv").read_text() == '"tree_a","tree_b","k","rand"\n'
 
 
@@ -72,7 +71,7 @@ def test_a_result_without_levels_gives_a_header(result, tmp_path):
 )
 def test_bad_options_write_nothing(result, tmp_path, name, options, reason):
     with pytest.raises(HsimError, match=reason):
-        export_result(result, tmp_path / name, ExportOptions(**options))
+        export(result, tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
 
 

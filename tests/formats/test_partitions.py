@@ -146,8 +146,7 @@ def test_ranks_from_fine_to_coarse_get_a_warning():
         hs.read_trees(pd.DataFrame({"g": list("aabc"), "f": list("xxxy")}), ranks=["g", "f"])
 
 
-def test_a_folder_of_tables_gives_a_tree_a_night_even_if_nothing_changed(tmp_path, ignoring):
-    ignoring("passed over")
+def test_a_folder_of_tables_gives_a_tree_a_night_even_if_nothing_changed(tmp_path):
     (folder := tmp_path / "nights").mkdir()
     for night in (9, 10, 11):
         TABLE.to_csv(folder / f"night{night}.csv")

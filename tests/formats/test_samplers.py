@@ -43,7 +43,7 @@ def names(trees):
 
 @pytest.fixture
 def append(tmp_path, ignoring):
-    ignoring("passed over|no branch lengths")
+    ignoring("without their lengths|no branch lengths")
 
     def append(*files, **options):
         chosen = ImportOptions.checked({"append": True, **options})

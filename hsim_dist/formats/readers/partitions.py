@@ -170,6 +170,8 @@ def _leaves_of(
     if rows > MAX_LEAVES:
         raise InputError(f"{sheet.source} has {rows:,} leaves; the limit is {MAX_LEAVES:,}.")
     if names_at is not None:
+        if given is not None:
+            warn(f"The given leaf names were not used: {sheet.source} has its own.")
         return _picked(sheet.names(names_at, "The leaves' names are read from this column."))
     if not sheet.is_frame and sheet.cells.index[-1] != rows + 1:
         raise InputError(
