@@ -22,7 +22,7 @@ from hsim_dist.store.chunks import Variable, read_record
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.ensemble_writer import catalog_in_memory
 from hsim_dist.store.location import Location, is_store_like
-from hsim_dist.store.manifest import FORMAT_VERSION, ResultManifest
+from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import START_AFRESH
 from hsim_dist.store.writer import TREE_DIGESTS
 from hsim_dist.trees.levels import format_levels, resolve_levels
@@ -93,18 +93,19 @@ def refuse_other_trees(
     location: Location, role: str, earlier: ResultManifest, catalog: Catalog
 ) -> None:
     """Refuse trees that are not those of the earlier run, with at most more after them."""
-    known = earlier.inputs[role]
-    # The same files may have been imported again, by a release that keeps more of them.
-    for version in range(FORMAT_VERSION, earlier.first_format - 1, -1):
-        if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"], version):
-            if version < FORMAT_VERSION and legacy.needs_more_of_its_trees(earlier):
-                raise OutdatedResultError
-            return
-    then: list[tuple[str, str]] = []
+    known, then = earlier.inputs[role], []
+    if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
+        return
     with suppress(DamagedError):
         then = list(map(tuple, read_record(location, TREE_DIGESTS)[role]))
     if then and catalog.window_of and then[-1] in digests(catalog.window_of):
         raise OutdatedResultError
+    for old in legacy.earlier_imports(earlier, catalog, [digest for _, digest in then]):
+        if known["fingerprint"] == old.fingerprint(known["trees"], known["leaves"]):
+            # Only a consensus changes when its trees gain lengths and weights.
+            if earlier.kind == "consensus":
+                raise OutdatedResultError
+            return
     difference = "their attributes or leaf names differ"
     if len(catalog) < known["trees"]:
         difference = f"there were {known['trees']:,} and now there are {len(catalog):,}"

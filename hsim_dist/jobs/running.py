@@ -22,13 +22,17 @@ from hsim_dist.store.chunks import Array, Record, Variable, array_of, encode_rec
 from hsim_dist.store.location import Folder, Location, StoreLike, Unstored, locate
 from hsim_dist.store.manifest import EnsembleManifest, ResultManifest
 from hsim_dist.store.receipts import Checksums, receipts_in
-from hsim_dist.store.result_writer import Previous, ResultWriter, go_back, previous_of, remember
 from hsim_dist.store.workspace import MemoryWorkspace, StoreWorkspace, Workspace
 from hsim_dist.store.writer import (
     TREE_DIGESTS,
     Output,
+    Previous,
+    ResultWriter,
     Writer,
+    go_back,
     inspect_output,
+    previous_of,
+    remember,
     renew_spare,
     writing,
 )

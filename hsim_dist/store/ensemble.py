@@ -5,9 +5,10 @@ import json
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, compress, count, islice, pairwise
-from typing import Any, Self, TypeVar, overload
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 
@@ -16,10 +17,27 @@ from hsim_dist.errors import DamagedError, InputError, JobError
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.lazy import lazy
 from hsim_dist.store import legacy
-from hsim_dist.store.index import JoinedIndex, PartTable, read_index
-from hsim_dist.store.location import Location, StoreLike, locate
+from hsim_dist.store.chunks import (
+    WORK,
+    DamagedFileError,
+    crc,
+    encode_json,
+    read_checked,
+    with_checksum,
+)
+from hsim_dist.store.claim import Claim
+from hsim_dist.store.location import METADATA, Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import FORMAT_VERSION, EnsembleManifest
-from hsim_dist.store.parts import Index, Part
+from hsim_dist.store.parts import (
+    CHANGED,
+    PARTS,
+    Index,
+    Part,
+    StoredPart,
+    decode_index,
+    encode_index,
+    part_from,
+)
 from hsim_dist.store.root import DamagedRootError, find_manifest, read_manifest, refuse_unfinished
 from hsim_dist.trees.block import TreeBlock, blank_block, block_of_trees
 from hsim_dist.trees.leaves import LeafIndex, near_misses, warn_of_near_misses
@@ -38,6 +56,9 @@ Attributes = dict[str, Attribute]
 Positions = slice | Integers
 # A reader keeps the last chunk here, by its part and number, for the trees beside the last ones.
 LastChunk = dict[tuple[str, int], Columns]
+
+JOINED_INDEX = f"{WORK}/index"
+MOST_LOOSE_PARTS = 8
 
 _BLOCK_ROWS = 2**19
 _TREES_AT_A_TIME = 256
@@ -104,7 +125,7 @@ class StoredTrees(Selection):
     """Trees in a store. Each has the number of its part in `parts`, and its first row there."""
 
     location: Location
-    parts: PartTable
+    parts: list[str]
     part_numbers: Integers
     starts: Integers
 
@@ -114,11 +135,10 @@ class StoredTrees(Selection):
     def __getstate__(self) -> dict[str, Any]:
         """Travel with just the parts that these trees are in."""
         used, numbers = np.unique(self.part_numbers, return_inverse=True)
-        parts = PartTable._make(_at(facts, used) for facts in self.parts)
-        return vars(self) | {"parts": parts, "part_numbers": numbers}
+        return vars(self) | {"parts": _at(self.parts, used), "part_numbers": numbers}
 
     def _read(self, last_chunk: LastChunk) -> TreeBlock:
-        parts = {number: self.parts.part(number) for number in set(self.part_numbers.tolist())}
+        parts = {at: _part_from_line(self.parts[at]) for at in set(self.part_numbers.tolist())}
         offsets = np.concatenate([[0], self.sizes.cumsum()])
         block = blank_block(offsets, {name for part in parts.values() for name in part.columns})
         for number, start, stop, offset in self._runs(offsets):
@@ -219,7 +239,7 @@ class Catalog:
     @property
     def lacks_polytomies(self) -> Flags:
         """Whether each tree was stored without a record of polytomies, so all merges are clades."""
-        return legacy.lacks_polytomies(self.formats)
+        return self.formats < legacy.FIRST_WITH_POLYTOMIES
 
     @lazy
     def lost_lengths(self) -> Flags:
@@ -260,37 +280,29 @@ class Catalog:
         facts = _at(self.tree_attrs, which), _at(self.digests, which), self.formats[which]
         return Catalog(self.location, trees, leaf_names, one_order, *facts)
 
-    def fingerprint(
-        self, trees: int | None = None, leaves: int | None = None, version: int = FORMAT_VERSION
-    ) -> str:
-        """Digest the first trees and leaves, or all, as they would be stored in some format.
+    def fingerprint(self, trees: int | None = None, leaves: int | None = None) -> str:
+        """Digest the first trees and leaves, or all. An append leaves those of earlier ones alone.
 
-        It is that of one JSON text, [[[name, attributes, digest], ...], leaf names]. An append
-        leaves the fingerprints of the earlier trees as they were.
+        The digest is of one JSON text, [[[name, attributes, digest], ...], leaf names].
         """
-        digest, trees = hashlib.sha256(b"[["), len(self) if trees is None else min(trees, len(self))
+        digest, trees = hashlib.sha256(b"[["), len(self) if trees is None else trees
         for start in range(0, trees, _TREES_AT_A_TIME):
-            key = start, min(start + _TREES_AT_A_TIME, trees), version
-            if key not in self._texts:
-                self._texts[key] = self._text(*key)
+            stop = min(start + _TREES_AT_A_TIME, trees)
+            if (key := (start, stop)) not in self._texts:
+                facts = (
+                    self.names[start:stop],
+                    self.tree_attrs[start:stop],
+                    self.digests[start:stop],
+                )
+                lines = list(zip(*facts, strict=True))
+                self._texts[key] = json.dumps(lines, sort_keys=True)[1:-1].encode()
             digest.update(b", " * bool(start) + self._texts[key])
         digest.update(f"], {json.dumps(self.leaf_names[:leaves])}]".encode())
         return digest.hexdigest()[:32]
 
     @lazy
-    def _texts(self) -> dict[tuple[int, int, int], bytes]:
+    def _texts(self) -> dict[tuple[int, int], bytes]:
         return {}
-
-    def _text(self, start: int, stop: int, version: int) -> bytes:
-        lines = list(
-            zip(
-                *(facts[start:stop] for facts in (self.names, self.tree_attrs, self.digests)),
-                strict=True,
-            )
-        )
-        if version < FORMAT_VERSION:
-            lines = [(name, *legacy.as_stored_in(version, *facts)) for name, *facts in lines]
-        return json.dumps(lines, sort_keys=True, check_circular=False)[1:-1].encode()
 
     def warn_of_near_misses(self) -> None:
         """Warn of leaves whose names differ only in spelling, unless an early tree has both."""
@@ -326,20 +338,84 @@ def _leaves_in_turn(trees: Selection) -> tuple[Integers, Indices, bool]:
     return numbers.argsort()[:known], numbers, ascends and known == int(trees.sizes[0])
 
 
+class JoinedIndex(NamedTuple):
+    """The index of all an ensemble's parts. That of the first `cached` came from the one file."""
+
+    # Each part is described in a line of text, since making thousands of Parts takes long.
+    parts: list[str]
+    counts: list[int]
+    trees: Index
+    cached: int = 0
+
+    def add(self, part: Part, index: Index) -> None:
+        """Add the next part."""
+        facts = part.layout, part.name, part.chunk_rows, part.rows, *part.columns
+        self.parts.append(" ".join(map(str, facts)))
+        self.counts.append(len(index.names))
+        self.trees.extend(index)
+
+
+def _part_from_line(line: str) -> Part:
+    layout, name, chunk_rows, rows, *columns = line.split()
+    return legacy.LAYOUTS[layout](name, int(chunk_rows), int(rows), tuple(columns))
+
+
+def read_part(location: Location, name: str, checksum: int = 0) -> StoredPart:
+    """Read a part's metadata and index, and hold them against the checksum if there is one."""
+    key = f"{PARTS}/{name}/{METADATA}"
+    document = location.get(key) or b""
+    if checksum in (0, crc(document)):
+        with suppress(ValueError, KeyError, TypeError, RuntimeError):
+            return legacy.read_old_part(location, name, document) or part_from(
+                name, json.loads(document), crc(document)
+            )
+    raise DamagedFileError(str(location), key, CHANGED)
+
+
+def read_index(location: Location, manifest: EnsembleManifest) -> JoinedIndex:
+    """Read the index of the parts that a root lists.
+
+    A job that appends every night leaves thousands of parts, so their indexes are also kept joined
+    in one file. That is only a cache, and is passed by unless it is sound and fits the root.
+    """
+    joined = JoinedIndex([], [], Index.empty())
+    if len(manifest.parts) > MOST_LOOSE_PARTS:
+        with suppress(DamagedError):
+            cache = decode_index(read_checked(location, JOINED_INDEX))
+            if cache["of"] == _checksum(manifest, cached := len(cache["parts"])):
+                joined = JoinedIndex(
+                    cache["parts"], cache["counts"], Index(*cache["trees"]), cached
+                )
+    loose = manifest.listed(joined.cached)
+    for _, stored in in_parallel(lambda listed: read_part(location, *listed), loose):
+        joined.add(stored.part, stored.index)
+    return joined
+
+
+def cache_index(claim: Claim, manifest: EnsembleManifest, joined: JoinedIndex) -> None:
+    """Keep the index of a root's parts in one file, if too many would be read one by one."""
+    if len(joined.parts) - joined.cached > MOST_LOOSE_PARTS:
+        cache = {**joined._asdict(), "of": _checksum(manifest, len(joined.parts))}
+        claim.put(JOINED_INDEX, with_checksum(encode_index(cache)))
+
+
+def _checksum(manifest: EnsembleManifest, parts: int) -> int:
+    return crc(encode_json([manifest.parts[:parts], manifest.part_checksums[:parts]]))
+
+
 def stored_catalog(
     location: Location, manifest: EnsembleManifest, joined: JoinedIndex | None = None
 ) -> Catalog:
     """Make the catalog of the parts that a manifest lists, from their index if that was read."""
-    parts, index, _ = joined or read_index(location, manifest)
+    parts, counts, index, _ = joined or read_index(location, manifest)
     # Not every format's root has a checksum.
     if len(index.names) != manifest.trees or (manifest.complete and not index.names):
         raise DamagedRootError(location, "does not list all of its trees")
     if index.new_leaves and len(index.new_leaves) != manifest.leaves:
         raise DamagedRootError(location, "has a wrong count of leaves")
-    counts = np.array(parts.trees, np.int64)
-    formats = legacy.import_formats(parts.layouts, parts.columns)
+    formats = np.array(list(map(legacy.import_format, parts)), np.int64)
     if built := manifest.built_parts:
-        formats[[name in built for name in parts.names]] = FORMAT_VERSION
+        formats[[name in built for name in manifest.parts]] = FORMAT_VERSION
     sizes, starts = np.array(index.sizes, np.int64), np.array(index.starts, np.int64)
     places = location, parts, np.repeat(np.arange(len(counts)), counts), starts
     trees = StoredTrees(manifest.leaves, index.names, sizes, None, *places)

@@ -15,13 +15,16 @@ from hsim_dist.log import log
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import WORK, group_document
 from hsim_dist.store.ensemble import (
+    MOST_LOOSE_PARTS,
     Catalog,
     Ensemble,
+    JoinedIndex,
     TreesInMemory,
+    cache_index,
     open_catalog,
+    read_index,
     stored_catalog,
 )
-from hsim_dist.store.index import JOINED_INDEX, JoinedIndex, cache_index, read_index
 from hsim_dist.store.location import (
     METADATA,
     Folder,
@@ -47,9 +50,9 @@ from hsim_dist.store.parts import (
     new_part_name,
     part_names,
 )
-from hsim_dist.store.root import find_manifest, refuse_unfinished
+from hsim_dist.store.root import refuse_unfinished, sound_manifest
 from hsim_dist.store.workspace import StoreWorkspace, Workspace
-from hsim_dist.store.writer import Output, Writer, inspect_output, writing
+from hsim_dist.store.writer import Writer, inspect_output, writing
 from hsim_dist.trees.block import COLUMNS, columns_of
 from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.tree import (
@@ -134,18 +137,20 @@ def finish_part(
     return manifest.with_part(part.name, checksum)
 
 
-def commit_trees(writer: Writer, manifest: EnsembleManifest, replaces_all: bool) -> None:
+def commit_trees(
+    writer: Writer, manifest: EnsembleManifest, joined: JoinedIndex | None, replaces_all: bool
+) -> None:
     """Commit an ensemble. With `replaces_all`, drop whatever else the store held."""
     dropping: set[str] = set()
     if replaces_all:
         others = set(part_names(writer.location)).difference(manifest.parts)
         dropping = {f"{PARTS}/{name}" for name in others}
         if isinstance(writer.manifest, ResultManifest):
-            dropping.update(writer.manifest.arrays)
+            dropping |= set(writer.manifest.arrays) - {PARTS}
     writer.commit(manifest.changed(versions=current_versions(), first_attempt=None), dropping)
-    if replaces_all:
-        with suppress(HsimError):
-            writer.location.delete(JOINED_INDEX)
+    if manifest.complete and len(manifest.parts) > MOST_LOOSE_PARTS:
+        with suppress(HsimError):  # The trees are safe without the cache.
+            cache_index(writer.claim, manifest, joined or read_index(writer.location, manifest))
 
 
 def write_ensemble(
@@ -196,123 +201,118 @@ def add_trees(
     catalog = stored_catalog(location, manifest, joined)
     given = trees(Ensemble(catalog)) if repeatable and callable(trees) else trees
     named = _named(given, len(catalog))
+    if repeatable:
+        named = _new_among(named, catalog, may_add=append or not earlier)
     try:
         with writing(output) as writer:
             if output.current is None:
                 # With a root from the start, a store without one is known to be damaged.
                 writer.commit(EnsembleManifest(cleared=True))
-            addition = _Addition(writer, catalog, append or not earlier, repeatable)
+            part = Part(new_part_name(), CHUNK_ROWS)
             try:
-                addition.take(named)
-                if addition.index.names:
-                    catalog = addition.commit(output, manifest, joined)
+                manifest = _write_part(writer, part, named, catalog, manifest, joined)
+                if manifest.trees > len(catalog):
+                    # Parts that lie where no store was known are not this job's to drop.
+                    was_known = output.current is not None and not output.current.cleared
+                    commit_trees(writer, manifest, joined, replaces_all=was_known and not earlier)
             except BaseException:
-                addition.take_back()
+                with suppress(HsimError):
+                    if part.name not in getattr(sound_manifest(location, METADATA), "parts", ()):
+                        writer.claim.delete_tree(part.path)
                 raise
+            if not earlier:
+                with suppress(HsimError):  # No receipt that is left bears on the new trees.
+                    writer.forget_receipts()
     except InputError:
         if not existed:
             _leave_no_trace(location)
         raise
+    catalog = stored_catalog(location, manifest, joined)
     catalog.warn_of_near_misses()
     return catalog
 
 
-class _Addition:
-    """The part that one call adds to the trees of a catalog."""
-
-    def __init__(self, writer: Writer, catalog: Catalog, may_add: bool, repeatable: bool) -> None:
-        self._writer, self._catalog = writer, catalog
-        self._may_add, self._repeatable = may_add, repeatable
-        self._rows = PartWriter(StoreWorkspace(writer.claim), Part(new_part_name(), CHUNK_ROWS))
-        self._leaves, self._one_order = catalog.leaf_index(), catalog.has_one_leaf_order
-        self._stored = Ensemble(catalog)
-        self._is_being_committed = False
-        self.index = Index.empty()
-
-    def take(self, trees: Iterable[Tree]) -> None:
-        """Write the trees that are new, and refuse those that do not fit the ensemble."""
-        location, stored, repeated = self._writer.location, self._catalog.positions, []
-        for tree in trees:
-            name, known_leaves = str(tree.name), len(self._leaves)
-            columns = columns_of(tree, self._leaves.add_tree(tree))
-            digest = digest_of(columns)
-            if self._repeatable and name in stored and self._is_stored(tree, digest):
-                repeated.append(stored[name])
-            elif not self._may_add:
-                raise InputError(
-                    f"{location} holds other trees: {name!r} is new to it. {_HOW_TO_ADD}"
-                )
-            elif name in stored:
-                raise InputError(
-                    f"{location} already has a tree named {name!r}, with other merges, lengths or "
-                    "attributes. Give the new one another name or other attributes, or rename "
-                    "its file."
-                )
-            elif len(stored) + len(self.index.names) == MAX_TREES:
-                raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
-            else:
-                place = self._rows.add(columns), len(columns["leaves"])
-                self.index.add(name, attributes_to_store(tree), *place, digest)
-                self._one_order = self._one_order and keeps_order(columns["leaves"], known_leaves)
-        if not self._may_add and len(repeated) < len(stored):
-            counts = f"{len(stored):,} trees, not {len(repeated):,}"
-            raise InputError(f"{location} holds {counts}. {_HOW_TO_ADD}")
-        if not stored and not self.index.names:
+def _write_part(
+    writer: Writer,
+    part: Part,
+    trees: Iterable[Tree],
+    catalog: Catalog,
+    manifest: EnsembleManifest,
+    joined: JoinedIndex,
+) -> EnsembleManifest:
+    """Write trees to follow a catalog's, add them to its index, and give the manifest for all."""
+    rows, index = PartWriter(StoreWorkspace(writer.claim), part), Index.empty()
+    leaves, one_order = catalog.leaf_index(), catalog.has_one_leaf_order
+    for tree in trees:
+        if tree.name in catalog.positions:
+            raise InputError(
+                f"{writer.location} already has a tree named {tree.name!r}, with other merges, "
+                "lengths or attributes. Give the new one another name or other attributes, or "
+                "rename its file."
+            )
+        _refuse_too_many(len(catalog) + len(index.names))
+        known_leaves = len(leaves)
+        columns = columns_of(tree, numbers := leaves.add_tree(tree))
+        place = rows.add(columns), len(numbers)
+        index.add(str(tree.name), attributes_to_store(tree), *place, digest_of(columns))
+        one_order = one_order and keeps_order(numbers, known_leaves)
+    if not index.names:
+        if not len(catalog):
             raise InputError("There are no trees to write.")
-        if repeated:
-            # An append is meant to be given the same files again, night after night.
-            say = log if self._may_add else warn
-            say(f"Trees that {location} already has were passed over: {len(repeated):,}.")
-        if repeated and self._catalog.lost_lengths[repeated].any():
-            warn(f"{location} has those trees without their lengths. `overwrite=True` adds them.")
+        return manifest
+    index.new_leaves.extend(leaves.names[len(catalog.leaf_names) :])
+    rows.shrink()
+    rows.flush()
+    counts = {"trees": len(catalog) + len(index.names), "leaves": len(leaves)}
+    manifest = finish_part(writer, rows.part, index, manifest)
+    joined.add(replace(rows.part, rows=sum(index.sizes)), index)
+    return manifest.changed(complete=True, one_leaf_order=one_order, replacement=None, **counts)
 
-    def commit(self, output: Output, before: EnsembleManifest, joined: JoinedIndex) -> Catalog:
-        """Make the part count, and return the ensemble's new catalog."""
-        writer, index = self._writer, self.index
-        index.new_leaves.extend(self._leaves.names[len(self._catalog.leaf_names) :])
-        self._rows.shrink()
-        self._rows.flush()
-        manifest = finish_part(writer, self._rows.part, index, before).changed(
-            complete=True,
-            trees=before.trees + len(index.names),
-            leaves=len(self._leaves),
-            one_leaf_order=self._one_order,
-            replacement=None,
-        )
-        # Parts that are found where no store was known are not this job's to drop.
-        is_known = output.current is not None and not output.current.cleared
-        self._is_being_committed = True
-        commit_trees(writer, manifest, replaces_all=is_known and not before.parts)
-        joined.parts.add(replace(self._rows.part, rows=sum(index.sizes)), len(index.names))
-        joined.trees.extend(index)
-        with suppress(HsimError):  # The trees are safe, and neither step bears on them.
-            cache_index(writer.claim, manifest, joined)
-            if not before.parts:
-                writer.forget_receipts()
-        return stored_catalog(writer.location, manifest, joined)
 
-    def take_back(self) -> None:
-        """Delete the part, unless the root lists it."""
-        with suppress(HsimError):
-            now = find_manifest(self._writer.location) if self._is_being_committed else None
-            if not (isinstance(now, EnsembleManifest) and self._rows.part.name in now.parts):
-                self._writer.claim.delete_tree(self._rows.part.path)
+def _new_among(trees: Iterable[Tree], catalog: Catalog, may_add: bool) -> Iterator[Tree]:
+    """Pass over the trees that the ensemble has. Without `may_add`, it must have just these."""
+    location, stored, leaves, repeated = (
+        catalog.location,
+        Ensemble(catalog),
+        catalog.leaf_index(),
+        [],
+    )
+    for tree in trees:
+        position = catalog.positions.get(str(tree.name))
+        if position is not None and _is_stored_at(position, tree, leaves, stored):
+            repeated.append(position)
+        elif may_add:
+            yield tree
+        else:
+            raise InputError(f"{location} holds other trees: {tree.name!r} is new. {_HOW_TO_ADD}")
+    if not may_add and len(repeated) < len(catalog):
+        counts = f"{len(catalog):,} trees, not {len(repeated):,}"
+        raise InputError(f"{location} holds {counts}. {_HOW_TO_ADD}")
+    if repeated:
+        # An append is meant to be given the same files again, night after night.
+        say = log if may_add else warn
+        say(f"Trees that {location} already has were passed over: {len(repeated):,}.")
+        if catalog.lost_lengths[repeated].any():
+            say(f"{location} has such trees without their lengths. `overwrite=True` adds them.")
 
-    def _is_stored(self, tree: Tree, digest: str) -> bool:
-        """Tell whether the stored tree of this name came from the same source."""
-        catalog = self._catalog
-        position = catalog.positions[str(tree.name)]
-        found = [(catalog.tree_attrs[position], catalog.digests[position]), (tree.attrs, digest)]
-        if catalog.formats[position] < FORMAT_VERSION or catalog.lost_lengths[position]:
-            found = [legacy.as_stored_in(FORMAT_VERSION - 1, *facts) for facts in found]
-        # A file may have been moved, or been read with more of its folders in its label.
-        old, new = (
-            {k: v for k, v in attrs.items() if k not in (FILE, UNROOTED[0])} for attrs, _ in found
-        )
-        if old != new or found[0][1] == found[1][1]:
-            return old == new
-        is_unclear = legacy.lacks_polytomies(catalog.formats[position : position + 1])[0]
-        return bool(is_unclear) and legacy.is_reading_of(self._stored[position], tree)
+
+def _is_stored_at(position: int, tree: Tree, leaves: LeafIndex, stored: Ensemble) -> bool:
+    """Tell whether the stored tree at a position came from the same source as this one."""
+    catalog = open_catalog(stored)
+    old = catalog.tree_attrs[position], catalog.digests[position]
+    new = tree.attrs, digest_of(columns_of(tree, leaves.add_tree(tree)))
+    if catalog.formats[position] < FORMAT_VERSION or catalog.lost_lengths[position]:
+        old, new = (legacy.as_stored_in(FORMAT_VERSION - 1, *facts) for facts in (old, new))
+    # A file may have been moved, or been read with more of its folders in its label.
+    if {key for key, _ in old[0].items() ^ new[0].items()} - {FILE, UNROOTED[0]}:
+        return False
+    is_unclear = catalog.formats[position] < legacy.FIRST_WITH_POLYTOMIES
+    return old[1] == new[1] or (bool(is_unclear) and legacy.is_reading_of(stored[position], tree))
+
+
+def _refuse_too_many(trees: int) -> None:
+    if trees == MAX_TREES:
+        raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
 
 
 def catalog_in_memory(trees: Iterable[Any]) -> Catalog:
@@ -320,8 +320,7 @@ def catalog_in_memory(trees: Iterable[Any]) -> Catalog:
     held: list[tuple[Tree, Indices]] = []
     leaves, one_order, attrs, digests = LeafIndex(), True, [], []
     for tree in _named(trees, 0):
-        if len(held) == MAX_TREES:
-            raise InputError(f"An ensemble holds up to {MAX_TREES:,} trees.")
+        _refuse_too_many(len(held))
         known_leaves = len(leaves)
         numbers = leaves.add_tree(tree)
         held.append((tree, numbers))

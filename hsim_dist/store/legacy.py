@@ -6,9 +6,10 @@ current format, and become so with the first commit. Their parts stay as they ar
 
 import heapq
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +47,7 @@ from hsim_dist.trees.tree import (
 
 if TYPE_CHECKING:
     from hsim_dist.clustering.table import Table
+    from hsim_dist.store.ensemble import Catalog
 
 # Roots
 
@@ -241,22 +243,15 @@ def in_written_order(
 
 # Trees
 
+FIRST_WITH_POLYTOMIES = 2
 # Readers add these attributes now, and did not in release 0.2 or, for the last two, in 0.1.
 _NEW_IN_FORMAT_3 = (WEIGHT, SAMPLER, LOST_LENGTHS[0])
 _NEW_SINCE_FORMAT_1 = (*_NEW_IN_FORMAT_3, FILE, UNROOTED[0])
 
 
-def import_formats(layouts: Sequence[str], columns: Sequence[str]) -> Integers:
-    """Tell in which format each imported part was written. Format 1 did not record polytomies."""
-    facts = zip(layouts, columns, strict=True)
-    return np.array(
-        [3 if layout == "words" else 1 + ("added" in had) for layout, had in facts], int
-    )
-
-
-def lacks_polytomies(formats: Integers) -> Flags:
-    """Flag the trees that were imported before polytomies were recorded."""
-    return formats < 2
+def import_format(part: str) -> int:
+    """Tell from its layout and columns in which format an imported part was written."""
+    return 3 if part.startswith(Part.layout) else 2 if part.endswith("added") else 1
 
 
 def lost_lengths(
@@ -319,9 +314,20 @@ def is_resumable(manifest: Manifest) -> bool:
     return manifest.first_format > 1
 
 
-def needs_more_of_its_trees(manifest: Manifest) -> bool:
-    """Tell whether a result changes when its trees are imported again with lengths and weights."""
-    return manifest.kind == "consensus"
+def earlier_imports(
+    result: Manifest, catalog: "Catalog", recorded: Sequence[str]
+) -> Iterator["Catalog"]:
+    """Give the trees as earlier releases would have imported them, for a result that one began.
+
+    Their files may have been imported again since. The digests that the result has `recorded`
+    show where the trees start that always had their lengths.
+    """
+    old = len(list(takewhile(lambda digest: len(digest) == SHAPE_DIGITS, recorded))) or len(catalog)
+    for version in range(result.first_format, 3):
+        attrs, digests = list(catalog.tree_attrs), list(catalog.digests)
+        for tree in range(min(old, len(catalog))):
+            attrs[tree], digests[tree] = as_stored_in(version, attrs[tree], digests[tree])
+        yield replace(catalog, tree_attrs=attrs, digests=digests)
 
 
 def study_layout(manifest: ResultManifest) -> dict[str, Any]:

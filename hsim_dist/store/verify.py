@@ -10,8 +10,7 @@ from hsim_dist.errors import DamagedError, warn
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import REPAIR, Array, DamagedFileError, encode_json, fault_of, grid_of
 from hsim_dist.store.claim import claimed, is_running
-from hsim_dist.store.ensemble import stored_catalog
-from hsim_dist.store.index import read_part
+from hsim_dist.store.ensemble import read_part, stored_catalog
 from hsim_dist.store.location import METADATA, Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import EnsembleManifest, Manifest, ResultManifest
 from hsim_dist.store.parts import CHANGED, PARTS, Part, StoredPart, keeps_order

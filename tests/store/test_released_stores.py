@@ -7,9 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
+from hsim_dist.formats.tree_files import import_trees
+from hsim_dist.formats.tree_options import ImportOptions
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.results import assert_same_result
+from tests.running import receipts
 
 # What the stores were made from.
 TABLE = np.array([[row // 6 * 20 + row**2 % 7 + row / 50, row * 5 % 11 / 3] for row in range(12)])
@@ -77,3 +80,20 @@ def test_polytomies_and_the_results_that_format_2_added(stores):
     hs.write_ensemble(trees, [hs.Tree(samples.linkage(5, 0), "abcde", "new")], append=True)
     for name, (job, options) in NEW_IN_FORMAT_2.items():
         assert_same_result(job(trees, stores / name, **options), job(trees, **options))
+
+
+@pytest.mark.filterwarnings("ignore::hsim_dist.HsimWarning")
+@pytest.mark.parametrize("stores", [2], indirect=True)
+def test_results_outlive_the_import_that_gives_old_trees_their_lengths(stores):
+    trees, (job, options) = stores / "polytomies", NEW_IN_FORMAT_2["rounded"]
+    file = stores / "trees.nwk"
+    file.write_text(POLYTOMIES + "((a:1,b:5):1,(c:2,d:3):1,e:0.25);\n")
+    with pytest.raises(hs.InputError, match="did not keep"):
+        hs.compare(trees, metrics="branch_score")
+    for how in ({"append": True}, {"overwrite": True}):
+        import_trees([str(file)], trees, ImportOptions.checked(how))
+        done = receipts(stores / "rounded")
+        assert_same_result(job(trees, stores / "rounded", **options), job(trees, **options))
+        assert_same_result(hs.consensus(trees, stores / "consensus"), hs.consensus(trees))
+    assert receipts(stores / "rounded") == done
+    assert hs.compare(trees, metrics="branch_score").branch_score[0, 4] > 0

@@ -14,8 +14,7 @@ from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.input_table import recorded_table_options, table_inputs
 from hsim_dist.limits import MAX_TREES
-from hsim_dist.store.ensemble import Catalog, stored_catalog
-from hsim_dist.store.index import read_part
+from hsim_dist.store.ensemble import Catalog, read_part, stored_catalog
 from hsim_dist.store.location import Location
 from hsim_dist.store.manifest import Batch, Build, EnsembleManifest
 from hsim_dist.store.parts import new_part_name

@@ -28,7 +28,6 @@ from hsim_dist.jobs.running import Run, attempt, describe, leave_as_it_is
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog, Ensemble
 from hsim_dist.store.ensemble_writer import commit_trees, finish_part
-from hsim_dist.store.index import MOST_LOOSE_PARTS, cache_index, read_index
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.manifest import ENSEMBLE, Batch, Build, EnsembleManifest
 from hsim_dist.store.parts import keeps_order
@@ -280,10 +279,8 @@ def _write(
     manifest = _with_new_parts(plan, manifest, writer, run.workspace)
     is_whole = manifest.complete or plan.is_new or _others_are_whole(writer.location, others)
     manifest = manifest.changed(complete=is_whole, **run.counts)
-    commit_trees(writer, manifest, replaces_all=replaces_trees)
+    commit_trees(writer, manifest, None, replaces_all=replaces_trees)
     run.tidy([*(task.name for task in plan.searches()), *(others if replaces_trees else ())])
-    if is_whole and len(manifest.parts) > MOST_LOOSE_PARTS:
-        cache_index(writer.claim, manifest, read_index(writer.location, manifest))
     return manifest
 
 
