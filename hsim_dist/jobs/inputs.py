@@ -94,18 +94,19 @@ def refuse_other_trees(
 ) -> None:
     """Refuse trees that are not those of the earlier run, with at most more after them."""
     known, then = earlier.inputs[role], []
-    if known["fingerprint"] == catalog.fingerprint(known["trees"], known["leaves"]):
+
+    def matches(trees: Catalog) -> bool:
+        return bool(known["fingerprint"] == trees.fingerprint(known["trees"], known["leaves"]))
+
+    if not (is_same := matches(catalog)):
+        with suppress(DamagedError):
+            then = list(map(tuple, read_record(location, TREE_DIGESTS)[role]))
+    if is_same or any(map(matches, legacy.earlier_imports(earlier, catalog, then))):
+        if legacy.is_outdated_by_import(earlier, catalog, is_same):
+            raise OutdatedResultError
         return
-    with suppress(DamagedError):
-        then = list(map(tuple, read_record(location, TREE_DIGESTS)[role]))
     if then and catalog.window_of and then[-1] in digests(catalog.window_of):
         raise OutdatedResultError
-    for old in legacy.earlier_imports(earlier, catalog, [digest for _, digest in then]):
-        if known["fingerprint"] == old.fingerprint(known["trees"], known["leaves"]):
-            # Only a consensus changes when its trees gain lengths and weights.
-            if earlier.kind == "consensus":
-                raise OutdatedResultError
-            return
     difference = "their attributes or leaf names differ"
     if len(catalog) < known["trees"]:
         difference = f"there were {known['trees']:,} and now there are {len(catalog):,}"

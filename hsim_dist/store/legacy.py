@@ -315,19 +315,32 @@ def is_resumable(manifest: Manifest) -> bool:
 
 
 def earlier_imports(
-    result: Manifest, catalog: "Catalog", recorded: Sequence[str]
+    result: Manifest, catalog: "Catalog", recorded: Sequence[tuple[str, str]]
 ) -> Iterator["Catalog"]:
     """Give the trees as earlier releases would have imported them, for a result that one began.
 
     Their files may have been imported again since. The digests that the result has `recorded`
     show where the trees start that always had their lengths.
     """
-    old = len(list(takewhile(lambda digest: len(digest) == SHAPE_DIGITS, recorded))) or len(catalog)
+    old = len(list(takewhile(lambda tree: len(tree[1]) == SHAPE_DIGITS, recorded))) or len(catalog)
     for version in range(result.first_format, 3):
         attrs, digests = list(catalog.tree_attrs), list(catalog.digests)
         for tree in range(min(old, len(catalog))):
             attrs[tree], digests[tree] = as_stored_in(version, attrs[tree], digests[tree])
         yield replace(catalog, tree_attrs=attrs, digests=digests)
+
+
+def is_outdated_by_import(result: ResultManifest, catalog: "Catalog", is_same: bool) -> bool:
+    """Tell whether a result changes because its trees have gained lengths or weights since.
+
+    Only a consensus does. An ultrametric tree gains its lengths and yet has the same digest.
+    """
+    if result.kind != "consensus" or (is_same and catalog.lost_lengths.any()):
+        return False
+    if result.is_from_earlier_release:
+        return not is_same or FILE in catalog.tree_attrs[0]
+    lacked_them = result.findings.get("lost_lengths") and not result.options["reference"]
+    return not is_same or bool(lacked_them)
 
 
 def study_layout(manifest: ResultManifest) -> dict[str, Any]:

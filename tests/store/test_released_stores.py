@@ -76,7 +76,9 @@ def test_polytomies_and_the_results_that_format_2_added(stores):
     trees = stores / "polytomies"
     assert hs.open_result(stores / "rounded").robinson_foulds[0].values.tolist() == [0, 1, 0, 1]
     for name, (job, options) in NEW_IN_FORMAT_2.items():
-        assert_same_result(hs.open_result(stores / name), job(trees, **options))
+        # A consensus has since gained variables, and another definition of transfer support.
+        stored = hs.open_result(stores / name).drop_vars("clade_transfer", errors="ignore")
+        assert_same_result(stored, job(trees, **options)[list(stored.variables)])
     hs.write_ensemble(trees, [hs.Tree(samples.linkage(5, 0), "abcde", "new")], append=True)
     for name, (job, options) in NEW_IN_FORMAT_2.items():
         assert_same_result(job(trees, stores / name, **options), job(trees, **options))
