@@ -111,7 +111,7 @@ def with_origins(traits: Integers, attrs: Attributes, lacks_polytomies: Flags) -
     traits = traits.copy()
     is_tied = traits & Trait.TIED_CLADE != 0
     traits[lacks_polytomies & is_tied] ^= Trait.TIED_CLADE | Trait.LOST_POLYTOMIES
-    from_file, from_labels = (_having(attrs, key, len(traits)) for key in (FILE, RANKS))
+    from_file, from_labels = (~_marked(attrs, (key, None), len(traits)) for key in (FILE, RANKS))
     # A file spells its clades out, whatever their heights, and only there are heights derived.
     traits[from_file] &= ~Trait.TIED_CLADE
     traits[~from_file | _marked(attrs, NO_HEIGHTS, len(traits))] &= ~Trait.NOT_ULTRAMETRIC
@@ -155,15 +155,15 @@ def _without_lengths(trees: Trees, without_heights: Integers) -> Flags:
     for first in range(0, len(without_heights), count):
         positions = without_heights[first : first + count]
         block = trees.pick(positions).block()
-        known = 0 if block.lengths is None else _known_lengths(block.lengths, block.offsets)
-        lacking[positions] = known < 2 * block.sizes - 2
+        known = (
+            np.zeros(len(block.merges))
+            if block.lengths is None
+            else np.isfinite(block.lengths).sum(axis=1)
+        )
+        lacking[positions] = np.add.reduceat(known, block.offsets[:-1]) < 2 * block.sizes - 2
         if lacking.any():
             break
     return lacking
-
-
-def _known_lengths(lengths: Floats, offsets: Integers) -> Integers:
-    return np.add.reduceat(np.isfinite(lengths).ravel(), 2 * offsets[:-1], dtype=np.int64)
 
 
 def warn_of_unequal_leaves(
@@ -171,9 +171,8 @@ def warn_of_unequal_leaves(
 ) -> None:
     """Warn where raw distances follow the shared leaves, in one ensemble or between two."""
     raw = [name for name in metrics if name in TREE_METRICS and TREE_METRICS[name].has_total]
-    if normalize or not raw or all(side.sizes.min() >= len(side.leaf_names) for side in sides):
-        return
-    if not all(side.leaf_names for side in sides):
+    is_uniform = all(side.sizes.min() >= len(side.leaf_names) for side in sides)
+    if normalize or not raw or is_uniform or not all(side.leaf_names for side in sides):
         return
     rows, *others = (_some_leaf_sets(side) for side in sides)
     pairs = itertools.product(rows, *others) if others else itertools.combinations(rows, 2)
@@ -270,16 +269,12 @@ def _using(metrics: Iterable[str], use: Use) -> str:
     return ", ".join(name for name in metrics if METRICS[name].uses & use)
 
 
-def _having(attrs: Attributes, key: str, trees: int) -> Flags:
+def _marked(attrs: Attributes, mark: tuple[str, str | None], trees: int) -> Flags:
+    """Flag the trees whose attribute has this value, where None stands for lacking it."""
+    key, wanted = mark
     if key not in attrs:
-        return np.zeros(trees, bool)
-    return np.array([value is not None for value in attrs[key]])
-
-
-def _marked(attrs: Attributes, mark: tuple[str, str], trees: int) -> Flags:
-    if mark[0] not in attrs:
-        return np.zeros(trees, bool)
-    return np.array([value == mark[1] for value in attrs[mark[0]]])
+        return np.full(trees, wanted is None)
+    return np.array([value == wanted for value in attrs[key]])
 
 
 def _listed(names: Sequence[str], chosen: Flags) -> str:

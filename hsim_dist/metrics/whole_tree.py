@@ -13,7 +13,6 @@ from hsim_dist.kernels.clades import all_pairs, joins, keys
 from hsim_dist.kernels.clades.all_pairs import CladeIndex
 from hsim_dist.kernels.clades.information import information_of_pairs
 from hsim_dist.kernels.clades.keys import Branches, Keys
-from hsim_dist.kernels.clades.purity import dendrogram_purity
 from hsim_dist.kernels.clades.single_pairs import Comparison, differences_of_pairs
 from hsim_dist.kernels.forest import Forest, Pairs, by_step, unfolded
 from hsim_dist.lazy import lazy
@@ -66,7 +65,15 @@ class WholeTrees:
 
     @lazy
     def leaf_sets(self) -> Keys:
-        return keys.leaf_set_keys(self.forest, self.leaf_keys)
+        """The key of each tree's leaves."""
+        order, sizes = self.forest.order, self.forest.sizes
+        if sizes.min() == self.universe:
+            order = order[:1]
+        sets = [
+            np.bitwise_xor.reduce(self.leaf_keys[row[:n]])
+            for row, n in zip(order, sizes, strict=False)
+        ]
+        return np.broadcast_to(np.array(sets), (len(sizes), 2))
 
     @lazy
     def clades(self) -> Branches:
@@ -221,7 +228,7 @@ def dendrogram_purities(block: TreeBlock, classes: Integers) -> Floats:
     forest = unfolded(block.offsets, block.merges, block.counts, block.leaves, steps)
     added = by_step(block.offsets, block.added, steps)
     return np.array(
-        [dendrogram_purity(forest.tree(t), row, classes) for t, row in enumerate(added)]
+        [joins.dendrogram_purity(forest.tree(t), row, classes) for t, row in enumerate(added)]
     )
 
 

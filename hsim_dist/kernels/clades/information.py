@@ -68,7 +68,8 @@ def information_of_pairs(
     place, outside = np.empty(len(of_leaves), np.uint32), aligned((n + 1, width), np.uint16)
     outside[0] = 0
     bits = width.bit_length()
-    assignment = _Assignment(aligned((n * width,), np.int64), *aligned((5, width), np.int64), bits)
+    costs, state = aligned((n * width,), np.int64), aligned((5, width), np.int64)
+    assignment = _Assignment._make([costs, *state, bits])
 
     counts = np.arange(n + 1)
     xlogx = counts * np.log2(np.maximum(counts, 1))

@@ -28,21 +28,6 @@ def leaf_keys(leaves: int) -> Keys:
     return np.frombuffer(stream, "<u8").reshape(leaves, 2).astype(np.uint64)
 
 
-def leaf_set_keys(forest: Forest, of_leaves: Keys) -> Keys:
-    """Return, for each tree, the key of all its leaves."""
-    keys = np.zeros((len(forest.sizes), 2), np.uint64)
-    _combine(forest.order, forest.sizes, of_leaves, keys)
-    return keys
-
-
-@in_place_kernel
-def _combine(order: Indices, sizes: Integers, of_leaves: Keys, keys: Keys) -> None:
-    for tree in range(len(keys)):
-        for place in range(sizes[tree]):
-            keys[tree, 0] ^= of_leaves[order[tree, place], 0]
-            keys[tree, 1] ^= of_leaves[order[tree, place], 1]
-
-
 def clade_keys(forest: Forest, added: Flags, of_leaves: Keys, unrooted: bool) -> Keys:
     """Return, for each tree and step, the key of the cluster that the step parts.
 

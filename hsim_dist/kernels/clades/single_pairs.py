@@ -98,7 +98,7 @@ def fill_union(
             if length == 0 or not fewest <= np.int64(rank[high]) - rank[low] <= most:
                 continue
             key = key_of(before, low, high, n, comparison.unrooted)
-            slot = key[1] & mask
+            slot = np.uint64(key[1]) & mask
             while slots[slot] and (keys[slots[slot] - 1, 0], keys[slots[slot] - 1, 1]) != key:
                 slot = (slot + np.uint64(1)) & mask
             if not slots[slot]:
