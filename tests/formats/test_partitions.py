@@ -29,12 +29,15 @@ def described(trees):
     return [(tree.name, tree.leaves, tree.cut(height=0).tolist()) for tree in trees]
 
 
-@pytest.fixture(params=["frame", "anndata", "t.csv", "t.tsv", "t.parquet", "t.h5ad", "t.zarr"])
+@pytest.fixture(
+    params=["frame", "anndata", "t.csv", "t.tsv", "t.xlsx", "t.parquet", "t.h5ad", "t.zarr"]
+)
 def table(request, tmp_path):
     path, annotated = tmp_path / request.param, anndata.AnnData(obs=TABLE.copy())
     writers = {
         ".csv": TABLE.to_csv,
         ".tsv": lambda path: TABLE.reset_index(names="cell").to_csv(path, sep="\t", index=False),
+        ".xlsx": TABLE.to_excel,
         ".parquet": TABLE.to_parquet,
         ".h5ad": annotated.write_h5ad,
         ".zarr": annotated.write_zarr,
