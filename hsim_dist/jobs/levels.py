@@ -44,9 +44,10 @@ def height_for(catalogs: Sequence[Catalog], chosen: Any) -> float | None:
         raise InputError("Give either `levels` or `height`: a tree has one cut at a height.")
     for catalog in catalogs:
         if (lacking := catalog.marked(NO_HEIGHTS)).any():
+            name = catalog.names[int(lacking.argmax())]
             raise InputError(
-                f"`height` needs trees with heights, and {catalog.names[lacking.argmax()]!r} has "
-                "none. Give the heights (scikit-learn: compute_distances=True), or use `levels`."
+                f"`height` needs trees with heights, and {name!r} has none. Give the heights "
+                "(scikit-learn: compute_distances=True), or use `levels`."
             )
     return float(chosen.height)
 

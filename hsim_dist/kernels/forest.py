@@ -58,12 +58,10 @@ class Forest(NamedTuple):
         return has_leaf
 
     def tree(self, row: int) -> Splits:
-        size, steps = self.sizes[row], slice(np.count_nonzero(self.high[row]))
+        """Give one tree without its padding."""
+        steps = np.count_nonzero(self.high[row])
         return Splits(
-            self.order[row, :size],
-            self.low[row, steps],
-            self.middle[row, steps],
-            self.high[row, steps],
+            self.order[row, : self.sizes[row]], *(ends[row, :steps] for ends in self[1:4])
         )
 
 
@@ -87,16 +85,15 @@ class Clusters(NamedTuple):
     stop: Indices
 
 
-def blank_forest(trees: int, leaves: int, steps: int) -> Forest:
+def _blank_forest(trees: int, leaves: int, steps: int) -> Forest:
     low, middle, high = np.zeros((3, trees, steps), np.uint32)
-    return Forest(
-        np.zeros((trees, leaves), np.uint32), low, middle, high, np.zeros(trees, np.int64)
-    )
+    order = np.zeros((trees, leaves), np.uint32)
+    return Forest(order, low, middle, high, np.zeros(trees, np.int64))
 
 
 def forest_of(trees: Sequence[Splits], steps: int) -> Forest:
     """Put the first steps of each tree in a forest."""
-    forest = blank_forest(len(trees), max(len(tree.order) for tree in trees), steps)
+    forest = _blank_forest(len(trees), max(len(tree.order) for tree in trees), steps)
     for row, tree in enumerate(trees):
         forest.sizes[row] = len(tree.order)
         for rows, values in zip(forest[:4], tree, strict=True):
@@ -125,37 +122,20 @@ def shared_leaves(a: Forest, b: Forest, universe: int) -> Integers:
     return np.array([np.bitwise_count(words & columns).sum(axis=1) for words in rows], np.int64)
 
 
-def leaf_pairs_together(forest: Forest, levels: Integers) -> Integers:
-    """Count the pairs of leaves that share a cluster, for each tree and ascending level."""
-    together = np.empty((len(forest.sizes), len(levels)), np.int64)
-    _count_together(forest, levels, together)
-    return together
-
-
-def clusters_after(forest: Forest, steps: int, universe: int) -> Clusters:
-    """Find each tree's clusters after so many steps. With a `universe` of 0, label no leaves."""
+def last_clusters(forest: Forest, universe: int) -> Clusters:
+    """Find each tree's clusters after its last step. With a `universe` of 0, label no leaves."""
     trees = len(forest.sizes)
-    parent, start, stop = np.zeros((3, trees, steps + 1), np.uint32)
+    parent, start, stop = np.zeros((3, trees, forest.steps + 1), np.uint32)
     clusters = Clusters(np.full((trees, universe), ABSENT, np.uint32), parent, start, stop)
-    _trace_clusters(forest, clusters, _by_border(forest))
+    _trace_clusters(forest, clusters, np.zeros(forest.order.shape[1] + 1, np.uint32))
     return clusters
 
 
 def restricted_to(forest: Forest, rows: Integers, present: Flags, others: Integers) -> Forest:
     """Restrict, for each p, tree `rows[p]` to the leaves that are in `present[others[p]]`."""
-    result = blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
-    _restrict(forest, rows, present, others, result, _by_border(forest))
+    result = _blank_forest(len(rows), forest.order.shape[1] + 1, forest.steps)
+    _restrict(forest, rows, present, others, result, np.zeros(forest.order.shape[1] + 1, np.uint32))
     return result
-
-
-def parts_within(
-    forest: Forest, rows: Integers, present: Flags, others: Integers
-) -> tuple[Indices, Indices, Integers]:
-    """Do as `restricted_to`, but give only the two sizes that each step parts, and the total."""
-    went, stayed = np.empty((2, len(rows), forest.steps), np.uint32)
-    parts = went, stayed, np.empty(len(rows), np.int64)
-    _parts_within(forest, rows, present, others, parts, _by_border(forest))
-    return parts
 
 
 def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pairs) -> Indices:
@@ -164,11 +144,6 @@ def largest_last_cells(order: Indices, own: Clusters, other: Clusters, pairs: Pa
     shared = np.zeros(other.parent.shape[1] + 1, np.uint32)
     _find_largest(order, own.start, own.stop, other.label, pairs, shared, largest)
     return largest
-
-
-def _by_border(forest: Forest) -> Indices:
-    """Make room for a number at each border of a leaf order, the two ends included."""
-    return np.zeros(forest.order.shape[1] + 1, np.uint32)
 
 
 @in_place_kernel
@@ -183,19 +158,6 @@ def _renumber(
                 used += 1
             result[tree, position] = new_number[leaf]
     return used
-
-
-@in_place_kernel
-def _count_together(forest: Forest, levels: Integers, together: Integers) -> None:
-    _, low, middle, high, sizes = forest
-    for tree in range(len(sizes)):
-        total, step = sizes[tree] * (sizes[tree] - 1) // 2, 0
-        for index in range(len(levels)):
-            while step < levels[index] - 1:
-                border = np.int64(middle[tree, step])
-                total -= (border - low[tree, step]) * (high[tree, step] - border)
-                step += 1
-            together[tree, index] = total
 
 
 @in_place_kernel
@@ -233,29 +195,6 @@ def _restrict(
 
 
 @in_place_kernel
-def _parts_within(
-    forest: Forest,
-    rows: Integers,
-    present: Flags,
-    others: Integers,
-    parts: tuple[Indices, Indices, Integers],
-    rank: Indices,
-) -> None:
-    went, stayed, leaves = parts
-    for pair in range(len(rows)):
-        tree, is_kept, kept = rows[pair], present[others[pair]], np.uint32(0)
-        order, after = forest.order[tree, : forest.sizes[tree]], rank[1:]
-        for position in range(len(order)):
-            kept = after[position] = np.uint32(kept + is_kept[order[position]])
-        leaves[pair] = kept
-        low, middle, high = forest.low[tree], forest.middle[tree], forest.high[tree]
-        go, stay = went[pair], stayed[pair]
-        for step in range(len(low)):
-            border = rank[middle[step]]
-            go[step], stay[step] = border - rank[low[step]], rank[high[step]] - border
-
-
-@in_place_kernel
 def _find_largest(
     order: Indices,
     start: Indices,
@@ -289,7 +228,7 @@ def unfolded(
 ) -> Forest:
     """Take the first steps of the trees in a block's columns, as `splits_of` does for one tree."""
     sizes = np.diff(offsets)
-    forest = blank_forest(len(sizes), int(sizes.max()), steps)._replace(sizes=sizes)
+    forest = _blank_forest(len(sizes), int(sizes.max()), steps)._replace(sizes=sizes)
     size, start = np.empty((2, 2 * forest.order.shape[1]), np.uint32)
     _walk_from_roots((offsets, merges, counts, leaves), forest, size, start)
     return forest
@@ -352,7 +291,8 @@ def _deal_out(
 ) -> None:
     for tree in range(len(order)):
         label, next_position, row = labels[tree], positions[tree], order[tree]
-        for leaf in leaves:
-            if label[leaf] != 255:
-                row[next_position[label[leaf]]] = numbers[leaf]
-                next_position[label[leaf]] += 1
+        for index in range(len(leaves)):
+            leaf = np.uint64(leaves[index])
+            if (cluster := label[leaf]) != 255:
+                position = next_position[cluster]
+                row[position], next_position[cluster] = numbers[leaf], position + 1

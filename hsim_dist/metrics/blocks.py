@@ -53,7 +53,7 @@ def scores_between(
     """
     if height is None:
         assert levels is not None
-        sides = sides_of(*(forest_down_to(trees, int(levels[-1])) for trees in (a, b)), levels)
+        sides = sides_of(forest_down_to(a, levels[-1]), forest_down_to(b, levels[-1]), levels)
     else:
         sides = sides_of(forest_above(a, height), forest_above(b, height), None)
     rows, columns = len(a.sizes), len(b.sizes)

@@ -16,10 +16,8 @@ from hsim_dist.kernels.forest import (
     Clusters,
     Forest,
     Pairs,
-    clusters_after,
     largest_last_cells,
-    leaf_pairs_together,
-    parts_within,
+    last_clusters,
     restricted_to,
     shared_leaves,
 )
@@ -66,11 +64,7 @@ class Side:
     @lazy
     def clusters(self) -> Clusters:
         """The clusters at the deepest level asked for."""
-        return clusters_after(self.forest, self.forest.steps, self.universe)
-
-    @lazy
-    def cluster_counts(self) -> Integers:
-        return self.forest.cluster_counts()
+        return last_clusters(self.forest, self.universe)
 
     @lazy
     def presence(self) -> Flags:
@@ -79,12 +73,12 @@ class Side:
     @lazy
     def bounds(self) -> Clusters:
         """The same clusters without the label of each leaf, which takes far more room."""
-        return clusters_after(self.forest, self.forest.steps, 0)
+        return last_clusters(self.forest, 0)
 
     @lazy
     def in_lanes(self) -> tuple[dense.Bytes, dense.Bytes]:
         """The leaves' labels and the clusters' parents, as the dense kernel's columns need them."""
-        label, parent, _, _ = clusters_after(self.forest, self.forest.steps, self.universe)
+        label, parent, _, _ = last_clusters(self.forest, self.universe)
         return dense.in_lanes(label), dense.in_lanes(parent)
 
     @lazy
@@ -113,7 +107,12 @@ class Side:
 
     @lazy
     def leaf_pairs(self) -> Integers:
-        return leaf_pairs_together(self.forest, self.levels)
+        """The pairs of leaves that share a cluster, by tree and level."""
+        _, low, middle, high, sizes = self.forest
+        changes = np.empty((len(sizes), self.forest.steps + 1), np.int64)
+        changes[:, 0] = pairs_among(sizes)
+        np.multiply(middle - low, np.subtract(middle, high, dtype=np.int64), out=changes[:, 1:])
+        return changes.cumsum(axis=1, out=changes).take(self.levels - 1, axis=1)
 
     def sums(self, term: Term) -> Integers:
         """Sum a term over the clusters, by tree and level."""
@@ -198,10 +197,13 @@ class Batch:
     def _leaf_pairs(self) -> Sums:
         return self._with_each(self._cell_sums(pairs_among))
 
+    @lazy
+    def _on_shared_leaves(self) -> tuple[Forest, Forest]:
+        (a, b), (i, j) = self.sides, self.pairs
+        return restricted_to(a.forest, i, b.presence, j), restricted_to(b.forest, j, a.presence, i)
+
     def _log_on_shared_leaves(self, side: int) -> Events:
-        own, other = self.sides[side], self.sides[1 - side]
-        parts = parts_within(own.forest, self.pairs[side], other.presence, self.pairs[1 - side])
-        return events.cluster_events(*parts)
+        return _own_log(self._on_shared_leaves[side])
 
     def _with_each(self, together: Integers) -> Sums:
         """Add each tree's own pairs of leaves to those that are together in both."""
@@ -227,17 +229,11 @@ class SweptBatch(Batch):
     """Any pairs, which the sweep logs one at a time."""
 
     @lazy
-    def _on_shared_leaves(self) -> tuple[tuple[Forest, Forest], Pairs]:
-        (a, b), (i, j) = self.sides, self.pairs
-        if self.same_leaves:
-            return (a.forest, b.forest), self.pairs
-        shared_a = restricted_to(a.forest, i, b.presence, j)
-        return (shared_a, restricted_to(b.forest, j, a.presence, i)), self._own_rows
-
-    @lazy
     def _swept(self) -> sweep.Swept:
-        forests, rows = self._on_shared_leaves
-        return sweep.sweep(*forests, rows, self.sides[0].universe, self.levels)
+        a, b = self.sides
+        if self.same_leaves:
+            return sweep.sweep(a.forest, b.forest, self.pairs, a.universe, self.levels)
+        return sweep.sweep(*self._on_shared_leaves, self._own_rows, a.universe, self.levels)
 
     @property
     def _log(self) -> Events:
@@ -254,9 +250,6 @@ class SweptBatch(Batch):
 
     def _leaf_pairs(self) -> Sums:
         return self._with_each(self._swept.together)
-
-    def _log_on_shared_leaves(self, side: int) -> Events:
-        return _own_log(self._on_shared_leaves[0][side])
 
 
 class _DenseBatch(Batch):
@@ -439,8 +432,7 @@ def _prefers_lockstep(a: Side, b: Side, pairs: Pairs) -> bool:
 
 def _in_lockstep(a: Side, b: Side, pairs: Pairs, only_leaf_pairs: bool) -> Iterator[Batch]:
     block = _Block(a, b, pairs)
-    # Where leaves differ, metrics but those of leaf pairs go through each pair's own steps.
-    width = len(a.levels) if only_leaf_pairs else a.forest.steps
+    width = len(a.levels) if only_leaf_pairs else max(a.universe, a.forest.steps)
     for portion in _portions(pairs, width):
         yield _LockstepBatch(a, b, pairs, block, portion)
 

@@ -191,7 +191,8 @@ def blank_undefined(batch: Batch, values: Floats) -> None:
     sizes = np.array([a.forest.sizes[i], b.forest.sizes[j]])
     limits = np.array([sizes.min(axis=0), np.ones(len(i), np.int64), sizes.max(axis=0)])
     if a.is_flat:
-        k, clusters = batch.levels[0], np.array([a.cluster_counts[i], b.cluster_counts[j]])
+        k = batch.levels[0]
+        clusters = np.array([a.forest.cluster_counts()[i], b.forest.cluster_counts()[j]])
         limits[0] = k
         limits[1] = np.where((clusters == 1).all(axis=0), k, 0)
         limits[2] = np.where((clusters == sizes).all(axis=0), k, k + 1)

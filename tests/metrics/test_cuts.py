@@ -147,10 +147,11 @@ def test_best_matching_of_larger_trees(shape, leaves, levels):
 @pytest.mark.parametrize("share", [1, 0.7])
 @pytest.mark.parametrize("levels", ["2-9", "log:12"])
 def test_pairs_of_a_batch_leave_no_trace_in_each_other(share, levels):
-    trees, metrics = samples.forest(12, 80, share=share), ["ami", "accuracy"]
+    """There are enough pairs to share a table of expected information."""
+    trees, metrics = samples.forest(16, 80, share=share), ["ami", "accuracy"]
     result = hs.compare(trees, metrics=metrics, levels=levels, dtype="float64", progress=False)
     for i, j in zip(*np.triu_indices(len(trees)), strict=True):
         alone = hs.similarity_metrics(trees[i], trees[j], levels=result.k.values)
         for metric in metrics:
             expected = getattr(alone, metric)()[::-1]
-            np.testing.assert_allclose(result[metric].values[:, i, j], expected, atol=1e-12)
+            np.testing.assert_array_equal(result[metric].values[:, i, j], expected)

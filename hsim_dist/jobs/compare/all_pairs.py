@@ -1,5 +1,6 @@
 """Scoring every pair: the stages, the task for one tile, and the tile's chunks of a matrix."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -121,12 +122,17 @@ class AllPairs:
             receipt = workspace.result_of(task, with_arrays=False)
             yield {"trees": tiling.band_size(side, band), **receipt}
 
-    def _band_tasks(self, side: int, _: set[str]) -> Iterator[Task]:
-        tiling = self._tiling
+    def _band_tasks(self, side: int, receipts: set[str]) -> Iterator[Task]:
+        tiling, prepared = self._tiling, [name for name in receipts if name.startswith("band-")]
+        by_band = {name.rpartition("-")[0]: name for name in sorted(prepared)}
         for band in range(tiling.bands(side)):
+            name = tiling.band_task(side, band)
             source = source_of(self._catalogs[side], tiling.band_trees(side, band))
             run = partial(_prepare_band, tiling, side, band, source)
-            yield Task(tiling.band_task(side, band), len(source.trees), run)
+            old = by_band.get(name.rpartition("-")[0], name)
+            if old != name and tiling.height is None and not source.from_labels.any():
+                run = partial(_extend_band, tiling, side, band, source, old)
+            yield Task(name, len(source.trees), run)
 
     def _tile_tasks(self, receipts: set[str]) -> Iterator[Task]:
         tiling = self._tiling
@@ -169,6 +175,27 @@ def _prepare_band(
     cuts = Cuts(source, workspace.shared["levels"], tiling.height)
     cuts.write_facts(workspace, fact_arrays(tiling, side), band)
     return band_record(tiling, cuts, source.trees.universe)
+
+
+def _extend_band(
+    tiling: Tiling, side: int, band: int, source: Source, task: str, workspace: Workspace
+) -> Record:
+    """Add appended trees to what an earlier task prepared, or else prepare the whole band."""
+    with suppress(DamagedError):
+        old, arrays = workspace.result_of(task), fact_arrays(tiling, side)
+        known = len(old["forest"][-1])
+        is_alike = {"quirks", "labels"} <= old.keys() and known < len(source.trees)
+        if is_alike and old["labels"].shape[1] == source.trees.universe:
+            new_trees = Source(source.trees.take(slice(known, None)), source.from_labels[known:])
+            cuts = Cuts(new_trees, workspace.shared["levels"], None)
+            new = band_record(tiling, cuts, source.trees.universe)
+            for array, facts in zip(arrays, cuts.facts, strict=True):
+                kept = workspace.read(array, (0, band))[:known]
+                workspace.write(array, (0, band), np.concatenate([kept, facts]))
+            forest = map(np.concatenate, zip(old["forest"][1:], new["forest"][1:], strict=True))
+            rows = {key: np.concatenate([old[key], new[key]]) for key in ("labels", "starts")}
+            return rows | {"forest": [None, *forest], "quirks": old["quirks"] + new["quirks"]}
+    return _prepare_band(tiling, side, band, source, workspace)
 
 
 def score_tile(
@@ -258,17 +285,16 @@ class _TileMatrix:
         self._mirrored = tiling.is_mirrored(row, column)
         length = tiling.curve_length(metric)
         depth = self._array.chunks[0] if self._array.first_axis_last else 1
-        is_full = tiling.extent(row, column) == tiling.shape
+        # A symmetric metric's mirror image is made from the tile as it is written.
+        has_mirror = self._mirrored and not tiling.metric(metric).symmetric
+        extent = tiling.extent(row, column)
 
-        def blank() -> NDArray[Any]:
-            chunks = np.empty((-(-length // depth), *tiling.shape, depth), self._array.dtype)
-            if length % depth or not is_full:
-                chunks[-1 if is_full else slice(None)] = self._array.fill
+        def blank(extent: tuple[int, int]) -> NDArray[Any]:
+            chunks = np.empty((math.ceil(length / depth), *extent, depth), self._array.dtype)
+            chunks[-1, :, :, length % depth or depth :] = self._array.fill
             return chunks
 
-        self._chunks = blank()
-        # A symmetric metric's mirror image is made from the tile as it is written.
-        self._mirror = blank() if self._mirrored and not tiling.metric(metric).symmetric else None
+        self._chunks, self._mirror = blank(extent), blank(extent[::-1]) if has_mirror else None
 
     def keep_old_cells(self, workspace: Workspace, rows: int, columns: int) -> None:
         """Copy the cells of an earlier run, which an interrupted extension cannot have changed."""
@@ -278,7 +304,7 @@ class _TileMatrix:
         for chunks, tile, cells in targets:
             for number, chunk in enumerate(chunks):
                 old = workspace.read(self._array, self._index(number, tile))
-                chunk[cells] = old.reshape(chunk.shape)[cells]
+                chunk[cells] = np.atleast_3d(old)[cells]
 
     def add(self, pairs: Pairs, curves: Floats, swapped: Floats | None) -> None:
         stored = self._stored(curves)
@@ -290,18 +316,19 @@ class _TileMatrix:
 
     def add_matrix(self, values: Floats, old_rows: int, old_columns: int) -> None:
         """Take all the values of a whole-tree metric, but for the old cells."""
-        cells, stored = self._chunks[0, : len(values), : values.shape[1], 0], self._stored(values)
+        cells, stored = self._chunks[0, :, :, 0], self._stored(values)
         cells[old_rows:] = stored[old_rows:]
         cells[:old_rows, old_columns:] = stored[:old_rows, old_columns:]
 
     def write(self, workspace: Workspace) -> None:
-        shape = self._array.block_shape
         for number, chunk in enumerate(self._chunks):
-            workspace.write(self._array, self._index(number, self._tile), chunk.reshape(shape))
+            blocks = {self._tile: chunk}
             if self._mirrored:
                 mirror = _transposed(chunk) if self._mirror is None else self._mirror[number]
-                index = self._index(number, self._tile[::-1])
-                workspace.write(self._array, index, mirror.reshape(shape))
+                blocks[self._tile[::-1]] = mirror
+            for tile, block in blocks.items():
+                values = block if self._array.first_axis_last else block[:, :, 0]
+                workspace.write(self._array, self._index(number, tile), values)
 
     def _stored(self, values: Floats) -> NDArray[Any]:
         """Round the values if that is asked for. Floats are cast as they are copied."""
@@ -317,4 +344,4 @@ def _transposed(chunk: NDArray[Any]) -> NDArray[Any]:
     turned = np.empty(runs.shape[::-1], runs.dtype)
     for first in range(0, len(runs), 16):  # Strips stay in the cache.
         turned[:, first : first + 16] = runs[first : first + 16].T
-    return turned.view(chunk.dtype)
+    return turned[:, :, None].view(chunk.dtype)

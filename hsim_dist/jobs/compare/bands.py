@@ -1,9 +1,8 @@
 """Bands of trees, which are prepared once for a job and kept by a worker between tasks."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.errors import warn
 from hsim_dist.jobs.compare.tiling import Tiling, bands_kept
 from hsim_dist.jobs.levels import Cuts
-from hsim_dist.kernels.forest import Forest, Pairs, clusters_after, order_from_labels
+from hsim_dist.kernels.forest import Forest, Pairs, last_clusters, order_from_labels
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.blocks import forest_down_to, sides_of
 from hsim_dist.metrics.counts import Side, batches, have_same_leaves
@@ -23,41 +22,6 @@ from hsim_dist.store.workspace import Workspace
 
 # One byte can name this many clusters, and the absence of a leaf.
 _CLUSTERS_IN_A_BYTE = 255
-
-T = TypeVar("T")
-
-
-class _Slot(Generic[T]):
-    def __init__(self) -> None:
-        self.loading = threading.Lock()
-        self.value: T | None = None
-
-
-class BandCache(Generic[T]):
-    """Holds the most recently used values of one run. Threads that want the same one share it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._run = ""
-        self._slots: dict[str, _Slot[T]] = {}
-
-    def get(self, run: str, name: str, capacity: int, load: Callable[[], T]) -> T:
-        """Give the value of this name, which is loaded unless it is still held."""
-        with self._lock:
-            if run != self._run:
-                self._run, self._slots = run, {}
-            slot = self._slots[name] = self._slots.pop(name, _Slot())
-            while len(self._slots) > capacity:
-                del self._slots[next(iter(self._slots))]
-        with slot.loading:
-            if slot.value is None:
-                slot.value = load()
-            return slot.value
-
-    def clear(self) -> None:
-        """Let go of every value."""
-        with self._lock:
-            self._slots = {}
 
 
 @dataclass
@@ -95,7 +59,15 @@ class Band:
         return Band(forest, self.levels, self.universe, arbitrary, whole)
 
 
-KEPT_BANDS: BandCache[Band] = BandCache()
+@dataclass
+class _Slot:
+    band: Band | None = None
+    loading: threading.Lock = field(default_factory=threading.Lock)
+
+
+# The bands that this process used last, by run and task, with the most recent at the end.
+KEPT_BANDS: dict[tuple[str, str], _Slot] = {}
+_keeping = threading.Lock()
 
 
 def leaf_numbering(catalogs: Sequence[Catalog]) -> tuple[list[Indices], int]:
@@ -132,7 +104,7 @@ def band_record(tiling: Tiling, cuts: Cuts, universe: int) -> Record:
     if forest.steps >= _CLUSTERS_IN_A_BYTE or universe > 2 * tiling.leaves:
         return record | {"forest": list(forest)}
     # The order within the deepest clusters does not matter, so a byte says enough of a leaf.
-    clusters = clusters_after(forest, forest.steps, universe)
+    clusters = last_clusters(forest, universe)
     labels = clusters.label.astype(np.uint8)
     return record | {"forest": [None, *forest[1:]], "labels": labels, "starts": clusters.start}
 
@@ -158,11 +130,15 @@ def band_from(record: Record, tiling: Tiling, side: int, workspace: Workspace) -
 
 def kept_band(task: str, tiling: Tiling, side: int, workspace: Workspace) -> Band:
     """Give the band that a task prepared, from its receipt unless the worker still has it."""
-
-    def load() -> Band:
-        return band_from(workspace.result_of(task), tiling, side, workspace)
-
-    return KEPT_BANDS.get(workspace.token, task, bands_kept(tiling), load)
+    key = workspace.token, task
+    with _keeping:
+        slot = KEPT_BANDS[key] = KEPT_BANDS.pop(key, _Slot())
+        for old in list(KEPT_BANDS)[: -bands_kept(tiling)]:
+            KEPT_BANDS.pop(old, None)
+    with slot.loading:  # Threads that want the same band share it.
+        if slot.band is None:
+            slot.band = band_from(workspace.result_of(task), tiling, side, workspace)
+        return slot.band
 
 
 def curves_of(

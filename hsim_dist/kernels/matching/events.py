@@ -58,8 +58,7 @@ def pairs_among(sizes: Integers) -> Integers:
 
 def float_xlogx(sizes: Integers) -> Floats:
     """Give x log x, which is 0 for 0."""
-    terms: Floats = sizes * np.log(np.maximum(sizes, 1))
-    return terms
+    return np.log(np.maximum(sizes, 1.0), dtype=np.float64) * sizes
 
 
 def xlogx(sizes: Integers) -> Integers:

@@ -152,7 +152,7 @@ def _term(a: np.uint32, b: np.uint32, n: int, known: tuple[Floats, Floats]) -> f
 
 
 @inner_kernel
-def _expected_in_cell(a: int, b: int, n: int, xlogx: Floats) -> float:
+def _expected_in_cell(a: np.int64, b: np.int64, n: int, xlogx: Floats) -> float:
     """Give the mean of m log m, for the hypergeometric overlap m of clusters of a and b leaves.
 
     Odds are built outwards from the mode by their ratios and normalized at the end, and only

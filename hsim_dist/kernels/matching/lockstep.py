@@ -90,10 +90,14 @@ class Block:
 
     def _output(self, terms: list[tuple[Integers, Integers]], dtype: type) -> _Output:
         positions = np.hstack(terms).astype(np.uint32)
-        sums, count = np.zeros(2 * _ROWS * WIDTH + 1, dtype), positions.shape[1]
-        held = np.empty((_HELD_LEVELS, count | 32), dtype)  # Its rows spread over the cache.
-        curves = np.empty((count, len(self._levels)), dtype)
-        return _Output(sums, positions, self._levels, held, curves)
+        count = positions.shape[1]
+        return _Output(
+            np.zeros(2 * _ROWS * WIDTH + 1, dtype),
+            positions,
+            self._levels,
+            np.empty((_HELD_LEVELS, count | 32), dtype),  # Its rows spread over the cache.
+            np.empty((count, len(self._levels)), dtype),
+        )
 
     def _blank_labels(self) -> Shorts:
         """Make room for a cluster by side, leaf and tree."""

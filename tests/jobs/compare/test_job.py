@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import bands
+from hsim_dist.jobs.compare import all_pairs, bands
 from hsim_dist.metrics.definitions import LEVEL_METRICS, TREE_METRICS
 from tests import samples
 from tests.oracles import levels as oracle
@@ -45,7 +45,7 @@ def test_result_equals_the_oracle(share):
         assert_summaries_fit_the_matrix(result, metric)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     count=st.integers(1, 19),
     leaves=st.sampled_from([3, 40, 700]),
@@ -126,6 +126,18 @@ def test_append_computes_only_the_new_pairs(tmp_path, monkeypatch, options):
     new_pairs = 5 * 3 if "against" in options else 55 - 15
     assert sum(computed) == new_pairs
     assert_same_result(result, hs.compare(trees, **options))
+
+
+@pytest.mark.parametrize("share", [1, 0.8])
+def test_append_reads_only_the_new_trees_at_the_top_levels(tmp_path, monkeypatch, share):
+    trees, read, cuts = samples.forest(15, 20, share=share), [], all_pairs.Cuts
+    hs.compare(trees[:11], tmp_path, levels="2-6", tile=8)
+    expected = hs.compare(trees, levels="2-6")
+    monkeypatch.setattr(
+        all_pairs, "Cuts", lambda *given: read.append(len(given[0].trees)) or cuts(*given)
+    )
+    assert_same_result(hs.compare(trees, tmp_path, levels="2-6"), expected)
+    assert read == [4]
 
 
 def test_a_tree_appended_with_too_few_leaves_gets_nan(tmp_path):

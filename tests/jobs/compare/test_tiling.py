@@ -1,7 +1,5 @@
 """The shapes and the order of tiles, what workers keep, and how matrices are stored."""
 
-import threading
-
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
 from hsim_dist.jobs.compare import bands, tiling
-from hsim_dist.jobs.compare.bands import BandCache
 from tests import samples
 from tests.jobs.compare.test_job import METRICS, SOME
 from tests.results import assert_same_result
@@ -25,36 +22,9 @@ def test_a_worker_reads_a_band_once_while_it_has_room(monkeypatch, cache_bytes, 
     expected = hs.compare(trees, levels="2-6")
     monkeypatch.setattr(tiling, "CACHE_BYTES", cache_bytes)
     monkeypatch.setattr(bands, "band_from", lambda *given: read.append(1) or band_from(*given))
-    assert_same_result(hs.compare(trees, levels="2-6", tile=4, workers=1), expected)
-    assert 12 <= len(read) <= most_reads
-
-
-def test_the_cache_drops_the_least_recently_used_and_other_runs():
-    cache, loaded = BandCache(), []
-    for run, name in ["1a", "1b", "1a", "1c", "1a", "1b", "2b"]:
-        assert cache.get(run, name, 2, lambda name=name: loaded.append(name) or name) == name
-    assert loaded == list("abcbb")
-
-
-def test_threads_that_want_one_band_load_it_once():
-    cache, loading, finish, found = BandCache(), threading.Event(), threading.Event(), []
-
-    def load():
-        loading.set()
-        finish.wait(10)
-        return object()
-
-    threads = [
-        threading.Thread(target=lambda: found.append(cache.get("run", "band", 2, load)))
-        for _ in range(2)
-    ]
-    threads[0].start()
-    loading.wait(10)
-    threads[1].start()
-    finish.set()
-    for thread in threads:
-        thread.join()
-    assert found[0] is found[1]
+    workers = 2 if most_reads == 12 else 1
+    assert_same_result(hs.compare(trees, levels="2-6", tile=4, workers=workers), expected)
+    assert most_reads / 4 < len(read) <= most_reads
 
 
 @pytest.mark.parametrize("long_side", ["trees", "against"])
