@@ -208,8 +208,7 @@ class UserClusterer:
         with suppress(JobError):
             fitted = self._fitted(self._probe, 0, "The table", level=2)
         if fitted is None:
-            whole = Draw(np.arange(table.rows), None, 0).values_of(table)
-            fitted = self._fitted(whole, 0, "The table", level=2)
+            fitted = self._fitted(table.whole.values_of(table), 0, "The table", level=2)
         if not holds_tree(fitted) and not _level_knob(self._code):
             raise InputError(
                 f"{self.name} holds no tree once it is fitted, and has neither n_clusters nor "

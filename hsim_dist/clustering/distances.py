@@ -65,6 +65,10 @@ def distances_of(table: Table, drawn: Draw, distance: str, who: str) -> Floats:
 
     A pair's distance has the same bits whichever other rows are drawn, on every machine.
     """
+    if table.precomputed:
+        if len(drawn.rows) == table.rows:
+            return table.values
+        return kernels.distances_among(table.values, table.rows, drawn.rows)
     if _is_special(table, distance):
         return _special_distances(table, distance, drawn.rows, drawn.columns, who)
     values = drawn.values_of(table)
@@ -86,30 +90,23 @@ def distances_between(
     table: Table, rows: Integers, others: Integers, distance: str, who: str
 ) -> Floats:
     """Give the distance of each of the rows to each of the others. Both ascend."""
+    between: Floats
     if table.precomputed:
         low, high = np.minimum(rows[:, None], others), np.maximum(rows[:, None], others)
-        between: Floats = table.values[low * (2 * table.rows - low - 3) // 2 + high - 1]
-        between[low == high] = 0
-        return between
-    if not _is_special(table, distance):
-        pair = table.values[rows], table.values[others]
-        between = imported("scipy.spatial.distance").cdist(
-            *(each != 0 if distance == "jaccard" else each for each in pair), distance
-        )
-        between[rows[:, None] == others] = 0
-        return between
-    # These distances come condensed, so the rows are measured with a few of the others at a time.
-    blocks = []
-    for some in np.array_split(others, -(-len(others) // max(len(rows), _BLOCK_ROWS))):
-        both = np.union1d(rows, some)
-        square = square_of(_special_distances(table, distance, both, None, who), len(both))
-        blocks.append(square[np.ix_(np.searchsorted(both, rows), np.searchsorted(both, some))])
-    return np.hstack(blocks)
-
-
-def has_points(table: Table, distance: str) -> bool:
-    """Tell whether `as_points` suits the table."""
-    return distance in LIKE_EUCLIDEAN and not table.has_gaps
+        between = table.values[low * (2 * table.rows - low - 3) // 2 + high - 1]
+    elif _is_special(table, distance):
+        # These come condensed, so the rows are measured with a few of the others at a time.
+        blocks = []
+        for some in np.array_split(others, -(-len(others) // max(len(rows), _BLOCK_ROWS))):
+            both = np.union1d(rows, some)
+            square = square_of(_special_distances(table, distance, both, None, who), len(both))
+            blocks.append(square[np.ix_(np.searchsorted(both, rows), np.searchsorted(both, some))])
+        between = np.hstack(blocks)
+    else:
+        values = table.values != 0 if distance == "jaccard" else table.values
+        between = imported("scipy.spatial.distance").cdist(values[rows], values[others], distance)
+    between[rows[:, None] == others] = 0
+    return between
 
 
 def as_points(values: Floats, distance: str) -> Floats:
@@ -136,6 +133,8 @@ def refuse_undefined_rows(
     table: Table, drawn: Draw, values: Floats, distance: str, who: str
 ) -> None:
     """Name a row of the drawn values that has no distance to the others."""
+    if table.has_gaps:  # each pair is then checked as it is measured
+        return
     if distance in ("correlation", "spearman"):
         bad, what = (values == values[:, :1]).all(axis=1), "constant"
     elif distance in ("cosine", "braycurtis"):

@@ -42,11 +42,8 @@ class Graph(NamedTuple):
 def graph_of(neighbors: Neighbors) -> Graph:
     """Join each node to its neighbours, by edges that weigh less the longer they are."""
     n, count = neighbors.nodes.shape
-    nearest, order, vertex_of = (
-        np.empty((n, count), np.uint32),
-        np.arange(n),
-        np.full(n, -1, np.int32),
-    )
+    nearest, order = np.empty((n, count), np.uint32), np.empty(n, np.int64)
+    vertex_of = np.full(n, -1, np.int32)
     renumber(neighbors.nodes, order, vertex_of, nearest)
     starts = np.zeros(n + 2, np.int64)
     ends, weights = np.empty(2 * n * count, np.uint32), np.empty(2 * n * count)

@@ -199,7 +199,8 @@ class _Digester(_PlainDigester):
 def _is_from_library(function: FunctionType) -> bool:
     """Tell whether a library has this very function under its name. A wrapper only borrows that."""
     with suppress(AttributeError, KeyError):
-        named = reduce(getattr, function.__qualname__.split("."), sys.modules[function.__module__])
+        module: Any = sys.modules[function.__module__]
+        named = reduce(getattr, function.__qualname__.split("."), module)
         return named is function and is_installed(function.__module__)
     return False
 

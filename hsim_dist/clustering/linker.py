@@ -46,11 +46,6 @@ class Linked(NamedTuple):
     has_heights: bool = True
 
 
-class _Measured(NamedTuple):
-    values: Floats
-    longest: float
-
-
 def search_parts(table: Table, recipe: Recipe) -> int:
     """Give the number of calls of `Linker.search` that find the table's neighbours.
 
@@ -68,7 +63,7 @@ class Linker:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._kept: dict[str, _Measured] = {}
+        self._kept: dict[str, tuple[Floats, float]] = {}
         self._searches: dict[tuple[str, int], Search] = {}
         self._keeping, self._latest = threading.Lock(), threading.local()
 
@@ -100,16 +95,12 @@ class Linker:
                 linker, recipe, whole = _of_centres(prototypes, recipe, drawn.seed)
                 labels = linker.partitions(recipe, whole, values, who)[:, prototypes.of_row]
             elif own := recipe.user_clusterer:
-                rows, apart = drawn.values_of(self.table), np.arange(len(drawn.rows))
-                # Repeated rows can leave fewer prototypes than clusters.
-                labels = np.array(
-                    [
-                        own.partition(rows, value, drawn.seed, who)
-                        if recipe.sweep or value < len(rows)
-                        else apart
-                        for value in values
-                    ]
-                )
+                rows = drawn.values_of(self.table)
+                # Repeated rows can leave fewer prototypes than clusters, and each is then its own.
+                labels = np.tile(np.arange(len(rows)), (len(values), 1))
+                for at, value in enumerate(values):
+                    if recipe.sweep or value < len(rows):
+                        labels[at] = own.partition(rows, value, drawn.seed, who)
             else:
                 search, neighbors = self._search(recipe, who, drawn), recipe.neighbors or 0
                 labels = np.array(leiden(search, drawn.rows, neighbors, values, drawn.seed))
@@ -131,12 +122,8 @@ class Linker:
     ) -> list[Floats]:
         """Link all the rows for each draw of the columns. It may round unlike `link`."""
         table, rows = self.table, np.arange(self.table.rows)
-        is_small = table.rows <= _ROWS_FOR_MANY_DRAWS and not recipe.prototypes
-        if (
-            recipe.distance == "correlation"
-            and is_small
-            and not (table.has_gaps or recipe.neighbors)
-        ):
+        is_plain = not (table.has_gaps or recipe.prototypes or recipe.neighbors)
+        if recipe.distance == "correlation" and table.rows <= _ROWS_FOR_MANY_DRAWS and is_plain:
             distances = correlation_distances(np.require(table.values, requirements="W"), draws)
             if np.isfinite(distances).all():  # if not, `link` says why
                 each = (Distances(row, table.rows, rows) for row in distances.clip(0))
@@ -148,8 +135,6 @@ class Linker:
 
     def distances(self, distance: str, drawn: Draw, who: str) -> Floats:
         """Give the drawn rows' condensed distances, which may be shared and must not be changed."""
-        if drawn.columns is None and (distance in self._kept or distance == PRECOMPUTED):
-            return self._distances(distance, drawn, who)[0].gathered()
         return distances_of(self.table, drawn, distance, who)
 
     def _link_rows(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool) -> Linked:
@@ -197,27 +182,23 @@ class Linker:
 
     def _distances(self, distance: str, drawn: Draw, who: str) -> tuple[Distances, float]:
         """Give the draw's distances, and a bound on them that is NaN if one is undefined."""
-        if drawn.columns is None and (kept := self._of_whole_table(distance)):
-            return Distances(kept.values, self.table.rows, drawn.rows), kept.longest
-        own = self._once(drawn, distance, lambda: self._measure(distance, drawn, who))
-        return Distances(own.values, len(drawn.rows), np.arange(len(drawn.rows))), own.longest
+        n, count = self.table.rows, len(drawn.rows)
 
-    def _of_whole_table(self, distance: str) -> _Measured | None:
-        """Give the distances of all the rows, or None where there is no room to keep them."""
-        n = self.table.rows
-        with self._keeping:
-            has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
-            if distance not in self._kept and (has_room or distance == PRECOMPUTED):
-                measured = self._measure(distance, Draw(np.arange(n), None, 0), "The table")
-                if n in ROWS_FOR_A_SQUARE:
-                    measured = measured._replace(values=square_of(measured.values, n).ravel())
-                self._kept[distance] = measured
-            return self._kept.get(distance)
+        def measure(some: Draw, name: str) -> tuple[Floats, float]:
+            values = distances_of(self.table, some, distance, name)
+            return values, float(values.max())
 
-    def _measure(self, distance: str, drawn: Draw, who: str) -> _Measured:
-        is_given = distance == PRECOMPUTED
-        values = self.table.values if is_given else distances_of(self.table, drawn, distance, who)
-        return _Measured(values, float(values.max()))
+        if drawn.columns is None:
+            with self._keeping:
+                has_room = (len(self._kept) + 1) * n * n <= MOST_ROWS_KEPT**2
+                if distance not in self._kept and (has_room or distance == PRECOMPUTED):
+                    values, longest = measure(self.table.whole, "The table")
+                    values = square_of(values, n).ravel() if n in ROWS_FOR_A_SQUARE else values
+                    self._kept[distance] = values, longest
+            if kept := self._kept.get(distance):
+                return Distances(kept[0], n, drawn.rows), kept[1]
+        values, longest = self._once(drawn, distance, lambda: measure(drawn, who))
+        return Distances(values, count, np.arange(count)), longest
 
     def _prototypes(self, recipe: Recipe, drawn: Draw, who: str) -> Prototypes | None:
         count, distance = recipe.prototypes, recipe.distance or "euclidean"

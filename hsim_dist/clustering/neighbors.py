@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.clustering.distances import (
+    LIKE_EUCLIDEAN,
     as_points,
     distances_between,
     from_squares,
-    has_points,
     refuse_undefined_rows,
 )
-from hsim_dist.clustering.table import Draw, Table, pairs_at
+from hsim_dist.clustering.table import Table, pairs_at
 from hsim_dist.clustering.ward import Sketcher, group_means
 from hsim_dist.kernels.clustering.graphs import first_drawn, offer_candidates
 from hsim_dist.kernels.compiling import read_only
@@ -32,6 +32,8 @@ _ROWS_PER_CELL, _SAMPLE_PER_CELL, _K_MEANS_STEPS = 1000, 40, 4
 _ROWS_PER_PART, _MOST_PARTS = 8192, 64
 # A product of this many values stays in the cache, and a block of this many takes 64 MB.
 _PRODUCT, _BLOCK = 2**17, 2**23
+# The weights of edges come from sums of distances, which must not overflow.
+_LONGEST = 1e300
 
 
 class Neighbors(NamedTuple):
@@ -55,14 +57,12 @@ class Search:
 
     def __init__(self, table: Table, distance: str, who: str, kept: int = 0) -> None:
         self.table, self.distance, self._who = table, distance, who
-        if not table.precomputed and not table.has_gaps:
-            whole = Draw(np.arange(table.rows), None, 0)
-            refuse_undefined_rows(table, whole, table.values, distance, who)
-        points = as_points(table.values, distance) if has_points(table, distance) else None
+        refuse_undefined_rows(table, table.whole, table.values, distance, who)
+        has_points = distance in LIKE_EUCLIDEAN and not table.has_gaps
+        points = as_points(table.values, distance) if has_points else None
         self.rows, self.node_of = _distinct_rows(table, distance, points)
-        self.points = (
-            points if points is None or len(self.rows) == table.rows else points[self.rows]
-        )
+        has_repeats = len(self.rows) < table.rows
+        self.points = points[self.rows] if points is not None and has_repeats else points
         self._count = min(kept, len(self.rows) - 1)
         self._kept: Neighbors | None = None
         self._cells: _Cells | None = None
@@ -121,7 +121,7 @@ class Search:
             some = queries[first : first + step]
             rows = self.rows[some], self.rows[candidates]
             lengths = distances_between(self.table, *rows, self.distance, self._who)
-            if not np.isfinite(lengths.max()):
+            if not lengths.max() < _LONGEST:
                 raise FloatingPointError
             lengths[np.arange(len(some)), np.searchsorted(candidates, some)] = np.inf
             farthest = np.partition(lengths, count - 1)[:, count - 1, None]

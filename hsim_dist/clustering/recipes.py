@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from hsim_dist.clustering.clusterers import UNKNOWN_BEHAVIOUR, Sweep, UserClusterer
 from hsim_dist.clustering.distances import (
     LIKE_EUCLIDEAN,
@@ -19,7 +17,7 @@ from hsim_dist.clustering.distances import (
 )
 from hsim_dist.clustering.graphs import RESOLUTIONS, import_igraph
 from hsim_dist.clustering.neighbors import MOST_ROWS_EXACT, SURPLUS
-from hsim_dist.clustering.table import Draw, Table
+from hsim_dist.clustering.table import Table
 from hsim_dist.errors import InputError, warn
 from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.options import unknown
@@ -321,8 +319,6 @@ def _refuse_unfit(table: Table, recipe: Recipe) -> None:
             f"is {format_bytes(memory_limit())} of memory. {NO_MATRIX_NEEDED} A stability study "
             "can also use `prototypes`."
         )
-    if not table.precomputed and not table.has_gaps:
-        whole = Draw(np.arange(table.rows), None, 0)
-        refuse_undefined_rows(table, whole, table.values, recipe.distance, "The table")
+    refuse_undefined_rows(table, table.whole, table.values, recipe.distance, "The table")
     is_squared = recipe.method in _NEED_EUCLIDEAN or bool(recipe.prototypes)
     refuse_underflow(table, recipe.distance, is_squared)

@@ -35,16 +35,16 @@ class Table:
     rounded_as_given: Callable[[], Floats] | None = field(default=None, compare=False, repr=False)
 
     @property
-    def format_1_values(self) -> Callable[[], Floats] | None:
-        return self.rounded_as_given
-
-    @property
     def precomputed(self) -> bool:
         return self.values.ndim == 1
 
     @property
     def columns(self) -> int:
         return 0 if self.precomputed else int(self.values.shape[1])
+
+    @property
+    def whole(self) -> "Draw":
+        return Draw(np.arange(self.rows), None, 0)
 
     @lazy
     def has_gaps(self) -> bool:

@@ -130,7 +130,7 @@ def undirected_graph(
         least, total = lengths[row, 0], 0.0
         for rank in range(count):
             total += lengths[row, rank] - least
-        unit = 4 * total / count if total > 0 else 1.0
+        unit = 4 * total / count or 1.0
         for rank in range(count):
             base = unit / (unit + (lengths[row, rank] - least))
             square = base * base
@@ -151,12 +151,12 @@ def undirected_graph(
         starts[row + 2] += starts[row + 1]
     for row in range(n):
         for rank in range(count):
-            other, weight, at = nearest[row, rank], weights[row, rank], np.uint64(starts[row + 1])
-            ends[at], strengths[at] = other, abs(weight)
+            other, weight, end = nearest[row, rank], weights[row, rank], np.uint64(starts[row + 1])
+            ends[end], strengths[end] = other, abs(weight)
             starts[row + 1] += 1
             if weight > 0:
-                at = np.uint64(starts[other + 1])
-                ends[at], strengths[at] = row, weight
+                end = np.uint64(starts[other + 1])
+                ends[end], strengths[end] = row, weight
                 starts[other + 1] += 1
 
 
@@ -188,8 +188,8 @@ def paris_merges(
     for row in range(n):
         cluster_of[row], sizes[row], next_row[row] = row, 1, row
         stops[row], next_stretch[row], last_stretch[row] = starts[row + 1], -1, row
-        for at in range(starts[row], starts[row + 1]):
-            degrees[row] += strengths[at]
+        for edge in range(starts[row], starts[row + 1]):
+            degrees[row] += strengths[edge]
         total += degrees[row]
 
     merges = depth = lowest = 0

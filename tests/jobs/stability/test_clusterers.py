@@ -44,8 +44,8 @@ def test_auto_is_the_study_of_the_method_that_follows_the_rings(tmp_path):
     data = np.column_stack([np.cos(angle), np.sin(angle)]) * (1 + 2 * ring[:, None])
     hs.stability(data, tmp_path / "auto", method="auto", **FEW | {"replicates": 4})
     auto = hs.stability(data, tmp_path / "auto", method="auto", **FEW).load()
-    assert auto.candidate.values.tolist() == ["ward", "average", "single", "genie"]
-    assert auto.suggested_method in ("single", "genie")
+    assert auto.candidate.values.tolist() == ["ward", "average", "single", "genie", "paris"]
+    assert auto.suggested_method in ("single", "genie", "paris")
     assert adjusted_rand_score(ring, auto.membership.sel(k=auto.suggested_k)) == 1
     xr.testing.assert_equal(
         auto.drop_dims("candidate"), hs.stability(data, method=auto.suggested_method, **FEW)
@@ -128,7 +128,7 @@ def test_a_small_table_gets_fewer_levels_and_may_have_smaller_clusters():
     result = hs.stability(blobs(12), smallest_cluster=3, **options)
     assert result.k.values.tolist() == [2, 3, 4, 5, 6]
     assert_finds_the_groups(result)
-    with pytest.warns(hs.HsimWarning, match="Lower smallest_cluster"):
+    with pytest.warns(hs.HsimWarning, match="Lower `smallest_cluster`"):
         assert hs.stability(blobs(9), **options).suggested_k == 0
 
 
@@ -146,4 +146,5 @@ def test_a_large_tables_null_sets_are_smaller(tmp_path):
 
     options = FEW | {"replicates": 1, "null_replicates": 1, "levels": 3}
     hs.stability(blobs(1300), method=noting_sizes, resample="subsample", **options)
-    assert {int(path.name) for path in tmp_path.iterdir()} == {1300, 1040, 1250, 1000}
+    probe = 100
+    assert {int(path.name) for path in tmp_path.iterdir()} == {1300, 1040, 1250, 1000, probe}
