@@ -291,8 +291,7 @@ def _deal_out(
 ) -> None:
     for tree in range(len(order)):
         label, next_position, row = labels[tree], positions[tree], order[tree]
-        for index in range(len(leaves)):
-            leaf = np.uint64(leaves[index])
-            if (cluster := label[leaf]) != 255:
-                position = next_position[cluster]
-                row[position], next_position[cluster] = numbers[leaf], position + 1
+        for leaf in leaves:
+            if label[leaf] != 255:
+                row[next_position[label[leaf]]] = numbers[leaf]
+                next_position[label[leaf]] += 1
