@@ -91,7 +91,7 @@ def _keep_xarray_from_dask() -> None:
 
     That takes a tenth of a small command's time, and no command uses Dask's arrays.
     """
-    if "dask" not in sys.modules:
+    if not sys.modules.keys() & {"dask", "xarray"}:
         sys.modules["dask"] = None  # type: ignore[assignment]
         try:
             importlib.import_module("xarray").DataArray([0.0]).load().mean()
