@@ -26,6 +26,13 @@ def labelled_sets(folder):
         yield f"{path.parent.name}/{name}", data, references
 
 
+def real_tables(folder):
+    """The name, the rows and the numbered classes of each table."""
+    for path in sorted(folder.rglob("*.npz")):
+        table = np.load(path)
+        yield path.stem, table["X"].astype(float), np.unique(table["y"], return_inverse=True)[1]
+
+
 def blobs(separation, outliers, random, columns):
     """2 to 6 unit Gaussians of unequal sizes, whose closest centres are `separation` apart."""
     count = int(random.integers(2, 7))
@@ -96,6 +103,19 @@ def shifted(rows, columns, draw, distance, random, groups):
     return data + distance * data.std() * directions[np.arange(rows) % groups]
 
 
+def one_factor(random, groups):
+    """Correlation turns a strong factor into two poles. The groups differ in other directions."""
+    factor = 2 * random.normal(size=(60, 1)) * random.normal(size=300)
+    return factor + shifted(60, 300, "normal", 60 * (groups > 1), random, groups)
+
+
+def sparse_shares(columns, random, groups):
+    """Most of a row lies in a few columns. Each of several groups has more in its own third."""
+    is_own = np.arange(BLOB_ROWS)[:, None] % groups == np.arange(columns) % 3
+    amounts = random.gamma(0.1 + 2 * is_own * (groups > 1))
+    return amounts / amounts.sum(axis=1, keepdims=True)
+
+
 def as_distances(make, distance, random, groups):
     return squareform(pdist(make(random, groups), distance))
 
@@ -138,4 +158,6 @@ OTHER_TABLES = {
     "15 rows by 3": (partial(shifted, 15, 3, "normal", 10), {}),
     "18 rows by 500": (partial(shifted, 18, 500, "normal", 25), {}),
     "yes or no, gower": (yes_or_no, {"distance": "gower"}),
+    "one strong factor, correlation": (one_factor, {"distance": "correlation"}),
+    "sparse proportions, 30 columns": (partial(sparse_shares, 30), {}),
 }

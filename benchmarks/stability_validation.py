@@ -1,9 +1,10 @@
 """How often `suggested_k` is right: on labelled sets, on noise with no clusters, and on blobs.
 
-python benchmarks/stability_validation.py [FOLDER] [--parts labelled,noise,other,blobs] [--small]
+python benchmarks/stability_validation.py [FOLDER] [--parts labelled,real,noise,...] [--small]
 
 FOLDER holds sets in the layout of Gagolewski's clustering-data-v1: NAME.data.gz and
 NAME.labels0.gz, NAME.labels1.gz, ... in any subfolder. HDBSCAN and the silhouette run beside them.
+Real tables are NAME.npz there, with the rows as X and their classes as y.
 """
 
 import argparse
@@ -23,10 +24,9 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import hsim_dist as hs
 from hsim_dist.formats.tables.reading import read_table
-from hsim_dist.jobs.stability import evidence, replicates, rule
+from hsim_dist.jobs.stability import replicates, rule, tasks
 from hsim_dist.jobs.stability.job import shared_record
 from hsim_dist.jobs.stability.options import StabilityOptions
-from hsim_dist.jobs.stability.schedule import schedule_of
 from hsim_dist.jobs.stability.study import study_of
 
 WINE = Path(__file__).parent.parent / "configs" / "data" / "wine.csv"
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 
 
 class Receipts(dict):
-    """Stands in for the store: thousands of small studies need no cluster and no disk."""
+    """Stands in for the workspace of a study's tasks."""
 
     result_of = dict.__getitem__
 
@@ -49,29 +49,28 @@ class Receipts(dict):
 
 
 def answers(data, method="auto", **options):
-    """What hs.stability suggests with `method` and with each of its candidates.
+    """Return what hs.stability suggests with `method` and with each of its candidates.
 
     It runs the study's own tasks, but only those that the suggestion depends on.
     """
     chosen = StabilityOptions(method=method, **options)
     table, receipts = read_table(data, chosen, [chosen.distance]), Receipts()
     study = study_of(table, chosen)
-    schedule = schedule_of(study, table, chosen.replicates, None)
-    receipts.shared = shared_record(table, schedule)
-    receipts.run(replicates.reference_task(study))
-    receipts.run(evidence.structure_task(study))
-    found, p = defaultdict(Answer), evidence.read_structure(receipts).p
+    receipts.shared = shared_record(table, study)
+    for task in (*replicates.search_tasks(study), replicates.reference_task(study)):
+        receipts.run(task)
+    receipts.run(tasks.structure_task(study))
+    found, p = defaultdict(Answer), tasks.read_structure(study, receipts).p
     if p > rule.SIGNIFICANT:
         return found
-    for batch in schedule.batches():
-        receipts.run(batch.task)
-    tallies = evidence.read_tallies(study, table.rows, schedule.batches(), receipts)
-    candidates = evidence.read_evidence(study, tallies, receipts)
+    for batch in study.batches():
+        receipts.run(replicates.batch_task(study, batch))
+    candidates = tasks.read_evidence(study, replicates.read_tallies(study, receipts), receipts)
     references = replicates.read_references(study, receipts)
     for recipe, facts, whole in zip(study.candidates, candidates, references, strict=True):
         if k := rule.suggest(study.levels, facts, p, split_p=None).suggested_k:
-            place = facts.best_place
-            found[recipe.method] = Answer(k, facts.main_clusters[place], whole.membership[place])
+            best = facts.best_index
+            found[recipe.method] = Answer(k, facts.main_clusters[best], whole.membership[best])
     found["auto"] = found[study.candidates[rule.best_candidate(candidates)].method]
     return found
 
@@ -90,7 +89,7 @@ def silhouette_labels(data):
 
 
 def score(labels, references):
-    """The best adjusted Rand index with any reference, in which 0 marks noise."""
+    """Return the best adjusted Rand index with any reference, in which 0 marks noise."""
     if labels is None:
         return 0.0
     return max(adjusted_rand_score(each[each > 0], labels[each > 0]) for each in references)
@@ -121,13 +120,62 @@ def labelled(folder, seeds, options):
     show("Adjusted Rand index, and the next seed's k.", [*rows, {"set": "mean", **means}])
 
 
-def noise(seeds, columns, options):
+def real(folder, seeds, options):
+    rows = []
+    for name, data, classes in tables.real_tables(folder):
+        levels = f"2-{min(30, len(data) // 4)}"
+        found = answers(data, levels=levels, seed=seeds.start, **options)
+        scores = {
+            way: score(found[way].membership, [classes + 1]) for way in ("auto", "ward", "paris")
+        }
+        rows.append({"table": name, "auto's k": found["auto"].k, **scores})
+    if rows:
+        means = pd.DataFrame(rows).drop(columns="table").mean()
+        show("Adjusted Rand index on real tables.", [*rows, {"table": "mean", **means}])
+
+
+def experiments(folder, seeds, options):
+    """Draw a few rows from each class of every wide table of two, and Gaussian tables like them."""
+    rows = []
+    for (name, data, classes), size in product(tables.real_tables(folder), (6, 10)):
+        if (
+            classes.max() != 1
+            or len(data) >= data.shape[1]
+            or np.bincount(classes).min() < 2 * size
+        ):
+            continue
+        counts = Counter()
+        for seed in seeds:
+            random = np.random.default_rng([seed, size])
+            groups = [
+                random.choice(np.flatnonzero(classes == c), size, replace=False) for c in (0, 1)
+            ]
+            some, truth = data[np.concatenate(groups)], np.repeat([1, 2], size)
+            like = random.normal(size=(2 * size, 2 * size)) @ (some - some.mean(axis=0))
+            found, alarm = (
+                answers(each, "ward", seed=seed, **options)["ward"] for each in (some, like)
+            )
+            is_right = score(found.membership, [truth]) > 0.75
+            counts.update(
+                {
+                    "draws": 1,
+                    "some k": int(found.k > 0),
+                    "the classes": int(is_right),
+                    "false alarms": int(alarm.k > 0),
+                }
+            )
+        rows.append({"table": name, "rows": f"{size} + {size}", **counts})
+    if rows:
+        show("Small experiments, with Ward's linkage.", rows)
+
+
+def noise(seeds, shapes, options):
     rows = []
     for number, (kind, make) in enumerate(tables.NOISE.items()):
         alarms = Counter()
-        for width, seed in product(columns, seeds):
-            data = make(np.random.default_rng([seed, number, width]), (200, width))
-            found = answers(data, levels=LEVELS, seed=seed, **options)
+        for shape, seed in product(shapes, seeds):
+            data = make(np.random.default_rng([seed, number, shape[1]]), shape)
+            found = answers(data, levels=f"2-{min(24, len(data) // 4)}", seed=seed, **options)
             alarms.update({method: int(found[method].k > 0) for method in ("auto", "ward")})
             labels = HDBSCAN(min_cluster_size=10, core_dist_n_jobs=1).fit_predict(data)
             alarms.update({"HDBSCAN 10": int(labels.max() > 0), "tables": 1})
@@ -154,7 +202,7 @@ def other(seeds, options):
 def blobs(seeds, columns, options):
     def outcome(case, width, studies, methods):
         row = {"data": case, "columns": width, "studies": len(studies)}
-        for method in ("ward", "average", "single", "auto"):
+        for method in ("ward", "average", "single", "paris", "auto"):
             right = sum(found[method].main_clusters == truth for found, truth in studies)
             wrong = sum(found[method].k > 0 for found, _ in studies) - right
             row[method] = f"{right} / {wrong}" if method in methods else ""
@@ -168,14 +216,14 @@ def blobs(seeds, columns, options):
         for seed in seeds:
             data, truth = make(np.random.default_rng([seed, number, width]), width)
             studies.append((answers(data, seed=seed, **options), truth))
-        rows.append(outcome(case, width, studies, ("ward", "average", "single", "auto")))
+        rows.append(outcome(case, width, studies, ("ward", "average", "single", "paris", "auto")))
     show("Right / a wrong number of main clusters; the rest gave 0.", rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="of labelled sets")
-    parser.add_argument("--parts", default="labelled,noise,other,blobs")
+    parser.add_argument("--parts", default="labelled,real,experiments,noise,wide,other,blobs")
     parser.add_argument("--small", action="store_true", help="a smoke run")
     parser.add_argument("--seeds", type=int, default=20, help="for each kind and number of columns")
     parser.add_argument("--first-seed", type=int, default=0)
@@ -186,8 +234,14 @@ def main():
     with warnings.catch_warnings(action="ignore", category=hs.HsimWarning):
         if "labelled" in parts and given.folder:
             labelled(given.folder, seeds, options)
+        if "real" in parts and given.folder:
+            real(given.folder, seeds, options)
+        if "experiments" in parts and given.folder:
+            experiments(given.folder, seeds, options)
         if "noise" in parts:
-            noise(seeds, columns, options)
+            noise(seeds, [(200, width) for width in columns], options)
+        if "wide" in parts and not given.small:
+            noise(seeds, [(24, 300), (100, 50), (100, 300)], options)
         if "other" in parts:
             other(seeds, options)
         if "blobs" in parts:

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.clustering import ClusteringView
+from hsim_dist.analysis.consensus import overstates_transfer
 from hsim_dist.analysis.view import Variables, closest_first, defined_mean
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
@@ -31,6 +32,7 @@ _BY_LEVEL = (
     "separation",
     "cut_score",
     "split_p",
+    "setting",
 )
 _ANSWERS = ("suggested_k", "best_k", "structure_p")
 _BY_CLUSTER = ("cluster_replicates", "dissolved", "recovered")
@@ -50,11 +52,13 @@ class StudyView(ClusteringView):
         super().__init__(result, k)
         self.suggested_k: int | None = result.attrs.get("suggested_k")
         self.is_suggested = self.suggested_k in self.levels.tolist()
+        # In a sweep, this is the parameter whose values give the levels.
+        self.parameter: str | None = next(iter(result.attrs["options"].get("sweep", ())), None)
         self.supports = [name for name in SUPPORTS if name in result]
 
     @lazy
     def replicates(self) -> Floats:
-        """Each replicate's adjusted Rand index with the reference, by level."""
+        """Return each replicate's adjusted Rand index with the reference, by level."""
         return self.result["adjusted_rand"].values
 
     @lazy
@@ -63,7 +67,7 @@ class StudyView(ClusteringView):
 
     @lazy
     def noise(self) -> Floats | None:
-        """Each null data set's mean, by level."""
+        """Return each null set's mean, by level."""
         if "null_adjusted_rand" not in self.result or not self.result["null_adjusted_rand"].size:
             return None
         return defined_mean(self.result["null_adjusted_rand"].values, 2)
@@ -85,7 +89,7 @@ class StudyView(ClusteringView):
         if asked is None or asked in self.supports:
             return asked or next(iter(self.supports), None)
         if not self.supports:
-            raise InputError('This study has no clade support: that takes resample="features".')
+            raise InputError('This study has no clade support: that takes `resample="features"`.')
         raise InputError(unknown("support in this study called", asked, self.supports))
 
     def summary(self, brief: bool = False) -> xr.Dataset:
@@ -102,10 +106,16 @@ class StudyView(ClusteringView):
         }
         if self.noise is not None:
             variables["noise_agreement"] = "k", defined_mean(self.noise, 1)
+        if self.parameter and self.is_suggested:
+            variables["suggested_setting"] = result["setting"].sel(k=self.suggested_k).item()
         if self.suggested_k is not None:
             is_small = self.sizes(index) < result.attrs["smallest_cluster"]
             variables["set_aside"] = "leaf", is_small[self.membership(index)]
         attributes = {name: result.attrs[name] for name in _ATTRIBUTES if name in result.attrs}
+        if self.parameter:
+            attributes["parameter"] = self.parameter
+        if "clade_transfer" in result and overstates_transfer(result.attrs):
+            attributes["overstates_transfer"] = True
         summary = self.cluster_summary().assign(variables).merge(self.cuts.summary())
         return summary.assign_attrs(attributes, support=next(iter(self.supports), ""))
 
@@ -144,5 +154,7 @@ class StudyView(ClusteringView):
 
 
 def quantiles(by_level: Floats, low: float, high: float) -> Floats:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a level of all NaN
+    with warnings.catch_warnings(
+        action="ignore", category=RuntimeWarning
+    ):  # A level may be all NaN.
         return np.nanquantile(by_level, [low, high], axis=1)

@@ -29,6 +29,7 @@ from hsim_dist.jobs.stability.tasks import leaf_pairs, paired_leaves
 from hsim_dist.kernels.consensus.cuts import Labels
 from hsim_dist.log import log
 from hsim_dist.options import takes
+from hsim_dist.store import legacy
 from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
@@ -84,17 +85,13 @@ def _plan(
         )
     options = _recorded_options(study, chosen)
     if earlier:
-        if earlier.format_version == 1 and options["distance"] in (
-            "precomputed",
-            "hamming",
-            "jaccard",
-        ):
+        if legacy.lacks_noise_control(earlier):
             options |= {"null_sets": 0, "null_replicates": None}
         _refuse_other_study(location, earlier, options, table.rows)
     inputs, swept = table_inputs(table, location, earlier), None
     is_done = False
     if earlier and earlier.options["levels"] == options["levels"]:
-        study = _continued(study, stored_layout(earlier))
+        study = _continued(study, Layout(**legacy.study_layout(earlier)))
         is_done = earlier.complete and earlier.options["replicates"] == study.replicates
     else:
         if study.candidates[0].sweep:
@@ -122,14 +119,6 @@ def _plan(
         partial(gather, study),
         summaries=[matrix.name] if matrix else [],
     )
-
-
-def stored_layout(earlier: ResultManifest) -> Layout:
-    layout = earlier.layout
-    if "methods" in layout:
-        return Layout(**layout)
-    stops, methods = layout["stops"], ["ward", "average", "single", "genie"]
-    return Layout(stops, layout["per_task"], methods, unsupported=stops[-1])
 
 
 def _refuse_other_study(

@@ -17,6 +17,9 @@ from hsim_dist.clustering.table import Draw, Table
 # Fewer axes than the table has make noise easier to cut, which errs on the side of no clusters.
 _MOST_AXES = 256
 _MOST_WILD_ROWS = 4
+# The totals of rounded shares vary by less than this part of their columns' variance.
+_SAME_TOTAL = 0.001
+_OF_CODES = ("hamming", "jaccard")
 _UNDEFINED_IF_CONSTANT, _UNDEFINED_IF_ZERO = ("correlation", "spearman"), ("cosine", "braycurtis")
 
 
@@ -27,15 +30,13 @@ class AxisNoise:
     """
 
     def __init__(self, distances: Floats, rows: int) -> None:
-        """The noise has `rows` rows, which may be more than the distances are of."""
+        """Prepare noise of `rows` rows, which may be more than the distances are of."""
         unit = distances.max() or 1.0
         products = _centred_products(squareform((distances / unit) ** 2))
         if (is_wild := _wild_rows(products.diagonal())).any():
             products = _centred_products(-2 * products[np.ix_(~is_wild, ~is_wild)])
         squares = np.linalg.eigvalsh(products)[::-1]
-        # Where distances are not Euclidean, an axis no longer than a negative one is an artefact.
-        axes = np.count_nonzero(squares > max(-squares[-1], 1e-9 * squares[0]))
-        squares = squares[: np.clip(axes, 1, _MOST_AXES)]
+        squares = squares[: min(_real_axes(squares), _MOST_AXES)]
         self._rows, self._spreads = rows, unit * np.sqrt(squares * rows / len(products))
 
     def draw(self, random: np.random.Generator) -> Table:
@@ -44,8 +45,11 @@ class AxisNoise:
 
 
 class ColumnNoise:
-    """A Gaussian copula (as in UNPaC): each column keeps its skew, tails and
-    steps but is made unimodal, and the columns keep the correlations of their normal scores."""
+    """A Gaussian copula, as in UNPaC.
+
+    Each column keeps its skew, tails and steps but is made unimodal, and the columns keep the
+    correlations of their normal scores. Rows that are shares of one total still add up to it.
+    """
 
     def __init__(self, table: Table, distance: str) -> None:
         self._table, self._distance = table, distance
@@ -55,12 +59,17 @@ class ColumnNoise:
         kinds = table.kinds or ("number",) * table.columns
         for at, column in enumerate(table.values.T):
             if (is_present := ~np.isnan(column)).any():
-                is_measured = kinds[at] == "number" and distance not in ("hamming", "jaccard")
+                is_measured = kinds[at] == "number" and distance not in _OF_CODES
                 scores[at, is_present] = self._fit_column(at, column[is_present], is_measured)
         _, lengths, axes = np.linalg.svd(scores.T, full_matrices=False)
         # The signs are LAPACK's choice, and must not be the machine's.
         signs = np.sign(axes @ np.sqrt(np.arange(1, table.columns + 1)))
         self._factor = ((signs * lengths)[:, None] * axes)[: table.rows - 1]
+        totals = table.values.sum(axis=1)
+        is_closed = (
+            table.values.min() >= 0 and totals.var() < _SAME_TOTAL * table.values.var(0).sum()
+        )
+        self._total = totals.mean() if is_closed and distance not in _OF_CODES else None
 
     def draw(self, random: np.random.Generator) -> Table:
         table, column = self._table, np.arange(self._table.columns)
@@ -68,6 +77,9 @@ class ColumnNoise:
         position = ndtr(_orthonormal(gaussian) @ self._factor) * self._present
         rank = np.minimum(position.astype(np.int64), self._present - 1)
         values = self._quantiles[column, rank] + self._slopes[column, rank] * (position - rank)
+        if self._total:
+            totals = values.sum(axis=1, keepdims=True)
+            values = np.divide(values * self._total, totals, table.values.copy(), where=totals > 0)
         if (is_undefined := self._without_distances(values)) is None:
             values[np.isnan(table.values)] = np.nan
         else:
@@ -89,7 +101,7 @@ class ColumnNoise:
         return scores * np.sqrt(self._table.rows / (scores @ scores or 1))
 
     def _without_distances(self, values: Floats) -> Flags | None:
-        """The rows that the distance is undefined for; None if it is defined for any row."""
+        """Mark the rows that the distance is undefined for, or return None if no row can be."""
         is_all_logical = set(self._table.kinds) == {"logical"}
         if self._distance in _UNDEFINED_IF_CONSTANT:
             return np.asarray(np.ptp(values, axis=1) == 0)
@@ -98,15 +110,31 @@ class ColumnNoise:
         return None
 
 
+def principal_components(distances: Floats) -> Floats:
+    """Return the rows' coordinates along their real principal axes, the longest first."""
+    products = _centred_products(squareform((distances / (distances.max() or 1.0)) ** 2))
+    squares, axes = (each[..., ::-1] for each in np.linalg.eigh(products))
+    count = _real_axes(squares)
+    # The signs are LAPACK's choice, and must not be the machine's.
+    signs = np.sign(np.sqrt(np.arange(1, len(axes) + 1)) @ axes[:, :count])
+    components: Floats = axes[:, :count] * signs * np.sqrt(squares[:count].clip(0))
+    return components
+
+
+def _real_axes(squares: Floats) -> int:
+    """Count axes, given their squares. One that is no longer than a negative one is an artefact."""
+    return max(int(np.count_nonzero(squares > max(-squares[-1], 1e-9 * squares[0]))), 1)
+
+
 def _centred_products(squares: Floats) -> Floats:
-    """From squared distances, the products of the rows about their mean (Torgerson's scaling)."""
+    """Turn squared distances into the rows' products about their mean (Torgerson's scaling)."""
     products: Floats = -0.5 * (squares - squares.mean(axis=0))
     products -= products.mean(axis=1, keepdims=True)
     return products
 
 
 def _wild_rows(squares: Floats) -> Flags:
-    """The few rows that each lie further out than all the rest together, as a typing error does.
+    """Mark the few rows that each lie further out than all the rest, as a typing error does.
 
     Such a row would be the noise's long axis, and long noise is easy to cut, which hides clusters.
     """
@@ -117,7 +145,7 @@ def _wild_rows(squares: Floats) -> Flags:
 
 
 def _orthonormal(values: Floats) -> Floats:
-    """Centred unit columns at right angles, so that noise has exactly the spread it is given.
+    """Make centred unit columns at right angles, so that noise has just the spread it is given.
 
     Drawing it afresh would stretch the noise of a wide table by chance, and hide real clusters.
     """
@@ -126,7 +154,7 @@ def _orthonormal(values: Floats) -> Floats:
 
 
 def _unimodal(values: Floats, counts: Floats) -> Floats:
-    """Distinct values, moved so that their density rises to the densest quarter and then falls."""
+    """Move distinct values so that their density rises to the densest quarter and then falls."""
     masses, reached = (counts[:-1] + counts[1:]) / 2, counts.cumsum()
     every = values.repeat(counts.astype(np.int64))
     quarter = max(len(every) // 4, 2)

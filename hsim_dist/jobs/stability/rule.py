@@ -53,10 +53,12 @@ def evidence_of(
     main, of_main = is_main.sum(axis=1), np.where(is_main, np.nan_to_num(jaccard), 0)
     mean = of_main.sum(axis=1) / np.where(main > 0, main, np.nan)
     weakest = np.where(main > 0, np.where(is_main, of_main, 1).min(axis=1), np.nan)
-    # Merging two good clusters leaves a cut that is as stable and as separate, but says less.
+    # Merging two good clusters leaves a cut that is as stable and as separate, but says less. So
+    # each cluster adds its term of the cut's entropy, as far as it comes back. A few small, weak
+    # clusters then add nothing, where in a plain mean they would outvote the large, firm ones.
     main_sizes = np.where(is_main, sizes, 0)
-    entropy = entr(main_sizes / main_sizes.sum(axis=1, keepdims=True).clip(1)).sum(axis=1)
-    score = mean * np.exp(separation - 1) * np.sqrt(entropy)
+    terms = entr(main_sizes / main_sizes.sum(axis=1, keepdims=True).clip(1))
+    score = np.exp(separation - 1) * np.sqrt((terms * of_main**2).sum(axis=1))
     return Evidence(main, mean, weakest, separation, np.where((main >= 2) & ~tied, score, 0))
 
 

@@ -23,13 +23,19 @@ from hsim_dist.report.clustering.figures import (
 from hsim_dist.report.clustering.tree import tree_section
 from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, with_warnings
 from hsim_dist.report.dendrograms import Outline
-from hsim_dist.report.stability.sentences import SUPPORT_LABELS, level_note
+from hsim_dist.report.stability.sentences import (
+    SUPPORT_LABELS,
+    level_name,
+    level_note,
+    setting_text,
+)
 from hsim_dist.report.strips import strip, strip_axis
 from hsim_dist.report.style import (
     BLUE,
     COLOURS,
     DASHES,
     INK,
+    MUTED,
     VERMILION,
     Figure,
     Section,
@@ -37,12 +43,18 @@ from hsim_dist.report.style import (
     cluster_colour,
     dashed_across,
     figure,
+    labels,
     plain,
     titled,
 )
 from hsim_dist.report.wording import counted, number, printable, thinning
 
+_STAR = "The star marks the highest score, or a simpler cut or an earlier method within 2% of it."
 _MOST_LEVELS, _MOST_POINTS = 20, 5000
+# This many labels fit beside the legend in a saved figure.
+MOST_TIPS = 40
+_MOST_LEAVES, _PIXELS_A_TIP, _PIXELS_BESIDE_TIPS = 5000, 12, 280
+_MOST_IN_LEGEND, _MOST_SUPPORTS, _MOST_TIPS_WHEN_NARROW = 12, 25, 20
 
 
 def cluster_stability(view: StudyView) -> Figure:
@@ -60,13 +72,18 @@ def cluster_stability(view: StudyView) -> Figure:
     )
 
 
-MOST_TIPS = 60
-
-_MOST_IN_LEGEND, _MOST_SUPPORTS, _MOST_TIPS_WHEN_NARROW = 12, 25, 20
-
-
-def dendrogram(view: StudyView, support: str | None) -> Figure:
-    k, outline = int(view.levels[view.focus]), Outline(view.tree, MOST_TIPS)
+def dendrogram(view: StudyView, support: str | None, all_leaves: bool = False) -> Figure:
+    """Draw the top of the reference tree, or with `all_leaves` all of it, as wide as it takes."""
+    leaves = view.result.sizes["leaf"]
+    if all_leaves and leaves > _MOST_LEAVES:
+        raise InputError(
+            f"`all_leaves` draws up to {_MOST_LEAVES:,} leaves, and this tree has {leaves:,}. "
+            "Export the tree, and open it in a tree viewer."
+        )
+    k, outline = (
+        int(view.levels[view.focus]),
+        Outline(view.tree, leaves if all_leaves else MOST_TIPS),
+    )
     traces = _branches(view, outline)
     traces += [_support(view, outline, support)] if support else []
     names, order = outline.tip_names(), outline.order()
@@ -77,7 +94,7 @@ def dendrogram(view: StudyView, support: str | None) -> Figure:
             tickvals=np.arange(outline.tips),
             ticktext=[plain(printable(names[tip], 30)) for tip in order],
             tickangle=-90,
-            tickfont={"size": 9 if outline.tips > 40 else 12},
+            tickfont={"size": 9 if outline.tips > 25 else 12},
             range=[-1, outline.tips],
             showgrid=False,
             showline=False,
@@ -92,13 +109,16 @@ def dendrogram(view: StudyView, support: str | None) -> Figure:
         )
         layout["xaxis"]["anchor"], layout["yaxis"]["domain"] = "y2", (0.07, 1)
         layout["yaxis2"] = strip_axis(1, (0, 0.065))
-    is_crowded = outline.tips > _MOST_TIPS_WHEN_NARROW
+    if outline.tips > MOST_TIPS:
+        layout["width"] = _PIXELS_BESIDE_TIPS + _PIXELS_A_TIP * outline.tips
+    is_crowded = _MOST_TIPS_WHEN_NARROW < outline.tips <= MOST_TIPS
     return figure(
         traces,
         f"The reference tree, cut at k = {k}",
-        _notes(view, outline, support),
+        _notes(view, outline),
         {"xaxis": {"showticklabels": not is_crowded}, "height": 400},
         {"scatter": {"text": ""}} if is_crowded else {},
+        f"Numbers are the {SUPPORT_LABELS[support]}, in percent." if support else "",
         shapes=[dashed_across(float(outline.heights[-k:][:2].mean()))] if has_line else [],
         height=480,
         **layout,
@@ -129,7 +149,7 @@ def _branches(view: StudyView, outline: Outline) -> list[Spec]:
     return traces
 
 
-def _notes(view: StudyView, outline: Outline, support: str | None) -> list[str]:
+def _notes(view: StudyView, outline: Outline) -> list[str]:
     notes, leaves = [level_note(view)], len(outline.tip_of_leaf)
     if outline.tips < leaves:
         notes.append(
@@ -138,23 +158,21 @@ def _notes(view: StudyView, outline: Outline, support: str | None) -> list[str]:
         )
     if view.levels[view.focus] > outline.tips:
         notes.append("The cut lies below them.")
-    if support:
-        notes.append(f"Numbers are the {SUPPORT_LABELS[support]}, in percent.")
     if view.cuts.tied[view.focus]:
         notes.append("The cut is tied, so no height marks it.")
     return notes
 
 
 def _support(view: StudyView, outline: Outline, name: str) -> Spec:
-    """For every clade drawn but the root; written out where it covers no higher number."""
+    """Mark every clade but the root, and write its support where that covers no higher one's."""
     values = view.support(name)[outline.first_row : -1]
     x, y = outline.positions()[outline.tips : -1], outline.heights[outline.tips : -1]
-    near_x, near_y = 0.028 * outline.tips, 0.035 * outline.heights.max()
+    near_x, near_y = 0.04 * min(outline.tips, MOST_TIPS), 0.035 * outline.heights.max()
     written: list[int] = []
     for at in np.flatnonzero(~np.isnan(values))[::-1]:
         if not ((abs(x[written] - x[at]) < near_x) & (abs(y[written] - y[at]) < near_y)).any():
             written.append(at)
-    shown = set(written[:_MOST_SUPPORTS])
+    shown = set(written if outline.tips > MOST_TIPS else written[:_MOST_SUPPORTS])
     return {
         "type": "scatter",
         "x": x,
@@ -172,12 +190,12 @@ def _support(view: StudyView, outline: Outline, name: str) -> Spec:
 
 
 def cut_scores(view: StudyView) -> Figure:
-    """Under auto a curve for each method; otherwise the score and what it is made of."""
+    """Draw each method's score under auto, and otherwise the score and what it is made of."""
     if "cut_score" not in view.result:
         raise InputError(
             "This study has no scores for its cuts: it has no noise control, or is of release 0.1."
         )
-    indices, k = _places(view), view.result.attrs["best_k"]
+    indices, k = _drawn_levels(view), view.result.attrs["best_k"]
     if "candidate_score" in view.result:
         scores = view.result["candidate_score"].isel(k=indices)
         curves = {name: scores.sel(candidate=name).values for name in scores["candidate"].values}
@@ -196,12 +214,12 @@ def cut_scores(view: StudyView) -> Figure:
         for at, (name, values) in enumerate(curves.items())
     ]
     if k in view.levels:
-        name = f"{'suggested' if view.is_suggested else 'best but unproven'}, k = {k}"
+        name = f"{'suggested' if view.is_suggested else 'best but unproven'}, {_name(view, k)}"
         traces.append(star(k, float(view.result["cut_score"].sel(k=k)), name))
     return figure(
         traces,
         title,
-        ["The highest score wins.", thinning(len(indices), len(view.levels), "levels")],
+        [_STAR, _thinned(view, indices)],
         xaxis=level_axis(view.levels),
         yaxis=titled(
             "Score", range=[-0.04, 1.06 * np.nanmax([1, *map(np.nanmax, curves.values())])]
@@ -213,7 +231,7 @@ def cut_scores(view: StudyView) -> Figure:
 def split_tests(view: StudyView) -> Figure:
     if "split_p" not in view.result:
         raise InputError("This study has no split_p: that takes a tree and a noise control.")
-    indices = _places(view)
+    indices = _drawn_levels(view)
     dots: Spec = {
         "type": "scatter",
         "x": view.levels[indices],
@@ -228,7 +246,7 @@ def split_tests(view: StudyView) -> Figure:
         "The test of the split that makes each level",
         [
             f"The line is at {SIGNIFICANT}. No allowance is made for the number of splits.",
-            thinning(len(indices), len(view.levels), "levels"),
+            _thinned(view, indices),
         ],
         xaxis=level_axis(view.levels),
         yaxis=titled("p-value (log scale)", type="log", range=[-3.2, 0.2], dtick=1),
@@ -237,7 +255,7 @@ def split_tests(view: StudyView) -> Figure:
     )
 
 
-def _places(view: StudyView) -> Integers:
+def _drawn_levels(view: StudyView) -> Integers:
     return log_spaced(view.levels, CURVE_LEVELS, [view.default_focus])
 
 
@@ -264,6 +282,8 @@ def stability_curve(view: StudyView) -> Figure:
         notes.append(f"Noise: {counted(view.noise.shape[1], 'data set')} with no clusters.")
     axis = value_axis(METRICS["adjusted_rand"], spreads)
     traces += _suggestion(view, view.means)
+    if view.is_suggested and "cut_score" in view.result:
+        notes.append("The suggestion also weighs separation, so it need not be at the peak.")
     traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
     title = "Stability at each number of clusters"
     return figure(traces, title, [*notes, _thinned(view, indices)], **layout)
@@ -293,7 +313,65 @@ def _suggestion(view: StudyView, values: Floats) -> list[Spec]:
     if not view.is_suggested:
         return []
     k = int(view.levels[view.default_focus])
-    return [star(k, values[view.default_focus], f"suggested, k = {k}")]
+    return [star(k, values[view.default_focus], f"suggested, {_name(view, k)}")]
+
+
+def _name(view: StudyView, k: int) -> str:
+    return plain(level_name(k, view.result.get("setting"), view.parameter))
+
+
+def _settings(view: StudyView, parameter: str) -> Section:
+    """Draw the clusters of each of a sweep's levels, by how well they come back."""
+    indices = log_spaced(view.levels, 2 * _MOST_LEVELS, [view.focus])
+    jaccard = view.result["cluster_jaccard"].values[indices]
+    names = [setting_text(value) for value in view.result["setting"].values[indices].tolist()]
+    kinds = {
+        f"stable (above {RECOVERED})": (jaccard > RECOVERED, BLUE),
+        "in doubt": ((jaccard > DISSOLVED) & (jaccard <= RECOVERED), MUTED),
+        f"dissolved ({DISSOLVED} or less)": (jaccard <= DISSOLVED, VERMILION),
+    }
+    traces: list[Spec] = [
+        {
+            "type": "bar",
+            "x": np.arange(len(indices)),
+            "y": is_kind.sum(axis=1),
+            "customdata": view.levels[indices],
+            "name": name,
+            "marker": {"color": colour},
+            "hovertemplate": "%{y} of %{customdata} clusters: %{fullData.name}<extra></extra>",
+        }
+        for name, (is_kind, colour) in kinds.items()
+    ]
+    if view.is_suggested and view.default_focus in indices:
+        (marker,) = _suggestion(view, view.levels + 0.06 * view.levels[-1])
+        traces.append(
+            marker
+            | {
+                "x": np.flatnonzero(indices == view.default_focus),
+                "hovertemplate": None,
+                "hoverinfo": "name",
+            }
+        )
+    chart = figure(
+        traces,
+        f"The clusters at each value of {parameter}",
+        [_thinned(view, indices)],
+        xaxis=titled(
+            plain(parameter),
+            tickvals=np.arange(len(names)),
+            ticktext=labels(names, 10),
+            showgrid=False,
+        ),
+        yaxis=titled("Number of clusters, k"),
+        barmode="stack",
+        height=320,
+    )
+    return Section(
+        "The setting of each level",
+        "A level is the number of clusters that one setting gives for all the data. Replicates use "
+        "the same setting, and a cluster is stable if they overlap it well (mean Jaccard).",
+        {"Settings": chart},
+    )
 
 
 def _thinned(view: StudyView, indices: Integers) -> str:
@@ -301,6 +379,8 @@ def _thinned(view: StudyView, indices: Integers) -> str:
 
 
 def sections(view: StudyView, summary: xr.Dataset) -> Iterator[Section]:
+    if view.parameter:
+        yield _settings(view, printable(view.parameter))
     if "cut_score" in view.result:
         tests = {"Splits": split_tests(view)} if "split_p" in view.result else {}
         yield Section(

@@ -9,6 +9,7 @@ import xarray as xr
 from hsim_dist.analysis.study import DISSOLVED, RECOVERED, STRONG_SUPPORT, StudyView
 from hsim_dist.analysis.view import closest_first
 from hsim_dist.jobs.stability.rule import CLEAR_SEPARATION, SIGNIFICANT
+from hsim_dist.jobs.stability.structure import FEW_ROWS
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import (
     counted,
@@ -23,11 +24,19 @@ from hsim_dist.report.wording import (
     printable,
 )
 
-_MOST_OUTLIERS_NAMED = 5
-_TRY_AUTO = 'method="auto" (--method auto)'
+TITLE = "How stable the clusters are"
+SUPPORT_LABELS = {
+    "au": "approximately unbiased p-value (AU)",
+    "clade_frequency": "share of replicates with the clade",
+    "bp": "bootstrap probability (BP)",
+    "si": "selective inference p-value (SI)",
+}
+
+_MOST_OUTLIERS_NAMED, _MOST_CLUSTERS_NAMED, _MOST_SETTINGS_NAMED = 5, 30, 30
+_TRY_AUTO = '`method="auto"`'
 
 
-def outcome(summary: xr.Dataset) -> Iterator[str]:
+def _outcome(summary: xr.Dataset) -> Iterator[str]:
     suggested = int(summary["suggested_k"]) if "suggested_k" in summary else None
     if suggested is None:
         yield (
@@ -44,7 +53,7 @@ def outcome(summary: xr.Dataset) -> Iterator[str]:
         yield f"{_why_in_detail(summary, k)}: there, {_evidence(summary, k)}."
     if "candidate_k" in summary:
         yield _methods(summary)
-    elif suggested == 0:
+    elif suggested == 0 and not _has_few_rows(summary):
         yield _advice(summary)
     if "split_p" in summary and suggested:
         yield from _splits(summary, suggested)
@@ -60,11 +69,30 @@ def _nothing_found(summary: xr.Dataset) -> str:
             "stable."
         )
     start = f"No clusters were proven at {levels}"
+    if _has_few_rows(summary):
+        rows, smallest = summary.sizes["leaf"], summary.attrs["smallest_cluster"]
+        if rows < 2 * smallest:
+            return (
+                f"{start}: {rows:,} rows are too few to prove anything, as they cannot make two "
+                f"clusters of {smallest:,} (`smallest_cluster`)."
+            )
+        return (
+            f"{start} ({_structure(summary)}). {rows} rows are too few to prove any but the "
+            "clearest groups, so this is no evidence that there are none."
+        )
     if summary["structure_p"] > SIGNIFICANT:
         return f"{start}: the data cannot be told from one cloud of noise ({_structure(summary)})."
     return (
         f"{start}. The data do have structure ({_structure(summary)}), but none of the cuts "
         "that were tried follows it."
+    )
+
+
+def _has_few_rows(summary: xr.Dataset) -> bool:
+    """Tell whether the test for structure may have failed for want of rows."""
+    is_unproven = bool(summary.get("structure_p", 0) > SIGNIFICANT)
+    return is_unproven and summary.sizes["leaf"] < max(
+        FEW_ROWS, 2 * summary.attrs["smallest_cluster"]
     )
 
 
@@ -74,15 +102,18 @@ def _advice(summary: xr.Dataset) -> str:
             f"For the best cuts of other methods, try {_TRY_AUTO}. They would be unproven too, as "
             "the test for structure does not depend on the method."
         )
-    levels = "finer levels" if summary["k"].values[0] <= 2 else "the levels from 2 on"
-    return (
-        f"In a new store, try {_TRY_AUTO}, which chooses among Ward, average, single and Genie, or "
-        f"try {levels}."
-    )
+    others = "finer levels" if summary["k"].values[0] <= 2 else "the levels from 2 on"
+    if parameter := summary.attrs.get("parameter"):
+        others = f"other values of {printable(parameter)}"
+    return f"Try {others}, or in a new store {_TRY_AUTO}, which chooses among five methods."
 
 
 def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
     yield f"The suggested number of clusters is {k}: there, {_evidence(summary, k)}."
+    if parameter := summary.attrs.get("parameter"):
+        value = setting_text(summary["setting"].sel(k=k).item())
+        yield f"Use {printable(parameter)} = {value}, which gives these {k} clusters."
+    yield from _weakness(summary, k)
     if "structure_p" in summary:
         yield (
             f"The data have structure ({_structure(summary)}): the leaves fall into groups more "
@@ -94,13 +125,36 @@ def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
         yield "The suggested level is the finest that was studied: try finer ones too."
     elif k == summary["k"].values[0] > 2:
         yield "The suggested level is the coarsest that was studied: try coarser ones too."
-    if "separation" in summary and "candidate_k" not in summary:
-        separation = float(summary["separation"].sel(k=k))
-        if separation < CLEAR_SEPARATION:
-            yield (
-                f"The clusters of this cut touch (separation {number(separation)}). If they may "
-                f"not be round, try {_TRY_AUTO}."
-            )
+
+
+def _weakness(summary: xr.Dataset, k: int) -> Iterator[str]:
+    if "separation" not in summary:
+        return
+    jaccard, separation = (float(summary[name].sel(k=k)) for name in ("mean_jaccard", "separation"))
+    reasons = []
+    if jaccard <= RECOVERED:
+        reasons.append(f"come back poorly (mean Jaccard {number(jaccard)})")
+    if separation < CLEAR_SEPARATION:
+        reasons.append(f"touch (separation {number(separation)})")
+    if reasons:
+        yield f"This finding is weak: the clusters of this cut {' and '.join(reasons)}."
+    if separation < CLEAR_SEPARATION and not {"candidate_k", "setting"} & set(summary.variables):
+        yield f"If the clusters may not be round, try {_TRY_AUTO}."
+
+
+def setting_text(value: object) -> str:
+    """Write a sweep's value so that typing it gives the same value."""
+    return printable(repr(value).removesuffix(".0") if isinstance(value, float) else str(value))
+
+
+def level_name(k: int, settings: xr.DataArray | None, parameter: str | None) -> str:
+    if settings is None or parameter is None:
+        return f"k = {k}"
+    return f"k = {k} at {printable(parameter)} {setting_text(settings.sel(k=k).item())}"
+
+
+def _level(summary: xr.Dataset, k: int) -> str:
+    return level_name(k, summary.get("setting"), summary.attrs.get("parameter"))
 
 
 def _structure(summary: xr.Dataset) -> str:
@@ -109,12 +163,12 @@ def _structure(summary: xr.Dataset) -> str:
 
 def _why_in_detail(summary: xr.Dataset, k: int) -> str:
     if summary.attrs["k_was_asked"]:
-        return f"The level asked for is k = {k}"
+        return f"The level asked for is {_level(summary, k)}"
     if k == summary.get("best_k"):
-        return f"The best cut is k = {k}, but it is unproven"
+        return f"The best cut is {_level(summary, k)}, but it is unproven"
     if "noise_agreement" in summary:
-        return f"The level that does best against noise is k = {k}"
-    return f"The most stable level is k = {k}"
+        return f"The level that does best against noise is {_level(summary, k)}"
+    return f"The most stable level is {_level(summary, k)}"
 
 
 def _evidence(summary: xr.Dataset, k: int) -> str:
@@ -149,16 +203,26 @@ def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
         return
     scores = summary["cut_score"].to_series()
     if len(close := scores[summary["runner_up"].values].sort_values(ascending=False)):
-        rivals = [f"k = {level} ({number(score)})" for level, score in close.items()]
+        rivals = [f"{_level(summary, level)} ({number(score)})" for level, score in close.items()]
         yield (
             f"The choice of k is not sure: it scores {number(scores[k])}, and "
             f"{'the runner-up is' if len(close) == 1 else 'the runners-up are'} {listed(rivals)}."
         )
     elif len(levels) > 1:
-        yield f"None of the other levels comes close to this cut's score of {number(scores[k])}."
+        main = summary["main_clusters"].to_series()
+        others = "with more or fewer main clusters " if (main == main[k]).sum() > 1 else ""
+        yield (
+            f"None of the other levels {others}comes close to this cut's score of "
+            f"{number(scores[k])}."
+        )
+    if scores[peak := int(scores.idxmax())] > scores[k]:
+        yield (
+            f"The score is highest at {_level(summary, peak)}, but by under 2% and with no more "
+            "main clusters, so the simpler cut is taken."
+        )
     if len(nested := summary["main_clusters"].values[summary["nested"].values]) > 1:
-        within = "".join(f", and within them {count}" for count in nested[1:])
-        yield f"The answer is nested: there are {nested[0]} groups{within}."
+        further = "".join(f", and those into {count}" for count in nested[2:])
+        yield (f"The answer is nested: {nested[0]} groups divide into {nested[1]} in all{further}.")
 
 
 def _methods(summary: xr.Dataset) -> str:
@@ -170,11 +234,15 @@ def _methods(summary: xr.Dataset) -> str:
 
     chosen = summary.attrs["suggested_method"]
     others = [best(name) for name in summary["candidate"].values if name != chosen]
-    return f"The method chosen is {chosen}: {best(chosen)}; {'; '.join(others)}."
+    text = f"The method chosen is {chosen}: {best(chosen)}; {'; '.join(others)}."
+    peaks = summary["candidate_score"].max("k")
+    if peaks.max() > peaks.sel(candidate=chosen):
+        text += " Of the methods within 2% of the highest score, the first is taken."
+    return text
 
 
 def _splits(summary: xr.Dataset, suggested: int) -> Iterator[str]:
-    """Only of the levels that the answer names: of the many finer splits, some pass by chance."""
+    """Tell only of the levels up to the answer, since some of the finer splits pass by chance."""
     levels, p = summary["k"].values, summary["split_p"].values
     is_named = levels <= levels[summary["nested"].values].max(initial=suggested)
     adds_cluster = np.diff(summary["main_clusters"].values, prepend=1) > 0
@@ -187,7 +255,8 @@ def _splits(summary: xr.Dataset, suggested: int) -> Iterator[str]:
     if failed.any():
         yield (
             f"At {level_list(levels[failed])}, the split that makes the level does not beat noise "
-            f"on its own (split_p above {SIGNIFICANT}), so its two sides may be one cluster."
+            f"on its own (split_p above {SIGNIFICANT}), so that border is the least sure. The "
+            "suggestion rests on the whole cut, and stands."
         )
 
 
@@ -203,20 +272,16 @@ def _caveats(summary: xr.Dataset) -> Iterator[str]:
             "Ties in the distances made the tree arbitrary: another order of the rows may give "
             "other clusters."
         )
+    if summary.attrs.get("overstates_transfer"):
+        yield (
+            "An earlier release made this study, and its transfer support is too high for clades "
+            "of more than half the leaves. Adding replicates corrects it."
+        )
     if is_older:
         yield (
             "This outcome follows the rule of release 0.1, which made the study. Adding replicates "
             "applies today's rule."
         )
-
-
-TITLE = "How stable the clusters are"
-SUPPORT_LABELS = {
-    "au": "approximately unbiased p-value (AU)",
-    "clade_frequency": "share of replicates with the clade",
-    "bp": "bootstrap probability (BP)",
-    "si": "selective inference p-value (SI)",
-}
 
 
 def scope(view: StudyView) -> str:
@@ -225,18 +290,28 @@ def scope(view: StudyView) -> str:
     if options["method"] == "auto":
         method = f"auto: {method}"
     how = ", ".join(filter(None, [method, options.get("distance")]))
-    text = f"{leaves:,} leaves ({how}), {level_span(view.levels)}. {resampling(options)}"
+    text = f"{leaves:,} leaves ({how}), {level_span(view.levels)}. {_resampling(options)}"
     if prototypes := options.get("prototypes"):
         text += (
             f" Each tree links {prototypes:,} prototypes in place of the rows, and the error that "
             "this brings shows as instability."
         )
-    if "linkage" not in view.result:
+    if view.parameter:
+        settings = view.result["setting"].values.tolist()
+        pairs = [
+            f"{setting_text(value)} gives {k}"
+            for k, value in zip(view.levels, settings, strict=True)
+        ]
+        text += (
+            f" Each level is the number of clusters at one value of {printable(view.parameter)}: "
+            f"{listed(pairs, _MOST_SETTINGS_NAMED)}."
+        )
+    elif "linkage" not in view.result:
         text += " The clusterer gives no tree, so each level was fitted on its own."
     return text
 
 
-def resampling(options: Mapping[str, Any]) -> str:
+def _resampling(options: Mapping[str, Any]) -> str:
     rows, columns = ("columns", "rows") if options.get("transpose") else ("rows", "columns")
     match options["resample"]:
         case "bootstrap":
@@ -253,18 +328,19 @@ def resampling(options: Mapping[str, Any]) -> str:
 
 
 def level_note(view: StudyView) -> str:
-    """Why a figure shows the level that it does."""
+    """Say why a figure shows the level that it does."""
     k = view.levels[view.focus]
+    name = level_name(k, view.result.get("setting"), view.parameter)
     if k == view.suggested_k:
-        return f"k = {k} is the suggested cut."
+        return f"{name} is the suggested cut."
     if view.asked is not None:
         return ""
     why = "is the most stable" if view.noise is None else "is the best, though unproven"
-    return f"No cut is suggested; k = {k} is shown because it {why}."
+    return f"No cut is suggested; {name} is shown because it {why}."
 
 
 def sentences(summary: xr.Dataset) -> Iterator[str]:
-    yield from outcome(summary)
+    yield from _outcome(summary)
     k = int(summary["detail_k"])
     level = summary.sel(k=k)
     # One giant cluster and some strays always look stable, and saying so would mislead.
@@ -275,11 +351,11 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
             sampled = "" if summary.attrs["pac_exact"] else ", from a sample of pairs"
             yield f"There, {percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})."
     yield from class_sentences(summary)
-    yield from clade_support(summary)
+    yield from _clade_support(summary)
     yield from cut_warnings(summary)
 
 
-def clade_support(summary: xr.Dataset) -> Iterator[str]:
+def _clade_support(summary: xr.Dataset) -> Iterator[str]:
     if "clade_support" in summary:
         tied = int(summary["clade_tied"].sum())
         # The root is in every tree.
@@ -308,6 +384,10 @@ def _clusters(level: xr.Dataset) -> str:
     text = f"At k = {k}, {hold} together (Jaccard above {RECOVERED})"
     if dissolved:
         text += f", and {counted(dissolved, 'dissolves', 'dissolve')} ({DISSOLVED} or less)"
+    if 0 < stable < k:
+        names = list(map(str, np.flatnonzero(jaccard > RECOVERED)))
+        are = "clusters are" if stable > 1 else "cluster is"
+        text += f". The stable {are} {listed(names, _MOST_CLUSTERS_NAMED)}"
     for at in order[:1]:
         leaves = counted(int(sizes[at]), "leaf", "leaves")
         text += f". The weakest is cluster {at} ({leaves}, {number(jaccard[at])})"
