@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hsim_dist as hs
 from hsim_dist.errors import HsimWarning, InputError
-from hsim_dist.formats.export import export_result
-from hsim_dist.formats.export_options import ExportOptions
 from tests.jobs.stability.test_numbers import QUIET
 from tests.oracles import stability as oracle
 
@@ -29,7 +27,7 @@ def study():
 
 
 def exported(result, path, **options):
-    export_result(result, path, ExportOptions(**options))
+    hs.export(result, path, **options)
     return path
 
 

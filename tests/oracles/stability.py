@@ -30,9 +30,19 @@ def labels(partition):
 
 
 def at_level(reference, replicates, k):
-    n = len(reference) + 1
-    own = clusters(range(n), reference, k)
-    own_labels, cuts = labels(own), [clusters(*replicate, k) for replicate in replicates]
+    own = clusters(range(len(reference) + 1), reference, k)
+    return of_partitions(own, [clusters(*replicate, k) for replicate in replicates])
+
+
+def partition(rows, row_labels):
+    """Sets of rows, in order of their first."""
+    return sorted(
+        (frozenset(rows[row_labels == label].tolist()) for label in set(row_labels)), key=min
+    )
+
+
+def of_partitions(own, cuts):
+    n, own_labels = sum(map(len, own)), labels(own)
     scores, jaccards, stays = [], [[] for _ in own], [[] for _ in range(n)]
     for cut in cuts:
         drawn = labels(cut)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.cluster import KMeans
+from sklearn.cluster import DBSCAN, KMeans
 
 import hsim_dist as hs
 from hsim_dist.cli.display import show_result
@@ -55,7 +55,7 @@ def test_auto_gives_each_methods_evidence_and_the_nested_answer(told):
     study, text = auto(), told(auto())
     assert "suggested_k = 5\n" in text
     assert "The data have structure (structure_p is 0.001 or less)" in text
-    assert "there are 2 groups, and within them 5." in text
+    assert "2 groups divide into 5 in all." in text
     assert f"The method chosen is {study.suggested_method}:" in text
     assert "Those that make k = 2 to 5 part the leaves" in text
     figure = hs.plot.cut_scores(study)
@@ -83,15 +83,44 @@ def test_doubts_about_a_suggestion_are_told(told):
     text = told(doubtful)
     assert "At k = 4, the split that makes the level does not beat noise" in text
     assert "7 part the leaves" not in text
-    assert "there are 2 groups, and within them 4." in text
+    assert "2 groups divide into 4 in all." in text
+    assert "This finding is weak: the clusters of this cut touch" in text
     assert "may not be round" in text
+
+
+def test_a_higher_score_than_the_suggestions_is_explained(told):
+    study = auto().drop_dims("candidate")
+    assert "The score is highest" not in told(study)
+    higher = study.cut_score.where(study.k != 6, 1.01 * study.cut_score.max())
+    assert "The score is highest at k = 6, but" in told(study.assign(cut_score=higher))
+
+
+@pytest.mark.filterwarnings("ignore:9 rows cannot")
+@pytest.mark.parametrize("rows", [9, 14])
+def test_too_few_rows_are_not_called_noise(told, rows):
+    values = np.random.default_rng(0).normal(size=(rows, 3))
+    text = told(quietly(hs.stability, values, **SMALL | {"levels": 2}))
+    assert f"{rows} rows are too few to prove" in text
+    assert "cloud of noise" not in text
+
+
+def test_a_sweep_names_the_setting_to_use_and_its_stable_clusters(told):
+    sweep = {"eps": [3, 4, 5, 20]}
+    study = quietly(hs.stability, nested_blobs(), method=DBSCAN(), sweep=sweep, **SMALL)
+    text = told(study)
+    assert "one value of eps: 20 gives 2 and 4 gives 5." in text
+    assert "Use eps = 4, which gives these 5 clusters." in text
+    assert hs.summarize(study)["suggested_setting"] == 4
+    assert trace(hs.plot.cut_scores(study), "suggested, k = 5 at eps 4")
+    shaky = study.assign(cluster_jaccard=study.cluster_jaccard.where(study.cluster != 1, 0.6))
+    assert "The stable clusters are 0, 2, 3 and 4." in told(shaky)
 
 
 def test_where_nothing_is_found_the_best_cut_is_unproven_and_auto_is_mentioned(told):
     text = told(noise())
     assert f"one cloud of noise (structure_p = {noise().structure_p:.2f})" in text
     assert f"The best cut is k = {noise().best_k}, but it is unproven" in text
-    assert "--method auto" in text
+    assert 'method="auto"' in text
     assert "together" not in text
     assert "The data do have structure" in told(noise().assign_attrs(structure_p=0.01))
 

@@ -310,10 +310,10 @@ def _refuse_too_few_rows(study: Study) -> None:
     rows, finest, fewest = study.rows, int(study.levels[-1]), study.rows_drawn(study.rows)
     # The rows of a bootstrap scatter by 0.31 √n, so it is never 3 √n short.
     if study.resample == "bootstrap" and finest > fewest - 3 * math.sqrt(rows):
-        counts = {
+        counts: dict[int | None, int] = {
             None: study.replicates,
-            **dict.fromkeys(range(study.null_sets), study.null_replicates),
         }
+        counts.update(dict.fromkeys(range(study.null_sets), study.null_replicates))
         fewest = min(
             len(drawn_rows(rows, "bootstrap", 1, study.replicate_stream(null_set, replicate)))
             for null_set, count in counts.items()

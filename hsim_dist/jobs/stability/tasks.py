@@ -1,7 +1,7 @@
 """The tasks that pick a candidate, hold it against noise, and find the consensus of its cuts."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -182,14 +182,14 @@ def support_tasks(study: Study) -> Iterator[Task]:
 
 
 def read_support(study: Study, workspace: Workspace) -> SupportTally:
-    chosen, sums = read_choice(study, workspace), [0] * len(SupportTally._fields)
+    chosen, sums = read_choice(study, workspace), dict[str, Any]()
     for batch in study.batches():
         if batch.start < study.layout.unsupported:
             found = workspace.result_of(_support_task(study, batch).name)
         else:
             found = read_batch(study, batch, workspace)[chosen]["support"]
-        sums = [total + part for total, part in zip(sums, SupportTally(**found), strict=True)]
-    return SupportTally._make(sums)
+        sums = {name: sums.get(name, 0) + part for name, part in found.items()}
+    return SupportTally(**sums)
 
 
 def _support_task(study: Study, batch: range) -> Task:

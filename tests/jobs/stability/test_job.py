@@ -5,6 +5,7 @@ import signal
 import numpy as np
 import pytest
 import xarray as xr
+from numpy.testing import assert_allclose
 
 import hsim_dist as hs
 from hsim_dist.errors import InputError, UnfinishedError
@@ -37,6 +38,24 @@ def test_more_replicates_are_only_the_new_ones_and_equal_a_fresh_run(
     after = receipts(out, "[rns]")
     assert before.items() < after.items()
     assert all(name.endswith("-21-37") for name in after.keys() - before.keys())
+
+
+@pytest.mark.parametrize("method", ["ward", "auto"])
+def test_wider_levels_equal_a_fresh_run_and_can_be_extended(tmp_path, method):
+    data, options = points(30, 3), {**SMALL, "method": method, "replicates": 4}
+    hs.stability(data, tmp_path, **options)
+    for change in ({"levels": "1-6"}, {"levels": "1-6", "replicates": 6}):
+        wider = hs.stability(data, tmp_path, **options | change).load()
+        xr.testing.assert_identical(wider, hs.stability(data, **options | change))
+    assert hs.verify(tmp_path)["faults"] == {}
+
+
+def test_paris_has_levels_up_to_30_and_joins_auto():
+    data, options = points(70, 3), {**SMALL, "levels": None, "replicates": 2, "neighbors": 8}
+    paris, auto = (hs.stability(data, method=method, **options) for method in ("paris", "auto"))
+    assert paris.k.values.tolist() == list(range(2, 31))
+    assert auto.options["neighbors"] == 8
+    assert_allclose(auto.candidate_score.sel(candidate="paris"), paris.cut_score.sel(k=auto.k))
 
 
 @pytest.mark.slow

@@ -37,6 +37,7 @@ def built_replicates(data, store, **options):
         ("single", "cityblock", "bootstrap", 2, "2,9"),
         ("centroid", "euclidean", "subsample", 10, "2,3,6,23"),
         ("average", "cosine", "features", 10, "1-30"),
+        ("paris", "euclidean", "bootstrap", 5, "2-6"),
     ],
 )
 def test_every_variable_is_the_oracles_on_builds_replicates(
@@ -49,7 +50,10 @@ def test_every_variable_is_the_oracles_on_builds_replicates(
     )
     trees = built_replicates(data, tmp_path / "trees", methods=method, distances=distance, **same)
     reference = result.linkage.values
-    assert_allclose(reference[:, 2], hierarchy.linkage(data, method, distance)[:, 2], atol=1e-12)
+    if method != "paris":
+        assert_allclose(
+            reference[:, 2], hierarchy.linkage(data, method, distance)[:, 2], atol=1e-12
+        )
     for k in result.k.values:
         level = result.sel(k=k)
         for name, expected in oracle.at_level(reference, trees, k).items():

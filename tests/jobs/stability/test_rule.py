@@ -24,8 +24,8 @@ def suggestion(*levels, structure_p=0.01, split_p=0.01, **facts):
 
 def test_the_score_is_the_documented_product():
     _, found = evidence([(30, 0.9), (10, 0.7), (4, 0.1)], separation=0.6)
-    entropy = -0.75 * np.log(0.75) - 0.25 * np.log(0.25)
-    assert found.cut_score == pytest.approx([0.8 * np.exp(-0.4) * np.sqrt(entropy)])
+    entropy = -0.75 * np.log(0.75) * 0.9**2 - 0.25 * np.log(0.25) * 0.7**2
+    assert found.cut_score == pytest.approx([np.exp(-0.4) * np.sqrt(entropy)])
     assert (found.main_clusters, found.weakest_jaccard) == ([2], [0.7])
 
 

@@ -105,6 +105,47 @@ def test_small_groups_in_a_wide_table_are_structure(rows, groups):
     assert structure_p(noise + centres[np.arange(rows) % groups]) <= 0.05 < structure_p(noise)
 
 
+def factors(random, rows, columns, strengths):
+    """One Gaussian cloud with a few long axes, whose rows differ in how noisy they are."""
+    scores = random.normal(size=(rows, len(strengths))) * strengths
+    noise = random.normal(size=(rows, columns)) * random.uniform(0.5, 1.5, (rows, 1))
+    return scores @ random.normal(size=(len(strengths), columns)) + noise
+
+
+@pytest.mark.parametrize(("rows", "groups", "apart"), [(90, 3, 0.25), (16, 2, 0.5)])
+def test_groups_that_only_the_first_components_show_are_structure(rows, groups, apart):
+    random = np.random.default_rng(0)
+    noise = factors(random, rows, 400, [0.1, 0.1])
+    centres = apart * random.normal(size=(groups, 400))
+    assert structure_p(noise + centres[np.arange(rows) % groups]) <= 0.05 < structure_p(noise)
+
+
+def test_the_two_poles_that_correlation_makes_of_one_factor_are_no_structure():
+    random = np.random.default_rng(0)
+    values = 2 * random.normal(size=(60, 1)) * random.normal(size=100)
+    assert structure_p(values + random.normal(size=values.shape), "correlation") > 0.05
+
+
+def test_noise_of_shares_adds_up_but_noise_far_from_the_origin_does_not():
+    random = np.random.default_rng(0)
+    shares, far = random.dirichlet(np.ones(4), 50).round(3), 1000 + random.normal(size=(50, 2))
+    totals = [
+        ColumnNoise(Table(each, 50), "euclidean").draw(random).values.sum(1)
+        for each in (shares, far)
+    ]
+    assert_allclose(totals[0], 1, atol=0.001)
+    assert totals[1].std() > 0.5
+
+
+def test_a_small_cluster_of_a_large_table_is_seen_to_be_apart():
+    random, group = np.random.default_rng(0), np.arange(2400) < 16
+    values = random.normal(size=(2400, 12)) + 9 * group[:, None] * np.eye(12)[0]
+    cuts = np.array([group, values[:, 1] > 0], np.uint16)
+    apart, forced = structure_of(Table(values, 2400), "euclidean", cuts, 5, random).separation
+    assert apart > 0.95
+    assert forced < 0.3
+
+
 def test_columns_of_categories_are_spread_independently():
     random = np.random.default_rng(0)
     assert structure_p(random.integers(2, size=(120, 3)) * 1.0, "gower") > 0.05

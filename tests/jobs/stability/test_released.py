@@ -1,4 +1,4 @@
-"""A finished study of release 0.1 keeps what it found, until it is extended."""
+"""A finished study of an earlier release keeps what it found, until it is extended."""
 
 import shutil
 
@@ -9,14 +9,14 @@ import hsim_dist as hs
 from tests import samples
 from tests.data.stores.make_studies import STUDIES
 from tests.jobs.stability.test_numbers import QUIET
-from tests.running import contents
+from tests.running import contents, receipts
 from tests.store.test_released_stores import STUDY, TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Ties in the distances")
 
 
 @pytest.mark.parametrize("name", ["stability", *STUDIES])
-def test_it_is_left_alone_and_when_extended_gets_the_new_rule(tmp_path, name):
+def test_one_of_0_1_is_left_alone_and_when_extended_gets_the_new_rule(tmp_path, name):
     for archive in ("format-1.zip", "format-1-studies.zip"):
         shutil.unpack_archive(samples.DATA / "stores" / archive, tmp_path)
     store, (data, options) = tmp_path / name, STUDIES.get(name, (TABLE, STUDY))
@@ -34,3 +34,17 @@ def test_it_is_left_alone_and_when_extended_gets_the_new_rule(tmp_path, name):
     assert set(old.variables) < set(longer.variables)
     xr.testing.assert_equal(longer.adjusted_rand.sel(replicate=old.replicate), old.adjusted_rand)
     assert hs.verify(store)["faults"] == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "replicates"),
+    [("finished_stability", 8), ("stability", 6), ("stability_extension", 9)],
+)
+def test_one_of_0_2_keeps_its_replicates_and_gets_the_new_transfer(tmp_path, name, replicates):
+    shutil.unpack_archive(samples.DATA / "stores/format-2-interrupted.zip", tmp_path)
+    before = receipts(tmp_path / name, "[rn]")
+    with pytest.warns(hs.HsimWarning, match="release 0.2.*new rule"):
+        study = hs.stability(TABLE, tmp_path / name, replicates=replicates, **STUDY, **QUIET).load()
+    assert before.items() <= receipts(tmp_path / name, "[rn]").items()
+    fresh = hs.stability(TABLE, replicates=replicates, **STUDY, **QUIET)
+    xr.testing.assert_allclose(study, fresh, rtol=1e-14)
