@@ -7,13 +7,17 @@ Type checkers cannot read a model as a function's keywords, so a `TypedDict` bes
 the names. A test holds the two in step.
 """
 
+import ast
 import difflib
+import functools
 import inspect
 import math
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -75,17 +79,39 @@ Attributes = Annotated[dict[str, Any], BeforeValidator(_as_attributes)]
 LevelsText = Annotated[str, BeforeValidator(_as_levels)]
 
 
+@functools.cache
+def _field_docstrings(module: str) -> dict[str, dict[str, str]]:
+    """Read the docstring under each field of a module's classes, if its source is there."""
+    found: dict[str, dict[str, str]] = {}
+    with suppress(OSError, TypeError, KeyError):
+        for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+            for pair in pairwise(node.body) if isinstance(node, ast.ClassDef) else ():
+                match node, *pair:
+                    case (
+                        ast.ClassDef(name=model),
+                        ast.AnnAssign(target=ast.Name(name)),
+                        ast.Expr(ast.Constant(str(text))),
+                    ):
+                        found.setdefault(model, {})[name] = inspect.cleandoc(text)
+    return found
+
+
 class Options(BaseModel):
     """Checked options, each of which has its docstring as its help."""
 
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
         arbitrary_types_allowed=True,
         allow_inf_nan=False,
         defer_build=True,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        # pydantic's `use_attribute_docstrings` resolves the path of every loaded module.
+        for name, text in _field_docstrings(cls.__module__).get(cls.__name__, {}).items():
+            cls.model_fields[name].description = text
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], where: str = "") -> Self:
