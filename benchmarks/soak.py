@@ -46,7 +46,7 @@ SCENARIOS = {
     "compare extended": Scenario(f"compare trees {COMPARE}", f"compare half {COMPARE}"),
     "compare overwritten": Scenario(f"compare trees {COMPARE} --overwrite", "compare half"),
     "consensus": Scenario("consensus many --levels 2-30"),
-    "score": Scenario("score many labels.csv --metrics nmi,ami --levels 2-30"),
+    "score": Scenario("score many --labels labels.csv --metrics nmi,ami --levels 2-30"),
     "monitor extended": Scenario("monitor trees", "monitor half"),
     "stability": Scenario(f"{STUDY} --replicates {{replicates}}"),
     "stability extended": Scenario(

@@ -236,7 +236,7 @@ def _write(
                 lineage=earlier.lineage,
                 first_format=earlier.first_format,
                 first_attempt=earlier.first_attempt and "begun",
-                arrays=writer.paths(),
+                arrays=(output.current or earlier).arrays,
             )
         if output.earlier:
             manifest = manifest.changed(user_attributes=output.earlier.user_attributes)

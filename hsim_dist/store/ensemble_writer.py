@@ -212,16 +212,16 @@ def add_trees(
             try:
                 manifest = _write_part(writer, part, named, catalog, manifest, joined)
                 if manifest.trees > len(catalog):
-                    # Parts that lie where no store was known are not this job's to drop.
-                    was_known = output.current is not None and not output.current.cleared
-                    commit_trees(writer, manifest, joined, replaces_all=was_known and not earlier)
+                    replaces_all = overwrite or isinstance(output.current, ResultManifest)
+                    commit_trees(writer, manifest, joined, replaces_all)
             except BaseException:
                 with suppress(HsimError):
                     if part.name not in getattr(sound_manifest(location, METADATA), "parts", ()):
                         writer.claim.delete_tree(part.path)
                 raise
             if not earlier:
-                with suppress(HsimError):  # No receipt that is left bears on the new trees.
+                with suppress(HsimError):  # Nothing that is left bears on the new trees.
+                    writer.sweep()
                     writer.forget_receipts()
     except InputError:
         if not existed:

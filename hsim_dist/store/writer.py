@@ -180,16 +180,13 @@ class Writer:
         # Where the right to delete is lacking, this fails while the old work is still whole.
         self.claim.put(SHARED, b"")
         self.location.delete(SHARED)
-        cleared = self.manifest.changed(complete=False, cleared=True, first_attempt=None, tasks=0)
-        self.commit(cleared, self.paths())
-        self.forget_receipts()
-
-    def paths(self) -> list[str]:
-        """List the arrays of a result, or the parts that an ensemble knows."""
         if isinstance(self.manifest, EnsembleManifest):
-            names = self.manifest.built_parts.union(self.manifest.parts)
-            return [f"{PARTS}/{name}" for name in names]
-        return self.manifest.arrays if self.manifest else []
+            self.commit(EnsembleManifest(cleared=True))
+            self.sweep()
+        else:
+            cleared = {"complete": False, "cleared": True, "first_attempt": None, "tasks": 0}
+            self.commit(self.manifest.changed(**cleared), self.manifest.arrays)
+        self.forget_receipts()
 
     def forget_receipts(self) -> None:
         """Delete the bookkeeping of a job whose work has been dropped."""

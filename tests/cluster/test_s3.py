@@ -109,9 +109,9 @@ def test_credentials_reach_only_a_worker_without_any_and_never_a_task(
     s3, processes, monkeypatch, has_its_own
 ):
     def lent():
-        from hsim_dist.store import remote as file_systems
+        from hsim_dist.store import location
 
-        return bool(file_systems._lent)
+        return bool(location.LENT)
 
     options = {"key": "dummy", "secret": SECRET, "endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
     out = FsspecStore.from_url(f"s3://bucket/lent-{has_its_own}", storage_options=options)
