@@ -159,15 +159,21 @@ def cluster_splits(result: ResultLike) -> Figure:
 
 
 def dendrogram(
-    result: ResultLike, *, k: int | None = None, support: str | None = None, labels: Any = None
+    result: ResultLike,
+    *,
+    k: int | None = None,
+    support: str | None = None,
+    labels: Any = None,
+    all_leaves: bool = False,
 ) -> Figure:
     """Draw a study's reference tree, cut at `k`: by default the suggested level.
 
     `support` is `au`, `clade_frequency`, `bp` or `si`: by default the first that the study has.
     `labels` are known classes, as `hs.score` takes them, to lay under the leaves.
+    `all_leaves` draws every leaf in a wider figure, and not only the top branches.
     """
     view = view_as(StudyView, result, k, labels=labels)
-    return Figure(study.dendrogram(view, view.chosen_support(support)))
+    return Figure(study.dendrogram(view, view.chosen_support(support), all_leaves))
 
 
 def consensus_heatmap(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.linking import ARBITRARY
 from hsim_dist.errors import InputError
-from hsim_dist.formats.newick_text import UNNAMED_LEAVES
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.definitions import Metric, metric_named
@@ -95,7 +94,7 @@ def closest_first(values: Floats, sign: int) -> Integers:
 
 NO_VALUE = "(none)"
 
-_MARKS = dict([ARBITRARY, LOST_LENGTHS, NO_HEIGHTS, POSITIONAL_LEAVES, UNNAMED_LEAVES, UNROOTED])
+_MARKS = dict([ARBITRARY, LOST_LENGTHS, NO_HEIGHTS, POSITIONAL_LEAVES, UNROOTED])
 
 
 class Groups(NamedTuple):

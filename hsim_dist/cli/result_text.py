@@ -12,7 +12,7 @@ from rich.table import Table
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.report.kinds import sentences, view_of
-from hsim_dist.report.stability.sentences import scope
+from hsim_dist.report.stability.sentences import scope, setting_text
 from hsim_dist.report.wording import printable
 
 
@@ -57,6 +57,9 @@ def level_table(summary: xr.Dataset) -> Table:
         _LEVEL_COLUMNS[name]: fixed(summary[name].values, 3 if name == "split_p" else 2)
         for name in names
     }
+    if "setting" in summary:
+        settings = [*map(setting_text, summary["setting"].values.tolist())]
+        columns = {summary.attrs["parameter"]: settings, **columns}
     notes = np.where(summary["tied_share"].values, "tied", "").astype(object)
     if has_scores:
         notes[summary["nested"].values] = "nested"

@@ -125,7 +125,7 @@ VERBS = {
         "Write a result or an ensemble as a plain file.",
         "result",
         "STORE",
-        "formats.export_options:ExportOptions",
+        "formats.tree_options:ExportOptions",
         "The file to write: .csv or .parquet for a result, .npz, .nwk or .nex for trees.",
     ),
     "info": Verb(

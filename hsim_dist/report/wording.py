@@ -94,7 +94,7 @@ def cut_warnings(summary: xr.Dataset) -> Iterator[str]:
     if (found := tied > 0).any():
         yield (
             f"Cuts are tied at {_where(tied[found], levels[found], trees)}: "
-            "there the order of the merges decides the clusters, not their heights."
+            "there the heights of the merges do not decide the clusters."
         )
 
 

@@ -254,3 +254,8 @@ def test_a_deep_tree_and_its_mirror_image_are_untangled():
 def test_a_figure_that_cannot_be_drawn_says_why(draw, message):
     with pytest.raises(hs.HsimError, match=message):
         draw()
+
+
+def test_a_dendrogram_shows_all_of_its_leaves_when_asked():
+    names = hs.plot.dendrogram(reports.study(), all_leaves=True).layout.xaxis.ticktext
+    assert sorted(names) == sorted(reports.study()["leaf"].values)

@@ -226,3 +226,13 @@ def test_repeated_rows_bring_a_caveat_and_their_clades_no_support():
         60,
     ]
     assert "of the 4 clades, leaving out 54 that only a tie made" in said(study)
+
+
+@pytest.mark.parametrize("job", ["compare", "score", "consensus", "monitor"])
+def test_a_result_at_a_height_has_a_page(job, tmp_path):
+    labels = [[at % 3 for at in range(178)]] if job == "score" else []
+    result = quietly(getattr(hs, job), reports.wine_trees(), *labels, height=4.5)
+    hs.write_report(result, tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    assert page.figures
+    assert "height 4.5" in " ".join(page.text)

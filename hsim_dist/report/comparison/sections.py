@@ -117,11 +117,11 @@ def typical_trees(view: ComparisonView, metric: str) -> Figure:
     shown, far = both_ends(order), set(view.outliers(metric).tolist())
     groups = groups_by(view.result, "tree_a")
     levels = view.ranked_levels
-    where = f"{'Averaged over' if len(levels) > 1 else 'At'} {level_span(levels)}."
+    how = "Averaged over" if len(levels) > 1 else "At"
     undefined = len(means) - len(order)
     others = "the second ensemble" if view.against else "the other trees"
     notes = [
-        where if metric in view.per_level else "",
+        f"{how} {level_span(levels)}." if metric in view.per_level else "",
         direction(measure),
         thinning(len(shown), len(order), "trees: the first and the last in this order"),
         f"Undefined for {counted(undefined, 'tree')}." if undefined else "",
