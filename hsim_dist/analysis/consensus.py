@@ -1,8 +1,5 @@
 """What a consensus says: its clearest level, the leaves in doubt, the rogues and the clades."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -138,6 +135,8 @@ class ConsensusView(ClusteringView):
             clusters = result["clusters"].values
             variables |= {"height": self.height, "suggested_k": result.attrs["suggested_k"]}
             variables |= {"fewest_clusters": clusters.min(), "most_clusters": clusters.max()}
+        if is_from_earlier_release(result.attrs) and not options["unrooted"]:
+            variables["transfer_overstated"] = True
         runs = verdict_on_runs(result)
         return (
             self.cluster_summary()
@@ -164,14 +163,8 @@ class ConsensusView(ClusteringView):
             "leaf_transfers": ("leaf", self.result["leaf_transfers"].values),
             "rogue": ("leaf", self.is_rogue),
             "shows_rogues": self.shows_rogues,
-            **({"transfer_overstated": True} if overstates_transfer(self.result.attrs) else {}),
             **({} if brief else self.clade_members()),
         }
-
-
-def overstates_transfer(attrs: Mapping[Any, Any]) -> bool:
-    """Say whether a result's transfer support is rooted, and from before it was corrected."""
-    return bool(is_from_earlier_release(attrs) and not attrs["options"].get("unrooted"))
 
 
 def consensus_order(view: ClusteringView) -> Integers:

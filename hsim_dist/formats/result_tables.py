@@ -96,12 +96,8 @@ def _rows(
 
 def _repeated(variable: xr.Variable, block: dict[str, Integers]) -> Array:
     """Read the block's values, flat, repeated along the dimensions that the variable lacks."""
-    own = [dim for dim in block if dim in variable.dims]
-    values = (
-        variable.isel({dim: _as_slice(block[dim]) for dim in own}).load().transpose(*own).values
-    )
-    shape = [len(block[dim]) if dim in own else 1 for dim in block]
-    return np.broadcast_to(values.reshape(shape), [len(at) for at in block.values()]).ravel()
+    part = variable.isel({dim: _as_slice(block[dim]) for dim in block if dim in variable.dims})
+    return part.load().set_dims({dim: len(at) for dim, at in block.items()}).values.ravel()
 
 
 def _as_slice(positions: Integers) -> slice | Integers:
@@ -127,8 +123,11 @@ def export_table(result: xr.Dataset, path: Path, table: str, levels: Integers | 
     if table == "clades":
         return write_tables([_clades(result)], path)
     if levels is None:
-        has_suggestion = result.attrs["kind"] == "stability" or "suggested_k" in result.attrs
-        levels = _suggested(result) if has_suggestion and table == "leaves" else result["k"].values
+        levels = result["k"].values
+        if table == "leaves" and ("suggested_k" in result.attrs or "leaf_stability" in result):
+            levels = np.array([result.attrs.get("suggested_k", 0)])
+        if not levels.all():
+            raise InputError("This study suggests no k. Choose the level to export with `levels`.")
     # A height's levels reach past the trees' own clusters, where ties make the cuts.
     of_level = ["tied"] if result.attrs["options"].get("height") is not None else []
     if table == "clusters":
@@ -205,12 +204,6 @@ def tree_in(result: xr.Dataset) -> Tree:
 
 def _held(result: xr.Dataset, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if name in result]
-
-
-def _suggested(result: xr.Dataset) -> Integers:
-    if not result.attrs.get("suggested_k"):
-        raise InputError("This study suggests no k. Choose the level to export with `levels`.")
-    return np.array([result.attrs["suggested_k"]])
 
 
 def _clusters(result: xr.Dataset, levels: Integers) -> Iterator[pd.DataFrame]:

@@ -84,6 +84,7 @@ def pair_sums_of_cuts(cuts: Labels, reach: int, weights: Floats | None = None) -
 
 def _sums(block: Floats, reach: int) -> PairSums:
     """Sum over the cells that lie 1 to `reach` columns to the right of the block's diagonal."""
-    is_wanted = np.tri(*block.shape, reach, bool) & ~np.tri(*block.shape, 0, bool)
-    c = block[is_wanted & ~np.isnan(block)]
-    return PairSums(len(c), c.sum(), (c * (1 - c)).sum(), np.count_nonzero((c > 0.1) & (c <= 0.9)))
+    rows, columns = block.shape
+    c = block[np.tri(rows, columns, reach, bool) & ~np.tri(rows, columns, 0, bool)]
+    c = c[~np.isnan(c)]
+    return PairSums(len(c), c.sum(), (c * (1 - c)).sum(), len(c[(c > 0.1) & (c <= 0.9)]))

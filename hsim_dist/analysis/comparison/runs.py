@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.choices import sums_between
+from hsim_dist.analysis.comparison.choices import PairSums, sums_between
 from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt
 from hsim_dist.analysis.runs import verdict_on_runs
 from hsim_dist.analysis.view import Groups, Variables
@@ -64,7 +64,7 @@ def runs_summary(view: ComparisonView) -> xr.Dataset:
 def _mean_scores(view: ComparisonView, metric: str, runs: Groups, summary: xr.Dataset) -> Variables:
     """Give the mean score of each two runs, and say how far apart the farthest two are."""
     sums, sizes = sums_between(view, metric, view.focus or 0, runs), summary["run_size"].values
-    means = sums._make(part + part.T for part in sums).means()
+    means = PairSums(*(part + part.T for part in sums)).means()
     if np.isnan(means).any():
         return {}
     distances = means if METRICS[metric].is_distance else np.maximum(1 - means, 0)

@@ -13,6 +13,7 @@ from hsim_dist.arrays import Flags, Floats, Indices, Integers
 from hsim_dist.kernels.clades.keys import (
     NO_CLADE,
     Keys,
+    KeyTable,
     clade_keys,
     find_keys,
     leaf_keys,
@@ -36,11 +37,10 @@ def _forest_and_keys(block: TreeBlock, unrooted: bool) -> tuple[Forest, Keys]:
     return forest, clade_keys(forest, added, leaf_keys(n), unrooted)
 
 
-def find_clades(block: TreeBlock, unrooted: bool, known: Keys) -> Integers:
-    """Give each tree's linkage rows their index among the distinct `known` keys, or `NO_CLADE`."""
+def find_clades(block: TreeBlock, unrooted: bool, known: KeyTable) -> Integers:
+    """Give each tree's linkage rows their number among the `known` keys, or `NO_CLADE`."""
     keys = _forest_and_keys(block, unrooted)[1]
-    found = find_keys(tabulate_keys(known)[2], keys.reshape(-1, 2))
-    return found.reshape(keys.shape[:2])[:, ::-1]
+    return find_keys(known, keys.reshape(-1, 2)).reshape(keys.shape[:2])[:, ::-1]
 
 
 def sum_by_clade(clades: Integers, values: Floats, count: int) -> Floats:
@@ -93,9 +93,6 @@ class Clade(NamedTuple):
     order: Indices
     start: int
     size: int
-
-    def leaves(self) -> Indices:
-        return self.order.take(range(self.start, self.start + self.size), mode="wrap")
 
 
 def common_clades(bands: Iterable[CladeCounts]) -> tuple[Keys, list[Clade]]:
@@ -155,14 +152,6 @@ def _linked(n: int, clades: list[Clade]) -> tuple[Floats, Flags]:
     return linkage, linkage[:, 3] - 1 < linkage[:, 2]
 
 
-def weighted_blocks(trees: Selection, weights: Floats) -> Iterator[tuple[TreeBlock, Floats]]:
-    """Read trees a few megabytes at a time, each block with the weights of its trees."""
-    first = 0
-    for block in trees.blocks():
-        yield block, weights[first : first + len(block.sizes)]
-        first += len(block.sizes)
-
-
 def most_credible_tree(
     bands: Iterable[CladeCounts], trees: Selection, weights: Floats, unrooted: bool
 ) -> tuple[int, TreeBlock, int]:
@@ -177,8 +166,7 @@ def most_credible_tree(
     costs = np.append(-np.log(np.clip(counts / weights.sum(), np.finfo(float).tiny, 1)), 0)
     least, first = np.inf, 0
     for block in trees.blocks():
-        keys = _forest_and_keys(block, unrooted)[1]
-        by_tree = costs[find_keys(table, keys.reshape(-1, 2))].reshape(keys.shape[:2]).sum(axis=1)
+        by_tree = costs[find_clades(block, unrooted, table)].sum(axis=1)
         if (as_low := by_tree.min() * (1 + ROUNDING) + ROUNDING) < least:
             least, tree = by_tree.min(), int(np.argmax(by_tree <= as_low))
             best = first + tree, block, tree
@@ -202,7 +190,7 @@ def length_sums(block: TreeBlock, weights: Floats, summary: Tree, unrooted: bool
     own_keys = _forest_and_keys(alone, unrooted)[1][0, ::-1]
     rows = np.flatnonzero(own_keys.any(axis=1))
     node_of_clade = np.append(n + rows, NO_CLADE)
-    clades = node_of_clade[find_clades(block, unrooted, own_keys[rows])]
+    clades = node_of_clade[find_clades(block, unrooted, tabulate_keys(own_keys[rows])[2])]
     nodes = np.hstack([block.leaves.reshape(trees, n), clades])
     by_node = lengths * weights[:, None], weights
     sums = np.array([sum_by_clade(nodes, values, 2 * n - 1) for values in by_node])

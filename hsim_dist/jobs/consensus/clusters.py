@@ -1,7 +1,7 @@
 """Consensus clusters (Monti and others 2003): average linkage on one minus the consensus."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,14 +71,12 @@ def clusters_from_matrix(
     tree, (first, kind) = Tree(linkage(distances, "average")), cuts.kinds()
     del distances
     others = _in_other_orders(np.nan_to_num(matrix[np.ix_(first, first)], copy=False), kind)
-    found = []
-    for k in levels.tolist():
-        membership, order, ties = _cut(_Linked(tree, np.arange(len(matrix))), others, k)
-        sums, counts = np.zeros((2, len(matrix)))
-        for members in _members(membership):
-            sums[members], counts[members] = _sum_by_leaf(matrix[np.ix_(members, members)])
-        found.append(Clustering(membership, order, *_means(membership, sums, counts), *ties))
-    return found, pair_sums(matrix)
+
+    def sums_of(members: Integers) -> tuple[Any, Any]:
+        return _sum_by_leaf(matrix[np.ix_(members, members)])
+
+    linked = _Linked(tree, np.arange(len(matrix)))
+    return [_clustering(linked, others, sums_of, k) for k in levels.tolist()], pair_sums(matrix)
 
 
 def clusters_from_cuts(cuts: Cuts, levels: Integers) -> tuple[list[Clustering], PairSums]:
@@ -87,16 +85,13 @@ def clusters_from_cuts(cuts: Cuts, levels: Integers) -> tuple[list[Clustering], 
     consensus = _consensus_of_groups(cuts, group)
     linked = _Linked(Tree(link_groups(consensus, np.bincount(group))), group)
     others, lacks_leaves = _in_other_orders(consensus, group), cuts.labels.max() == NOT_DRAWN
-    found = []
-    for k in levels.tolist():
-        membership, order, ties = _cut(linked, others, k)
-        sums, counts = np.zeros((2, len(group)))
-        for members in _members(membership):
-            if lacks_leaves and len(members) <= MATRIX_LEAVES:
-                sums[members], counts[members] = _sum_by_leaf(consensus_among(*cuts.of(members)))
-            else:
-                sums[members], counts[members] = _pool_by_leaf(cuts.of(members))
-        found.append(Clustering(membership, order, *_means(membership, sums, counts), *ties))
+
+    def sums_of(members: Integers) -> tuple[Any, Any]:
+        if lacks_leaves and len(members) <= MATRIX_LEAVES:
+            return _sum_by_leaf(consensus_among(*cuts.of(members)))
+        return _pool_by_leaf(cuts.of(members))
+
+    found = [_clustering(linked, others, sums_of, k) for k in levels.tolist()]
     shuffled = np.random.default_rng(0).permutation(len(group))
     batches = map(cuts.of, np.array_split(shuffled, -(-len(group) // _PAC_BATCH)))
     return found, total_of(pair_sums_of_cuts(some, _PAC_BATCH, by) for some, by in batches)
@@ -181,25 +176,24 @@ def _in_other_orders(consensus: Floats, group: Integers) -> list[_Linked]:
     ]
 
 
-def _cut(
-    linked: _Linked, others: list[_Linked], k: int
-) -> tuple[Integers, Integers, tuple[bool, bool]]:
-    """Return each leaf's cluster, its position in the dendrogram, and the two flags for ties.
-
-    A tie far below the cut can change it too, and then shows in one of the `others`.
-    """
+def _clustering(
+    linked: _Linked, others: list[_Linked], sums_of: Callable[[Integers], tuple[Any, Any]], k: int
+) -> Clustering:
+    """Cut the linkage at k. `sums_of` does for one cluster's leaves what `_sum_by_leaf` does."""
     membership, linkage = linked.cut(k), linked.tree.linkage
-    position = splits_of(linkage).order.argsort()[linked.group]
+    order = splits_of(linkage).order.argsort()[linked.group].argsort(kind="stable").argsort()
     # Means that are equal on paper can differ in their last digits.
     (at_cut,) = tied_cuts(linkage[:, 2].round(12), np.array([k]))
+    # A tie far below the cut can change it too, and then shows in another order.
     is_tied = at_cut or any(
         k <= len(other.tree.linkage) and (other.cut(k) != membership).any() for other in others
     )
-    return membership, position.argsort(kind="stable").argsort(), (bool(is_tied), bool(at_cut))
-
-
-def _members(membership: Integers) -> Iterator[Integers]:
-    yield from np.split(membership.argsort(kind="stable"), np.bincount(membership).cumsum()[:-1])
+    (sums, counts), by_cluster = np.zeros((2, len(order))), membership.argsort(kind="stable")
+    for members in np.split(by_cluster, np.bincount(membership).cumsum()[:-1]):
+        sums[members], counts[members] = sums_of(members)
+    with np.errstate(invalid="ignore"):
+        means = sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
+    return Clustering(membership, order, *means, bool(is_tied), bool(at_cut))
 
 
 def _sum_by_leaf(matrix: Floats) -> tuple[Floats, Integers]:
@@ -222,9 +216,3 @@ def _pool_by_leaf(cuts: Cuts) -> tuple[Floats, Floats]:
         together[is_held] += (weight * (np.bincount(labels) - 1))[labels]
         held[is_held] += weight * (len(labels) - 1)
     return together, held
-
-
-def _means(membership: Integers, sums: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Return the mean consensus of each leaf and of each cluster, or NaN where there is no pair."""
-    with np.errstate(invalid="ignore"):
-        return sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)

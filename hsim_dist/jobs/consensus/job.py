@@ -1,22 +1,21 @@
-"""The consensus job: its entry point, its plan, and the result that its receipts add up to."""
+"""The consensus job: its entry point, its reference, its plan, and what its receipts add up to."""
 
+import hashlib
+import os
 from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Integers
+from hsim_dist.arrays import Indices, Integers
 from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
+from hsim_dist.formats.tree_files import read_trees
 from hsim_dist.jobs.consensus.options import ConsensusKeywords, ConsensusOptions
-from hsim_dist.jobs.consensus.reference import (
-    Numbering,
-    identify_reference,
-    numbering_of,
-    reference_of,
-)
 from hsim_dist.jobs.consensus.runs import weights_of, with_run_frequencies
 from hsim_dist.jobs.consensus.tasks import Division, stages_of, supported_tree_of
 from hsim_dist.jobs.inputs import catalog_for, digests, identify, refuse_other_trees
@@ -29,8 +28,19 @@ from hsim_dist.store.ensemble import Catalog, Ensemble
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
+from hsim_dist.trees.leaves import warn_of_unmatched
 from hsim_dist.trees.levels import format_levels, resolve_levels
-from hsim_dist.trees.tree import NO_HEIGHTS, RANKS, Tree, added_merges, has_lost_lengths, is_marked
+from hsim_dist.trees.tree import (
+    NO_HEIGHTS,
+    POSITIONAL_LEAVES,
+    RANKS,
+    Tree,
+    added_merges,
+    as_tree,
+    has_lost_lengths,
+    is_marked,
+    leaf_count,
+)
 
 MAX_LEVEL = 1000
 # The driver holds a few variables with a cell for each level and leaf.
@@ -61,10 +71,10 @@ def consensus(
         The result's store. With None, the result is returned in memory (up to 2 GB).
     """
     chosen, catalog = ConsensusOptions.checked({**options, "dry_run": dry_run}), catalog_for(trees)
-    reference, source = reference_of(chosen.reference, catalog), catalog.location
+    reference, source = _reference_of(chosen.reference, catalog), catalog.location
     if chosen.where or chosen.last:
         catalog = catalog_for(Ensemble(catalog), chosen)
-    job = _Consensus(catalog, chosen, reference, numbering_of(catalog, reference))
+    job = _Consensus(catalog, chosen, reference, *_leaves_of(catalog, reference))
     return run_result_job("consensus", job.plan, out, chosen, [source])
 
 
@@ -73,7 +83,9 @@ class _Consensus:
     catalog: Catalog
     chosen: ConsensusOptions
     reference: Tree | None
-    numbering: Numbering
+    leaves: list[str]
+    # This has the index in `leaves` of each leaf of the ensemble.
+    numbers: Indices
 
     def plan(self, location: Location, earlier: ResultManifest | None) -> ResultPlan:
         catalog, chosen, reference = self.catalog, self.chosen, self.reference
@@ -86,7 +98,7 @@ class _Consensus:
             "unrooted": chosen.unrooted,
             **chosen.selection(),
         }
-        inputs = {"trees": identify(catalog), **identify_reference(reference)}
+        inputs = {"trees": identify(catalog), **_identify_reference(reference)}
         if earlier:
             fixed = dict(options)
             if division.height is not None and "levels" not in chosen.model_fields_set:
@@ -95,7 +107,7 @@ class _Consensus:
             refuse_other_trees(location, "trees", earlier, catalog)
             if earlier.inputs["reference"] != inputs["reference"]:
                 raise InputError(f"{location} was made with another reference tree. {START_AFRESH}")
-        shared: Record = {"numbers": self.numbering.numbers, "weights": weights_of(catalog)}
+        shared: Record = {"numbers": self.numbers, "weights": weights_of(catalog)}
         if not shared["weights"].any():
             raise InputError("Every tree has the weight 0, so there is nothing to sum up.")
         if reference is not None:
@@ -119,26 +131,19 @@ class _Consensus:
         return [name for name, rank in zip(self.catalog.names, ranks, strict=False) if rank == 1]
 
     def _trees_with(self, flags: Any) -> str:
-        return listed([self.catalog.names[position] for position in np.flatnonzero(flags)])
+        return listed(list(compress(self.catalog.names, flags)))
 
     def _division(self, earlier: ResultManifest | None) -> Division:
-        catalog, chosen, leaves = self.catalog, self.chosen, len(self.numbering.names)
-        same_leaves, no_heights = (
-            catalog.sizes.min() == catalog.universe,
-            catalog.marked(NO_HEIGHTS),
-        )
-        height = chosen.height
+        catalog, chosen, leaves = self.catalog, self.chosen, len(self.leaves)
+        same_leaves = bool(catalog.sizes.min() == catalog.universe)
+        height, no_heights = chosen.height, catalog.marked(NO_HEIGHTS)
         if height is None and len(self._partitions) == len(catalog):
             height = 0.0
         if height is not None and no_heights.any():
             lacking = self._trees_with(no_heights)
             raise InputError(f"There are no heights to cut at in {lacking}. Leave `height` out.")
-        if chosen.summary_tree == "mcc" and self.reference is not None:
-            raise InputError("A `reference` takes the place of the `summary_tree`. Give only one.")
-        if chosen.summary_tree == "mcc" and not same_leaves:
-            raise InputError(
-                '`summary_tree="mcc"` needs trees with the same leaves. Give a `reference` instead.'
-            )
+        if chosen.summary_tree == "mcc" and (self.reference is not None or not same_leaves):
+            raise InputError('`summary_tree="mcc"` needs the same leaves, and no `reference`.')
         tree: str | None = chosen.summary_tree if same_leaves else None
         has_mean_lengths = same_leaves and not (no_heights | catalog.lost_lengths).any()
         if self.reference is not None:
@@ -152,22 +157,22 @@ class _Consensus:
             self._levels(height),
             height,
             chosen.unrooted,
-            bool(same_leaves),
+            same_leaves,
             tree,
-            bool(has_mean_lengths),
+            has_mean_lengths,
         )
 
     def _levels(self, height: float | None) -> Integers:
-        catalog, leaves = self.catalog, len(self.numbering.names)
+        catalog, leaves = self.catalog, len(self.leaves)
         fewest_leaves = int(catalog.sizes.min()) if height is None else catalog.universe
         if "levels" in self.chosen.model_fields_set:
             levels = resolve_levels(self.chosen.levels, fewest_leaves)
         else:
             levels = resolve_levels(self.chosen.levels, MAX_LEVEL)
             if height is not None:
-                last = min(
-                    2 * self._most_clusters(height), _LAST_DEFAULT_LEVEL, MAX_CELLS // leaves
-                )
+                some = np.unique(np.linspace(0, len(catalog) - 1, _TREES_SAMPLED, dtype=np.int64))
+                most = max(block.cut_at(height)[1].max() for block in catalog.pick(some).blocks())
+                last = min(2 * most, _LAST_DEFAULT_LEVEL, MAX_CELLS // leaves)
                 levels = np.union1d(levels, np.arange(2, last + 1))
             levels = levels[levels < max(fewest_leaves, 3)]
         if not len(levels):
@@ -179,13 +184,8 @@ class _Consensus:
             )
         return levels
 
-    def _most_clusters(self, height: float) -> int:
-        positions = np.unique(np.linspace(0, len(self.catalog) - 1, _TREES_SAMPLED, dtype=np.int64))
-        blocks = self.catalog.pick(positions).blocks()
-        return max(int(block.cut_at(height)[1].max()) for block in blocks)
-
     def _coordinates(self, division: Division) -> dict[str, Variable]:
-        leaves, levels = np.array(self.numbering.names, object), division.levels
+        leaves, levels = np.array(self.leaves, object), division.levels
         values = {"k": levels, "cluster": np.arange(levels[-1]), "leaf": leaves}
         if division.matrix:
             values |= {"leaf_a": leaves, "leaf_b": leaves}
@@ -223,7 +223,7 @@ class _Consensus:
             attributes["has_heights"] = not is_marked(reference.attrs, NO_HEIGHTS)
             attributes["lost_lengths"] = has_lost_lengths(reference)
             positions = np.full(division.leaves, -1)
-            positions[self.numbering.numbers] = np.arange(catalog.universe)
+            positions[self.numbers] = np.arange(catalog.universe)
             variables["leaf_position"] = ("leaf",), positions
             if (lengths := reference.lengths) is not None:
                 variables["reference_length"] = ("node",), lengths
@@ -244,11 +244,9 @@ class _Consensus:
         # Most who give phylogenies want their clades, and the findings warn of the clusters.
         if self.chosen.model_fields_set & {"levels", "height"} or not division.tree:
             warn_of_derived_heights("the consensus clusters", catalog.names, traits)
-        if not division.tree:
-            return
         for trait, message in _CAVEATS.items():
             is_meant = self.chosen.unrooted and trait == Trait.LOOKS_UNROOTED
-            if (traits & trait).any() and not is_meant:
+            if division.tree and (traits & trait).any() and not is_meant:
                 warn(message.format(trees=self._trees_with(traits & trait)))
 
 
@@ -320,3 +318,68 @@ def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[st
             by_leaf, by_clade = np.split(lengths[0] / lengths[1], [division.leaves])
         variables |= {"clade_length": (("clade",), by_clade), "leaf_length": (("leaf",), by_leaf)}
     return variables
+
+
+def _reference_of(given: Any, catalog: Catalog) -> Tree | None:
+    """Find the tree that the option means: a Tree, a tree of the ensemble, or one in a file."""
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        return as_tree(given, "reference")
+    if isinstance(given, str) and given in catalog.positions:
+        return Ensemble(catalog)[given]
+    if not Path(given).expanduser().exists():
+        raise InputError(
+            f"The reference {str(given)!r} is neither a file nor a tree of the ensemble, whose "
+            f"trees are {listed(catalog.names)}."
+        )
+    trees = read_trees(given)
+    if len(trees) != 1:
+        raise InputError(f"{given} holds {len(trees):,} trees, and a reference is one tree.")
+    return trees[0]
+
+
+def _leaves_of(catalog: Catalog, reference: Tree | None) -> tuple[list[str], Indices]:
+    """List the reference's leaves and then the ensemble's others, and find the ensemble's there."""
+    index, own, universe = catalog.leaf_index(), np.empty(0, np.uint32), catalog.universe
+    if reference is not None:
+        rows = leaf_count(reference)
+        if not reference.leaves and rows > universe and catalog.marked(POSITIONAL_LEAVES).all():
+            # Resampled trees may all have missed the last rows of the reference's table.
+            own = index.add_tree(Tree(reference, range(rows), attrs=dict([POSITIONAL_LEAVES])))
+        else:
+            own = index.add_tree(reference)
+        warn_of_unmatched(catalog.leaf_names, reference.leaves or ())
+        _check_overlap(own, universe)
+    order = np.concatenate([own, np.setdiff1d(np.arange(len(index)), own)])
+    names = [index.names[number] if index.names else str(number) for number in order.tolist()]
+    return names, order.argsort()[:universe].astype(np.uint32)
+
+
+def _identify_reference(reference: Tree | None) -> dict[str, Any]:
+    """Give the entries of a result's inputs. Lengths are apart, since no task depends on them."""
+    if reference is None:
+        return {"reference": None}
+    digest = hashlib.sha256(repr(reference.leaves).encode())
+    digest.update(reference.linkage.astype("<f8").tobytes() + added_merges(reference).tobytes())
+    shape = {"leaves": leaf_count(reference), "fingerprint": digest.hexdigest()[:32]}
+    if (lengths := reference.lengths) is None:
+        return {"reference": shape}
+    digest.update(lengths.astype("<f8").tobytes())
+    return {"reference": shape, "reference_lengths": digest.hexdigest()[:32]}
+
+
+def _check_overlap(own: Indices, universe: int) -> None:
+    shared = int(np.count_nonzero(own < universe))
+    if shared < 2:
+        raise InputError(
+            f"The reference shares {shared} of its {len(own):,} leaves with the trees, so none of "
+            "its clades can be looked for. Leaves are matched by name."
+        )
+    if shared < len(own):
+        warn(f"No tree has {len(own) - shared:,} of the reference's {len(own):,} leaves.")
+    if shared < universe:
+        warn(
+            f"The reference lacks {universe - shared:,} of the trees' {universe:,} leaves, which "
+            "therefore count for no clade's support."
+        )

@@ -20,12 +20,13 @@ from hsim_dist.jobs.consensus.clades import (
     count_clades,
     find_clades,
     sum_by_clade,
-    weighted_blocks,
 )
 from hsim_dist.jobs.running import Gathered, ResultPlan
+from hsim_dist.kernels.clades.keys import tabulate_keys
 from hsim_dist.store.chunks import Record, Variable
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import FILE, SAMPLER, UNROOTED, WEIGHT, Attribute, is_sample
 
 MOST_RUNS, FEWEST_TREES = 100, 5
@@ -70,7 +71,7 @@ def runs_among(
     sampled = [file for file in named if is_run(file)]
     large = [file for file in named if sizes[file] >= FEWEST_TREES]
     chosen = sampled if len(sampled) > 1 else large
-    index = {file: at for at, file in enumerate(chosen)}
+    index: dict[Attribute | None, int] = {file: at for at, file in enumerate(chosen)}
     of_tree = np.array([index.get(file, -1) for file in files], np.int64)
     return Runs(list(map(str, chosen)), of_tree, bool(chosen) and chosen == sampled)
 
@@ -149,12 +150,12 @@ def _count_splits(
     """Find the common splits in one pass over the trees, and count them in a second."""
     has_no_root = is_marked or bool(next(runs[0][0].blocks()).root_polytomies().all())
     unrooted, least = has_no_root or ignore_root, LEAST_FREQUENCY * (1 - ROUNDING)
-    blocks = (each for run in runs for each in weighted_blocks(*run))
+    blocks = (each for run in runs for each in _weighted_blocks(*run))
     keys, clades = common_clades(count_clades(block, unrooted, by, least) for block, by in blocks)
-    frequency = np.zeros((len(runs), len(keys)))
+    frequency, table = np.zeros((len(runs), len(keys))), tabulate_keys(keys)[2]
     for of_run, (trees, weights) in zip(frequency, runs, strict=True):
-        for block, by in weighted_blocks(trees, weights):
-            of_run += sum_by_clade(find_clades(block, unrooted, keys), by, len(keys))
+        for block, by in _weighted_blocks(trees, weights):
+            of_run += sum_by_clade(find_clades(block, unrooted, table), by, len(keys))
         of_run /= weights.sum() or 1
     order = np.lexsort((keys[:, 0], -np.ptp(frequency, axis=0)))
     order = order[frequency.max(axis=0)[order] >= least]
@@ -162,12 +163,16 @@ def _count_splits(
     return {"frequency": frequency[:, order], "named": named, "has_no_root": has_no_root}
 
 
+def _weighted_blocks(trees: Selection, weights: Floats) -> Iterator[tuple[TreeBlock, Floats]]:
+    for block in trees.blocks():
+        own, weights = np.split(weights, [len(block.sizes)])
+        yield block, own
+
+
 def _smaller_side(clade: Clade) -> Record:
-    order, start, size = clade
-    if is_rest := 2 * size > len(order):
-        clade = Clade(order, start + size, len(order) - size)
-    leaves = np.sort(clade.leaves())[:_NAMED_LEAVES]
-    return {"leaves": leaves, "size": clade.size, "is_rest": is_rest}
+    inside, outside = np.split(np.roll(clade.order, -clade.start), [clade.size])
+    side = min(inside, outside, key=len)
+    return {"leaves": np.sort(side)[:_NAMED_LEAVES], "size": len(side), "is_rest": side is outside}
 
 
 def _text_of(names: list[str], leaves: Integers, size: int, is_rest: bool) -> str:

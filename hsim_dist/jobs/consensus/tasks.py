@@ -183,9 +183,9 @@ def _cut_band(division: Division, _: range, trees: Selection, workspace: Workspa
             tied += tied_cuts(linkage[:, 2], levels)
         return {"labels": labels, "parents": parents, "tied": tied, **traits}
     block, clusters = block.cut_at(division.height)
-    if clusters.max() > MOST_CLUSTERS:
+    if (most := max(zip(clusters.tolist(), trees.names, strict=True)))[0] > MOST_CLUSTERS:
         raise InputError(
-            f"Tree {trees.names[clusters.argmax()]!r} has {clusters.max():,} clusters at the "
+            f"Tree {most[1]!r} has {most[0]:,} clusters at the "
             f"height {division.height}, and a consensus takes up to {MOST_CLUSTERS:,}. Raise it."
         )
     for tree, k in enumerate(clusters.tolist()):

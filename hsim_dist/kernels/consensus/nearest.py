@@ -201,15 +201,11 @@ def _search(
             size = high[number] - low[number]
             best[number] = lightest + _UNIT * (n - size if complement else size)
         for position in positions[weighed : high[last]]:
-            at = np.uint32(2 * position)
-            while stretches[at].weight != blank[at, 0]:
-                stretch = stretches[at]
-                stretch.weight, stretch.open, stretch.closed = (
-                    blank[at, 0],
-                    blank[at, 1],
-                    blank[at, 2],
-                )
-                at = stretch.parent
+            row = np.uint32(2 * position)
+            while stretches[row].weight != blank[row, 0]:
+                stretch, old = stretches[row], blank[row]
+                stretch.weight, stretch.open, stretch.closed = old[0], old[1], old[2]
+                row = stretch.parent
 
 
 @inner_kernel

@@ -118,7 +118,7 @@ def test_a_store_refuses_other_options_trees_and_references(tmp_path):
         ({"reference": hs.Tree([[0, 1]], "xy")}, "shares 0 of its 2 leaves"),
         ({"reference": TREES[0].linkage}, "has no leaf names"),
         ({"reference": 3}, "'reference' has the shape"),
-        ({"reference": "t1", "summary_tree": "mcc"}, "Give only one"),
+        ({"reference": "t1", "summary_tree": "mcc"}, "no `reference`"),
     ],
 )
 def test_bad_options_are_named(options, reason):
@@ -198,3 +198,12 @@ def test_a_result_of_0_2_says_what_it_holds_and_is_extended_without_the_old_supp
     fresh = hs.consensus(list(map(tree, range(6))), **options)
     xr.testing.assert_allclose(found.load(), fresh, rtol=1e-14, atol=0)
     assert "too high" not in " ".join(hs.findings(out))
+
+
+def test_too_many_clusters_at_a_height_and_bad_weights_are_refused(monkeypatch):
+    monkeypatch.setattr(tasks, "MOST_CLUSTERS", 15)
+    with pytest.raises(hs.InputError, match="has 16 clusters at the height 0"):
+        hs.consensus(TREES, height=0, **QUIET)
+    for weight, reason in ((-1, "'t0' has the tree_weight -1"), (0, "Every tree has the weight 0")):
+        with pytest.raises(hs.InputError, match=reason):
+            hs.consensus([hs.Tree(TREES[0], attrs={"tree_weight": weight})], **QUIET)
