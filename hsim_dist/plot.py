@@ -16,14 +16,13 @@ from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import chosen_metric
 from hsim_dist.options import Levels, NameList
-from hsim_dist.report import curves, dendrograms, score
+from hsim_dist.report import consensus, curves, dendrograms, score
 from hsim_dist.report.clustering import figures as clustering
 from hsim_dist.report.clustering import tree
 from hsim_dist.report.comparison import heatmap as matrices
 from hsim_dist.report.comparison import sections as comparison
-from hsim_dist.report.comparison.runs import runs_figure
-from hsim_dist.report.consensus import sections as consensus
 from hsim_dist.report.kinds import ResultLike, view_as, view_of
+from hsim_dist.report.runs import runs_figure
 from hsim_dist.report.stability import sections as study
 from hsim_dist.trees.tree import as_tree
 

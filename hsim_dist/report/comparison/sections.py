@@ -15,7 +15,7 @@ from hsim_dist.analysis.comparison.view import (
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.report.comparison import runs
+from hsim_dist.report import runs
 from hsim_dist.report.comparison.heatmap import heatmap, tree_map
 from hsim_dist.report.curves import (
     band,

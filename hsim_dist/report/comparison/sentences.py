@@ -8,7 +8,7 @@ import xarray as xr
 from hsim_dist.analysis.comparison.view import ComparisonView
 from hsim_dist.analysis.view import closest_first, measure_of
 from hsim_dist.clustering.linking import tie_notice
-from hsim_dist.report.comparison import runs
+from hsim_dist.report import runs
 from hsim_dist.report.wording import (
     counted,
     cut_warnings,

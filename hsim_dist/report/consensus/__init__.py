@@ -1,1 +1,0 @@
-"""The page and the sentences of a consensus."""
