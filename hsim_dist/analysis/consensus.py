@@ -1,5 +1,8 @@
 """What a consensus says: its clearest level, the leaves in doubt, the rogues and the clades."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -135,7 +138,7 @@ class ConsensusView(ClusteringView):
             clusters = result["clusters"].values
             variables |= {"height": self.height, "suggested_k": result.attrs["suggested_k"]}
             variables |= {"fewest_clusters": clusters.min(), "most_clusters": clusters.max()}
-        if is_from_earlier_release(result.attrs) and not options["unrooted"]:
+        if overstates_transfer(result.attrs):
             variables["transfer_overstated"] = True
         runs = verdict_on_runs(result)
         return (
@@ -165,6 +168,11 @@ class ConsensusView(ClusteringView):
             "shows_rogues": self.shows_rogues,
             **({} if brief else self.clade_members()),
         }
+
+
+def overstates_transfer(attrs: Mapping[Any, Any]) -> bool:
+    """Say whether a result's transfer support is rooted, and from before it was corrected."""
+    return is_from_earlier_release(attrs) and not attrs["options"].get("unrooted")
 
 
 def consensus_order(view: ClusteringView) -> Integers:
