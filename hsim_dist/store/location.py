@@ -11,17 +11,19 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hsim_dist.errors import InputError, JobError
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
+else:
+    Store = Any  # Importing zarr takes longer than a small job.
 
 K = TypeVar("K")
 T = TypeVar("T")
 
-StoreLike: TypeAlias = Union[str, os.PathLike[str], "Store"]
+StoreLike: TypeAlias = str | os.PathLike[str] | Store
 
 METADATA = "zarr.json"
 
@@ -73,7 +75,7 @@ class Location:
         """Delete everything below a prefix."""
         raise NotImplementedError
 
-    def zarr_store(self) -> "Store":
+    def zarr_store(self) -> Store:
         """Open the place for zarr to read."""
         raise NotImplementedError
 
@@ -219,7 +221,7 @@ class Folder(Location):
             reason = error.strerror or error
             raise JobError(f"Cannot remove {key} from {self}: {reason}.") from error
 
-    def zarr_store(self) -> "Store":
+    def zarr_store(self) -> Store:
         from zarr.storage import LocalStore
 
         return LocalStore(self.path, read_only=True)
