@@ -108,11 +108,9 @@ class Side:
     @lazy
     def leaf_pairs(self) -> Integers:
         """The pairs of leaves that share a cluster, by tree and level."""
-        _, low, middle, high, sizes = self.forest
-        changes = np.empty((len(sizes), self.forest.steps + 1), np.int64)
-        changes[:, 0] = pairs_among(sizes)
-        np.multiply(middle - low, np.subtract(middle, high, dtype=np.int64), out=changes[:, 1:])
-        return changes.cumsum(axis=1, out=changes).take(self.levels - 1, axis=1)
+        together = np.empty((len(self.forest.sizes), len(self.levels)), np.int64)
+        sweep.count_together(self.forest, self.levels, together)
+        return together
 
     def sums(self, term: Term) -> Integers:
         """Sum a term over the clusters, by tree and level."""

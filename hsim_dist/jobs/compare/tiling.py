@@ -11,6 +11,7 @@ from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate
 from hsim_dist.jobs.inputs import tree_coordinates
 from hsim_dist.jobs.levels import DISK_SHARE, TREE_SECONDS_PER_LEAF, TreeAxis, level_seconds
 from hsim_dist.kernels.clades.joins import PORTION
+from hsim_dist.kernels.matching.expected_information import MOST_SIZES_KEPT
 from hsim_dist.metrics.counts import block_bytes
 from hsim_dist.metrics.definitions import (
     LEVEL_METRICS,
@@ -276,7 +277,8 @@ def _tile_bytes(tiling: Tiling) -> int:
 def pair_bytes(tiling: Tiling) -> int:
     """Estimate the memory of one batch of pairs, or of one pair, whatever the tile."""
     per_leaf_pair = max((m.bytes_per_leaf_pair for m in tiling.tree_metrics.values()), default=0)
-    return _BATCH_BYTES + per_leaf_pair * tiling.leaves**2
+    expectations = 8 * min(tiling.leaves, MOST_SIZES_KEPT) ** 2 if "ami" in tiling.metrics else 0
+    return _BATCH_BYTES + expectations + per_leaf_pair * tiling.leaves**2
 
 
 def pair_seconds(tiling: Tiling, levels: Integers | None, in_blocks: bool = True) -> float:

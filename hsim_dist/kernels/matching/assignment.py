@@ -27,7 +27,8 @@ _CLUSTER = np.dtype(
         # These two describe the present search.
         ("distance", np.int32),
         ("reached_from", np.uint32),
-        # The cell that names this cluster in the list that is being tidied, if it has been met.
+        # The latest tidying of a ring that met this cluster, and the entry in which it did.
+        ("met_by", np.uint32),
         ("met_in", np.uint32),
         ("is_upset", np.bool_),
         ("has_merged", np.bool_),
@@ -74,8 +75,9 @@ def _match(
             cluster, upset[number - _FIRST] = clusters[number], number
             cluster.price, cluster.mate, cluster.is_upset, cluster.distance = 0, _NONE, True, _FAR
             cells[number].next = cells[number].previous = number
+            cluster.met_by = 0
         _list_cells(order[i], a.start[i], a.stop[i], b.label[j], cells, lists[2], reached)
-        upsets = left - _FIRST
+        upsets, tidyings = left - _FIRST, 0
         for level in range(len(levels) - 1, -1, -1):
             while left > _FIRST + 2 * levels[level]:
                 left -= 1
@@ -92,7 +94,8 @@ def _match(
                     _link(cells, into, cells[gone].next, cells[gone].previous)
             for number in upset[:upsets]:
                 if clusters[number].has_merged:
-                    _tidy(number, clusters, cells)
+                    tidyings += 1
+                    _tidy(number, tidyings, clusters, cells)
             for number in upset[:upsets]:
                 if number < left:
                     prices += _reprice(number, clusters, cells)
@@ -139,13 +142,13 @@ def _link(cells: Records, ring: np.uint32, first: np.uint32, last: np.uint32) ->
 
 
 @inner_kernel
-def _tidy(number: np.uint32, clusters: Records, cells: Records) -> None:
+def _tidy(number: np.uint32, tidying: int, clusters: Records, cells: Records) -> None:
     """Tell the other side of a merged cluster, and join the cells that have become one."""
     entry, one = cells[number].next, np.uint32(1)
     while entry != number:
         cell, other = cells[entry], clusters[cells[entry].other]
-        if other.met_in == _NONE:
-            other.met_in, cells[entry ^ one].other = entry, number
+        if other.met_by != tidying:
+            other.met_by, other.met_in, cells[entry ^ one].other = tidying, entry, number
         else:
             cells[other.met_in].leaves += cell.leaves
             cells[other.met_in ^ one].leaves += cell.leaves
@@ -153,9 +156,7 @@ def _tidy(number: np.uint32, clusters: Records, cells: Records) -> None:
                 cells[dropped.previous].next = dropped.next
                 cells[dropped.next].previous = dropped.previous
         entry = cell.next
-    entry, clusters[number].has_merged = cells[number].next, False
-    while entry != number:
-        clusters[cells[entry].other].met_in, entry = _NONE, cells[entry].next
+    clusters[number].has_merged = False
 
 
 @inner_kernel

@@ -132,3 +132,17 @@ def _look_up(
         cluster_of, start = label[trees[pair]], np.uint64(starts[pair])
         for event in range(start, start + ends[pair, -1]):
             crossing[event] = cluster_of[witnesses[event]]
+
+
+@in_place_kernel
+def count_together(forest: Forest, levels: Integers, together: Integers) -> None:
+    """Count the pairs of leaves that share a cluster, for each tree and ascending level."""
+    _, low, middle, high, sizes = forest
+    for tree in range(len(sizes)):
+        total, step = sizes[tree] * (sizes[tree] - 1) // 2, 0
+        for index in range(len(levels)):
+            while step < levels[index] - 1:
+                border = np.int64(middle[tree, step])
+                total -= (border - low[tree, step]) * (high[tree, step] - border)
+                step += 1
+            together[tree, index] = total
