@@ -17,8 +17,7 @@ import timing
 import yardstick
 
 import hsim_dist as hs
-from hsim_dist.jobs.compare import tiling as needs
-from hsim_dist.jobs.compare.tiling import Tiling
+from hsim_dist.jobs.compare.tiling import Tiling, bands_kept, with_best_shape
 
 STORE_BYTES_A_SECOND = 1e9
 LARGE_ENSEMBLE = 100_000
@@ -45,7 +44,7 @@ def large_tiling(trees, leaves, levels, summary_only=False, digits=None):
         level_count=len(levels),
         deepest_level=int(levels[-1]),
     )
-    return needs.with_best_shape(tiling, levels)
+    return with_best_shape(tiling, levels)
 
 
 def cpu_seconds(store, out, **options):
@@ -68,7 +67,7 @@ def estimate(folder, trees, leaves, job):
 
     written = timing.folder_bytes(out / "adjusted_rand") / 2 + receipt("tile-0-1")
     read, band = 2 * receipt("tile-0-1"), receipt("band-a-0")
-    group = next(tiling.tile_groups(needs.bands_kept(tiling)))
+    group = next(tiling.tile_groups(bands_kept(tiling)))
     bands_a_tile = len({band for tile in group for band in tile}) / len(group)
     cached, uncached = (
         STORE_BYTES_A_SECOND * seconds / (written + read + bands * band)
