@@ -413,7 +413,7 @@ def stored_catalog(
         raise DamagedRootError(location, "does not list all of its trees")
     if index.new_leaves and len(index.new_leaves) != manifest.leaves:
         raise DamagedRootError(location, "has a wrong count of leaves")
-    formats = np.array(list(map(legacy.import_format, parts)), np.int64)
+    formats = legacy.import_formats(parts)
     if built := manifest.built_parts:
         formats[[name in built for name in manifest.parts]] = FORMAT_VERSION
     sizes, starts = np.array(index.sizes, np.int64), np.array(index.starts, np.int64)

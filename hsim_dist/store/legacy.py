@@ -249,9 +249,12 @@ _NEW_IN_FORMAT_3 = (WEIGHT, SAMPLER, LOST_LENGTHS[0])
 _NEW_SINCE_FORMAT_1 = (*_NEW_IN_FORMAT_3, FILE, UNROOTED[0])
 
 
-def import_format(part: str) -> int:
-    """Tell from its layout and columns in which format an imported part was written."""
-    return 3 if part.startswith(Part.layout) else 2 if part.endswith("added") else 1
+def import_formats(parts: Sequence[str]) -> Integers:
+    """Tell from their layouts and columns in which format parts were imported. Old ones lead."""
+    formats = np.full(len(parts), 3)
+    for position, part in enumerate(takewhile(lambda p: not p.startswith(Part.layout), parts)):
+        formats[position] = 2 if part.endswith("added") else 1
+    return formats
 
 
 def lost_lengths(
