@@ -159,7 +159,7 @@ def clustering_information(ensembles):
     if ensembles.posterior:
         runs = [list(hs.read_trees(file)) for file in ensembles.posterior]
         trees = [tree for run in runs for tree in run[len(run) // 4 :]]  # The rest is burn-in.
-        samples.append(("posterior", [by_name(tree) for tree in trees[:: len(trees) // 400 or 1]]))
+        samples.append(("posterior", [by_name(tree) for tree in trees[:: len(trees) // 300 or 1]]))
     for kind, linkages in samples:
         file.write_text("".join(map(newick, linkages)))
         job, reading, found = timing.in_new_process(jobs_from_file, file, "clustering_information")
