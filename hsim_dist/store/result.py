@@ -14,6 +14,7 @@ from hsim_dist.store.location import METADATA, Location, StoreLike, locate
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.receipts import Checksums, fault_under_seal
 from hsim_dist.store.root import read_manifest, read_seal, refuse_unfinished
+from hsim_dist.store.writer import PREVIOUS
 
 
 def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
@@ -34,8 +35,9 @@ def result_at(location: Location, partial: bool = False) -> xr.Dataset:
     document, manifest = location.get(METADATA), read_manifest(location)
     if not isinstance(manifest, ResultManifest):
         raise InputError(f"{location} is an ensemble of trees, not a result. Compare it first.")
-    if not partial or manifest.cleared:
-        refuse_unfinished(location, manifest, ", or look at it with partial=True")
+    if manifest.cleared or not (partial or manifest.complete):
+        back = ", or its earlier job to go back" * (location.tail(PREVIOUS, 1) is not None)
+        refuse_unfinished(location, manifest, f"{back}, or look at it with partial=True")
     store = _CheckedStore(location.zarr_store())
     store.location, store.manifest = location, manifest
     store.seal = read_seal(location, manifest) if manifest.complete else {}

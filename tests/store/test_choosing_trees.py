@@ -71,6 +71,7 @@ def test_a_choice_of_no_trees_says_what_there_is(where, message):
         hs.compare(TREES, where=where)
 
 
+@pytest.mark.slow
 def test_the_command_chooses_trees_and_compares_them_against_a_file(tmp_path):
     hs.write_ensemble(tmp_path / "trees", TREES)
     (tmp_path / "true.nwk").write_text("(((c:1,d:1):1,e:2):1,((f:1,g:1):1,h:2):1);")

@@ -113,7 +113,7 @@ def test_a_killed_overwrite_carries_on_without_overwrite(tmp_path):
     assert len(list(store.glob("parts/*/"))) == 1
 
 
-@pytest.mark.parametrize("then", ["earlier", "same", "other"])
+@pytest.mark.parametrize("then", ["earlier", "other", pytest.param("same", marks=pytest.mark.slow)])
 def test_a_result_goes_back_or_on_wherever_its_extension_is_killed(tmp_path, then):
     options = {"levels": "2-3", "tile": 2, **QUIET}
     other = hs.Tree(TREES[5], name=TREES[3].name)
@@ -198,6 +198,8 @@ def test_a_study_that_cannot_be_extended_goes_back(tmp_path):
     expected = hs.stability(TABLE, tmp_path, replicates=5, **options).load()
     with pytest.raises(hs.HsimError, match=r"Replicate \d+"):
         hs.stability(TABLE, tmp_path, replicates=2000, **options)
+    with pytest.raises(hs.HsimError, match="its earlier job to go back"):
+        hs.open_result(tmp_path)
     assert_same_result(hs.stability(TABLE, tmp_path, replicates=5, **options), expected)
     assert hs.verify(tmp_path)["complete"]
 
