@@ -35,7 +35,7 @@ from hsim_dist.report.style import (
     COLOURS,
     DASHES,
     INK,
-    MUTED,
+    ORANGE,
     VERMILION,
     Figure,
     Section,
@@ -327,7 +327,7 @@ def _settings(view: StudyView, parameter: str) -> Section:
     names = [setting_text(value) for value in view.result["setting"].values[indices].tolist()]
     kinds = {
         f"stable (above {RECOVERED})": (jaccard > RECOVERED, BLUE),
-        "in doubt": ((jaccard > DISSOLVED) & (jaccard <= RECOVERED), MUTED),
+        "in doubt": ((jaccard > DISSOLVED) & (jaccard <= RECOVERED), ORANGE),
         f"dissolved ({DISSOLVED} or less)": (jaccard <= DISSOLVED, VERMILION),
     }
     traces: list[Spec] = [
