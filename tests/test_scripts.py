@@ -19,23 +19,29 @@ from tests import samples
 pytestmark = pytest.mark.filterwarnings("ignore::hsim_dist.errors.HsimWarning")
 
 
-def test_the_nightly_job_is_silent_until_the_night_of_the_change(tmp_path):
+def test_the_nightly_job_is_silent_but_for_a_change_and_a_bad_file(tmp_path):
     folder = shutil.copytree(samples.ROOT / "workflows/nightly", tmp_path / "nightly")
     (folder / "incoming").mkdir()
     environment = {**os.environ, "HSIM": str(Path(sys.executable).with_name("hsim"))}
-    trees, moved = series(1, "move", nights=7, change=5)
-    outcomes = []
-    for arrivals in (trees[:5], trees[5:6], trees[6:]):
+
+    def night(arrivals):
         for tree in arrivals:
             hs.write_ensemble(tmp_path / "one", [tree], overwrite=True)
             hs.export(tmp_path / "one", folder / f"incoming/{tree.name}.npz")
         done = subprocess.run(
             folder / "nightly.sh", env=environment, capture_output=True, text=True
         )
-        outcomes.append((done.returncode, done.stdout + done.stderr))
-    assert outcomes[0] == outcomes[2] == (0, "")
-    assert outcomes[1][0] == 3
-    assert set(re.findall(r"item\d+", outcomes[1][1].splitlines()[1])) == set(moved)
+        return done.returncode, done.stdout + done.stderr
+
+    trees, moved = series(1, "move", nights=7, change=5)
+    assert night(trees[:5]) == (0, "")
+    code, printed = night(trees[5:6])
+    assert code == 3
+    assert set(re.findall(r"item\d+", printed.splitlines()[1])) == set(moved)
+    (folder / "incoming/torn.nwk").write_text("((a,b),(c")
+    code, printed = night(trees[6:])
+    assert (code, len(printed.splitlines())) == (0, 1)
+    assert "torn.nwk" in printed
 
 
 def test_the_readmes_python_runs(tmp_path, monkeypatch):

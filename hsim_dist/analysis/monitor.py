@@ -6,8 +6,6 @@ import xarray as xr
 from hsim_dist.analysis.view import Variables, View, closest_first, defined_mean
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
-from hsim_dist.jobs.monitor.changes import FEWEST_BASELINE
-from hsim_dist.lazy import lazy
 
 # A level has changed where its agreement fell at least this far below that of any baseline tree.
 _LEAST_FALL = 0.02
@@ -30,13 +28,6 @@ class MonitorView(View):
         # The positions of the trees that changed.
         self.changes: Integers = np.flatnonzero(result["changed"].values)
 
-    @lazy
-    def is_judged(self) -> bool:
-        """Whether the newest tree has enough trees before it, and leaves in common with them."""
-        newest = len(self.trees) - 1
-        has_baseline = min(newest, self.baseline) >= FEWEST_BASELINE
-        return has_baseline and not np.isnan(self.agreement(newest, newest + 1)).all()
-
     def agreement(self, first: int, stop: int) -> Floats:
         """Read some trees' agreement, by level and tree. At a height there is one row."""
         return np.atleast_2d(self.result["agreement"].isel(tree=slice(first, stop)).values)
@@ -55,7 +46,7 @@ class MonitorView(View):
             "change": result["change"].values,
             "newest": self.trees[-1],
             "newest_changed": bool(result["changed"][-1]),
-            "newest_judged": self.is_judged,
+            "newest_judged": bool(result["judged"][-1]),
         }
         for name in ("entered", "left"):
             leaves = result["leaf"].values[result[f"last_{name}"].values == newest]

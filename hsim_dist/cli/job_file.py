@@ -194,7 +194,6 @@ def _resolved(path: str, folder: Path) -> str:
 def _check(options: Options, where: str) -> None:
     """Refuse what can be refused without the trees, so that a late step's typo shows at once."""
     from hsim_dist.jobs.compare.options import CompareOptions
-    from hsim_dist.jobs.consensus.options import ConsensusOptions
     from hsim_dist.jobs.score.options import ScoreOptions
     from hsim_dist.limits import MAX_LEAVES
     from hsim_dist.metrics.definitions import checked_metrics
@@ -203,10 +202,8 @@ def _check(options: Options, where: str) -> None:
     try:
         if isinstance(options, CompareOptions | ScoreOptions):
             checked_metrics(options.metrics, 0, per_level=isinstance(options, ScoreOptions))
-        if isinstance(options, CompareOptions | ConsensusOptions | ScoreOptions) and (
-            options.levels != "all"
-        ):
-            resolve_levels(options.levels, MAX_LEAVES)
+        if (levels := getattr(options, "levels", None)) not in (None, "all"):
+            resolve_levels(str(levels), MAX_LEAVES)
     except InputError as error:
         raise InputError(f"{where}{error}") from None
 

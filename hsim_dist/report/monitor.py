@@ -48,7 +48,8 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     else:
         yield (
             f"The newest tree, {newest}, cannot be judged: that takes a baseline of "
-            f"{FEWEST_BASELINE} earlier trees with leaves in common with it."
+            f"{FEWEST_BASELINE} earlier trees that have leaves in common with it, and that are "
+            "more alike than chance."
         )
     if changes and not summary["newest_changed"]:
         latest, since = printable(summary["latest_change"].item()), int(summary["trees_since"])
@@ -77,6 +78,8 @@ def _movement(summary: xr.Dataset) -> str:
             text += f", and the clusters differ at {level_list(levels)}"
         summary = summary.sel(k=int(summary["detail_k"]))
         where = f"At k = {int(summary['k']):,}, agreement with the baseline"
+    if np.isnan(summary["agreement"] + summary["usual_agreement"]):
+        return text
     now, usual = (number(float(summary[name])) for name in ("agreement", "usual_agreement"))
     return f"{text}. {where} is {now}, where it had been {usual} (adjusted Rand index)"
 
@@ -110,8 +113,8 @@ def sections(view: MonitorView, summary: xr.Dataset) -> Iterator[Section]:
     )
     yield Section(
         "Names of the leaves that moved",
-        f"The farthest comes first. The latest {_MOST_CHANGES} changes are listed, with up to "
-        f"{_MOST_LISTED:,} leaves each.",
+        f"The farthest comes first. Up to {_MOST_CHANGES} of the latest changes are listed, "
+        f"with up to {_MOST_LISTED:,} leaves each.",
         {},
         Listing({0: [_mover_list(view, tree) for tree in changes]}, 0, True),
     )

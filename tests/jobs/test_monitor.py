@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import hsim_dist as hs
 from benchmarks.monitor_rates import CHANGE, series
 from hsim_dist.cli.job_file import run_job_file
-from tests.report.samples import Page
+from tests.report.samples import Page, quietly
 
 TREES, MOVED = series(1, "move")
 
@@ -67,6 +67,29 @@ def test_one_odd_tree_is_flagged_and_the_return_is_not():
     assert np.flatnonzero(hs.monitor(trees)["changed"]).tolist() == [CHANGE]
 
 
+def test_changes_in_the_baseline_do_not_hide_the_next():
+    groups, nights = np.arange(300) % 6, {}
+    for night in range(20):
+        if night in (12, 14, 16, 18):
+            groups = np.where(np.arange(300) // 30 == night - 12, (groups + 1) % 6, groups)
+        nights[f"n{night:02}"] = groups
+    result = hs.monitor(hs.read_trees(pd.DataFrame(nights), partitions="n*"))
+    assert result["change"].values.tolist() == ["n12", "n14", "n16", "n18"]
+
+
+def test_ranks_are_watched_at_their_own_levels_only():
+    genus = np.arange(120) % 6
+    tables = [pd.DataFrame({"family": genus // 2, "genus": genus}) for _ in range(5)]
+    tables[-1].loc[[0, 6, 12], ["family", "genus"]] = 2, 5
+    trees = [
+        hs.Tree(hs.read_trees(table, ranks=["family", "genus"])[0], name=f"n{at}")
+        for at, table in enumerate(tables)
+    ]
+    result = hs.monitor(trees)
+    assert result["agreement"].isel(tree=-1).dropna("k")["k"].values.tolist() == [3, 6]
+    assert set(hs.summarize(result)["mover"].values) == {"0", "6", "12"}
+
+
 def test_partitions_are_watched_as_they_are_and_renumbering_is_no_change():
     rng, groups = np.random.default_rng(0), np.arange(200) % 5
     table = pd.DataFrame({f"n{night}": rng.permutation(5)[groups] for night in range(6)})
@@ -93,7 +116,10 @@ def test_an_extended_result_equals_a_fresh_one_across_bands(tmp_path):
 def test_trees_that_cannot_be_judged_are_not_called_unchanged():
     strangers = hs.Tree(TREES[5].linkage, [f"other{at}" for at in range(300)], "strangers")
     for trees in (TREES[:1], TREES[:3], [*TREES[:5], strangers]):
-        assert "cannot be judged" in hs.findings(hs.monitor(trees))[0]
+        assert "cannot be judged" in hs.findings(quietly(hs.monitor, trees))[0]
+    with pytest.warns(hs.HsimWarning, match="lacks most leaves"):
+        hs.monitor([*TREES[:5], strangers])
+    assert hs.monitor([*TREES[:CHANGE], strangers, *TREES[CHANGE:]])["changed"][CHANGE + 1]
     with pytest.warns(hs.HsimWarning, match="no tree can be flagged"):
         hs.monitor(TREES[:3], baseline=2)
 

@@ -186,8 +186,11 @@ def _typical_trees(view: ComparisonView) -> Variables:
 
 def _choices(view: Comparison, brief: bool, has_runs: bool) -> Variables:
     names = np.array([choice.attribute for choice in view.choices], object)
-    # That a sampler's files differ is said as a verdict on runs.
-    if view.metric not in view.with_matrices or (brief and has_runs and names.tolist() == [FILE]):
+    # A sampler's files get a verdict on runs, and a file for each tree is no choice.
+    is_moot = names.tolist() == [FILE] and (
+        has_runs or len(view.choices[0].labels) == view.shape[0]
+    )
+    if view.metric not in view.with_matrices or (brief and is_moot):
         return {}
     judged, focus = judged_levels(view), np.array([view.focus or 0])
     variables: Variables = {"choice": names}

@@ -20,12 +20,12 @@ FEWEST_BASELINE = 3
 _MOST_LEVELS = 30
 # A leaf has stayed if it lost under the first share of its companions, and left above the second.
 _STAYED, _LEFT = 0.25, 0.75
-# The bar for a change is this many times the baseline's usual movement, plus the margin.
-_FACTOR, _MARGIN = 2, 0.05
+# The bar for a change lies this far above a multiple of the baseline's high and median movement.
+_OVER_HIGH, _OVER_MEDIAN = 0.05, 0.3
 
 
-class Cuts(NamedTuple):
-    """A tree as small groups of companions, and the cluster of each group at the watched levels."""
+class Companions(NamedTuple):
+    """A tree as small groups of leaves, and the cluster of each group at the watched levels."""
 
     leaves: Indices
     groups: Integers
@@ -35,34 +35,34 @@ class Cuts(NamedTuple):
     weights: Floats
 
 
-def cuts_at_levels(linkage: Floats, leaves: Indices, levels: Integers) -> Cuts:
-    """Cut a tree at the watched levels. Its groups are the clusters of a finer cut."""
-    n = len(leaves)
-    finest = max(min(max(int(levels[-1]), math.isqrt(n)), n // 5), 2)
-    levels = np.unique(np.clip(levels, 2, finest))
-    levels = levels[resolve_levels(f"log:{_MOST_LEVELS}", len(levels) + 2) - 2]
+class Verdict(NamedTuple):
+    """`moved` counts leaves, and is 0 unless the tree changed. `changes` has each leaf's."""
+
+    is_judged: bool
+    moved: int
+    changes: Floats
+
+
+def companions_at(linkage: Floats, leaves: Indices, levels: Integers, is_exact: bool) -> Companions:
+    """Cut a tree at the levels. Its groups are those of a finer cut, unless the last `is_exact`."""
+    n, finest = len(leaves), int(levels[-1])
+    if not is_exact:
+        finest = max(min(max(finest, math.isqrt(n)), n // 5), 2)
+        levels = np.unique(np.clip(levels, 2, finest))
+        levels = levels[resolve_levels(f"log:{_MOST_LEVELS}", len(levels) + 2) - 2]
     # A cut into k clusters lies under the merge that leaves k - 1.
     tops = np.append(linkage[::-1, 2], 0)[np.append(levels, levels[-1] + 1) - 2]
     with np.errstate(invalid="ignore"):
         gaps = np.maximum(-np.diff(tops), 0)
     gaps = gaps if 0 < gaps.sum() < np.inf else np.ones(len(levels))
-    return _cuts(linkage, leaves, finest, levels, gaps / gaps.sum())
-
-
-def cut_into(linkage: Floats, leaves: Indices, k: int) -> Cuts:
-    """Cut a tree once, as at a height. A leaf's companions are then its whole cluster."""
-    return _cuts(linkage, leaves, k, np.array([k]), np.ones(1))
-
-
-def _cuts(linkage: Floats, leaves: Indices, finest: int, levels: Integers, weights: Floats) -> Cuts:
     splits = splits_of(linkage)
     groups = splits.labels(finest).astype(np.int64)
     firsts = np.unique(groups, return_index=True)[1]
     clusters = np.array([splits.labels(int(k))[firsts] for k in levels], np.int64)
-    return Cuts(leaves[splits.order], groups, clusters, weights)
+    return Companions(leaves[splits.order], groups, clusters, gaps / gaps.sum())
 
 
-def movement(now: Cuts, before: Cuts) -> Floats:
+def movement(now: Companions, before: Companions) -> Floats:
     """Give two rows for the leaves of `now`, from 0 to 1, or NaN where `before` lacks a leaf.
 
     They say how far off its new companions were, and how far off its old companions now are.
@@ -80,7 +80,7 @@ def movement(now: Cuts, before: Cuts) -> Floats:
 
 
 def _distance_to_companions(
-    groups: Integers, other_groups: Integers, counts: Integers, other: Cuts
+    groups: Integers, other_groups: Integers, counts: Integers, other: Companions
 ) -> Floats:
     """Give, for the leaves in each overlap of two groups, how far off `other` has their group."""
     sizes, width = np.bincount(groups, counts)[groups], other.clusters.shape[1]
@@ -92,8 +92,8 @@ def _distance_to_companions(
     return distances
 
 
-def judge(movements: Sequence[Floats], steps: Sequence[Floats]) -> tuple[int, Floats]:
-    """Count the leaves that moved, which is 0 unless the tree changed, and give each one's change.
+def judge(movements: Sequence[Floats], steps: Sequence[Floats]) -> Verdict:
+    """Judge whether a tree has changed, and which leaves moved.
 
     `movements` are the tree's from each baseline tree, and `steps` those from each baseline tree to
     the next. The tree has changed if its r-th largest movement is far above theirs, for some r that
@@ -103,27 +103,30 @@ def judge(movements: Sequence[Floats], steps: Sequence[Floats]) -> tuple[int, Fl
     # A mover both parts and joins. This mean keeps it above the leaves that it left behind.
     changes = _lasting(np.sqrt(both).mean(axis=1) ** 2)
     if len(movements) < FEWEST_BASELINE:
-        return 0, changes
+        return Verdict(False, 0, changes)
     # Groups that merge only join, and one that splits only parts, so either counts in full here.
     n = int(np.count_nonzero(~np.isnan(changes)))
     largest = _descending(_lasting(both.max(axis=1)), n)
     usual = np.array([_descending(step.max(axis=0), n) for step in steps])
-    # With the maximum for this quantile, one real change would hide the next.
-    bar = (_FACTOR + 4 / len(steps)) * np.quantile(usual, 0.85, axis=0) + _MARGIN
-    fewest = max(round(0.85 * math.sqrt(n)), 2) if usual.any() else 2
-    if not len(ranks := np.flatnonzero((largest > bar) & (np.arange(n) >= fewest - 1))):
-        return 0, changes
-    return int(np.count_nonzero(changes > 0.4 * _descending(changes, n)[ranks[0]])), changes
+    # Where the high quantile is itself a change, the median keeps it from hiding the next one.
+    high, median = (2 + 4 / len(steps)) * np.quantile(usual, [0.85, 0.5], axis=0)
+    bar = np.minimum(high + _OVER_HIGH, median + _OVER_MEDIAN)
+    bar[: max(round(0.85 * math.sqrt(n)) - 1, 1) if usual.any() else 1] = np.inf
+    if not len(ranks := np.flatnonzero(largest > bar)):
+        return Verdict(bool((bar < 1).any()), 0, changes)
+    moved = np.count_nonzero(changes > 0.4 * _descending(changes, n)[ranks[0]])
+    return Verdict(True, int(moved), changes)
 
 
 def _lasting(movements: Floats) -> Floats:
-    """Give each leaf the lesser of its movement from the last tree and its median movement.
+    """Give each leaf the lesser of its movement from the last tree that had it and its median.
 
     So a lasting change counts once, and the return from a single odd tree does not count.
     """
-    ordered = np.sort(movements, axis=0)
-    middle = (np.count_nonzero(~np.isnan(ordered), axis=0) - 1) // 2
-    lasting: Floats = np.minimum(movements[-1], ordered[middle, np.arange(len(middle))])
+    is_known, leaves = ~np.isnan(movements), np.arange(movements.shape[1])
+    last = movements[-1 - is_known[::-1].argmax(axis=0), leaves]
+    median = np.sort(movements, axis=0)[(is_known.sum(axis=0) - 1) // 2, leaves]
+    lasting: Floats = np.minimum(last, median)
     return lasting
 
 

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
 from hsim_dist.errors import warn
 from hsim_dist.jobs.inputs import (
@@ -17,12 +17,11 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
     tree_coordinates,
 )
-from hsim_dist.jobs.levels import TreeAxis, height_for, write_by_tree
+from hsim_dist.jobs.levels import Cuts, Source, TreeAxis, height_for, source_of, write_by_tree
 from hsim_dist.jobs.monitor.changes import (
     FEWEST_BASELINE,
-    Cuts,
-    cut_into,
-    cuts_at_levels,
+    Companions,
+    companions_at,
     judge,
     movement,
 )
@@ -32,7 +31,7 @@ from hsim_dist.metrics.blocks import scores_between
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import takes
 from hsim_dist.store.chunks import Array, Record
-from hsim_dist.store.ensemble import Catalog, Selection
+from hsim_dist.store.ensemble import Catalog
 from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import Workspace, refuse_other_options
@@ -43,8 +42,8 @@ from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 # A task has a band of trees. A night's run does the last band again, so bands are kept small.
 _BAND_TREES, _BAND_LEAVES = 64, 20_000
 _BYTES_PER_LEAF, _SECONDS_PER_LEAF = 200, 1e-6
-_COUNTS = ("moved", "entered", "left")
-_NAMES = ("k", "leaf", "change", "agreement", "changed", "leaf_change", "clusters", *_COUNTS)
+_COUNTS = ("judged", "moved", "entered", "left")
+_NAMES = ("k", "leaf", "change", "agreement", "changed", "leaf_change", *_COUNTS)
 
 
 @takes(MonitorOptions)
@@ -97,8 +96,9 @@ def _plan(
 
     def watch(first: int) -> partial[Record]:
         start = max(first - chosen.baseline, 0)
-        some = catalog.select(start, first + band)
-        return partial(_watch_band, agreement, first // band, some, first - start, options)
+        some = source_of(catalog, slice(start, first + band))
+        where = first // band, some, first - start
+        return partial(_watch_band, agreement, *where, chosen.baseline, height)
 
     def tasks(_: set[str]) -> Iterator[Task]:
         return (Task(name, min(band, trees - first), watch(first)) for name, first in bands.items())
@@ -135,28 +135,28 @@ def _plan(
 def _watch_band(
     agreement: Array,
     number: int,
-    trees: Selection,
+    source: Source,
     first: int,
-    options: dict[str, Any],
+    baseline: int,
+    height: float | None,
     workspace: Workspace,
 ) -> Record:
     """Judge the trees from `first` on. Those before it are only their baseline."""
-    block, baseline, height = trees.block(), options["baseline"], options["height"]
     levels = workspace.shared["levels"] if height is None else None
-    means = _mean_agreement(block, first, baseline, levels, height)
-    write_by_tree(workspace, agreement, number, means)
-    cuts = _cuts_of(block, levels, height)
+    cuts = Cuts(source, levels, height)
+    write_by_tree(workspace, agreement, number, _agreement(cuts, first, baseline, levels, height))
+    trees = list(_companions(cuts.block, source.from_labels, levels, height))
     # Step t is the movement from tree t to tree t + 1.
-    steps = list(map(movement, cuts[1:], cuts))
+    steps = list(map(movement, trees[1:], trees))
     counts = np.zeros((len(trees) - first, len(_COUNTS)), np.int64)
     record: Record = {"counts": counts, "entered": [], "left": [], "changes": []}
     for tree in range(max(first, 1), len(trees)):
-        now, start = cuts[tree], max(tree - baseline, 0)
-        movements = [*(movement(now, before) for before in cuts[start : tree - 1]), steps[tree - 1]]
-        moved, changes = judge(movements, steps[start : tree - 1])
-        entered = now.leaves[np.isnan(changes)]
-        left = np.setdiff1d(cuts[tree - 1].leaves, now.leaves, assume_unique=True)
-        counts[tree - first] = moved, len(entered), len(left)
+        now, start, step = trees[tree], max(tree - baseline, 0), steps[tree - 1]
+        movements = [*(movement(now, before) for before in trees[start : tree - 1]), step]
+        is_judged, moved, changes = judge(movements, steps[start : tree - 1])
+        entered = now.leaves[np.isnan(step[0])]
+        left = np.setdiff1d(trees[tree - 1].leaves, now.leaves, assume_unique=True)
+        counts[tree - first] = is_judged, moved, len(entered), len(left)
         record["entered"].append(entered)
         record["left"].append(left)
         if moved:
@@ -166,10 +166,11 @@ def _watch_band(
     return record | {name: np.concatenate([empty, *record[name]]) for name in ("entered", "left")}
 
 
-def _mean_agreement(
-    block: TreeBlock, first: int, baseline: int, levels: Integers | None, height: float | None
+def _agreement(
+    cuts: Cuts, first: int, baseline: int, levels: Integers | None, height: float | None
 ) -> Floats:
     """Give each tree's mean adjusted Rand index with its baseline, by tree and level."""
+    block = cuts.block
     row, count = block.offsets[first], len(block.sizes)
     columns = (None if column is None else column[row:] for column in block[1:])
     scores = scores_between(
@@ -177,23 +178,33 @@ def _mean_agreement(
     )
     lags = np.arange(first, count)[:, None] - np.arange(count)
     counted = ((lags >= 1) & (lags <= baseline))[:, :, None] & ~np.isnan(scores)
+    if cuts.arbitrary is not None:
+        counted &= ~cuts.arbitrary & ~cuts.arbitrary[first:, None]
     with np.errstate(invalid="ignore"):
         means: Floats = scores.sum(axis=1, where=counted) / counted.sum(axis=1)
     return means
 
 
-def _cuts_of(block: TreeBlock, levels: Integers | None, height: float | None) -> list[Cuts]:
-    trees = range(len(block.sizes))
-    if levels is not None:
-        return [cuts_at_levels(block.linkage(at), block.leaves_of(at), levels) for at in trees]
-    block, clusters = block.cut_at(height or 0)
-    return [cut_into(block.linkage(at), block.leaves_of(at), int(clusters[at])) for at in trees]
+def _companions(
+    block: TreeBlock, from_labels: Flags, levels: Integers | None, height: float | None
+) -> Iterator[Companions]:
+    """Cut each tree at the height, or else at its ranks if it has any, or else at the levels."""
+    block, clusters = (block, None) if height is None else block.cut_at(height)
+    for tree, has_ranks in enumerate(from_labels):
+        linkage, own = block.linkage(tree), None if clusters is None else clusters[[tree]]
+        if own is None and has_ranks:
+            ranks = np.arange(max(linkage[-1, 2], 1))[::-1, None]
+            own = np.unique(1 + np.count_nonzero(linkage[:, 2] > ranks, axis=1))
+        watched: Any = levels if own is None else own
+        yield companions_at(linkage, block.leaves_of(tree), watched, own is not None)
 
 
 def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Gathered:
     records = [workspace.result_of(name) for name in bands]
     counts = dict(zip(_COUNTS, np.concatenate([one["counts"] for one in records]).T, strict=True))
-    changed = counts["moved"] > 0
+    changed, counts["judged"] = counts["moved"] > 0, counts["judged"] > 0
+    if len(catalog) > FEWEST_BASELINE and counts["left"][-1] > catalog.sizes[-2] / 2:
+        warn(f"The newest tree, {catalog.names[-1]!r}, lacks most leaves of the tree before it.")
     leaf_change = np.full((np.count_nonzero(changed), catalog.universe), np.nan, np.float32)
     for row, (leaves, changes) in enumerate(pair for one in records for pair in one["changes"]):
         leaf_change[row, leaves] = changes
@@ -204,10 +215,8 @@ def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Ga
         "leaf_change": (("change", "leaf"), leaf_change),
     }
     for name in ("entered", "left"):
-        last, trees = (
-            np.full(catalog.universe, -1),
-            np.repeat(np.arange(len(catalog)), counts[name]),
-        )
+        last = np.full(catalog.universe, -1)
+        trees = np.repeat(np.arange(len(catalog)), counts[name])
         np.maximum.at(last, np.concatenate([one[name] for one in records]), trees)
         variables[f"last_{name}"] = ("leaf",), last
     return variables, {}
