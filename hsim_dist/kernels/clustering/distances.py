@@ -9,8 +9,11 @@ and a pair is then measured on the columns that both rows have.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import float64, types
+from numba.extending import intrinsic
 
 from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel, kernel, read_only
@@ -29,10 +32,19 @@ def pair_sums(values: Floats, of_products: bool) -> Floats:
     return sums
 
 
-@kernel
+@intrinsic  # type: ignore[untyped-decorator]
+def _room_for_a_panel(typing_context: Any) -> Any:
+    """Reserve a panel on the stack, where the compiler knows that nothing overlaps it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.alloca(context.get_data_type(float64), _COLUMNS * _ROWS)
+
+    return types.CPointer(float64)(), generate
+
+
+@in_place_kernel
 def _add_pair_terms(values: Floats, of_products: bool, sums: Floats) -> None:
-    # The panels are made here, so that the compiler knows that nothing overlaps them.
-    n, near, far = len(values), np.empty((_COLUMNS, _ROWS)), np.empty((_COLUMNS, _ROWS))
+    n, near, far = len(values), _room_for_a_panel(), _room_for_a_panel()
     for top in range(0, n, _ROWS):
         for left in range(top, n, _ROWS):
             right = min(left + _ROWS, n)
@@ -41,20 +53,22 @@ def _add_pair_terms(values: Floats, of_products: bool, sums: Floats) -> None:
                 _fill_panel(far, values, left, column)
                 for row in range(top, min(top + _ROWS, right - 1)):
                     start, first = row * (2 * n - row - 3) // 2 - 1, max(left, row + 1)
-                    own = row - top
-                    a, b, c, d = near[0, own], near[1, own], near[2, own], near[3, own]
-                    e, f, g, h = near[4, own], near[5, own], near[6, own], near[7, own]
-                    # Unsigned indices spare the test for negative ones, which stops vectorizing.
-                    for place in range(np.uint64(first - left), np.uint64(right - left)):
-                        pair = np.uint64(start + left) + place
-                        total = sums[pair] + _term(a, far[0, place], of_products)
-                        total += _term(b, far[1, place], of_products)
-                        total += _term(c, far[2, place], of_products)
-                        total += _term(d, far[3, place], of_products)
-                        total += _term(e, far[4, place], of_products)
-                        total += _term(f, far[5, place], of_products)
-                        total += _term(g, far[6, place], of_products)
-                        sums[pair] = total + _term(h, far[7, place], of_products)
+                    own, step = row - top, _ROWS
+                    a, b = near[own], near[own + step]
+                    c, d = near[own + 2 * step], near[own + 3 * step]
+                    e, f = near[own + 4 * step], near[own + 5 * step]
+                    g, h = near[own + 6 * step], near[own + 7 * step]
+                    for at in range(first - left, right - left):
+                        # An unsigned index spares the test for a negative one.
+                        pair = np.uint64(start + left + at)
+                        total = sums[pair] + _term(a, far[at], of_products)
+                        total += _term(b, far[at + step], of_products)
+                        total += _term(c, far[at + 2 * step], of_products)
+                        total += _term(d, far[at + 3 * step], of_products)
+                        total += _term(e, far[at + 4 * step], of_products)
+                        total += _term(f, far[at + 5 * step], of_products)
+                        total += _term(g, far[at + 6 * step], of_products)
+                        sums[pair] = total + _term(h, far[at + 7 * step], of_products)
 
 
 @inner_kernel
@@ -63,11 +77,12 @@ def _term(x: float, y: float, is_product: bool) -> float:
 
 
 @inner_kernel
-def _fill_panel(panel: Floats, values: Floats, top: int, column: int) -> None:
+def _fill_panel(panel: Any, values: Floats, top: int, column: int) -> None:
     """Copy a block of the table, transposed and with zeros past the last column."""
     for row in range(top, min(top + _ROWS, len(values))):
         for at in range(column, column + _COLUMNS):
-            panel[at - column, row - top] = values[row, at] if at < values.shape[1] else 0.0
+            value = values[row, at] if at < values.shape[1] else 0.0
+            panel[(at - column) * _ROWS + row - top] = value
 
 
 @in_place_kernel
