@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from hsim_dist.arrays import Flags, Floats, Integers
 
 SIGNIFICANT, CLEAR_SEPARATION = 0.05, 0.5
+# Under this many rows, only groups that lie well apart can be proven.
+FEW_ROWS = 40
 _FIRM_JACCARD = 0.8
-# As shares of the best score. Within the first, the difference may be the seed's.
+# These are shares of the best score. Within the first, the difference may be the seed's.
 _AS_GOOD, _CLOSE = 0.98, 0.9
 _MOST_RUNNERS_UP = 3
-# Not the best null set: elongated noise now and then has a gap, and scores 1 as real clusters do.
+# The best null set would be too strict, since long noise now and then has a gap and scores 1.
 _NOISE_QUANTILE = 0.9
 
 
 class Evidence(NamedTuple):
-    """By level, for one clusterer. Each field is a variable of the result."""
+    """The evidence for one clusterer, by level. Each field is a variable of the result."""
 
     main_clusters: Integers
     mean_jaccard: Floats
@@ -28,7 +29,7 @@ class Evidence(NamedTuple):
 
     @property
     def best_index(self) -> int | None:
-        """Of the levels that differ from the best by outliers alone, the first."""
+        """The first of the levels that differ from the best by outliers alone."""
         best = self.cut_score.argmax()
         if not self.cut_score[best] > 0:
             return None
@@ -48,7 +49,7 @@ class Suggestion(NamedTuple):
 def evidence_of(
     sizes: Floats, jaccard: Floats, separation: Floats, tied: Flags, smallest_cluster: int
 ) -> Evidence:
-    """`sizes` and `jaccard` are by level and cluster."""
+    """Score each level. `sizes` and `jaccard` are by level and cluster."""
     is_main = sizes >= smallest_cluster
     main, of_main = is_main.sum(axis=1), np.where(is_main, np.nan_to_num(jaccard), 0)
     mean = of_main.sum(axis=1) / np.where(main > 0, main, np.nan)
@@ -57,13 +58,14 @@ def evidence_of(
     # each cluster adds its term of the cut's entropy, as far as it comes back. A few small, weak
     # clusters then add nothing, where in a plain mean they would outvote the large, firm ones.
     main_sizes = np.where(is_main, sizes, 0)
-    terms = entr(main_sizes / main_sizes.sum(axis=1, keepdims=True).clip(1))
+    shares = main_sizes / main_sizes.sum(axis=1, keepdims=True).clip(1)
+    terms = shares * np.log(1 / np.where(is_main, shares, 1))
     score = np.exp(separation - 1) * np.sqrt((terms * of_main**2).sum(axis=1))
     return Evidence(main, mean, weakest, separation, np.where((main >= 2) & ~tied, score, 0))
 
 
 def best_candidate(candidates: Sequence[Evidence]) -> int:
-    """The first that is as good as any, so that methods which agree do not take turns by seed."""
+    """Pick the first that is as good as any, so that like methods do not take turns by seed."""
     scores = np.array([evidence.cut_score.max() for evidence in candidates])
     return int(np.argmax(scores >= _AS_GOOD * scores.max()))
 
@@ -71,7 +73,7 @@ def best_candidate(candidates: Sequence[Evidence]) -> int:
 def suggest(
     levels: Integers, evidence: Evidence, structure_p: float, split_p: Floats | None
 ) -> Suggestion:
-    """Without `split_p`, the levels are not those of a tree, and none is nested in another."""
+    """Apply the rule. Without `split_p` the levels are not a tree's, so none is nested."""
     if (best := evidence.best_index) is None:
         return Suggestion(0, 0, [], [])
     is_proven = structure_p <= SIGNIFICANT and evidence.separation[best] > 0
@@ -80,7 +82,7 @@ def suggest(
         for index in _clear_levels(evidence, best):
             if (split_p[min(index, best) + 1 : max(index, best) + 1] <= SIGNIFICANT).any():
                 nested.append(index)
-            elif index < best:  # the best cut adds no real split to it, so it may be the answer
+            elif index < best:  # The best cut adds no real split to it, so it may be the answer.
                 rivals.append(index)
     return Suggestion(
         int(levels[best]) if is_proven else 0,
@@ -95,15 +97,15 @@ def suggest(
 def stable_levels(
     evidence: Evidence, tied: Flags, scores: Floats, null: Floats
 ) -> tuple[Flags, Floats]:
-    """Whether each level comes back firmly and far better than in noise, and the mean adjusted
-    Rand index that this takes. `scores` and `null` are those of the table and of the null sets."""
+    """Mark the levels that come back firmly and far better than in noise, given the adjusted Rand
+    indices of the table and of the null sets. Also return the mean index that this takes."""
     needed = (1 + np.quantile(null.mean(axis=2), _NOISE_QUANTILE, axis=1)) / 2
     is_firm = (evidence.main_clusters >= 2) & (evidence.weakest_jaccard > _FIRM_JACCARD)
     return is_firm & ~tied & (scores.mean(axis=1) > needed), needed
 
 
 def _clear_levels(evidence: Evidence, best: int) -> list[int]:
-    """The clearest coarser level and the clearest finer one, of those that are firm and apart."""
+    """Find the clearest coarser and finer level, among those that are firm and apart."""
     is_clear = (evidence.weakest_jaccard > _FIRM_JACCARD) & (evidence.cut_score > 0)
     is_clear &= evidence.separation > CLEAR_SEPARATION
     clarity = np.where(is_clear, evidence.weakest_jaccard * evidence.separation, 0)
@@ -115,7 +117,7 @@ def _clear_levels(evidence: Evidence, best: int) -> list[int]:
 
 
 def _runners_up(evidence: Evidence, best: int, others: list[int]) -> list[int]:
-    """Close levels, best first, each with a number of main clusters that is not yet named."""
+    """List close levels, best first, each with a number of main clusters that is not yet named."""
     named, indices = set(evidence.main_clusters[[best, *others]].tolist()), []
     for index in np.argsort(-evidence.cut_score, kind="stable").tolist():
         is_close = evidence.cut_score[index] >= _CLOSE * evidence.cut_score.max()

@@ -22,6 +22,7 @@ from hsim_dist.jobs.stability.noise import (
     all_distances,
     principal_components,
 )
+from hsim_dist.jobs.stability.rule import FEW_ROWS
 from hsim_dist.kernels.clustering.distances import distances_among
 from hsim_dist.kernels.compiling import read_only
 from hsim_dist.kernels.consensus.cuts import Labels, cut_finest
@@ -33,7 +34,7 @@ _SCALES = (10, 40)
 # With many columns, all distances are much alike, so no link of a small group is too long. A small
 # table therefore has a third scale: the narrow links, judged by how far their squares exceed the
 # least one. Those are often unbroken by chance, so their leaks are raised a little.
-FEW_ROWS, _LONGEST_EXCESS, _CHANCE_LEAK = 40, 4, 0.05
+_LONGEST_EXCESS, _CHANCE_LEAK = 4, 0.05
 _LEAKS_OF_A_CUT = len(_SCALES) + 1
 # A cut's balance is the share of the pairs of rows that it parts: 0.5 for two halves, and 0.875 for
 # eight equal clusters. Cuts are compared with those of noise that are at least as balanced.

@@ -8,8 +8,7 @@ import xarray as xr
 
 from hsim_dist.analysis.study import DISSOLVED, RECOVERED, STRONG_SUPPORT, StudyView
 from hsim_dist.analysis.view import closest_first
-from hsim_dist.jobs.stability.rule import CLEAR_SEPARATION, SIGNIFICANT
-from hsim_dist.jobs.stability.structure import FEW_ROWS
+from hsim_dist.jobs.stability.rule import CLEAR_SEPARATION, FEW_ROWS, SIGNIFICANT
 from hsim_dist.report.clustering.sentences import class_sentences
 from hsim_dist.report.wording import (
     counted,
