@@ -156,6 +156,12 @@ def test_outliers_are_named_as_they_are(told):
     assert f"1 leaf in all ({OUTLIER})" in text
 
 
+def test_a_dendrogram_shows_every_leaf_when_asked():
+    folded, whole = (hs.plot.dendrogram(auto(), all_leaves=asked) for asked in (False, True))
+    assert len(folded.layout.xaxis.ticktext) == 40
+    assert set(whole.layout.xaxis.ticktext) == set(auto().leaf.values)
+
+
 def test_a_studys_summary_equals_its_variables():
     study = reports.study_of_variables()
     summary = hs.summarize(study, k=4)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.clustering.linker import Linker
+from hsim_dist.clustering.recipes import PARIS
 from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import warn
@@ -78,18 +79,14 @@ def _plan(
     earlier: ResultManifest | None,
 ) -> ResultPlan:
     table = read_as_before(table, earlier)
-    if earlier:
-        recorded = [earlier.options["method"]]
-        study = replace(
-            study, candidates=tuple(each.continuing(recorded) for each in study.candidates)
-        )
+    recorded = [earlier.options["method"]] if earlier else []
+    study = replace(study, candidates=tuple(each.continuing(recorded) for each in study.candidates))
     options = _recorded_options(study, chosen)
     if earlier:
         if legacy.lacks_noise_control(earlier):
             options |= {"null_sets": 0, "null_replicates": None}
         _refuse_other_study(location, earlier, options, table.rows)
-    inputs, swept = table_inputs(table, location, earlier), None
-    is_done = False
+    inputs, swept, is_done = table_inputs(table, location, earlier), None, False
     if earlier and earlier.options["levels"] == options["levels"]:
         study = _continued(study, Layout(**legacy.study_layout(earlier)))
         is_done = earlier.complete and earlier.options["replicates"] == study.replicates
@@ -106,7 +103,7 @@ def _plan(
         if earlier and earlier.is_from_earlier_release:
             warn(
                 f"{location} was begun by release {earlier.versions['hsim_dist']}. It gets the new "
-                "rule, so suggested_k may change, and all of clade_transfer is computed again."
+                "rule, so suggested_k may change, and the corrected clade_transfer."
             )
     shared = shared_record(table, study, swept)
     return ResultPlan(
@@ -136,11 +133,8 @@ def _refuse_other_study(
 
 def _continued(study: Study, layout: Layout) -> Study:
     """Return the study as it goes on with the tasks of an earlier run."""
-    if study.is_auto:
-        kept = tuple(recipe for recipe in study.candidates if recipe.method in layout.methods)
-        study = replace(
-            study, candidates=kept, searches=study.searches if kept[-1].neighbors else 0
-        )
+    if study.is_auto and PARIS not in layout.methods:
+        study = replace(study, candidates=study.candidates[:-1], searches=0)
     return _laid_out(study, replace(layout, stops=sorted({*layout.stops, study.replicates})))
 
 
@@ -177,7 +171,7 @@ def _warn_of_hours(seconds: float, study: Study, table: Table) -> None:
     advice = "With `prototypes=1000` it clusters that many centres in place of the rows."
     if recipe.prototypes:
         advice = "Fewer prototypes, replicates or null_sets would shorten it."
-    elif recipe.sweep or table.precomputed or not table.is_plain or table.rows <= 1000:
+    elif recipe.neighbors or table.precomputed or not table.is_plain or table.rows <= 1000:
         advice = "Fewer replicates or null_sets would shorten it."
     warn(f"This study will take about {seconds / _HOUR:,.1f} hours of CPU time. {advice}")
 

@@ -8,7 +8,13 @@ from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
 from hsim_dist.jobs.stability.multiscale import GROUP, extra_sizes, scale_tasks
 from hsim_dist.jobs.stability.replicates import batch_task, reference_task, search_tasks
-from hsim_dist.jobs.stability.structure import SPLIT_CLOUDS, SPLIT_ROWS, TABLE_ROWS, cloud_count
+from hsim_dist.jobs.stability.structure import (
+    SEPARATION_ROWS,
+    SPLIT_CLOUDS,
+    SPLIT_ROWS,
+    TABLE_ROWS,
+    cloud_count,
+)
 from hsim_dist.jobs.stability.study import Study
 from hsim_dist.jobs.stability.tasks import (
     choice_task,
@@ -108,8 +114,9 @@ def _worker_bytes(study: Study, table: Table) -> int:
     clustering += memory_needed(study.candidates, rows, study.columns)
     if study.multiscale:
         clustering += GROUP * (64 * rows + 24 * study.columns)
-    if study.null_sets and study.noise == "columns":
-        clustering += 64 * study.null_rows * study.columns
+    if study.null_sets:
+        measured = min(rows, SEPARATION_ROWS)
+        clustering += 16 * measured**2 + 64 * study.null_rows * study.columns
     counting = 12 * study.replicates * study.fits * pairs.leaves
     if pairs.matrix:
         counting += 18 * rows * rows

@@ -261,9 +261,8 @@ def _separation_in_many_rows(
     """
     rows, table = _tested_rows(table, np.arange(table.rows), SEPARATION_ROWS, distance, random)
     links = Links(all_distances(table, distance), table.rows, few.smallest)
-    kinds: list[_Kind] = [partial(_cloud, AxisNoise(few.distances, len(links.rows)), "euclidean")]
-    if 0 < table.columns < TABLE_ROWS:
-        kinds.append(partial(_cloud, ColumnNoise(table, distance), distance))
+    columns = ColumnNoise(table, distance) if 0 < table.columns < TABLE_ROWS else None
+    kinds = _kinds(few, columns, distance, len(links.rows))
     noise = _leaks_of_noise(kinds, few.smallest, 1, random)
     return _separation(links, cuts.take(rows, axis=1), noise)
 
@@ -295,8 +294,9 @@ def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.G
             )
 
 
-def _kinds(links: Links, columns: ColumnNoise | None, distance: str) -> list[_Kind]:
-    axes = partial(_cloud, AxisNoise(links.distances, len(links.rows)), "euclidean")
+def _kinds(links: Links, columns: ColumnNoise | None, distance: str, rows: int = 0) -> list[_Kind]:
+    """List the kinds of noise. That along the axes has the links' number of rows, or more."""
+    axes = partial(_cloud, AxisNoise(links.distances, max(rows, len(links.rows))), "euclidean")
     return [axes, partial(_cloud, columns, distance)] if columns else [axes]
 
 

@@ -152,7 +152,7 @@ def replicate_name(null_set: int | None, replicate: int) -> str:
 
 
 def study_of(table: Table, chosen: StabilityOptions) -> Study:
-    """Check the options against the table. The study has all its replicates in one batch so far."""
+    """Check the options against the table. The planner goes on to set the layout."""
     candidates = _candidates(table, chosen)
     recipe = candidates[0]
     table = table.measured_by(recipe.distance or "euclidean")
