@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ BLOCK_ROWS = 500_000
 def default_variables(result: xr.Dataset) -> list[str]:
     """Name the variables that an export holds unless others are asked for."""
     if result.attrs["kind"] == "monitor":
-        return ["agreement", "changed", "entered", "left"]
+        return sorted(str(name) for name, variable in result.items() if "tree" in variable.dims)
     return list(result.attrs["options"]["metrics"])
 
 
@@ -111,8 +110,17 @@ CLUSTERINGS = {"stability": "study", "consensus": "consensus"}
 
 # These are the columns of each table, as far as the result has them.
 _COUNTS = ("cluster_replicates", "dissolved", "recovered")
-_BY_CLUSTER = ("cluster_size", "cluster_jaccard", "cluster_consensus", *_COUNTS)
-_BY_LEAF = ("leaf_stability", "leaf_consensus", "leaf_transfers", "leaf_length")
+_LEVEL, _SCORES = ("k", "setting"), ("cluster_jaccard", "cluster_consensus")
+_BY_CLUSTER = (*_LEVEL, "cluster", "cluster_size", *_SCORES, *_COUNTS)
+_BY_LEAF = (
+    "leaf",
+    *_LEVEL,
+    "membership",
+    "leaf_stability",
+    "leaf_consensus",
+    "leaf_transfers",
+    "leaf_length",
+)
 _BY_CLADE = ("au", "clade_frequency", "bp", "si", "clade_tied", "clade_transfer", "clade_length")
 # The first that the result has is the default.
 _SUPPORTS = ("au", "clade_frequency", "bp", "si", "cluster_jaccard", "clade_transfer")
@@ -130,11 +138,8 @@ def export_table(result: xr.Dataset, path: Path, table: str, levels: Integers | 
             raise InputError("This study suggests no k. Choose the level to export with `levels`.")
     # A height's levels reach past the trees' own clusters, where ties make the cuts.
     of_level = ["tied"] if result.attrs["options"].get("height") is not None else []
-    if table == "clusters":
-        by_cluster = result[_held(result, (*_BY_CLUSTER, *of_level))]
-        return write_tables(_clusters(by_cluster.load(), levels), path)
-    by_leaf = result[_held(result, ("membership", *_BY_LEAF, *of_level))]
-    return write_tables(_leaves(by_leaf.load(), levels), path)
+    names = _held(result, (*(_BY_CLUSTER if table == "clusters" else _BY_LEAF), *of_level))
+    return write_tables(_by_level(result[names].load(), names, levels), path)
 
 
 def supported_tree(result: xr.Dataset, support: str | None) -> tuple[Tree, dict[str, Floats]]:
@@ -206,26 +211,12 @@ def _held(result: xr.Dataset, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if name in result]
 
 
-def _clusters(result: xr.Dataset, levels: Integers) -> Iterator[pd.DataFrame]:
+def _by_level(result: xr.Dataset, names: list[str], levels: Integers) -> Iterator[pd.DataFrame]:
     whole = dict.fromkeys(_held(result, ("cluster_size", *_COUNTS)), "int64")
     for k in levels.tolist():
-        level = result.sel(k=k).isel(cluster=slice(k))
-        columns = {str(name): variable.values for name, variable in level.items()}
-        yield pd.DataFrame({**_level(level), "cluster": np.arange(k), **columns}).astype(whole)
-
-
-def _leaves(result: xr.Dataset, levels: Integers) -> Iterator[pd.DataFrame]:
-    names = result["leaf"].values.tolist()
-    for k in levels.tolist():
-        level = result.sel(k=k)
-        columns = {str(name): variable.values for name, variable in level.items()}
-        cluster = columns.pop("membership")
-        yield pd.DataFrame({"leaf": names, **_level(level), "cluster": cluster, **columns})
-
-
-def _level(level: xr.Dataset) -> dict[str, Any]:
-    """Give the columns that name a level: its k, and in a sweep the setting that makes it."""
-    return {name: level[name].item() for name in ("k", "setting") if name in level.coords}
+        level = result.sel(k=k).isel(cluster=slice(k), missing_dims="ignore")
+        frame = pd.DataFrame({name: level[name].values for name in names})
+        yield frame.astype(whole).rename(columns={"membership": "cluster"})
 
 
 def _clades(result: xr.Dataset) -> pd.DataFrame:

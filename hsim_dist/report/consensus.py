@@ -163,8 +163,9 @@ def _at_height(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
 def _clusters(level: xr.Dataset) -> str:
     sizes, consensus = level["cluster_size"].values, level["cluster_consensus"].values
     largest = closest_first(sizes, 1)
-    if len(sizes) > _ALL_NAMED:
-        largest = largest[: np.clip(np.sum(sizes >= MAIN * sizes.sum()), 2, _MOST_NAMED)]
+    main = np.clip(np.sum(sizes >= MAIN * sizes.sum()), 2, _MOST_NAMED)
+    if len(sizes) > max(_ALL_NAMED, main + 1):
+        largest = largest[:main]
     parts = []
     for at in np.sort(largest):
         if sizes[at] == 1:
@@ -176,7 +177,7 @@ def _clusters(level: xr.Dataset) -> str:
             parts.append(f"cluster {at} ({sizes[at]:,} leaves, consensus {number(consensus[at])})")
     if others := len(sizes) - len(largest):
         leaves = counted(int(sizes.sum() - sizes[largest].sum()), "leaf", "leaves")
-        parts.append(f"{counted(others, 'smaller cluster')} with {leaves} in all")
+        parts.append(f"{counted(others, 'other cluster')} with {leaves} in all")
     are = "clusters are" if len(sizes) > 1 else "cluster is"
     return f"The consensus {are} {listed(parts, len(parts))}."
 

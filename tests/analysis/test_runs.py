@@ -100,6 +100,28 @@ def test_distances_alone_can_fail_runs_but_not_pass_them(tmp_path):
         assert ("no split frequencies" in " ".join(hs.findings(result))) == (verdict is None)
 
 
+def test_the_excess_fails_runs_whose_conflict_hides_among_uncertain_splits(tmp_path):
+    random = np.random.default_rng(0)
+
+    def tree(start):
+        for at in range(60):
+            start = "({},(({},{}),{}))".format(start, *random.permutation(3) + 3 * at)
+        return f"{start};"
+
+    samples = ([tree(start[:-1]) for _ in range(200)] for start in (USUAL, OTHER))
+    result = both(runs(tmp_path, *samples))[1].drop_dims(["run_file", "run_split"])
+    summary = hs.summarize(result)
+    assert summary.run_ratio < summary.run_ratio_allowed
+    assert summary.run_excess_allowed < summary.run_excess == pytest.approx(2, abs=0.3)
+    assert not summary.runs_agree
+
+
+def test_a_leaf_with_a_comma_stays_one_leaf_of_a_disputed_split(tmp_path):
+    samples = ([tree.replace("b", "'Gray, 1821'")] * 9 for tree in (USUAL, OTHER))
+    hs.write_report(both(runs(tmp_path, *samples))[0], tmp_path / "page.html")
+    assert "{Gray,1821, a}" in " ".join(Page(tmp_path / "page.html").text)
+
+
 def test_a_rare_tree_of_a_run_is_no_outlier_but_its_burn_in_is(tmp_path):
     mixed = [USUAL, OTHER, *sample(30, 1), *sample(9, 0)]
     summary = hs.summarize(both(runs(tmp_path, mixed, [RANDOM, *mixed]))[1])

@@ -18,6 +18,10 @@ _CLADE_COUNTS = ("robinson_foulds", "robinson_foulds_unrooted")
 # The trees of two runs may be this much further apart than those of one. With n independent trees
 # in each run, chance alone passes 3 / n about once in twenty at worst.
 _TOLERANCE, _CHANCE = 0.05, 3
+# The ratio misses a few conflicting clades among many uncertain ones. They show in the excess,
+# which sums the squared differences of the frequencies. It may be that of a clade and its rival
+# that differ by a half, or this share of the distance within a run.
+_LEAST_EXCESS, _EXCESS_TOLERANCE = 0.5, 0.01
 
 
 def runs_of(view: ComparisonView) -> Groups | None:
@@ -56,7 +60,8 @@ def runs_summary(view: ComparisonView) -> xr.Dataset:
     summary = summary.assign(_mean_scores(view, metric, runs, summary))
     # Without split frequencies, distances can still show that runs differ, but not that they agree.
     is_unjudged = "asdsf" not in summary and summary.attrs["runs_from_sampler"]
-    if is_unjudged and summary.get("run_ratio", 0) > summary.get("run_ratio_allowed", 1):
+    checks = [name for name in ("run_ratio", "run_excess") if is_unjudged and name in summary]
+    if any(summary[name] > summary[f"{name}_allowed"] for name in checks):
         summary["runs_agree"] = False
     return summary.assign_attrs(run_metric=metric, runs_at_a_level=metric in view.per_level)
 
@@ -71,7 +76,8 @@ def _mean_scores(view: ComparisonView, metric: str, runs: Groups, summary: xr.Da
     within = (distances.diagonal() + distances.diagonal()[:, None]) / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(distances == within, 1, distances / within)
-    allowed = np.maximum(_TOLERANCE, _CHANCE * (1 / sizes + 1 / sizes[:, None]) / 2)
+    chance = _CHANCE * (1 / sizes + 1 / sizes[:, None]) / 2
+    allowed = np.maximum(_TOLERANCE, chance)
     if "farthest_runs" in summary:
         a, b = map(runs.labels.index, summary["farthest_runs"].values)
     else:
@@ -86,7 +92,9 @@ def _mean_scores(view: ComparisonView, metric: str, runs: Groups, summary: xr.Da
         "run_ratio_allowed": 1 + allowed[a, b],
     }
     if metric in _CLADE_COUNTS:
+        share = max(_EXCESS_TOLERANCE, chance[a, b])
         variables["run_excess"] = distances[a, b] - within[a, b]
+        variables["run_excess_allowed"] = max(_LEAST_EXCESS, share * within[a, b])
     return variables
 
 

@@ -1,4 +1,4 @@
-"""The clades of trees on the same leaves: their counts and lengths, and the trees that sum them up.
+"""The clades of trees on the same leaves: their counts, and the trees that sum them up.
 
 A clade that is in over some share of all the trees is in over that share of some band of them. So a
 band keeps the leaves of those clades alone, as slices of the leaf order of a tree that has them.
@@ -22,7 +22,7 @@ from hsim_dist.kernels.clades.keys import (
 )
 from hsim_dist.kernels.forest import Forest, by_step, unfolded
 from hsim_dist.store.ensemble import Selection
-from hsim_dist.trees.block import TreeBlock, block_of_trees
+from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.tree import Tree
 
 # Sums of weights or of logarithms that are equal on paper differ by less than this share.
@@ -38,16 +38,15 @@ def _forest_and_keys(block: TreeBlock, unrooted: bool) -> tuple[Forest, Keys]:
 
 
 def find_clades(block: TreeBlock, unrooted: bool, known: KeyTable) -> Integers:
-    """Give each tree's linkage rows their number among the `known` keys, or `NO_CLADE`."""
+    """Give each tree's clades their number among the `known` keys, or `NO_CLADE`."""
     keys = _forest_and_keys(block, unrooted)[1]
-    return find_keys(known, keys.reshape(-1, 2)).reshape(keys.shape[:2])[:, ::-1]
+    return find_keys(known, keys.reshape(-1, 2)).reshape(keys.shape[:2])
 
 
-def sum_by_clade(clades: Integers, values: Floats, count: int) -> Floats:
-    """Sum values, which are by tree and perhaps by row, over each of `count` clades."""
+def sum_by_clade(clades: Integers, weights: Floats, count: int) -> Floats:
+    """For each of `count` clades, sum the weights of the rows of `clades` that have it."""
     is_clade = clades != NO_CLADE
-    by_row = np.broadcast_to(values if values.ndim > 1 else values[:, None], clades.shape)
-    return np.bincount(clades[is_clade], by_row[is_clade], count).astype(float)
+    return np.bincount(clades[is_clade], weights.repeat(is_clade.sum(axis=1)), count).astype(float)
 
 
 class CladeCounts(NamedTuple):
@@ -172,30 +171,3 @@ def most_credible_tree(
             best = first + tree, block, tree
         first += len(by_tree)
     return best
-
-
-def length_sums(block: TreeBlock, weights: Floats, summary: Tree, unrooted: bool) -> Floats:
-    """For each node of the summary tree, sum the weighted lengths of its branch, and the weights.
-
-    The trees that lack the branch add nothing. Without a root, the root's two branches are one.
-    """
-    trees, n = len(weights), int(block.sizes[0])
-    by_row = block.branch_lengths().reshape(trees, n, 2)[:, :-1]
-    if unrooted:
-        by_row[:, -1] = by_row[:, -1].sum(axis=1, keepdims=True)
-    lengths, children = np.zeros((trees, 2 * n - 1)), block.merges.reshape(trees, n, 2)[:, :-1]
-    lengths[np.arange(trees)[:, None, None], children] = by_row
-
-    alone = block_of_trees([(summary, np.arange(n, dtype=np.uint32))])
-    own_keys = _forest_and_keys(alone, unrooted)[1][0, ::-1]
-    rows = np.flatnonzero(own_keys.any(axis=1))
-    node_of_clade = np.append(n + rows, NO_CLADE)
-    clades = node_of_clade[find_clades(block, unrooted, tabulate_keys(own_keys[rows])[2])]
-    nodes = np.hstack([block.leaves.reshape(trees, n), clades])
-    by_node = lengths * weights[:, None], weights
-    sums = np.array([sum_by_clade(nodes, values, 2 * n - 1) for values in by_node])
-    twins = summary.linkage[-1, :2].astype(np.int64)
-    if unrooted and twins.min() >= n and not alone.added[twins - n].any():
-        # They are one split, and only one of them has its key.
-        sums[:, twins] = sums[:, twins].sum(axis=1, keepdims=True)
-    return sums

@@ -1,6 +1,6 @@
 """Consensus clusters (Monti and others 2003): average linkage on one minus the consensus."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,31 +67,28 @@ def clusters_from_matrix(
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import squareform
 
-    distances = 1 - np.nan_to_num(squareform(matrix, checks=False), copy=False)
-    tree, (first, kind) = Tree(linkage(distances, "average")), cuts.kinds()
-    del distances
-    others = _in_other_orders(np.nan_to_num(matrix[np.ix_(first, first)], copy=False), kind)
+    tree = Tree(linkage(1 - np.fmax(squareform(matrix, checks=False), 0), "average"))
 
     def sums_of(members: Integers) -> tuple[Any, Any]:
         return _sum_by_leaf(matrix[np.ix_(members, members)])
 
-    linked = _Linked(tree, np.arange(len(matrix)))
-    return [_clustering(linked, others, sums_of, k) for k in levels.tolist()], pair_sums(matrix)
+    others = _in_other_orders(matrix, *cuts.kinds())
+    return _clusterings(tree, np.arange(len(matrix)), others, sums_of, levels), pair_sums(matrix)
 
 
 def clusters_from_cuts(cuts: Cuts, levels: Integers) -> tuple[list[Clustering], PairSums]:
     """Cluster the leaves with no array of all pairs, by linking groups of similar leaves."""
     group = group_leaves(cuts, int(levels[-1]))
-    consensus = _consensus_of_groups(cuts, group)
-    linked = _Linked(Tree(link_groups(consensus, np.bincount(group))), group)
-    others, lacks_leaves = _in_other_orders(consensus, group), cuts.labels.max() == NOT_DRAWN
+    consensus, rows = _consensus_of_groups(cuts, group), np.arange(group.max() + 1)
+    tree = Tree(link_groups(consensus, rows, np.bincount(group)))
+    lacks_leaves = cuts.labels.max() == NOT_DRAWN
 
     def sums_of(members: Integers) -> tuple[Any, Any]:
         if lacks_leaves and len(members) <= MATRIX_LEAVES:
             return _sum_by_leaf(consensus_among(*cuts.of(members)))
         return _pool_by_leaf(cuts.of(members))
 
-    found = [_clustering(linked, others, sums_of, k) for k in levels.tolist()]
+    found = _clusterings(tree, group, _in_other_orders(consensus, rows, group), sums_of, levels)
     shuffled = np.random.default_rng(0).permutation(len(group))
     batches = map(cuts.of, np.array_split(shuffled, -(-len(group) // _PAC_BATCH)))
     return found, total_of(pair_sums_of_cuts(some, _PAC_BATCH, by) for some, by in batches)
@@ -145,55 +142,53 @@ def _consensus_of_groups(cuts: Cuts, group: Integers) -> Floats:
     return shares
 
 
-class _Linked(NamedTuple):
-    """A tree of groups, and the group of each leaf."""
-
-    tree: Tree
-    group: Integers
-
-    def cut(self, k: int) -> Integers:
-        return by_first_leaf(self.tree.cut(k)[self.group])
-
-
 def by_first_leaf(clusters: Integers) -> Integers:
     """Renumber clusters from 0, in the order of their first leaves."""
     _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
     return first.argsort().argsort()[cluster]
 
 
-def _in_other_orders(consensus: Floats, group: Integers) -> list[_Linked]:
-    """Link the groups again in other orders, each of which breaks ties in its own way."""
+def _in_other_orders(
+    consensus: Floats, rows: Integers, group: Integers
+) -> Iterator[tuple[Tree, Integers]]:
+    """Link the groups again in other orders, each of which breaks ties in its own way.
+
+    Yields each tree, with the tip that holds each leaf. The first order is the backward one.
+    """
     sizes, random = np.bincount(group), np.random.default_rng(0)
-    if len(sizes) < 2:
-        return []
-    count = np.clip(_RELINKED_GROUPS // len(sizes), 1, _MOST_ORDERS)
-    backwards = np.unique(group, return_index=True)[1].argsort()[::-1]
-    orders = [backwards, *(random.permutation(len(sizes)) for _ in range(count - 1))]
-    linkages = (link_groups(consensus[np.ix_(order, order)], sizes[order]) for order in orders)
-    return [
-        _Linked(Tree(linkage), order.argsort()[group])
-        for linkage, order in zip(linkages, orders, strict=True)
-    ]
+    order = np.unique(group, return_index=True)[1].argsort()[::-1]
+    for _ in range(np.clip(_RELINKED_GROUPS // len(rows), 1, _MOST_ORDERS) if len(rows) > 1 else 0):
+        yield Tree(link_groups(consensus, rows[order], sizes[order])), order.argsort()[group]
+        order = random.permutation(len(rows))
 
 
-def _clustering(
-    linked: _Linked, others: list[_Linked], sums_of: Callable[[Integers], tuple[Any, Any]], k: int
-) -> Clustering:
-    """Cut the linkage at k. `sums_of` does for one cluster's leaves what `_sum_by_leaf` does."""
-    membership, linkage = linked.cut(k), linked.tree.linkage
-    order = splits_of(linkage).order.argsort()[linked.group].argsort(kind="stable").argsort()
+def _clusterings(
+    tree: Tree,
+    tip: Integers,
+    others: Iterator[tuple[Tree, Integers]],
+    sums_of: Callable[[Integers], tuple[Any, Any]],
+    levels: Integers,
+) -> list[Clustering]:
+    """Cut a tree at each level. `sums_of` does for a cluster's leaves what `_sum_by_leaf` does."""
+    order = splits_of(tree.linkage).order.argsort()[tip].argsort(kind="stable").argsort()
+    memberships = [by_first_leaf(tree.cut(k)[tip]) for k in levels]
     # Means that are equal on paper can differ in their last digits.
-    (at_cut,) = tied_cuts(linkage[:, 2].round(12), np.array([k]))
+    at_cut = tied_cuts(tree.linkage[:, 2].round(12), levels)
     # A tie far below the cut can change it too, and then shows in another order.
-    is_tied = at_cut or any(
-        k <= len(other.tree.linkage) and (other.cut(k) != membership).any() for other in others
-    )
-    (sums, counts), by_cluster = np.zeros((2, len(order))), membership.argsort(kind="stable")
-    for members in np.split(by_cluster, np.bincount(membership).cumsum()[:-1]):
-        sums[members], counts[members] = sums_of(members)
-    with np.errstate(invalid="ignore"):
-        means = sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
-    return Clustering(membership, order, *means, bool(is_tied), bool(at_cut))
+    tied = at_cut.copy()
+    while not tied.all() and (linked := next(others, None)):
+        other, other_tip = linked
+        for at in np.flatnonzero(~tied & (levels <= len(other.linkage))):
+            tied[at] = (by_first_leaf(other.cut(levels[at])[other_tip]) != memberships[at]).any()
+    found = []
+    for membership, is_tied, is_tied_at_cut in zip(memberships, tied, at_cut, strict=True):
+        (sums, counts), by_cluster = np.zeros((2, len(tip))), membership.argsort(kind="stable")
+        for members in np.split(by_cluster, np.bincount(membership).cumsum()[:-1]):
+            sums[members], counts[members] = sums_of(members)
+        with np.errstate(invalid="ignore"):
+            means = sums / counts, np.bincount(membership, sums) / np.bincount(membership, counts)
+        found.append(Clustering(membership, order, *means, bool(is_tied), bool(is_tied_at_cut)))
+    return found
 
 
 def _sum_by_leaf(matrix: Floats) -> tuple[Floats, Integers]:

@@ -300,7 +300,7 @@ def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[st
     sums = dict.fromkeys([*SupportTally._fields, "lengths"], np.zeros(1))
     for band in division.bands():
         found = workspace.result_of(division.support_name(band))
-        sums = {name: so_far + found.get(name, 0) for name, so_far in sums.items()}
+        sums = {name: so_far + found[name] for name, so_far in sums.items()}
     lengths, total = sums.pop("lengths"), SupportTally(**sums)
     transfers = np.full(division.leaves, np.nan)
     transfers[: len(total.held)] = total.leaf_transfers()
@@ -315,7 +315,8 @@ def _by_clade(division: Division, tree: Record, workspace: Workspace) -> dict[st
     }
     if division.has_mean_lengths:
         with np.errstate(invalid="ignore"):
-            by_leaf, by_clade = np.split(lengths[0] / lengths[1], [division.leaves])
+            means = lengths / np.concatenate([total.held, total.exactly[:-1], [0]])
+        by_leaf, by_clade = np.split(means, [division.leaves])
         variables |= {"clade_length": (("clade",), by_clade), "leaf_length": (("leaf",), by_leaf)}
     return variables
 

@@ -176,6 +176,7 @@ def _smaller_side(clade: Clade) -> Record:
 
 
 def _text_of(names: list[str], leaves: Integers, size: int, is_rest: bool) -> str:
-    text = ", ".join(sorted(names[leaf] for leaf in leaves.tolist()))
+    # A comma and a space part the names, so no name may keep both.
+    text = ", ".join(sorted(names[leaf].replace(", ", ",") for leaf in leaves.tolist()))
     more = f" and {size - len(leaves):,} more" if size > len(leaves) else ""
     return f"{ALL_BUT if is_rest else ''}{text}{more}"

@@ -11,13 +11,12 @@ from functools import partial
 
 import numpy as np
 
-from hsim_dist.arrays import Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.consensus.clades import (
     CladeCounts,
     count_clades,
-    length_sums,
     majority_tree,
     most_credible_tree,
 )
@@ -37,6 +36,7 @@ from hsim_dist.metrics.caveats import traits_of
 from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.workspace import Workspace
+from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import tree_with_polytomies
 
@@ -284,13 +284,21 @@ def _support_band(
     block = block._replace(leaves=shared["numbers"][block.leaves])
     weights = shared["weights"][band.start : band.stop]
     found = supported_tree_of(division, workspace, shared)
-    summary = tree_with_polytomies(found["linkage"], found["added"])
-    support = CladeSupport(summary.linkage, ~found["added"], division.unrooted)
+    linkage = tree_with_polytomies(found["linkage"], found["added"]).linkage
+    support = CladeSupport(linkage, ~found["added"], division.unrooted)
+    lengths = _lengths_by_node(block, division.unrooted) if division.has_mean_lengths else None
     for tree, weight in enumerate(weights.tolist()):
-        support.add(
-            block.linkage(tree), block.leaves_of(tree), ~block.added_of(tree), weight=weight
-        )
-    record = {**support.tally._asdict(), "traits": traits_of(block)}
-    if division.has_mean_lengths:
-        record["lengths"] = length_sums(block, weights, summary, division.unrooted)
-    return record
+        own = block.linkage(tree), block.leaves_of(tree), ~block.added_of(tree)
+        support.add(*own, weight=weight, lengths=None if lengths is None else lengths[tree])
+    return {**support.tally._asdict(), "lengths": support.lengths, "traits": traits_of(block)}
+
+
+def _lengths_by_node(block: TreeBlock, unrooted: bool) -> Floats:
+    """Give the lengths of trees of one size. Without a root, the root's two branches are one."""
+    trees, n = len(block.sizes), int(block.sizes[0])
+    by_row = block.branch_lengths().reshape(trees, n, 2)[:, :-1]
+    if unrooted:
+        by_row[:, -1] = by_row[:, -1].sum(axis=1, keepdims=True)
+    lengths, children = np.zeros((trees, 2 * n - 1)), block.merges.reshape(trees, n, 2)[:, :-1]
+    lengths[np.arange(trees)[:, None, None], children] = by_row
+    return lengths

@@ -115,15 +115,24 @@ def _add_equal(a: Labels, b: Labels, counts: Indices, found: Labels) -> None:
                     found[other] = 0
 
 
-def link_groups(consensus: Floats, sizes: Integers) -> Floats:
-    """Link groups of leaves by average linkage on 1 - consensus, and return three columns.
+def link_groups(consensus: Floats, rows: Integers, sizes: Integers) -> Floats:
+    """Link groups by average linkage on 1 - consensus, and return three columns.
 
-    Of equally near pairs of groups, the first is merged.
+    Group i has `sizes[i]` leaves and the row `rows[i]`. Of equally near pairs, the first is merged.
     """
-    groups = len(sizes)
-    distances, linkage = np.subtract(1, consensus, order="C"), np.empty((groups - 1, 3))
+    groups = len(rows)
+    distances, linkage = np.empty((groups, groups)), np.empty((groups - 1, 3))
+    _fill_distances(consensus, np.ascontiguousarray(rows), distances)
     _link_nearest(distances, sizes.astype(float), np.arange(groups), np.full(groups, -1), linkage)
     return linkage
+
+
+@in_place_kernel
+def _fill_distances(consensus: Floats, rows: Integers, distances: Floats) -> None:
+    for a in range(len(rows)):
+        for b in range(a + 1, len(rows)):
+            together = consensus[rows[a], rows[b]]
+            distances[a, b] = 1 - together if together > 0 else 1
 
 
 @in_place_kernel

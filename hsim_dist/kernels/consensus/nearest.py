@@ -59,9 +59,9 @@ class BalancedTree:
         scratch = np.zeros((5, nodes + 1), np.int64)
         _balance(linkage, is_clade, self.start, self.stop, self._stretches, *scratch)
 
-    def has(self, positions: Integers, low: Integers, high: Integers) -> Flags:
-        """Flag the sets that are exactly a clade (Day 1985)."""
-        found, largest = np.zeros(len(low), bool), np.zeros((2, len(positions) + 1), np.int64)
+    def exactly(self, positions: Integers, low: Integers, high: Integers) -> Integers:
+        """Find the node of each set that is exactly a clade (Day 1985). Other sets get 0."""
+        found, largest = np.zeros(len(low), np.int64), np.zeros((2, len(positions) + 1), np.int64)
         _find_exactly(self.start, self.stop, self._is_clade, largest, positions, low, high, found)
         return found
 
@@ -143,7 +143,7 @@ def _find_exactly(
     positions: Integers,
     low: Integers,
     high: Integers,
-    found: Flags,
+    found: Integers,
 ) -> None:
     n = len(positions)
     # Every node is the largest of those that share its start, or of those that share its stop.
@@ -159,7 +159,7 @@ def _find_exactly(
         if last - first == high[number] - seen:
             for node in (largest[0, first], largest[1, last]):
                 if node >= n and start[node] == first and stop[node] == last:
-                    found[number] = is_clade[node - n]
+                    found[number] = node * is_clade[node - n]
 
 
 @in_place_kernel

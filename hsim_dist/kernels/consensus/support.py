@@ -63,6 +63,8 @@ class CladeSupport:
         self._counts_moves = ~(is_first_child & has_second_child)
         by_row, by_leaf = np.zeros((4, n - 1)), np.zeros((2, n))
         self.tally = SupportTally(*by_row, *by_leaf)
+        # By node, this sums the length of the branch over the trees that have it.
+        self.lengths = np.zeros(2 * n - 1)
 
     def add(
         self,
@@ -71,8 +73,12 @@ class CladeSupport:
         is_clade: Flags,
         moves: bool = True,
         weight: float = 1,
+        lengths: Floats | None = None,
     ) -> None:
-        """Add a validated, read-only linkage. Without `moves`, the leaves' sums are left alone."""
+        """Add a validated, read-only linkage. Without `moves`, the leaves' sums are left alone.
+
+        A tree with just the reference's leaves may bring `lengths`, by node.
+        """
         is_shared = leaves < len(self._order)
         if not is_shared.all():
             if is_shared.sum() < 2:
@@ -92,7 +98,8 @@ class CladeSupport:
         tree = BalancedTree(linkage, is_clade)
         positions = tree.start[in_order]
         # Most clades of similar trees are there exactly, and only the rest need a search.
-        is_there = is_tested & tree.has(positions, low, high)
+        match = tree.exactly(positions, low, high)
+        is_there = is_tested & (match > 0)
         sought = np.flatnonzero(is_tested & ~is_there)
         low, high = low[sought], high[sought]
         distance, node, is_complement = tree.nearest(positions, low, high, self._unrooted)
@@ -103,6 +110,10 @@ class CladeSupport:
         could_differ = is_tested & ((furthest > 0) | (self._rows == len(self._order) - 2))
         self.tally.could_differ[self._rows] += weight * could_differ
         self.tally.transfer[self._rows] += weight * could_differ * np.rint(TRANSFER_SCALE * support)
+        if lengths is not None:
+            match[sought] = node
+            self.lengths[leaves] += weight * lengths[:n]
+            self.lengths[n + self._rows] += weight * (support == 1) * lengths[match]
         if moves:
             sign, held = 1 - 2 * is_complement, self._order[is_held]
             matches = np.column_stack([low, high, tree.start[node], tree.stop[node], sign])
