@@ -186,9 +186,9 @@ def _typical_trees(view: ComparisonView) -> Variables:
 
 def _choices(view: Comparison, brief: bool, has_runs: bool) -> Variables:
     names = np.array([choice.attribute for choice in view.choices], object)
-    # A sampler's files get a verdict on runs, and a file for each tree is no choice.
+    # A sampler's files get a verdict on runs, and a file for each tree or side is no choice.
     is_moot = names.tolist() == [FILE] and (
-        has_runs or len(view.choices[0].labels) == view.shape[0]
+        has_runs or view.against or len(view.choices[0].labels) == view.shape[0]
     )
     if view.metric not in view.with_matrices or (brief and is_moot):
         return {}
