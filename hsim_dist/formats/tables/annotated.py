@@ -15,9 +15,9 @@ import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats import files
-from hsim_dist.formats.sheets.sheet import Sheet
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.contents import Axis, Contents, contents_of_matrix, is_sparse
+from hsim_dist.formats.tables.sheet import Sheet
 from hsim_dist.options import unknown
 
 
@@ -103,14 +103,12 @@ def _chosen_matrix(parts: Mapping[str, Any], source: str, options: TableOptions)
                 f"or with `use_rep` ({files.listed(obsm) or 'it has none'})."
             )
         return "X", parts["X"]
-    is_layer, name = options.layer is not None, str(options.layer or options.use_rep)
-    kind, names = ("layer", layers) if is_layer else ("entry of obsm", obsm)
-    if name not in names:
-        fault = unknown(kind, name, names) if names else f"It has no {kind}, so no {name!r}."
+    kind, group, names = ("layer", "layers", layers) if options.layer else ("obsm", "obsm", obsm)
+    if (name := str(options.layer or options.use_rep)) not in names:
+        entry = kind if options.layer else "entry of obsm"
+        fault = unknown(entry, name, names) if names else f"It has no {entry}, so no {name!r}."
         raise InputError(f"{source}: {fault}")
-    return f"{'layer' if is_layer else 'obsm'} {name!r}", parts["layers" if is_layer else "obsm"][
-        name
-    ]
+    return f"{kind} {name!r}", parts[group][name]
 
 
 def _loaded(element: Any, source: str) -> Any:

@@ -11,15 +11,27 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import Table
 from hsim_dist.errors import warn
 from hsim_dist.formats.files import Array, listed
-from hsim_dist.formats.sheets.margins import NAME_HEADINGS
-from hsim_dist.formats.sheets.sheet import counts_up
 from hsim_dist.formats.tables.contents import Contents, variances_of
+from hsim_dist.formats.tables.sheet import counts_up
+from hsim_dist.formats.tables.sources import NAME_HEADINGS
 
 _BY_SIZE = {"euclidean", "sqeuclidean", "cityblock", "manhattan", "chebyshev"}
 # Even a feature that is the same for all leaves changes these distances.
 _BY_PROFILE = {"braycurtis", "cosine", "correlation"}
 _FEW, _MANY_FEATURES, _SAMPLED_VALUES, _SAMPLED_TRIPLES = 5, 50, 10**6, 2000
 _IF_NOT_DATA = "If that is not data, delete it, or leave a column out with `ignore_columns`."
+
+# The words of a heading: GeneID, gene_id, geneId and ID_REF each have two.
+_WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_ID_WORDS = {
+    "id", "ids", "uid", "identifier", "accession", "barcode", "entrez", "entrezgene", "taxid",
+    "pmid", "seqn",
+}  # fmt: skip
+# These say so only as the whole heading: a subject's age is data.
+_ID_HEADINGS = NAME_HEADINGS | {"case", "code", "index", "no", "participant", "patient", "subject"}
+# These say so only in a first column whose values all differ: SampleNo, Probe, plot_number.
+_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "probe", "probeset", "spot", "well"}
+_POSITION = re.compile(r"chr|chrom|start|end|stop|(gene|effective)?[_ ]?length", re.IGNORECASE)
 
 
 def check_gaps(contents: Contents) -> None:
@@ -102,19 +114,6 @@ def check_distances(table: Table, source: str) -> None:
             f"{source} looks like similarities, which are large for leaves that are alike, but is "
             "read as distances. If so, subtract them from their largest possible value first."
         )
-
-
-# The words of a heading: GeneID, gene_id, geneId and ID_REF each have two.
-_WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
-_ID_WORDS = {
-    "id", "ids", "uid", "identifier", "accession", "barcode", "entrez", "entrezgene", "taxid",
-    "pmid", "seqn",
-}  # fmt: skip
-# These say so only as the whole heading: a subject's age is data.
-_ID_HEADINGS = NAME_HEADINGS | {"case", "code", "index", "no", "participant", "patient", "subject"}
-# These say so only in a first column whose values all differ: SampleNo, Probe, plot_number.
-_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "probe", "probeset", "spot", "well"}
-_POSITION = re.compile(r"chr|chrom|start|end|stop|(gene|effective)?[_ ]?length", re.IGNORECASE)
 
 
 def check_headings(source: str, titles: list[str], values: Floats, are_leaves: bool) -> None:

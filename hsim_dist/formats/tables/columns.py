@@ -7,12 +7,12 @@ from hsim_dist.arrays import Flags, Floats
 from hsim_dist.clustering.table import ColumnKind
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
-from hsim_dist.formats.sheets import sheet as cells
-from hsim_dist.formats.sheets.sheet import Sheet, holds_names, is_missing, is_numeral, is_word
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables import sheet as cells
 from hsim_dist.formats.tables.checks import check_headings, is_called_id
 from hsim_dist.formats.tables.contents import ALLOW_GAPS, Axis, Contents
 from hsim_dist.formats.tables.precomputed import mirror_triangle
+from hsim_dist.formats.tables.sheet import Sheet, holds_names, is_missing, is_numeral, is_word
 
 # These are gaps among numbers, but answers in a column of text, as for smoking or a strand.
 _ALSO_ANSWERS = ("none", "-", "--", "\u2013")
@@ -147,7 +147,8 @@ def _coded(sheet: Sheet, column: int) -> tuple[ColumnKind, Floats]:
     if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
         return "ordered", np.where(series.isna(), np.nan, series.cat.codes)
     texts = ["" if not sheet.is_frame and _is_gap(text) else text for text in sheet.texts(column)]
-    codes = cells.class_codes(cells.spelled_alike(texts, where))
+    names = cells.spelled_alike(texts, where)
+    codes = pd.factorize(np.array([name or None for name in names], object))[0]
     if codes.max() >= max(len(codes) / 2, 10):
         warn(
             f"{where} has {codes.max() + 1:,} categories in {len(codes):,} rows. If it is not "
@@ -190,6 +191,8 @@ def _refuse_bad_cells(
     if (faulty := faulty & ~gaps if options.missing else faulty).any():
         row, at = divmod(int(faulty.argmax()), len(columns))
         advice = "Correct it, or leave the column out with `ignore_columns`."
+        if names is not None and gaps[row].all() and not options.precomputed:
+            advice = f"The row holds only {sheet.texts(names)[row]!r}. Delete it if it is a note."
         if gaps[row, at] and not options.precomputed:
             advice += f" {ALLOW_GAPS}"
         elif names is None and at == 0:

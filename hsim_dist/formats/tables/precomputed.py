@@ -14,15 +14,14 @@ from hsim_dist.arrays import Flags, Floats
 from hsim_dist.clustering.table import Table, pair_at
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, open_text, reading, refuse_past_memory
-from hsim_dist.formats.sheets import sheet as cells
-from hsim_dist.formats.sheets.sheet import Sheet, holds_names, is_number, is_word, number
-from hsim_dist.formats.sheets.sources import delimiter_of, split_rows
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables import sheet as cells
 from hsim_dist.formats.tables.contents import Axis, Contents
+from hsim_dist.formats.tables.sheet import Sheet, holds_names, is_number, is_word, number
+from hsim_dist.formats.tables.sources import delimiter_of, split_rows
 
-# As shares of the largest distance: 1 - correlation is off by this much in float32, and so its
-# square root by this much on the diagonal.
-_ROUNDING, _DIAGONAL_ROUNDING = 1e-6, 1e-3
+# As a share of the largest distance, 1 - correlation is off by this much in float32.
+_ROUNDING = 1e-6
 _SAMPLE_LINES = 12
 # A line's number, and its cells that are not empty.
 _Line = tuple[int, list[str]]
@@ -43,10 +42,8 @@ def table_of_distances(contents: Contents) -> Table:
             "are a square matrix, a triangle, a list of pairs, or one column in the order of "
             "SciPy's pdist."
         )
-    leaves, headings = (
-        contents.rows.names or contents.columns.as_leaves(source),
-        contents.columns.names,
-    )
+    leaves = contents.rows.names or contents.columns.as_leaves(source)
+    headings = contents.columns.names
     if leaves and headings and leaves != headings and set(leaves) == set(headings):
         order, locate = pd.Index(headings).get_indexer(leaves).tolist(), contents.locate
         contents = replace(contents.with_columns(order), locate=lambda a, b: locate(a, order[b]))
@@ -69,18 +66,23 @@ def _condensed(contents: Contents) -> Floats:
     """Check a square, and take its upper triangle a row at a time so that it is never copied."""
     square, n, start = contents.values, len(contents.values), 0
     largest = max(float(square.max()), 0)
+    # The square root of 1 - correlation is off by far more near 0, however close the leaves are.
+    root_rounding = min(math.sqrt(_ROUNDING), largest / 50)
     distances = np.empty(n * (n - 1) // 2)
     for row in range(n):
-        if abs(square[row, row]) > _DIAGONAL_ROUNDING * largest:
+        if abs(square[row, row]) > max(math.sqrt(_ROUNDING) * largest, root_rounding):
             raise InputError(
                 f"{contents.locate(row, row)}: a leaf is {square[row, row]:.6g} from itself, not "
-                "0. If these are similarities, turn them into distances first."
+                "0. If these are similarities, turn them into distances first. A triangle with "
+                "headings and row names needs a row and a column for every leaf."
             )
-        upper = distances[start : start + n - 1 - row]
+        upper, lower = distances[start : start + n - 1 - row], square[row + 1 :, row]
         upper[:] = square[row, row + 1 :]
+        if (differs := np.abs(upper - lower) > _ROUNDING * largest).any():
+            differs &= np.abs(upper - lower) * (upper + np.abs(lower)) >= root_rounding**2
         for fault, faulty in (
             ("is negative", upper < -_ROUNDING * largest),
-            ("is not symmetric", np.abs(upper - square[row + 1 :, row]) > _ROUNDING * largest),
+            ("is not symmetric", differs),
         ):
             if faulty.any():
                 column = row + 1 + int(faulty.argmax())
@@ -252,7 +254,7 @@ def _is_triangle(rows: list[list[str]]) -> bool:
     """Tell whether the rows grow by one number each, from a name alone or with its 0."""
     if len(rows) < 2 or len(rows[0]) > 2:
         return False
-    if len(rows[0]) == 2 and number(rows[0][1].replace(",", "."), ".") != 0:
+    if len(rows[0]) == 2 and cells.any_number(rows[0][1]) != 0:
         return False
     grows = all(len(row) == len(rows[0]) + at for at, row in enumerate(rows))
     return grows and not any(is_word(cell) for row in rows[:2] for cell in row[1:])

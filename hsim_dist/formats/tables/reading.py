@@ -14,14 +14,19 @@ from hsim_dist.arrays import Floats
 from hsim_dist.clustering.table import ColumnKind, Table
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats import files
-from hsim_dist.formats.sheets.margins import heads_distances, heads_numbers
-from hsim_dist.formats.sheets.sheet import Sheet
-from hsim_dist.formats.sheets.sources import is_delimited, read_sheet, sheet_of_frame
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables import checks, precomputed
 from hsim_dist.formats.tables.annotated import contents_of_anndata, is_anndata
 from hsim_dist.formats.tables.columns import contents_of_sheet
 from hsim_dist.formats.tables.contents import Contents, contents_of_matrix, is_sparse, variances_of
+from hsim_dist.formats.tables.sheet import Sheet
+from hsim_dist.formats.tables.sources import (
+    heads_distances,
+    heads_numbers,
+    is_delimited,
+    read_sheet,
+    sheet_of_frame,
+)
 from hsim_dist.limits import MAX_LEAVES
 
 _KINDS_OF_DATA = (
@@ -40,10 +45,10 @@ def read_table(data: Any, options: TableOptions, distances: Iterable[str] = ()) 
     path = Path(data).expanduser() if isinstance(data, str | PathLike) else None
     if is_anndata(data):
         found: Sheet | Contents = contents_of_anndata(data, options)
+    elif path:
+        found = _read_file(files.existing_file(path), options)
     else:
-        found = (
-            _read_file(files.existing_file(path), options) if path else _read_object(data, options)
-        )
+        found = _read_object(data, options)
     if isinstance(found, Sheet) and options.precomputed:
         found = precomputed.read_pairs(found, options) or precomputed.with_first_row(found)
     if isinstance(found, Sheet):

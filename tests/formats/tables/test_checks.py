@@ -127,10 +127,16 @@ def test_a_square_is_read_by_its_names():
     assert content(square, precomputed=True) == (tuple(SAMPLES), distances.tolist())
 
 
-def test_the_root_of_a_rounding_error_on_the_diagonal_is_forgiven():
-    square = np.sqrt((1 - COUNTS.corr().to_numpy()) / 2).astype(np.float32)
-    np.fill_diagonal(square, 0.00017)
-    assert read(square, precomputed=True).rows == 6
+@pytest.mark.parametrize("noise", [0.05, 0.2, 5])
+def test_the_root_of_a_rounded_correlation_is_forgiven_and_a_typing_error_is_not(noise):
+    profiles = RANDOM.normal(size=500) + noise * RANDOM.normal(size=(30, 500))
+    square = np.sqrt((1 - np.corrcoef(profiles, dtype=np.float32)) / 2)
+    assert square.diagonal().any()
+    assert (square != square.T).any()
+    assert read(square, precomputed=True).rows == 30
+    square[3, 7] *= 1.01
+    with pytest.raises(InputError, match="not symmetric"):
+        read(square, precomputed=True)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +158,11 @@ def test_a_name_in_both_of_unicodes_spellings_is_one_leaf(write):
 def test_a_series_matrix(write, lines):
     top = '!Series_title\t"A study"\n\n' + "!Sample_title\t" + "\t".join(SAMPLES) + "\n"
     table = COUNTS.to_csv(sep="\t", quoting=2)
-    text = f"{top * lines}!series_matrix_table_begin\n{table}!series_matrix_table_end\n"
+    text = f"\n{top * lines}!series_matrix_table_begin\n{table}!series_matrix_table_end\n"
     with pytest.warns(HsimWarning, match=f"the {2 * lines + 2} lines that start with '!'"):
         assert content(write("GSE1_series_matrix.txt.gz", text)) == content(COUNTS)
+
+
+def test_a_note_under_the_table_is_named(write):
+    with pytest.raises(InputError, match=r"row 62.*holds only '!series_matrix_table_end'"):
+        read(write("t.csv", f"{COUNTS.to_csv()}!series_matrix_table_end\n"))
