@@ -29,11 +29,8 @@ from hsim_dist.store.writer import (
     Previous,
     ResultWriter,
     Writer,
-    go_back,
     inspect_output,
     previous_of,
-    remember,
-    renew_spare,
     writing,
 )
 
@@ -69,7 +66,7 @@ class ResultPlan:
 Planner = Callable[[Location, ResultManifest | None], ResultPlan]
 
 
-class OutdatedResultError(InputError):
+class OutdatedResultError(Exception):
     """A planner raises this for a result that is rightly the job's, but must be made afresh."""
 
 
@@ -137,7 +134,9 @@ def _note_failure(writer: Writer) -> None:
 
 def leave_as_it_is(output: Output, options: RunOptions) -> None:
     """End a job whose store is complete already."""
-    renew_spare(output)
+    if output.has_stale_spare:
+        with suppress(HsimError), writing(output):  # This renews it, unless the store is read-only.
+            pass
     if options.progress:
         log(f"{output.location} is complete: nothing to do.")
 
@@ -192,8 +191,6 @@ def _plan_for(
     with suppress(OutdatedResultError):
         try:
             plan = planner(location, earlier)
-        except OutdatedResultError:
-            raise
         except InputError:
             if output.is_false_start:
                 return planner(location, None), None, None
@@ -229,9 +226,10 @@ def _write(
             manifest = manifest.changed(lineage=uuid.uuid4().hex, first_attempt="begun")
         else:
             if previous:
-                go_back(writer, previous)
+                # Another extension may use the names of these tasks for other work.
+                writer.forget(receipts_in(writer.location) - previous.tasks)
             elif earlier.complete:
-                remember(writer)
+                writer.remember()
             manifest = manifest.changed(
                 lineage=earlier.lineage,
                 first_format=earlier.first_format,

@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +54,10 @@ class Claim:
             self.confirm()
             raise _cannot_write(self.location, error) from error
 
-    def flush(self, prefix: str) -> None:
-        """Make what lies below a prefix outlast a power cut."""
+    def flush(self, keys: Iterable[str]) -> None:
+        """Make these files or folders outlast a power cut."""
         try:
-            self.location.flush(prefix)
+            self.location.flush(keys)
         except OSError as error:
             raise _cannot_write(self.location, error) from error
 

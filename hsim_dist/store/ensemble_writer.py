@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,8 @@ def finish_part(
         writer.claim.put(f"{PARTS}/{METADATA}", group_document({}))
     for key, data in files.items():
         writer.claim.put(key, data)
-    writer.claim.flush(part.path)
+    keys = [PurePosixPath(key) for key in writer.location.keys(part.path)]
+    writer.claim.flush({str(path) for key in keys for path in (key, *key.parents[:-1])})
     return manifest.with_part(part.name, checksum)
 
 
@@ -222,7 +224,7 @@ def add_trees(
             if not earlier:
                 with suppress(HsimError):  # Nothing that is left bears on the new trees.
                     writer.sweep()
-                    writer.forget_receipts()
+                    writer.forget_all()
     except InputError:
         if not existed:
             _leave_no_trace(location)
@@ -279,7 +281,7 @@ def _new_among(trees: Iterable[Tree], catalog: Catalog, may_add: bool) -> Iterat
     )
     for tree in trees:
         position = catalog.positions.get(str(tree.name))
-        if position is not None and _is_stored_at(position, tree, leaves, stored):
+        if position is not None and is_stored_at(position, tree, leaves, stored):
             repeated.append(position)
         elif may_add:
             yield tree
@@ -296,7 +298,7 @@ def _new_among(trees: Iterable[Tree], catalog: Catalog, may_add: bool) -> Iterat
             say(f"{location} has such trees without their lengths. `overwrite=True` adds them.")
 
 
-def _is_stored_at(position: int, tree: Tree, leaves: LeafIndex, stored: Ensemble) -> bool:
+def is_stored_at(position: int, tree: Tree, leaves: LeafIndex, stored: Ensemble) -> bool:
     """Tell whether the stored tree at a position came from the same source as this one."""
     catalog = open_catalog(stored)
     old = catalog.tree_attrs[position], catalog.digests[position]

@@ -361,6 +361,17 @@ def study_layout(manifest: ResultManifest) -> dict[str, Any]:
     }
 
 
+def study_before_extension(unfinished: ResultManifest) -> ResultManifest | None:
+    """Give what a study was before an earlier release began to extend it, which noted nothing."""
+    if unfinished.kind != "stability" or unfinished.first_format > 2:
+        return None
+    layout = study_layout(unfinished)
+    if not (stops := layout["stops"][:-1]):
+        return None
+    options = unfinished.options | {"replicates": stops[-1]}
+    return unfinished.changed(options=options, layout=layout | {"stops": stops})
+
+
 def lacks_noise_control(manifest: Manifest) -> bool:
     """Tell whether release 0.1 recorded no null sets for a study, however many were asked for."""
     without = ("precomputed", "hamming", "jaccard")

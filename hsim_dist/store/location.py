@@ -31,8 +31,8 @@ METADATA = "zarr.json"
 LENT: dict[str, Any] = {}
 
 _PROCESS_TAG = uuid.uuid4().hex[:8]
-# Windows cannot replace a file while a reader has it open, which is only ever for a moment.
-_WAITS_FOR_READERS = (0.01, 0.05, 0.2, 0.5, 1.0)
+# Windows cannot replace a file while it is read, nor the reverse. That lasts only for a moment.
+_WAITS_FOR_ACCESS = (0.01, 0.05, 0.2, 0.5, 1.0)
 # A file system that cannot flush a folder, or anything at all, answers with one of these.
 _CANNOT_FLUSH = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
 
@@ -79,8 +79,8 @@ class Location:
         """Open the place for zarr to read."""
         raise NotImplementedError
 
-    def flush(self, prefix: str) -> None:
-        """Make what lies below a prefix outlast a power cut."""
+    def flush(self, keys: Iterable[str]) -> None:
+        """Make these files or folders outlast a power cut."""
 
     def modified(self, key: str) -> float:
         """Tell when a file was written, or 0 where that is not known."""
@@ -132,7 +132,7 @@ class Folder(Location):
 
     def get(self, key: str) -> bytes | None:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return (self.path / key).read_bytes()
+            return _patiently((self.path / key).read_bytes)
         return None
 
     def tail(self, key: str, length: int) -> bytes | None:
@@ -153,25 +153,25 @@ class Folder(Location):
         if durable:
             self._sync(staged)
         try:
-            _replace(staged, target)
+            _patiently(staged.replace, target)
         except FileNotFoundError:
             staged.stat()  # This fails if it is the staging folder that has gone.
             target.parent.mkdir(parents=True, exist_ok=True)
-            _replace(staged, target)
+            _patiently(staged.replace, target)
         if durable:
             self._sync(target.parent)
 
-    def flush(self, prefix: str) -> None:
-        top = self.path / prefix
-        for _ in in_parallel(self._sync, [*top.rglob("*"), top, top.parent]):
-            pass
+    def flush(self, keys: Iterable[str]) -> None:
+        list(in_parallel(self._sync, [self.path / key for key in keys]))
 
     def _sync(self, path: Path) -> None:
-        """Flush a file or a folder, where the system can. Windows needs it open for writing."""
+        """Flush a file or a folder, where the system can."""
         if self._temporary:
             return
         try:
-            descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+            # Windows flushes only what is open for writing, and with O_RDWR it would cut off a
+            # last byte that means "end of text".
+            descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY)
             try:
                 os.fsync(descriptor)
             finally:
@@ -231,13 +231,12 @@ class Folder(Location):
         return shutil.disk_usage(nearest).free if nearest else float("inf")
 
 
-def _replace(staged: Path, target: Path) -> None:
-    for wait in _WAITS_FOR_READERS:
+def _patiently(action: Callable[..., T], *arguments: Path) -> T:
+    for wait in _WAITS_FOR_ACCESS:
         with suppress(PermissionError):
-            staged.replace(target)
-            return
+            return action(*arguments)
         time.sleep(wait)
-    staged.replace(target)
+    return action(*arguments)
 
 
 def in_parallel(function: Callable[[K], T], keys: Iterable[K]) -> Iterator[tuple[K, T]]:

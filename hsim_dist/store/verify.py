@@ -167,8 +167,7 @@ def _mend(output: Output, inspection: Inspection | None) -> None:
             writer.commit(
                 inspection.manifest.changed(complete=False, tasks=tasks, spare_receipts=0)
             )
-        for task in inspection.tasks_to_redo:
-            writer.location.delete(receipt_key(task))
+        writer.forget(inspection.tasks_to_redo)
 
 
 def _check_files(inspection: Inspection) -> None:

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from hsim_dist.errors import DamagedError, HsimError, InputError, JobError
+from hsim_dist.errors import DamagedError, InputError, JobError
+from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
     WORK,
     Array,
@@ -53,6 +54,8 @@ TREE_DIGESTS = f"{WORK}/trees"
 # While a result is being extended, this holds what it was before.
 PREVIOUS = f"{WORK}/previous"
 
+# Waiting for a larger array to reach the disk would add a third to a job's time.
+_MOST_BYTES_TO_FLUSH = 16 * 10**6
 _DROPPABLE = re.compile(rf"({PARTS}/)?\w+")
 
 
@@ -186,9 +189,20 @@ class Writer:
         else:
             cleared = {"complete": False, "cleared": True, "first_attempt": None, "tasks": 0}
             self.commit(self.manifest.changed(**cleared), self.manifest.arrays)
-        self.forget_receipts()
+        self.forget_all()
 
-    def forget_receipts(self) -> None:
+    def remember(self) -> None:
+        """Note what a finished result is before it is extended, so that it can go back."""
+        root, tasks = self.location.get(METADATA), sorted(receipts_in(self.location))
+        self.claim.put(PREVIOUS, encode_record({"root": root, "tasks": tasks}))
+
+    def forget(self, tasks: Iterable[str]) -> None:
+        """Delete the receipts of some tasks."""
+        self.claim.confirm()
+        for task in tasks:
+            self.location.delete(receipt_key(task))
+
+    def forget_all(self) -> None:
         """Delete the bookkeeping of a job whose work has been dropped."""
         self.claim.delete_tree(RECEIPTS)
         for key in (TREE_DIGESTS, SEAL, PREVIOUS):
@@ -216,24 +230,11 @@ def writing(output: Output) -> Iterator[Writer]:
         yield writer
 
 
-def renew_spare(output: Output) -> None:
-    """Bring the spare copy up to date after a kill, where the store can be written to."""
-    if output.has_stale_spare:
-        with suppress(HsimError), writing(output):
-            pass
-
-
 class Previous(NamedTuple):
     """A result as it was before the extension that has not finished, and the tasks it had then."""
 
     manifest: ResultManifest
     tasks: set[str]
-
-
-def remember(writer: Writer) -> None:
-    """Note what a finished result is, before it is extended."""
-    root, tasks = writer.location.get(METADATA), sorted(receipts_in(writer.location))
-    writer.claim.put(PREVIOUS, encode_record({"root": root, "tasks": tasks}))
 
 
 def previous_of(location: Location, unfinished: ResultManifest) -> Previous | None:
@@ -243,14 +244,8 @@ def previous_of(location: Location, unfinished: ResultManifest) -> Previous | No
         manifest = manifest_in(location, record["root"])
         if isinstance(manifest, ResultManifest) and manifest.lineage == unfinished.lineage:
             return Previous(manifest.changed(complete=False), set(record["tasks"]))
-    return None
-
-
-def go_back(writer: Writer, previous: Previous) -> None:
-    """Forget the tasks of an extension, whose names another extension may use for other work."""
-    writer.claim.confirm()
-    for task in receipts_in(writer.location) - previous.tasks:
-        writer.location.delete(receipt_key(task))
+    study = legacy.study_before_extension(unfinished)
+    return Previous(study, receipts_in(location)) if study else None
 
 
 class ResultWriter:
@@ -267,6 +262,7 @@ class ResultWriter:
         self._writer, self._arrays = writer, arrays
         self._seal: Checksums = {}
         self._metadata: dict[str, Any] = {}
+        self._to_flush: list[str] = []
         names = [*(array.name for array in arrays), *coordinates]
         others = [name for name, variable in coordinates.items() if variable[0] != (name,)]
         # Until the end, summaries are absent or an earlier run's.
@@ -290,6 +286,9 @@ class ResultWriter:
         self._write(variables)
         seal = encode_record(chunks | self._seal)
         self._writer.claim.put(SEAL, seal)
+        # The root repeats the arrays' metadata, and a file system's journal brings the folders
+        # along with it. So only the chunks need flushing, which is a fraction of the calls.
+        self._writer.claim.flush([SEAL, *self._to_flush])
         names = list(self._metadata)
         manifest = self._manifest.changed(
             complete=True,
@@ -315,6 +314,8 @@ class ResultWriter:
         key, metadata = f"{array.name}/{METADATA}", json_values(array.metadata())
         self._metadata[array.name], self._seal[key] = metadata, checksum_of_metadata(metadata)
         self._writer.claim.put(key, encode_json(metadata))
+        if array.nbytes <= _MOST_BYTES_TO_FLUSH:
+            self._to_flush += array.chunk_keys()
 
     def _write(self, variables: Mapping[str, Variable]) -> None:
         for name, variable in variables.items():

@@ -107,6 +107,15 @@ def test_a_study_resumes(copy, name, replicates):
     assert_none_was_redone(done, store)
 
 
+def test_a_study_whose_extension_was_begun_goes_back(copy):
+    store = copy("stability_extension")
+    with pytest.raises(hs.InputError, match="replicates is 6 there and 5 here"):
+        hs.stability(TABLE, store, replicates=5, **STUDY)
+    expected = hs.stability(TABLE, copy("stability"), replicates=6, **STUDY)
+    assert_same_result(hs.stability(TABLE, store, replicates=6, **STUDY), expected)
+    assert hs.verify(store)["complete"]
+
+
 @pytest.mark.parametrize(("name", "replicates"), [("built", 3), ("build_extension", 4)])
 def test_a_build_resumes_extends_and_is_repaired(copy, tmp_path, name, replicates):
     store = copy(name)

@@ -240,8 +240,9 @@ def test_stores_are_written_as_windows_allows(tmp_path, monkeypatch):
         is_being_removed = "staging" in Path(path).parts  # On POSIX, rmtree opens folders.
         if Path(path).is_absolute() and Path(path).is_dir() and not is_being_removed:
             raise PermissionError(errno.EACCES, "Permission denied")
+        assert not flags & os.O_RDWR, "In text mode, this cuts off a file's last byte if it is 26."
         descriptor = real_open(path, flags, *rest, **more)
-        writable[descriptor] = bool(flags & (os.O_RDWR | os.O_WRONLY))
+        writable[descriptor] = bool(flags & os.O_WRONLY)
         return descriptor
 
     def replace_unless_read(self, target):
