@@ -22,6 +22,10 @@ ARRAY_ADVICE = (
     "It may be cut off, or hold Python objects, which are never unpickled: save plain arrays of "
     "numbers or text."
 )
+NOT_A_LINKAGE = (
+    "To make trees from a table of data, use build. To read columns of labels as trees, give "
+    "`partitions` or `ranks`; to hold labels against trees, use score."
+)
 
 
 class NotTextError(InputError):

@@ -5,14 +5,16 @@ Each reader is imported when it is chosen, since its library loads slowly.
 
 import glob
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hsim_dist.errors import HsimError, HsimWarning, InputError, warn
 from hsim_dist.formats.files import (
+    NOT_A_LINKAGE,
     FilePath,
     existing_file,
     listed,
@@ -22,33 +24,25 @@ from hsim_dist.formats.files import (
     stem_of,
     suffix_of,
 )
-from hsim_dist.formats.readers.found import NOT_A_LINKAGE, Found, named
-from hsim_dist.formats.tree_names import Source, TreeNames, file_labels
-from hsim_dist.formats.tree_options import ImportOptions, TreeFileOptions
+from hsim_dist.formats.tree_names import Found, TreeNames, file_labels, named_by_stem
+from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
+from hsim_dist.store.ensemble_writer import _is_stored_at as is_stored_at
 from hsim_dist.store.ensemble_writer import add_trees
 from hsim_dist.store.location import StoreLike, locate
 from hsim_dist.store.root import SPARE_ROOT, find_manifest
-from hsim_dist.trees.leaves import Speller
-from hsim_dist.trees.tree import (
-    POSITIONAL_LEAVES,
-    Tree,
-    checked_attributes,
-    is_marked,
-    leaf_count,
-    leaf_name,
-)
+from hsim_dist.trees.leaves import LeafIndex, Speller
+from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, is_marked, leaf_count, leaf_name
 
 if TYPE_CHECKING:
     from hsim_dist.formats.readers.newick import LeafNumbering
 
 Leaves = FilePath | Iterable[Any] | None
-# A tree, its position in its file, and whether it is to get the attribute `file`.
-_Read = tuple[Tree, int, bool]
 
 _FORMATS = "Trees are read from .npy, .npz, zarr, .rds, .RData, .mat, Newick, NEXUS and text."
-_BINARY_SUFFIXES = {".npy", ".npz", ".mat", ".rds", ".rdata", ".rda"}
+_R_SUFFIXES = {".rds", ".rdata", ".rda"}
+_BINARY_SUFFIXES = {".npy", ".npz", ".mat", *_R_SUFFIXES}
 _NEWICK_SUFFIXES = {".nwk", ".newick", ".tre", ".tree"}
 # A folder gives its files with these suffixes.
 _TREE_SUFFIXES = {
@@ -70,6 +64,7 @@ def read_trees(
     loose_names: bool = False,
     partitions: str | Iterable[str] | None = None,
     ranks: str | Iterable[str] | None = None,
+    id_column: str | None = None,
 ) -> list[Tree]:
     """Read the trees in a file, a folder, a store, or the files that match a pattern.
 
@@ -94,11 +89,15 @@ def read_trees(
         "leiden*". The pattern "leiden_{resolution}_{seed}" also gives the trees those attributes.
     ranks
         The table's columns that make one tree, from coarse to fine, such as ["family", "genus"].
+    id_column
+        The table's column that names the leaves. By default it is the index, or else a column of
+        distinct names.
     """
     given = {"burn_in": burn_in, "thin": thin, "loose_names": loose_names}
-    options = TreeFileOptions.checked(given | {"partitions": partitions, "ranks": ranks})
+    columns = {"partitions": partitions, "ranks": ranks, "id_column": id_column}
+    options = ImportOptions.checked(given | columns)
     is_one = isinstance(path, str | PathLike) or len(getattr(path, "shape", ())) == 2
-    return list(TreeFiles([path] if is_one else path, leaves, options).trees())
+    return list(_TreeFiles([path] if is_one else list(path), leaves, options).trees(None))
 
 
 def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions) -> Catalog | None:
@@ -109,122 +108,107 @@ def import_trees(files: Sequence[str], store: StoreLike, options: ImportOptions)
     location = locate(store)
     if inside := [source for source in map(locate, files) if location.holds(source)]:
         raise InputError(f"The output {location} overlaps the input {inside[0]}. Choose another.")
-    found = TreeFiles(
-        files, options.leaves, options, options.attrs, options.append, options.skip_bad
-    )
-    if found.is_empty and not options.overwrite:
+    found = _TreeFiles(files, options.leaves, options)
+    if not found.paths and not options.overwrite:
         return open_catalog(location) if find_manifest(location) else None
     return add_trees(
         location, found.trees, append=options.append, overwrite=options.overwrite, repeatable=True
     )
 
 
-class TreeFiles:
-    """Files of trees or tables in memory, and how to read them. The paths are checked at once."""
+class _TreeFiles:
+    """Files of trees or a table in memory, and how to read them. The paths are checked at once."""
 
-    def __init__(
-        self,
-        sources: Iterable[Any],
-        leaves: Leaves,
-        options: TreeFileOptions,
-        attrs: Mapping[str, Any] | None = None,
-        may_be_empty: bool = False,
-        skip_bad: bool = False,
-    ) -> None:
-        self._options, self._skip_bad = options, skip_bad
-        self._attrs = checked_attributes(attrs or {}, "The import")
-        self._reads_tables = bool(options.partitions or options.ranks)
-        leaves_file = existing_file(leaves) if isinstance(leaves, str | PathLike) else None
-        given = list(sources)
-        self._table = given.pop() if len(given) == 1 and hasattr(given[0], "shape") else None
+    def __init__(self, given: Sequence[Any], leaves: Leaves, options: ImportOptions) -> None:
+        self._options, self._reads_tables = options, bool(options.partitions or options.ranks)
+        self._table = given[0] if len(given) == 1 and hasattr(given[0], "shape") else None
         if self._table is not None and not self._reads_tables:
-            raise InputError(f"read_trees reads files, and Tree takes a linkage. {NOT_A_LINKAGE}")
-        suffixes = _TABLE_SUFFIXES if self._reads_tables else _TREE_SUFFIXES
-        self._paths = _files_among(given, suffixes, leaves_file, may_be_empty)
-        if self.is_empty and not (may_be_empty and given):
-            raise InputError("No files of trees were given.")
-        if not skip_bad:
-            self._paths = [path if path.is_dir() else existing_file(path) for path in self._paths]
-        # Tables repeat their headings, so the trees of a folder of them are named by their files.
-        self._is_one_file = [Path(path).expanduser() for path in given] == self._paths[:1]
-        if leaves_file is not None:
+            raise InputError(
+                "To read a table's columns of labels as trees, give `partitions` or `ranks`. To "
+                "make a tree of a linkage in memory, use Tree."
+            )
+        leaves_file = None
+        if isinstance(leaves, str | PathLike):
             from hsim_dist.formats.labels import read_leaves
 
-            leaves = read_leaves(leaves_file)
-        assert not isinstance(leaves, PathLike)
+            leaves = read_leaves(leaves_file := existing_file(leaves))
         self._leaves = None if leaves is None else tuple(leaves)
         self._were_leaves_used = options.loose_names or self._reads_tables
+        self.paths = _files_among(given, leaves_file, options) if self._table is None else []
+        # Tables repeat their headings, so the trees of a folder of them are named by their files.
+        is_one_file = len(self.paths) == 1 and self.paths[0] == Path(given[0]).expanduser()
+        self._names_by_file = bool(options.partitions) and not is_one_file
+        self._labels = file_labels(self.paths)
         self._numbering: LeafNumbering | None = None
+        self._speller: Speller | None = None
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether there is nothing to read."""
-        return not self._paths and self._table is None
-
-    def trees(self, stored: Ensemble | None = None) -> Iterator[Tree]:
+    def trees(self, stored: Ensemble | None) -> Iterator[Tree]:
         """Give the trees one at a time, each with a name that no other has, here or in `stored`."""
-        speller = None
         if self._options.loose_names:
             known = [] if stored is None else open_catalog(stored).leaf_names
-            speller = Speller([*known, *map(leaf_name, self._leaves or ())])
-        for count, tree in enumerate(self._named(stored), 1):
-            if count > MAX_TREES:
+            self._speller = Speller([*known, *map(leaf_name, self._leaves or ())])
+        if self._table is not None:
+            found = list(named_by_stem(self._in_table(self._table), "ranks"))
+            yield from (self._tree(each) for _, each in self._kept(found, "the table", len(found)))
+        names = TreeNames(stored, self._options)
+        if self._options.skip_bad and stored is not None:
+            by_file = self._good_files(names, stored)
+        else:
+            by_file = (self._named(path, names) for path in self.paths)
+        for tree in chain.from_iterable(by_file):
+            if len(names.taken) > MAX_TREES:
                 raise InputError(f"The files hold over {MAX_TREES:,} trees, the limit.")
-            if speller and tree.leaves and not is_marked(tree.attrs, POSITIONAL_LEAVES):
-                leaves = speller.respelled(tree.leaves)
-                tree = tree if leaves == tree.leaves else Tree(tree, leaves)
             yield tree
         if self._leaves is not None and not self._were_leaves_used:
             warn("The given leaf names were not used: every tree came with its own.")
 
-    def _named(self, stored: Ensemble | None) -> Iterator[Tree]:
-        if self._table is not None:
-            found = list(named(self._in_table(self._table), "ranks"))
-            yield from (tree.tree(None) for _, tree in self._kept(found, "the table", len(found)))
-        names, labels = TreeNames(stored, self._attrs), file_labels(self._paths)
-        for path in self._paths:
-            source = Source(path, labels[path])
-            if self._options.partitions and not self._is_one_file:
-                source.name_trees_by_file()
-            for tree, position, notes_file in (self._if_good if self._skip_bad else self._read)(
-                path
-            ):
-                names.settle(tree, source, position, notes_file)
-                yield tree
-            if source.has_stored_trees and source.has_new_trees:
-                self._warn_of_growth(source)
+    def _good_files(self, names: TreeNames, stored: Ensemble) -> Iterator[Iterable[Tree]]:
+        """Give all of each file's trees or, with a warning, none."""
+        leaves = open_catalog(stored).leaf_index()
+        for path in self.paths:
+            held, size, taken, is_good = [], 0, len(names.taken), True
+            try:
+                for tree in self._named(path, names):
+                    _refuse_if_changed(tree, leaves, stored)
+                    if (size := size + leaf_count(tree)) <= _LEAVES_HELD_BACK:
+                        held.append(tree)
+            except HsimError as error:
+                warn(f"Skipped {'a file' if str(path) in str(error) else path}: {error}")
+                is_good = False
+            if is_good and size <= _LEAVES_HELD_BACK:
+                yield held
+                continue
+            while len(names.taken) > taken:
+                names.taken.popitem()
+            if is_good:
+                yield self._named(path, names)
 
-    def _if_good(self, path: Path) -> Iterable[_Read]:
-        """Give all of a file's trees or, with a warning, none."""
-        held, size = [], 0
-        try:
-            for read in self._read(path if path.is_dir() else existing_file(path)):
-                if (size := size + leaf_count(read[0])) <= _LEAVES_HELD_BACK:
-                    held.append(read)
-        except HsimError as error:
-            warn(
-                f"Skipped a file: {error}"
-                if str(path) in str(error)
-                else f"Skipped {path}: {error}"
-            )
-            return ()
-        return held if size <= _LEAVES_HELD_BACK else self._read(path)
+    def _named(self, path: Path, names: TreeNames) -> Iterator[Tree]:
+        return names.of_file(self._read(path), path, self._labels[path], self._names_by_file)
 
-    def _read(self, path: Path) -> Iterator[_Read]:
-        stem = stem_of(path.resolve() if path.is_dir() else path)
+    def _read(self, path: Path) -> Iterator[tuple[Tree, int, bool]]:
+        """Give each tree, its position in the file, and whether it gets the attribute `file`."""
+        stem = stem_of(path.resolve() if path.is_dir() else existing_file(path))
         with reading(path, "trees", _FORMATS):
             text_format = None if self._reads_tables else _text_format(path)
             count = self._count(path, text_format) if 0 < self._options.burn_in < 1 else 0
-            found = named(self._found(path, text_format), stem)
+            found = named_by_stem(self._found(path, text_format), stem)
             for position, parts in self._kept(found, str(path), count):
-                self._were_leaves_used |= not parts.has_leaves
                 try:
-                    tree = parts.tree(self._leaves)
+                    tree = self._tree(parts)
                 except InputError as error:
                     raise InputError(f"{path}: {error}") from None
                 # This product's own exports bring their names and their files with them.
                 is_foreign_text = bool(text_format) and not parts.is_name_chosen
                 yield tree, position, is_foreign_text or self._reads_tables
+
+    def _tree(self, parts: Found) -> Tree:
+        self._were_leaves_used |= not parts.has_leaves
+        tree = parts.tree(self._leaves)
+        if not self._speller or not tree.leaves or is_marked(tree.attrs, POSITIONAL_LEAVES):
+            return tree
+        leaves = self._speller.respelled(tree.leaves)
+        return tree if leaves == tree.leaves else Tree(tree, leaves)
 
     def _found(self, path: Path, text_format: str | None) -> Iterator[Found]:
         if self._reads_tables:
@@ -234,26 +218,23 @@ class TreeFiles:
 
             self._numbering = self._numbering or LeafNumbering()
             return read_newick(path, text_format, self._numbering)
-        if (suffix := suffix_of(path)) in (".rds", ".rdata", ".rda") and not path.is_dir():
+        if suffix_of(path) in _R_SUFFIXES and not path.is_dir():
             from hsim_dist.formats.readers.r_objects import read_r
 
             return read_r(path)
-        from hsim_dist.formats.readers import linkages
+        from hsim_dist.formats.readers.linkages import read_linkages
 
-        readers = {".npy": linkages.read_npy, ".npz": linkages.read_npz, ".mat": linkages.read_mat}
-        read = readers.get(suffix, linkages.read_text_linkage)
-        return linkages.read_zarr(path) if path.is_dir() else read(path)
+        return read_linkages(path)
 
     def _in_table(self, table: Any) -> Iterator[Found]:
         from hsim_dist.formats.readers.partitions import read_partitions, read_ranks
 
         read = read_partitions if self._options.partitions else read_ranks
-        return read(table, self._options.partitions or self._options.ranks or [], self._leaves)
+        return read(table, self._options, self._leaves)
 
     def _count(self, path: Path, text_format: str | None) -> int:
-        with warnings.catch_warnings(
-            action="ignore", category=HsimWarning
-        ):  # Reading repeats them.
+        # Reading the file will give the same warnings.
+        with warnings.catch_warnings(action="ignore", category=HsimWarning):
             if not text_format:
                 return sum(1 for _ in self._found(path, None))
             from hsim_dist.formats.readers.newick import count_trees
@@ -275,19 +256,14 @@ class TreeFiles:
                 f"A burn_in of {first:,} leaves none of the {position + 1:,} trees in {source}."
             )
 
-    def _warn_of_growth(self, source: Source) -> None:
-        afresh = "Import all the files again with `overwrite=True`"
-        if 0 < self._options.burn_in < 1:
-            warn(
-                f"{source.path} has grown, and with it a burn_in that is a share, so the ensemble "
-                f"keeps trees that a fresh import would leave out. {afresh}, or give `burn_in` as "
-                "a number of trees."
-            )
-        if source.has_unlabelled_trees:
-            warn(
-                f"The first trees of {source.path} were stored without the attribute file, so a "
-                f"report takes them for another run than the new ones. {afresh}."
-            )
+
+def _refuse_if_changed(tree: Tree, leaves: LeafIndex, stored: Ensemble) -> None:
+    position = open_catalog(stored).positions.get(str(tree.name))
+    if position is not None and not is_stored_at(position, tree, leaves, stored):
+        raise InputError(
+            f"The ensemble has another tree named {tree.name!r}, so the file has probably changed "
+            "since its import. To add it as a new one, rename it."
+        )
 
 
 def _text_format(path: Path) -> str | None:
@@ -295,7 +271,12 @@ def _text_format(path: Path) -> str | None:
     suffix = suffix_of(path)
     if path.is_dir() or suffix in _BINARY_SUFFIXES:
         return None
-    if suffix in {".pkl", ".pickle", ".joblib", ".p"}:
+    if suffix == ".p":
+        raise InputError(
+            f"{path} is MrBayes's parameters, whose trees are in the .t file, or else a pickle, "
+            "and those are never read."
+        )
+    if suffix in {".pkl", ".pickle", ".joblib"}:
         raise InputError(f"{path} is a pickle, and those are never read. Save it with np.save.")
     if suffix in {".xlsx", ".xls", ".parquet", ".h5ad", ".gct", ".pcl"}:
         raise InputError(f"{path}: {suffix} is not a format of trees. {NOT_A_LINKAGE}")
@@ -310,7 +291,7 @@ def _text_format(path: Path) -> str | None:
 
 
 def _files_among(
-    given: Iterable[Any], suffixes: Collection[str], leaves_file: Path | None, may_be_empty: bool
+    given: Sequence[Any], leaves_file: Path | None, options: ImportOptions
 ) -> list[Path]:
     """List each file or store in the order given, and in natural order in a folder or pattern."""
     paths = []
@@ -318,13 +299,13 @@ def _files_among(
         if not isinstance(each, str | PathLike):
             raise InputError(f"A {type(each).__name__} is no path. Give paths, or one table alone.")
         path = Path(each).expanduser()
-        matches = [path] if path.exists() else _without(leaves_file, _matching(path, may_be_empty))
-        for match in matches:
-            if match.is_dir() and not _is_zarr(match):
-                paths += _in_folder(match, suffixes, leaves_file, may_be_empty)
-            else:
-                paths.append(match)
-    return paths
+        found = [path] if path.exists() else _without(leaves_file, _matching(path, options.append))
+        for match in found:
+            is_folder = match.is_dir() and not _is_zarr(match)
+            paths += _in_folder(match, leaves_file, options) if is_folder else [match]
+    if not paths and not (given and options.append):
+        raise InputError("No files of trees were given.")
+    return [path if options.skip_bad or path.is_dir() else existing_file(path) for path in paths]
 
 
 def _is_zarr(path: Path) -> bool:
@@ -342,16 +323,15 @@ def _matching(pattern: Path, may_be_empty: bool) -> list[Path]:
     return [folder / name for name in sorted(found, key=natural_order)]
 
 
-def _in_folder(
-    folder: Path, suffixes: Collection[str], leaves_file: Path | None, may_be_empty: bool
-) -> list[Path]:
+def _in_folder(folder: Path, leaves_file: Path | None, options: ImportOptions) -> list[Path]:
+    suffixes = _TABLE_SUFFIXES if options.partitions or options.ranks else _TREE_SUFFIXES
     trees, others = [], []
     for entry in _without(leaves_file, _visible_in(folder)):
         if _is_zarr(entry) if entry.is_dir() else suffix_of(entry) in suffixes:
             trees.append(entry)
         else:
             others.append(entry.name)
-    if not trees and not may_be_empty:
+    if not trees and not options.append:
         raise InputError(
             f"The folder {folder} holds no file with a suffix of trees, such as .npy or .nwk. "
             "For other suffixes or for folders within it, give a pattern such as '**/*.out'."

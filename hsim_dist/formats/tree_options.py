@@ -16,8 +16,8 @@ def _share_or_count(burn_in: float) -> float:
     return burn_in
 
 
-class TreeFileOptions(Options):
-    """The options of read_trees."""
+class ImportOptions(Options):
+    """The options of import. read_trees takes those before `attrs`."""
 
     leaves: Annotated[str | None, IS_PATH] = None
     """A file of leaf names, for trees that come without."""
@@ -33,19 +33,8 @@ class TreeFileOptions(Options):
     such as 'leiden*'. The pattern 'leiden_{resolution}_{seed}' also gives those attributes."""
     ranks: Names | None = None
     """Read these columns of a table, from coarse to fine, as one tree: family,genus."""
-
-    @model_validator(mode="after")
-    def _one_kind_of_columns(self) -> Self:
-        if self.partitions is not None and self.ranks is not None:
-            raise ValueError("Give `partitions` or `ranks`, but not both")
-        if [] in (self.partitions, self.ranks):
-            raise ValueError("`partitions` and `ranks` each need at least one column")
-        return self
-
-
-class ImportOptions(TreeFileOptions):
-    """The options of import."""
-
+    id_column: str | None = None
+    """The column that names the leaves in a table of partitions or ranks."""
     attrs: Attributes = {}
     """Attributes for every tree that is imported, such as scale=log."""
     append: bool = False
@@ -55,6 +44,16 @@ class ImportOptions(TreeFileOptions):
     """Replace the store at the output."""
     skip_bad: bool = False
     """Name the files that cannot be read, and import the rest."""
+
+    @model_validator(mode="after")
+    def _one_kind_of_columns(self) -> Self:
+        if self.partitions is not None and self.ranks is not None:
+            raise ValueError("Give `partitions` or `ranks`, but not both")
+        if [] in (self.partitions, self.ranks):
+            raise ValueError("`partitions` and `ranks` each need at least one column")
+        if self.id_column is not None and not (self.partitions or self.ranks):
+            raise ValueError("`id_column` goes with `partitions` or `ranks`")
+        return self
 
 
 class ExportOptions(Options):

@@ -104,6 +104,9 @@ def test_a_leaf_without_a_label_is_left_out_of_a_partition(write, tmp_path):
         ('"","id","p"\n"1","a","u"\n"2","b","u"\n"3","c","v"\n', tuple("abc")),
         ("patient;p\n007;u\n12;u\n3;v\n", ("007", "12", "3")),
         ("umap,p\n0.1,u\n0.2,u\n0.3,v\n", None),
+        (",customer_id,p\n0,17,u\n1,12,u\n2,15,v\n", ("17", "12", "15")),
+        (",customer,p\n2,a,u\n0,b,u\n7,c,v\n", tuple("abc")),
+        (",p\n2,u\n0,u\n7,v\n", tuple("207")),
         ("p,sample\nu,a\nu,b\nv,c\n", tuple("abc")),
     ],
 )
@@ -111,6 +114,22 @@ def test_the_column_that_names_the_leaves(write, text, leaves):
     assert described(hs.read_trees(write("t.csv", text), partitions="p")) == [
         ("p", leaves, [0, 0, 1])
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["date,sku,p\nmon,17,u\nmon,12,u\nmon,15,v\n", ",p,sku\n0,u,17\n1,u,12\n2,v,15\n"]
+)
+def test_distinct_numbers_name_the_leaves_with_a_warning_or_by_id_column(write, text):
+    expected = [("p", ("17", "12", "15"), [0, 0, 1])]
+    with pytest.warns(hs.HsimWarning, match="read from 'sku'"):
+        assert described(hs.read_trees(write("t.csv", text), partitions="p")) == expected
+    trees = hs.read_trees(write("t.csv", text), partitions="p", id_column="sku")
+    assert described(trees) == expected
+
+
+def test_a_wildcard_takes_neither_the_index_nor_the_names(write):
+    trees = hs.read_trees(write("t.csv", ",cell,p\n0,a,u\n1,b,u\n2,c,v\n"), partitions="*")
+    assert described(trees) == [("p", tuple("abc"), [0, 0, 1])]
 
 
 def test_given_names_name_the_rows_of_a_table_without_any():

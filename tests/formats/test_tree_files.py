@@ -5,8 +5,8 @@ import pytest
 
 import hsim_dist as hs
 from hsim_dist.formats import tree_files
-from hsim_dist.formats.tree_files import TreeFiles, import_trees
-from hsim_dist.formats.tree_options import ImportOptions, TreeFileOptions
+from hsim_dist.formats.tree_files import import_trees
+from hsim_dist.formats.tree_options import ImportOptions
 from tests.formats.samples import AVERAGE, FIXTURES
 
 
@@ -36,7 +36,7 @@ def test_other_files_in_a_folder_get_a_notice_but_the_leaves_do_not(folder):
 @pytest.mark.parametrize("name", ["absent.npy", "*.nwk"])
 def test_a_missing_file_is_refused_before_any_tree(folder, name):
     with pytest.raises(hs.HsimError, match="o file"):
-        TreeFiles([folder, folder / name], None, TreeFileOptions())
+        hs.read_trees([folder, folder / name])
 
 
 def test_a_clash_names_both_files(folder):
@@ -131,3 +131,12 @@ def test_an_empty_folder_is_nothing_to_append(folder, tmp_path, pattern):
     assert len(imported(store, empty / pattern, append=True)) == 3
     with pytest.raises(hs.InputError, match="o file"):
         imported(store, empty / pattern, overwrite=True)
+
+
+def test_skip_bad_passes_over_a_file_that_changed_since_its_import(write, tmp_path):
+    files = [write("a.nwk", "(a:1,b:2);"), write("b.nwk", "(a:1,b:1);")]
+    imported(tmp_path / "store", *files)
+    write("a.nwk", "(a:1.5,b:2);")
+    files.append(write("c.nwk", "(a:3,b:1);"))
+    with pytest.warns(hs.HsimWarning, match=r"Skipped .*a\.nwk.*has probably changed"):
+        assert imported(tmp_path / "store", *files, append=True, skip_bad=True).names == list("abc")

@@ -13,31 +13,28 @@ from hsim_dist.arrays import Floats
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import (
     ARRAY_ADVICE,
+    NOT_A_LINKAGE,
     Array,
     listed,
     mapped_array,
     natural_order,
     reading,
     refuse_past_memory,
-)
-from hsim_dist.formats.readers.found import (
-    NOT_A_LINKAGE,
-    Found,
-    has_linkage_shape,
-    trees_in_array,
-    trees_in_variables,
+    suffix_of,
 )
 from hsim_dist.formats.sheets.margins import Rows, has_corner_gap
 from hsim_dist.formats.sheets.sheet import bad_cell, counts_up, is_numeral, is_word, numbers_of
 from hsim_dist.formats.sheets.sources import read_delimited
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tree_names import STOCK_NAMES, Found
+from hsim_dist.limits import MAX_LEAVES, MAX_TREES
 from hsim_dist.store.ensemble import open_ensemble
 from hsim_dist.store.foreign import open_foreign
 from hsim_dist.store.location import locate
 from hsim_dist.store.manifest import ENSEMBLE
 from hsim_dist.store.root import find_manifest
 from hsim_dist.trees.linkage import headed_columns, heading_role, in_scipy_order
-from hsim_dist.trees.tree import FILE, LOST_LENGTHS, NO_HEIGHTS, is_marked
+from hsim_dist.trees.tree import FILE, LOST_LENGTHS, NO_HEIGHTS, is_marked, leaf_name
 
 # In an export, this member lists each tree's name, attributes and members, as JSON.
 INDEX = "hsim_index"
@@ -45,17 +42,95 @@ INDEX = "hsim_index"
 INDEX_VERSION = 3
 
 
-def read_npy(path: Path) -> Iterator[Found]:
-    """Read a linkage, or a stack of them, from a .npy file."""
-    return trees_in_array(mapped_array(path), path)
+def read_linkages(path: Path) -> Iterator[Found]:
+    """Read the linkages in a zarr store or a file. One of an unknown suffix is read as text."""
+    if path.is_dir():
+        return _read_zarr(path)
+    if suffix_of(path) == ".npy":
+        return _trees_in_array(mapped_array(path), path)
+    return {".npz": _read_npz, ".mat": _read_mat}.get(suffix_of(path), _read_text)(path)
 
 
-def read_npz(path: Path) -> Iterator[Found]:
+def _trees_in_array(array: Any, path: Path, name: str = "") -> Iterator[Found]:
+    """Read one linkage, or a stack of them along the first axis. The array may be on disk."""
+    _refuse_oversized(array.shape, path)
+    if len(array.shape) != 3:
+        yield Found(np.asarray(array), name)
+        return
+    for position, linkage in enumerate(array):
+        yield Found(linkage, name and f"{name}_{position}")
+
+
+def _has_linkage_shape(shape: tuple[int, ...]) -> bool:
+    """Say whether an array of this shape can be a linkage or a stack of them."""
+    return len(shape) in (2, 3) and shape[-1] in (2, 3, 4) and 0 not in shape
+
+
+def _refuse_oversized(shape: tuple[int, ...], path: Path) -> None:
+    """Refuse a linkage or a stack that is past the limits, before it is read."""
+    if len(shape) == 3 and shape[0] > MAX_TREES:
+        raise InputError(f"{path} holds {shape[0]:,} trees; the limit is {MAX_TREES:,}.")
+    if len(shape) in (2, 3) and shape[-2] >= MAX_LEAVES:
+        raise InputError(f"{path} has {shape[-2] + 1:,} leaves; the limit is {MAX_LEAVES:,}.")
+    refuse_past_memory(8 * math.prod(shape[-2:]), path)
+
+
+def _trees_in_variables(variables: Mapping[str, Any], path: Path) -> Iterator[Found]:
+    """Read the linkages among named arrays.
+
+    `leaves`, or `labels` if it is text, names the leaves, and `names` the trees of a single stack.
+    """
+    kinds = {key: _kind(key, variables[key], path) for key in variables}
+    # Without a clear tree the doubtful ones are tried, so that a refusal names the faulty row.
+    wanted = "trees" if "trees" in kinds.values() else "doubtful"
+    keys = [key for key, kind in kinds.items() if kind == wanted]
+    if not keys:
+        raise InputError(
+            f"{path} holds no linkage, which has n - 1 rows of 2 to 4 columns. "
+            f"It holds: {listed(kinds) or 'no array'}."
+        )
+    leaves_key = next((key for key in ("leaves", "labels") if kinds.get(key) == "leaves"), None)
+    leaves = None if leaves_key is None else np.asarray(variables[leaves_key]).ravel().tolist()
+    names = None
+    if len(keys) == 1 and kinds.get("names") == "names" and len(variables[keys[0]].shape) == 3:
+        names = np.asarray(variables["names"]).ravel().astype(object).tolist()
+        if len(names) != variables[keys[0]].shape[0]:
+            raise InputError(f"{path}: 'names' has {len(names):,} entries, not one for each tree.")
+    used = {*keys, leaves_key, "names" if names else None}
+    if unused := [key for key in kinds if key not in used]:
+        warn(f"{path}: left out what is not a linkage: {listed(unused)}.")
+    for key in keys:
+        name = "" if len(keys) == 1 and key.lower() in STOCK_NAMES else key
+        for position, tree in enumerate(_trees_in_array(variables[key], path, name)):
+            given = leaf_name(names[position]) if names else tree.name
+            yield Found(tree.merges, given, leaves, is_name_chosen=True)
+
+
+def _kind(key: str, array: Any, path: Path) -> str:
+    is_text = array.dtype.kind in "UST"
+    if key == "leaves" or (key in ("labels", "names") and is_text):
+        if (count := math.prod(array.shape)) > MAX_LEAVES:
+            raise InputError(f"{path}: {key!r} has {count:,} entries; the limit is {MAX_LEAVES:,}.")
+        return "names" if key == "names" else "leaves"
+    shape = array.shape
+    if is_text or not _has_linkage_shape(shape):
+        return "other"
+    _refuse_oversized(shape, path)
+    # Narrow data has this shape too. A damaged linkage must still count, to be refused.
+    ids = np.asarray(next(iter(array)) if len(shape) == 3 else array)[:, :2]
+    if ids.dtype.kind not in "fiu" or 2 * np.count_nonzero(ids > np.floor(ids)) > ids.size:
+        return "other"
+    # Nearly every node is there once. One row, such as k = 1:3, is hardly meant as a tree.
+    nodes = np.unique(ids[(ids == np.floor(ids)) & (np.abs(ids) <= ids.size)])
+    return "trees" if len(ids) > 1 and 4 * len(nodes) >= 3 * ids.size else "doubtful"
+
+
+def _read_npz(path: Path) -> Iterator[Found]:
     """Read the linkages in a NumPy archive, which may be an export."""
     with reading(path, "a NumPy archive", ARRAY_ADVICE), zipfile.ZipFile(path) as archive:
         arrays = _Archive(archive, path)
         is_export = f"{INDEX}.npy" in archive.namelist()
-        yield from (_exported if is_export else trees_in_variables)(arrays, path)
+        yield from (_exported if is_export else _trees_in_variables)(arrays, path)
 
 
 class _Archive(Mapping[str, Array]):
@@ -114,7 +189,7 @@ def _leaf_names(member: Array) -> tuple[str, ...]:
     return tuple(member.tolist() if member.ndim else json.loads(member.item()))
 
 
-def read_mat(path: Path) -> Iterator[Found]:
+def _read_mat(path: Path) -> Iterator[Found]:
     """Read the linkages among a MATLAB file's variables, cells and fields."""
     from scipy.io import loadmat
 
@@ -122,7 +197,7 @@ def read_mat(path: Path) -> Iterator[Found]:
     with reading(path, "a MATLAB file", "Save it with save -v7."):
         saved = {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
     pairs = (pair for key, value in saved.items() for pair in _arrays(key, value))
-    return trees_in_variables(dict(pairs), path)
+    return _trees_in_variables(dict(pairs), path)
 
 
 def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
@@ -145,31 +220,27 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
             yield from _arrays(f"{name}_{position}", cell)
 
 
-def read_zarr(path: Path) -> Iterator[Found]:
+def _read_zarr(path: Path) -> Iterator[Found]:
     """Read an ensemble, or the linkages in a zarr store that another program wrote."""
     manifest = find_manifest(locate(path))
     if manifest and manifest.kind != ENSEMBLE:
         raise InputError(f"{path} is the result of a job, and holds no trees.")
-    if not manifest:
-        return _foreign_trees(path)
-    return (Found(tree, tree.name or "", is_name_chosen=True) for tree in open_ensemble(path))
-
-
-def _foreign_trees(path: Path) -> Iterator[Found]:
+    if manifest:
+        return (Found(tree, tree.name or "", is_name_chosen=True) for tree in open_ensemble(path))
     attrs, arrays = open_foreign(path)
     if attrs.get("encoding-type") == "anndata":
         raise InputError(f"{path} is AnnData, and holds no linkage. {NOT_A_LINKAGE}")
-    if "" in arrays and not has_linkage_shape(arrays[""].shape):
+    if "" in arrays and not _has_linkage_shape(arrays[""].shape):
         raise InputError(
             f"{path} has the shape {arrays[''].shape}. A linkage has n - 1 rows of 2 to 4 columns, "
             "and a stack has the trees along its first axis."
         )
     lists = {k: np.array(attrs[k]) for k in ("leaves", "names") if isinstance(attrs.get(k), list)}
     in_order = {key: arrays[key] for key in sorted(arrays, key=natural_order)}
-    return trees_in_variables(lists | in_order, path)
+    return _trees_in_variables(lists | in_order, path)
 
 
-def read_text_linkage(path: Path) -> Iterator[Found]:
+def _read_text(path: Path) -> Iterator[Found]:
     """Read a linkage from delimited text, by its headings if they are known."""
     sheet = read_delimited(path, TableOptions(), _is_header)
     columns = [column for column in sheet.columns if sheet.cells[column].notna().any()]

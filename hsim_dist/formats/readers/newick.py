@@ -21,7 +21,6 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, open_text, stem_of
 from hsim_dist.formats.newick_text import UNNAMED_LEAVES, read_notes
 from hsim_dist.formats.readers import statements
-from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.readers.statements import (
     NEWICK,
     NEXUS,
@@ -35,6 +34,7 @@ from hsim_dist.formats.readers.statements import (
     tokens_in,
     trace_statements,
 )
+from hsim_dist.formats.tree_names import Found
 from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.kernels.parsing import newick as parsing
 from hsim_dist.kernels.parsing.newick import NO_TOKEN

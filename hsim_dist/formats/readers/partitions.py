@@ -11,7 +11,6 @@ import pandas as pd
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.labels import classes_as_meant, sheet_of_table
-from hsim_dist.formats.readers.found import Found
 from hsim_dist.formats.sheets.margins import NAME_HEADINGS
 from hsim_dist.formats.sheets.sheet import (
     NO_CLASS,
@@ -22,6 +21,8 @@ from hsim_dist.formats.sheets.sheet import (
     is_word,
     spelled_alike,
 )
+from hsim_dist.formats.tree_names import Found
+from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.labels import class_numbers
 from hsim_dist.trees.ranks import Codes, RankTree
@@ -35,16 +36,19 @@ from hsim_dist.trees.tree import (
 
 _NEARLY_ALL = 0.75
 _WILDCARDS = {"*": ".*", "?": "."}
+# A heading such as customer_id, "Cell ID" or sampleId.
+_ID_HEADING = re.compile(r"(?i:.*[\W_]id)|.*[a-z]I[Dd]")
+_WHOLE = re.compile(r"-?\d+")
 _DECIMAL = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|-?\d+e-\d+")
 
 
 def read_partitions(
-    table: Any, patterns: Sequence[str], leaves: Sequence[Any] | None
+    table: Any, options: ImportOptions, leaves: Sequence[Any] | None
 ) -> Iterator[Found]:
     """Make a tree of each column that matches a pattern, without the leaves that have no label."""
-    sheet = sheet_of_table(table, _has_headings)
-    columns = _matching_columns(sheet, patterns)
-    names_at = _names_column(sheet, patterns, list(columns))
+    sheet = sheet_of_table(table, lambda rows, source: True)
+    columns = _matching_columns(sheet, options.partitions or [])
+    names_at = _names_column(sheet, options, list(columns))
     if names_at is not None and len(columns) > 1:
         columns.pop(names_at, None)
     codes = _codes_of(sheet, list(columns), isinstance(table, str | PathLike))
@@ -63,15 +67,15 @@ def read_partitions(
         yield Found(RankTree([labels], picked, name, attrs | marks), name, is_name_chosen=True)
 
 
-def read_ranks(table: Any, ranks: Sequence[str], leaves: Sequence[Any] | None) -> Iterator[Found]:
+def read_ranks(table: Any, options: ImportOptions, leaves: Sequence[Any] | None) -> Iterator[Found]:
     """Make one tree of the columns, which go from coarse to fine."""
-    sheet = sheet_of_table(table, _has_headings)
+    sheet, ranks = sheet_of_table(table, lambda rows, source: True), options.ranks or []
     columns = [sheet.find_one(rank, "`ranks`") for rank in ranks]
     if len(set(columns)) < len(columns):
         raise InputError(f"`ranks` names a column twice: {listed(ranks)}.")
     if len(sheet.cells) < 2:
         raise InputError(f"{sheet.source} has one row, and a tree needs two leaves.")
-    picked = _leaves_of(sheet, _names_column(sheet, ranks, columns), leaves)
+    picked = _leaves_of(sheet, _names_column(sheet, options, columns), leaves)
     codes = list(_codes_of(sheet, columns, isinstance(table, str | PathLike)).values())
     if len(codes) > 1 and _lies_within(codes[0], codes[-1]) and codes[0].max() > codes[-1].max():
         warn(
@@ -79,10 +83,6 @@ def read_ranks(table: Any, ranks: Sequence[str], leaves: Sequence[Any] | None) -
             "therefore parts nothing. `ranks` goes from coarse to fine."
         )
     yield Found(RankTree(codes, picked, "", {}))
-
-
-def _has_headings(rows: object, source: str) -> bool:
-    return True
 
 
 def _lies_within(fine: Codes, coarse: Codes) -> bool:
@@ -93,7 +93,7 @@ def _lies_within(fine: Codes, coarse: Codes) -> bool:
 
 def _matching_columns(sheet: Sheet, patterns: Sequence[str]) -> dict[int, dict[str, Attribute]]:
     """Find the columns in the order of the patterns, each with the attributes in its heading."""
-    titles = {at: sheet.title(at) for at in sheet.columns}
+    titles = {at: sheet.title(at) for at in sheet.columns if not _is_index(sheet, at)}
     columns: dict[int, dict[str, Attribute]] = {}
     for pattern in patterns:
         form = _expression(pattern, is_literal=pattern in titles.values())
@@ -132,34 +132,56 @@ def _attribute(text: str) -> Attribute:
     return float(text) if _DECIMAL.fullmatch(text) else text
 
 
-def _names_column(sheet: Sheet, asked: Sequence[str], labels: Sequence[int]) -> int | None:
-    """Find the index, or else the first column that can name the leaves and holds no labels."""
+def _names_column(sheet: Sheet, options: ImportOptions, labels: Sequence[int]) -> int | None:
+    """Find the column that names the leaves, or None where they go by position."""
+    if options.id_column is not None:
+        return sheet.find_one(options.id_column, "`id_column`")
     first = sheet.columns[0]
-    if sheet.has_index:
+    index = first if _is_index(sheet, first) else None
+    # Sorting or filtering a DataFrame leaves old row numbers in its index.
+    if index is not None and (sheet.heading(index) or not _holds_whole_numbers(sheet, index)):
+        return index
+    asked = options.partitions or options.ranks or []
+    headed = [at for at in sheet.columns if at != index]
+    # A pattern such as * may match the names as well as the labels.
+    free = [
+        at
+        for at in headed
+        if at not in labels or (at == headed[0] and sheet.title(at) not in asked)
+    ]
+    ids = [at for at in free if _is_called_id(sheet, at)]
+    # Names with a few gaps or repeats are to be refused, and not replaced by positions.
+    for at in sorted({*ids, *set(free) & {headed[0]}}):
+        is_nearly_distinct = sheet.cells[at].nunique() > _NEARLY_ALL * len(sheet.cells)
+        if is_nearly_distinct and (at in ids or holds_names(sheet, at)):
+            return at
+    distinct = [at for at in free if sheet.cells[at].is_unique and not sheet.cells[at].hasnans]
+    names = [at for at in distinct if holds_names(sheet, at)] or [
+        at for at in distinct if at not in labels and _holds_whole_numbers(sheet, at)
+    ]
+    if names and (names[0] != first or len(distinct) > 1):
+        warn(
+            f"{sheet.source}: the leaves' names are read from {sheet.title(names[0])!r}. To "
+            "choose their column, give `id_column`."
+        )
+    if names:
+        return names[0]
+    if first in ids:
         return first
-    for column in sheet.columns:
-        is_called_id = sheet.heading(column).lower() in NAME_HEADINGS
-        if sheet.title(column) in asked or (column in labels and column != first):
-            continue
-        if column == first and is_row_numbers(sheet, first):
-            continue
-        if column == first and (is_called_id or sheet.is_unheaded(first)):
-            return first
-        cells = sheet.cells[column]
-        if not cells.is_unique or cells.hasnans:
-            continue
-        may_be_numbers = is_called_id or (column == first and column not in labels)
-        if holds_names(sheet, column) or (
-            may_be_numbers and all(map(str.isdigit, sheet.texts(column)))
-        ):
-            if column != first and not is_called_id:
-                warn(f"{sheet.source}: the leaves' names are read from {sheet.title(column)!r}.")
-            return column
-    # Names with a few gaps or repeats are then refused, and not replaced by positions.
-    is_nearly_distinct = sheet.cells[first].nunique() > _NEARLY_ALL * len(sheet.cells)
-    return (
-        first if is_nearly_distinct and first not in labels and holds_names(sheet, first) else None
-    )
+    return None if not sheet.has_index and is_row_numbers(sheet, first) else index
+
+
+def _is_index(sheet: Sheet, column: int) -> bool:
+    return column == sheet.columns[0] and (sheet.has_index or sheet.is_unheaded(column))
+
+
+def _is_called_id(sheet: Sheet, column: int) -> bool:
+    heading = sheet.heading(column)
+    return heading.lower() in NAME_HEADINGS or bool(_ID_HEADING.fullmatch(heading))
+
+
+def _holds_whole_numbers(sheet: Sheet, column: int) -> bool:
+    return not holds_names(sheet, column) and all(map(_WHOLE.fullmatch, sheet.texts(column)))
 
 
 def _leaves_of(
@@ -172,7 +194,7 @@ def _leaves_of(
     if names_at is not None:
         if given is not None:
             warn(f"The given leaf names were not used: {sheet.source} has its own.")
-        return _picked(sheet.names(names_at, "The leaves' names are read from this column."))
+        return _picked(sheet.names(names_at, "Mend it, or give another column as `id_column`."))
     if not sheet.is_frame and sheet.cells.index[-1] != rows + 1:
         raise InputError(
             f"{sheet.source} has empty rows or titles, and no column that names the leaves, so "

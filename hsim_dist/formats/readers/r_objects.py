@@ -11,7 +11,7 @@ from rdata.parser import CharFlags, RObject, RObjectType
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, refuse_past_memory
-from hsim_dist.formats.readers.found import Found
+from hsim_dist.formats.tree_names import Found
 
 _ADVICE = "Convert other trees with as.hclust(), or write a phylo object with ape's write.tree()."
 _SAYS_NOTHING = (None, "", "unknown", "UTF-8", "ANSI_X3.4-1968", "ASCII", "US-ASCII")
