@@ -2,22 +2,17 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import FilePath, listed
-from hsim_dist.formats.newick_text import (
-    newick_lines,
-    nexus_lines,
-    supported_newick,
-    supported_nexus,
-)
+from hsim_dist.formats.newick_text import file_text
 from hsim_dist.formats.readers.linkages import INDEX, INDEX_VERSION
 from hsim_dist.formats.result_tables import (
     CLUSTERINGS,
@@ -45,8 +40,8 @@ from hsim_dist.trees.tree import (
     has_lost_lengths,
 )
 
-_NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees")
 _NEXUS_SUFFIXES = (".nex", ".nexus", ".nxs")
+_TEXT_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".trees", *_NEXUS_SUFFIXES)
 # An array of names may be padded with this many characters.
 _HARMLESS_PADDING = 2**16
 
@@ -66,11 +61,16 @@ def export(
         ensemble, and .nwk or .nex for an ensemble or the tree of a study or a consensus.
     """
     chosen, source = ExportOptions.checked(options), _opened(store, path)
+    path = Path(path).expanduser()
     if isinstance(source, Ensemble):
         _refuse_unused(chosen, "an ensemble", *ExportOptions.model_fields)
-        _export_ensemble(source, Path(path).expanduser())
+        _export_ensemble(source, path)
+    elif source.attrs.get("kind") in CLUSTERINGS and not chosen.metrics:
+        _export_clustering(source, path, chosen)
     else:
-        _export_result(source, path, chosen)
+        _refuse_unused(chosen, "an export of variables", "table", "support")
+        names = _chosen_variables(source, chosen.metrics)
+        write_tables(tidy_blocks(source, names, _chosen_levels(source, chosen.levels)), path)
 
 
 def _opened(store: StoreLike | Ensemble | xr.Dataset, path: FilePath) -> Ensemble | xr.Dataset:
@@ -98,13 +98,11 @@ def _export_ensemble(ensemble: Ensemble, path: Path) -> None:
     if suffix == ".npz":
         with replacing(path) as temporary:
             _write_npz(_with_warnings(ensemble, is_text=False), temporary)
-    elif suffix in _NEWICK_SUFFIXES:
-        _write_text(newick_lines(_with_warnings(ensemble, is_text=True)), path)
-    elif suffix in _NEXUS_SUFFIXES:
+    elif suffix in _TEXT_SUFFIXES:
         taxa = None
         if catalog.sizes.min() == catalog.universe:
             taxa = catalog.leaf_names or list(map(str, range(catalog.universe)))
-        _write_text(nexus_lines(_with_warnings(ensemble, is_text=True), taxa), path)
+        _write_text(path, _with_warnings(ensemble, is_text=True), taxa)
     else:
         raise InputError(
             f"{path}: an ensemble is exported as .npz, as Newick (.nwk) or as NEXUS (.nex)."
@@ -135,9 +133,14 @@ def _with_warnings(trees: Iterable[Tree], is_text: bool) -> Iterator[Tree]:
         )
 
 
-def _write_text(pieces: Iterable[str], path: Path) -> None:
+def _write_text(
+    path: Path,
+    trees: Iterable[Tree],
+    taxa: Sequence[str] | None,
+    supports: Mapping[str, Floats] | None = None,
+) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(pieces)
+        file.writelines(file_text(trees, path.suffix.lower() in _NEXUS_SUFFIXES, taxa, supports))
 
 
 def _write_npz(trees: Iterable[Tree], path: Path) -> None:
@@ -154,13 +157,9 @@ def _write_npz(trees: Iterable[Tree], path: Path) -> None:
         for position, tree in enumerate(trees):
             if tree.leaves != leaves:
                 leaves = tree.leaves
-                leaves_key = (
-                    None if leaves is None else save(f"leaves_{position}", _compact(leaves))
-                )
-            key, attrs = save(f"linkage_{position}", tree.linkage), attributes_to_store(tree)
-            entries.append(
-                {"name": tree.name, "linkage": key, "leaves": leaves_key, "attrs": attrs}
-            )
+                leaves_key = leaves and save(f"leaves_{position}", _compact(leaves))
+            entry = {"name": tree.name, "leaves": leaves_key, "attrs": attributes_to_store(tree)}
+            entries.append(entry | {"linkage": save(f"linkage_{position}", tree.linkage)})
             if (lengths := tree.lengths) is not None:
                 entries[-1]["lengths"] = save(f"lengths_{position}", lengths)
             if (added := added_merges(tree)).any():
@@ -174,14 +173,6 @@ def _compact(names: tuple[str, ...]) -> tuple[str, ...] | bytes:
     padding = len(names) * max(map(len, names)) - len(text)
     is_wasteful = padding > max(_HARMLESS_PADDING, 4 * len(text))
     return json.dumps(names).encode() if is_wasteful or "\0" in text else names
-
-
-def _export_result(result: xr.Dataset, path: FilePath, options: ExportOptions) -> None:
-    if result.attrs.get("kind") in CLUSTERINGS and not options.metrics:
-        return _export_clustering(result, Path(path).expanduser(), options)
-    _refuse_unused(options, "an export of variables", "table", "support")
-    names = _chosen_variables(result, options.metrics)
-    return write_tables(tidy_blocks(result, names, _chosen_levels(result, options.levels)), path)
 
 
 def _chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
@@ -200,10 +191,10 @@ def _chosen_levels(result: xr.Dataset, levels: str) -> Integers | None:
 
 
 def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -> None:
-    if (suffix := path.suffix.lower()) in (*_NEWICK_SUFFIXES, *_NEXUS_SUFFIXES):
+    if (suffix := path.suffix.lower()) in _TEXT_SUFFIXES:
         _refuse_unused(options, "a tree in Newick or NEXUS", "table", "levels")
-        write = supported_nexus if suffix in _NEXUS_SUFFIXES else supported_newick
-        return _write_text([write(*supported_tree(result, options.support))], path)
+        tree, supports = supported_tree(result, options.support)
+        return _write_text(path, [tree], tree.leaves, supports)
     if suffix not in TABLE_SUFFIXES:
         kind = CLUSTERINGS[result.attrs["kind"]]
         raise InputError(

@@ -38,7 +38,7 @@ from hsim_dist.formats.sheets.sources import (
 )
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.annotated import is_anndata, read_observations
-from hsim_dist.trees.labels import Labels
+from hsim_dist.trees.leaves import Labels
 from hsim_dist.trees.tree import leaf_name
 
 _SOURCE = "The labels"

@@ -78,37 +78,31 @@ def newick_text(
     return "".join(pieces)
 
 
-def newick_lines(trees: Iterable[Tree]) -> Iterator[str]:
-    """Write each tree of an ensemble on a line, with notes by which it can be read back."""
-    return (f"{_noted_text(tree)}\n" for tree in trees)
+def file_text(
+    trees: Iterable[Tree],
+    is_nexus: bool,
+    taxa: Sequence[str] | None,
+    supports: Mapping[str, Floats] | None = None,
+) -> Iterator[str]:
+    """Write a file of trees. `taxa` is the leaves, if all the trees have the same ones.
 
-
-def nexus_lines(trees: Iterable[Tree], taxa: Sequence[str] | None) -> Iterator[str]:
-    """Write an ensemble as NEXUS. `taxa` is the leaves, if all the trees have the same ones."""
+    A result's tree has `supports` on its nodes. Other trees have notes by which they are read back.
+    """
     numbers = {name: str(number) for number, name in enumerate(taxa or (), 1)}
-    yield _nexus_start(taxa)
+    if is_nexus:
+        yield _nexus_start(taxa)
     for tree in trees:
-        labels = [numbers.get(name) or _quoted(name, _PLAIN_IN_NEXUS) for name in _leaves_of(tree)]
-        yield _tree_command(tree, _noted_text(tree, labels))
-    yield "END;\n"
-
-
-def supported_newick(tree: Tree, supports: Mapping[str, Floats]) -> str:
-    """Write a result's tree with the first of the supports as the labels of its nodes."""
-    return newick_text(tree, _support_labels(supports), _has_lengths(tree)) + "\n"
-
-
-def supported_nexus(tree: Tree, supports: Mapping[str, Floats]) -> str:
-    """Write a result's tree as NEXUS, with every support as an annotation of its nodes."""
-    labels = _support_labels(supports)
-    for row, values in enumerate(zip(*(each.tolist() for each in supports.values()), strict=True)):
-        pairs = zip(supports, values, strict=True)
-        if notes := ",".join(f"{name}={value:.6g}" for name, value in pairs if value == value):
-            labels[row] += f"[&{notes}]"
-    taxa = _leaves_of(tree)
-    numbers = [str(number + 1) for number in range(len(taxa))]
-    text = newick_text(tree, labels, _has_lengths(tree), numbers)
-    return f"{_nexus_start(taxa)}{_tree_command(tree, text)}END;\n"
+        labels = None
+        if is_nexus:
+            leaves = tree.leaves or map(str, range(leaf_count(tree)))
+            labels = [numbers.get(name) or _quoted(name, _PLAIN_IN_NEXUS) for name in leaves]
+        if supports is None:
+            text = _noted_text(tree, labels)
+        else:
+            text = newick_text(tree, _node_labels(supports, is_nexus), _has_lengths(tree), labels)
+        yield _tree_command(tree, text) if is_nexus else f"{text}\n"
+    if is_nexus:
+        yield "END;\n"
 
 
 def read_notes(comment: str) -> dict[str, Attribute] | None:
@@ -125,7 +119,7 @@ def read_notes(comment: str) -> dict[str, Attribute] | None:
     return {key: _NOTED_NUMBERS.get(key, str)(text) for key, text in texts.items()}
 
 
-def _noted_text(tree: Tree, leaf_labels: Sequence[str] | None = None) -> str:
+def _noted_text(tree: Tree, leaf_labels: Sequence[str] | None) -> str:
     attrs = attributes_to_store(tree)
     notes: dict[str, Attribute] = {} if tree.name is None else {"name": tree.name}
     notes.update(mark for mark in _NOTED_MARKS if is_marked(attrs, mark))
@@ -158,13 +152,15 @@ def _lengths_of(tree: Tree) -> Floats:
     return parent_heights - heights[:-1]
 
 
-def _leaves_of(tree: Tree) -> Sequence[str]:
-    return tree.leaves or [str(number) for number in range(leaf_count(tree))]
-
-
-def _support_labels(supports: Mapping[str, Floats]) -> list[str]:
-    first = next(iter(supports.values()))
-    return ["" if math.isnan(value) else f"{value:.4f}" for value in first.tolist()]
+def _node_labels(supports: Mapping[str, Floats], is_annotated: bool) -> list[str]:
+    """Label each node with the first of the supports, and annotate it with them all."""
+    labels = []
+    for values in zip(*(each.tolist() for each in supports.values()), strict=True):
+        pairs = zip(supports, values, strict=True)
+        notes = ",".join(f"{name}={value:.6g}" for name, value in pairs if not math.isnan(value))
+        label = "" if math.isnan(values[0]) else f"{values[0]:.4f}"
+        labels.append(f"{label}[&{notes}]" if notes and is_annotated else label)
+    return labels
 
 
 def _nexus_start(taxa: Sequence[str] | None) -> str:
@@ -183,16 +179,12 @@ def _tree_command(tree: Tree, text: str) -> str:
     # ape takes the first = and ; on the line for the command's own. The notes keep the exact name.
     name = re.sub(r"[^\w.|]", "_", tree.name or "tree1")
     # Over two children at the root may be a polytomy, or the way to save an unrooted tree.
-    rooting = "" if added_merges(tree)[_rows_below_root(tree)].any() else " [&R]"
+    rows = tree.linkage[-1, :2].astype(np.int64) - leaf_count(tree)
+    rooting = "" if added_merges(tree)[rows[rows >= 0]].any() else " [&R]"
     rooting = " [&U]" if is_marked(tree.attrs, UNROOTED) else rooting
     is_weighted = type(tree.attrs.get(WEIGHT)) in (int, float)
     weight = f" [&W {tree.attrs[WEIGHT]}]" if is_weighted else ""
     return f"\tTREE {name} ={rooting}{weight} {text}\n"
-
-
-def _rows_below_root(tree: Tree) -> list[int]:
-    n = leaf_count(tree)
-    return [int(node) - n for node in tree.linkage[-1, :2] if node >= n]
 
 
 def _quoted(name: str, plain: re.Pattern[str]) -> str:

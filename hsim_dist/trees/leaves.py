@@ -1,14 +1,15 @@
-"""Matching leaves across trees: by name when trees have names, and by position when none has."""
+"""Matching leaves across trees, and known classes to leaves: by name, or else by position."""
 
 import itertools
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.arrays import Indices
+from hsim_dist.arrays import Indices, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.tree import (
@@ -22,6 +23,8 @@ from hsim_dist.trees.tree import (
 )
 
 _SHOWN = 3
+_UNSEEN = np.uint32(2**32 - 1)
+_BY_NAME = "Give the labels as a Series, a mapping or a table with the leaf names."
 _NOT_IN_R_NAMES = re.compile(r"\W")
 
 
@@ -30,7 +33,7 @@ def without_case_or_underscores(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
-def loosely(name: str) -> str:
+def _loosely(name: str) -> str:
     """Reduce a name to what all its spellings have in common, R's renaming of it included."""
     return _NOT_IN_R_NAMES.sub(".", _unprefixed(name))
 
@@ -52,14 +55,14 @@ def near_misses(names: Sequence[str]) -> list[list[str]]:
     first: dict[str, str] = {}
     groups: dict[str, list[str]] = {}
     for name in _alike_in_letters(names):
-        earlier = first.setdefault(loosely(name), name)
+        earlier = first.setdefault(_loosely(name), name)
         if earlier != name and _may_be_renamed(earlier, name):
             groups.setdefault(earlier, [earlier]).append(name)
     return list(groups.values())
 
 
 def _alike_in_letters(names: Sequence[str]) -> Sequence[str]:
-    """Rule out most names at once, by a coarser key than `loosely` that needs no loop."""
+    """Rule out most names at once, by a coarser key than `_loosely` that needs no loop."""
     text = unicodedata.normalize("NFC", "\0".join(names)).casefold()
     keys = re.sub(r"[^\0\w]+|[_x]", "", text).split("\0")
     if len(keys) != len(names):
@@ -85,27 +88,30 @@ def warn_of_near_misses(groups: Sequence[Sequence[str]]) -> None:
 
 def warn_of_unmatched(a: Collection[str], b: Collection[str]) -> None:
     """Warn of the names in just one collection that are spelled another way in just the other."""
+    warn_of_near_misses([pair for pair in _unmatched(a, b) if _may_be_renamed(*pair)])
+
+
+def _unmatched(a: Collection[str], b: Collection[str]) -> list[tuple[str, str]]:
     in_a, in_b = set(a), set(b)
     if in_b <= in_a:
-        return
-    only_in_a = {loosely(name): name for name in a if name not in in_b}
-    only_in_b = ((loosely(name), name) for name in b if name not in in_a)
-    pairs = [[only_in_a[key], name] for key, name in only_in_b if key in only_in_a]
-    warn_of_near_misses([pair for pair in pairs if _may_be_renamed(*pair)])
+        return []
+    only_in_a = {_loosely(name): name for name in a if name not in in_b}
+    only_in_b = ((_loosely(name), name) for name in b if name not in in_a)
+    return [(only_in_a[key], name) for key, name in only_in_b if key in only_in_a]
 
 
 class Speller:
     """Gives each name the first spelling that it met. The `known` names stay as they are."""
 
     def __init__(self, known: Sequence[str]) -> None:
-        self._first = {loosely(name): name for name in reversed(known)}
+        self._first = {_loosely(name): name for name in reversed(known)}
         self._spelling = {name: name for name in known}
 
     def respelled(self, leaves: tuple[str, ...]) -> tuple[str, ...]:
         """Respell one tree's leaves. Names that a tree tells apart stay different for good."""
         for name in leaves:
             if name not in self._spelling:
-                first = self._first.setdefault(loosely(name), name)
+                first = self._first.setdefault(_loosely(name), name)
                 self._spelling[name] = first if _may_be_renamed(first, name) else name
         names = tuple(map(self._spelling.__getitem__, leaves))
         if len(set(names)) == len(names):
@@ -113,9 +119,6 @@ class Speller:
         times = Counter(names)
         self._spelling.update((name, name) for name in leaves if times[self._spelling[name]] > 1)
         return tuple(map(self._spelling.__getitem__, leaves))
-
-
-_UNSEEN = np.uint32(2**32 - 1)
 
 
 class LeafIndex:
@@ -232,3 +235,76 @@ def _row_numbers(names: Sequence[str], who: str) -> Indices:
             "leaf names are not row numbers. Remove the attribute."
         )
     return np.fromiter(map(int, names), np.uint32)
+
+
+class Labels(NamedTuple):
+    """Known classes as the user gave them. A class is text, which is empty where there is none."""
+
+    classes: list[str]
+    # The leaf of each class, or None where the classes go by position.
+    names: Sequence[str] | None = None
+    # The labels are a Series or a DataFrame, whose default index may name the leaves 0, 1, 2...
+    has_index: bool = False
+    # The labels are a mapping, whose keys may be the positions of unnamed leaves in any order.
+    is_mapping: bool = False
+
+
+def match_labels(
+    labels: Labels, leaves: Sequence[str] | int, has_one_order: bool = True
+) -> list[str]:
+    """Give each leaf its class, which is empty for a leaf that has none.
+
+    `leaves` is their names in the order of the ensemble or table that they came from, or their
+    number if they have no names. Labels without names go by that order, so they are refused
+    unless all the trees have it, as `has_one_order` says.
+    """
+    count, named = (leaves, []) if isinstance(leaves, int) else (len(leaves), leaves)
+    names = labels.names
+    if names is None and labels.has_index and named:
+        index = [str(row) for row in range(len(labels.classes))]
+        names = index if set(named) <= set(index) else None
+    if names is None:
+        if len(labels.classes) != count:
+            raise InputError(
+                f"There are {len(labels.classes):,} labels for {count:,} leaves. {_BY_NAME}"
+            )
+        if named and not has_one_order:
+            raise InputError(
+                f"The labels have no names, and the trees differ in their leaves' order. {_BY_NAME}"
+            )
+        return labels.classes
+    if not named and not labels.is_mapping:
+        _refuse_unless_positions(names, count)
+    wanted = named or [str(position) for position in range(count)]
+    class_of = dict(zip(names, labels.classes, strict=True))
+    if missed := _unmatched(names, wanted):
+        spelled, leaf = missed[0]
+        warn(
+            "Names that differ only by underscore and space, by case, or by R's renaming are not "
+            f"matched: {len(missed):,}, such as {leaf!r} and {spelled!r}. Spell the labels' names "
+            "as the trees do."
+        )
+    if class_of.keys().isdisjoint(wanted):
+        like = f"named like {named[0]!r}" if named else "unnamed"
+        raise InputError(
+            f"The labels match no leaf: they are for names like {names[0]!r}, and the leaves "
+            f"are {like}. Check id_column, or give an array in the order of the leaves."
+        )
+    return [class_of.get(leaf, "") for leaf in wanted]
+
+
+def class_numbers(classes: Sequence[str]) -> Integers:
+    """Number the classes from 0 by their first leaf. A leaf without a class gets -1."""
+    numbers = {"": -1}
+    numbered = (numbers.setdefault(name, len(numbers) - 1) for name in classes)
+    return np.fromiter(numbered, np.int64, len(classes))
+
+
+def _refuse_unless_positions(names: Sequence[str], count: int) -> None:
+    """Accept an index of ascending row numbers, which is what filtering a Series leaves."""
+    rows = [int(name) if name.isdecimal() else -1 for name in names]
+    if min(rows) < 0 or max(rows) >= count or rows != sorted(rows):
+        raise InputError(
+            f"The labels have names such as {names[0]!r}, but the trees' leaves have none. "
+            "Name the leaves, or give the labels without names, in the order of the leaves."
+        )

@@ -1,9 +1,10 @@
-"""A validated dendrogram with the names of its leaves."""
+"""A validated dendrogram with the names of its leaves, and one that is made from labels."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from hsim_dist.trees.linkage import as_linkage
 Attribute = str | int | float | bool
 # A tree's arrays, by the names in `block.COLUMNS`.
 Columns = dict[str, NDArray[Any]]
+# Each leaf's label as a number from 0, or -1 where it has none.
+Codes = NDArray[np.signedinteger[Any]]
 
 # Attributes that say how a tree is to be read.
 NO_HEIGHTS = ("heights", "row numbers")
@@ -96,7 +99,8 @@ class Tree:
         if not has_heights:
             self.attrs.update([NO_HEIGHTS])
         if lengths is not None:
-            self._columns["lengths"] = _checked_lengths(lengths, self)[_children(self)]
+            children = self._linkage[:, :2].astype(np.int64)
+            self._columns["lengths"] = _checked_lengths(lengths, self)[children]
 
     @property
     def linkage(self) -> Floats:
@@ -117,7 +121,7 @@ class Tree:
         if "lengths" not in self._columns:
             return None
         lengths = np.empty(2 * len(self._linkage))
-        lengths[_children(self)] = self._columns["lengths"]
+        lengths[self._linkage[:, :2].astype(np.int64)] = self._columns["lengths"]
         lengths.flags.writeable = False
         return lengths
 
@@ -139,9 +143,7 @@ class Tree:
         starts_cluster, cluster = np.zeros(n, np.int64), np.empty(n, np.int64)
         starts_cluster[splits.middle[~self._merges_made(k, height)[::-1]]] = 1
         cluster[splits.order] = starts_cluster.cumsum()
-        first_leaf = np.full(cluster.max() + 1, len(cluster))
-        np.minimum.at(first_leaf, cluster, np.arange(len(cluster)))
-        return first_leaf.argsort().argsort()[cluster]
+        return _by_first_leaf(cluster)
 
     def _merges_made(self, k: Any, height: Any) -> Flags:
         n = leaf_count(self)
@@ -270,8 +272,11 @@ def checked_attributes(attrs: Mapping[str, Any], who: str) -> dict[str, Attribut
     return checked
 
 
-def _children(tree: Tree) -> Integers:
-    return tree._linkage[:, :2].astype(np.int64)
+def _by_first_leaf(groups: Integers) -> Integers:
+    """Number the groups from 0 in the order of their first leaves."""
+    first_leaf = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(first_leaf, groups, np.arange(len(groups)))
+    return first_leaf.argsort().argsort()[groups]
 
 
 def _checked_lengths(given: Any, tree: Tree) -> Floats:
@@ -319,3 +324,72 @@ def leaf_name(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None else str(value)
+
+
+class RankTree(Tree):
+    """A tree in which the finest groups join at height 0, the next at 1, and so on.
+
+    It keeps only the labels and makes its merges when they are asked for, since they take some
+    30 times the memory. `ranks` go from coarse to fine, and have at least two leaves.
+    """
+
+    def __init__(
+        self,
+        ranks: Sequence[Codes],
+        leaves: PickedLeaves | None,
+        name: str,
+        attrs: dict[str, Attribute],
+    ) -> None:
+        self.name, self.attrs = name, {**attrs, RANKS: len(ranks)}
+        self._picked, self._leaves = leaves, None
+        self._groups = _groups_by_path(ranks)
+
+    @property
+    def _linkage(self) -> Floats:  # type: ignore[override]
+        return _merges_of(self)[0]
+
+    @property
+    def _columns(self) -> Columns:  # type: ignore[override]
+        return _merges_of(self)[1]
+
+
+def _groups_by_path(ranks: Sequence[Codes]) -> list[Codes]:
+    """Number each rank's groups by their first leaves. A group is known by its whole path."""
+    groups, paths = [], ranks[0].astype(np.int64) + 1
+    for rank, codes in enumerate(ranks):
+        if rank:
+            paths = np.unique(paths * (int(codes.max()) + 2) + codes + 1, return_inverse=True)[1]
+        numbers = _by_first_leaf(paths).astype(np.min_scalar_type(-1 - int(paths.max())))
+        groups.append(np.where(codes < 0, -1, numbers))
+    return groups
+
+
+@lru_cache(maxsize=2)
+def _merges_of(tree: RankTree) -> tuple[Floats, Columns]:
+    """Join each group's members one by one, from the finest rank up to the root."""
+    n = len(tree._groups[0])
+    linkage, added, done = np.empty((n - 1, 4)), np.empty(n - 1, bool), 0
+    # Each subtree that is still to be joined has a node, one of its leaves, and a size.
+    nodes, leaves, sizes = np.arange(n), np.arange(n), np.ones(n, np.int64)
+    for height, by_leaf in enumerate([*tree._groups[::-1], np.zeros(n, np.int8)]):
+        order = by_leaf[leaves].argsort(kind="stable")
+        nodes, leaves, sizes = nodes[order], leaves[order], sizes[order]
+        groups, joins = by_leaf[leaves], np.zeros(len(order) + 1, bool)
+        # A subtree without a label at this rank joins nothing, and waits for the next.
+        joins[1:-1] = (groups[1:] == groups[:-1]) & (groups[1:] >= 0)
+        at = np.flatnonzero(joins)
+        rows, right = slice(done, done + len(at)), nodes[at]
+        nodes[at] = np.arange(n + rows.start, n + rows.stop)
+        sizes = _running_sums(sizes, joins[:-1])
+        linkage[rows, 0], linkage[rows, 1] = nodes[at - 1], right
+        linkage[rows, 2], linkage[rows, 3], added[rows] = height, sizes[at], joins[at + 1]
+        ends, done = np.flatnonzero(~joins[1:]), rows.stop
+        nodes, leaves, sizes = nodes[ends], leaves[ends], sizes[ends]
+    return linkage, {"added": added} if added.any() else {}
+
+
+def _running_sums(values: Integers, continues: Flags) -> Integers:
+    """Sum up the values, starting afresh at each one that does not continue a run."""
+    sums, starts = values.cumsum(), np.flatnonzero(~continues)
+    sums -= np.repeat(sums[starts] - values[starts], np.diff(starts, append=len(values)))
+    return sums

@@ -4,7 +4,7 @@ import pytest
 
 from hsim_dist import HsimError
 from hsim_dist.formats.labels import labels_from
-from hsim_dist.trees.labels import class_numbers
+from hsim_dist.trees.leaves import class_numbers
 from tests.formats.samples import WINE
 
 NAMES = ("007", "NA", "c", "d")

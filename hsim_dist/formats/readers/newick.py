@@ -117,21 +117,23 @@ class LeafNumbering:
         places = compute.index_in(texts, known.labels) if known and known.taxa is taxa else None
         if known is None or places is None or places.null_count:
             encoded = texts.dictionary_encode()
-            places, names = encoded.indices, list(map(taxa.name_of, encoded.dictionary.to_pylist()))
-            if None in names:
-                token = labels[(places.to_numpy() == names.index(None)).argmax()]
-                reason = f"the leaf {tokens.spelling(token)} is not among the taxa that it lists."
-                raise tokens.fault(token, reason)
+            places, met = encoded.indices, encoded.dictionary.to_pylist()
+            if taxa and (strays := [text for text in met if text.isdigit() and text not in taxa]):
+                token = labels[(places.to_numpy() == met.index(strays[0])).argmax()]
+                raise tokens.fault(
+                    token, f"the leaf {strays[0]} is not among the taxa that it lists."
+                )
+            names = [taxa.get(text, text) for text in met]
             known = self._known = _Known(taxa, encoded.dictionary, *_in_order(names))
         return known.names, known.numbers.take(places.to_numpy())
 
 
-def _in_order(names: list[str | None]) -> tuple[Indices, NDArray[np.object_]]:
+def _in_order(names: list[str]) -> tuple[Indices, NDArray[np.object_]]:
     """Sort the names in an order that neither case nor underscores change."""
     distinct = set(filter(None, names))
     table = [*sorted(distinct, key=lambda name: (without_case_or_underscores(name), name)), ""]
     place = {name: place for place, name in enumerate(table)}
-    return np.array([place[name or ""] for name in names], np.uint32), np.array(table, object)
+    return np.array([place[name] for name in names], np.uint32), np.array(table, object)
 
 
 def read_newick(path: Path, format: str, numbering: LeafNumbering) -> Iterator[Found]:
@@ -203,10 +205,9 @@ def _whole_trees_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Hea
 
 def _is_closed(tokens: Tokens) -> bool:
     """Say whether a tree that ends a file lacks nothing but its semicolon."""
-    opened, closed = (
-        np.count_nonzero(tokens.kinds == kind) for kind in (parsing.OPEN, parsing.CLOSE)
-    )
-    return bool(0 < opened == closed and tokens.kinds[-2] != parsing.COLON)
+    times = np.bincount(tokens.kinds, minlength=parsing.SPACE)
+    is_balanced = 0 < times[parsing.OPEN] == times[parsing.CLOSE]
+    return bool(is_balanced and tokens.kinds[-2] != parsing.COLON)
 
 
 def _headings_in(path: Path, format: str) -> Iterator[tuple[Tokens, list[_Heading]]]:
@@ -260,8 +261,7 @@ def _name_before_tree(tokens: Tokens, statement: Statement) -> str | None:
     words = words[:-1] if has_sign else words
     if any(isinstance(word, Sign) for word in words) or (len(words) > 1 and not has_sign):
         return None
-    is_command = len(words) > 1 and words[0].upper() == "TREE" and statement.words[-1] == "="
-    return " ".join(words[1:] if is_command else words).removeprefix(">")
+    return " ".join(words)
 
 
 def _notes_and_marks(
@@ -406,18 +406,13 @@ def _ancestors(tokens: Tokens, nodes: _Nodes, taxa: Taxa) -> list[str]:
     """Name the nodes with one child. A number that stands for no taxon is a support value."""
     labels = nodes.labels[nodes.children == 1]
     texts = tokens.words.take(labels[labels != NO_TOKEN]).unique().to_pylist()
-    return [
-        taxa.names.get(text, text)
-        for text in texts
-        if text in taxa.names or text.strip("0123456789./")
-    ]
+    return [taxa.get(text, text) for text in texts if text in taxa or text.strip("0123456789./")]
 
 
 def _lift_to_zero(block: TreeBlock) -> None:
     """Raise the nodes that lie below their leaves by more than rounding."""
-    lowest, highest = (
-        f.reduceat(block.heights, block.offsets[:-1]) for f in (np.minimum, np.maximum)
-    )
+    lowest = np.minimum.reduceat(block.heights, block.offsets[:-1])
+    highest = np.maximum.reduceat(block.heights, block.offsets[:-1])
     is_sunk = np.repeat(lowest < -ROUNDING * np.maximum(highest, 1), block.sizes)
     block.heights[is_sunk & (block.heights < 0)] = 0
 

@@ -24,12 +24,13 @@ from hsim_dist.formats.sheets.sheet import (
 from hsim_dist.formats.tree_names import Found
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_LEAVES
-from hsim_dist.trees.labels import class_numbers
-from hsim_dist.trees.ranks import Codes, RankTree
+from hsim_dist.trees.leaves import class_numbers
 from hsim_dist.trees.tree import (
     POSITIONAL_LEAVES,
     Attribute,
+    Codes,
     PickedLeaves,
+    RankTree,
     checked_leaf_names,
     leaf_name,
 )

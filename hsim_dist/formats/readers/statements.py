@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -33,8 +32,7 @@ class Statement(NamedTuple):
     comments: list[str]
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Where in which file some text starts."""
 
     path: Path
@@ -74,10 +72,8 @@ class Tokens:
         for first, body, end in np.column_stack([firsts, bodies, self.semicolons]).tolist():
             statement = Statement(first, body, end, [], [])
             for _, (kind, word) in zip(range(body - first), tokens, strict=False):
-                is_comment = kind == newick.COMMENT
-                (statement.comments if is_comment else statement.words).append(
-                    _SIGNS.get(kind, word)
-                )
+                some = statement.comments if kind == newick.COMMENT else statement.words
+                some.append(_SIGNS.get(kind, word))
             yield statement
 
     def has_tree(self, statement: Statement) -> bool:
@@ -102,14 +98,7 @@ class Sign(str):
     """Punctuation, which a quoted word of the same spelling is not."""
 
 
-_SIGNS = {
-    newick.OPEN: Sign("("),
-    newick.CLOSE: Sign(")"),
-    newick.COMMA: Sign(","),
-    newick.COLON: Sign(":"),
-    newick.SEMICOLON: Sign(";"),
-    newick.EQUALS: Sign("="),
-}
+_SIGNS = dict(zip(range(newick.OPEN, newick.EQUALS + 1), map(Sign, "(),:;="), strict=True))
 
 
 def tokens_in(pieces: Iterable[str], origin: Origin) -> Iterator[Tokens]:
@@ -200,20 +189,9 @@ _TREE_COMMANDS = {"TREE", "TREE*", "UTREE", "UTREE*"}
 _COMMANDS_OF_TREES = {*_TREE_COMMANDS, "TRANSLATE", "TITLE", "LINK", "BEGIN", "END", "ENDBLOCK"}
 
 
-@dataclass(frozen=True, eq=False)
-class Taxa:
-    """What the labels in a tree stand for. In plain Newick, each stands for itself."""
-
-    names: dict[str, str] = field(default_factory=dict)
-
-    def name_of(self, label: str) -> str | None:
-        """Give a label's taxon, or None for a number that the file's taxa lack."""
-        if label in self.names:
-            return self.names[label]
-        return None if self.names and label.isdigit() else label
-
-
-_NO_TAXA = Taxa()
+# What the labels in a tree stand for. Any other label but a number stands for itself.
+Taxa = dict[str, str]
+_NO_TAXA: Taxa = {}
 
 
 class Commands:
@@ -251,22 +229,26 @@ class Commands:
         match self._block, command:
             case _, "END" | "ENDBLOCK":
                 self._block = ""
+            case ("TAXA", "TAXLABELS") | ("TREES", "TRANSLATE") if tokens.has_tree(statement):
+                raise tokens.fault(
+                    statement.body,
+                    "there is a '(' among the taxa. End their list with a semicolon, and put "
+                    "single quotes around a name with parentheses.",
+                )
             case "TAXA", "TITLE":
                 self._title = words[-1].upper()
             case "TAXA", "TAXLABELS":
-                _refuse_parenthesis(tokens, statement)
                 self._listed = self._taxa_by_title[self._title] = words[1:]
             case "TREES", "LINK" if words[-1].upper() in self._taxa_by_title:
                 self._use(self._taxa_by_title[words[-1].upper()], {})
             case "TREES", "TRANSLATE":
-                _refuse_parenthesis(tokens, statement)
                 self._use(self._listed, _translation(tokens, statement))
 
     def _use(self, listed: list[str], translation: dict[str, str]) -> None:
         """Read a label as a key of the translation, else as a taxon's name, else as its number."""
         by_number = {str(number): name for number, name in enumerate(listed, 1)}
         by_name = {name: name for name in (*listed, *translation.values())}
-        self._listed, self.taxa = listed, Taxa(by_number | by_name | translation)
+        self._listed, self.taxa = listed, by_number | by_name | translation
 
 
 def _translation(tokens: Tokens, statement: Statement) -> dict[str, str]:
@@ -284,12 +266,3 @@ def _translation(tokens: Tokens, statement: Statement) -> dict[str, str]:
                 "and a name. Put a comma after each name, and quotes around one with spaces.",
             )
     return {entry[0]: entry[1] for entry in entries if entry}
-
-
-def _refuse_parenthesis(tokens: Tokens, statement: Statement) -> None:
-    if tokens.has_tree(statement):
-        raise tokens.fault(
-            statement.body,
-            "there is a '(' among the taxa. End their list with a semicolon, and put single "
-            "quotes around a name with parentheses.",
-        )
