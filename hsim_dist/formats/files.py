@@ -1,8 +1,9 @@
-"""Opening users' files: the size limits, text, NumPy arrays, and the message when that fails."""
+"""Reading and writing users' files: the size limits, and the message when that fails."""
 
 import codecs
 import gzip
 import re
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -99,6 +100,26 @@ def reading(path: object, kind: str, advice: str = "") -> Iterator[None]:
     except Exception as error:
         reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
         raise InputError(f"{path} cannot be read as {kind}: {reason}. {advice}".strip()) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary file that takes the place of `path` once it is whole."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    temporary = path.with_name(f".hsim-{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise HsimError(f"{path} was not written: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

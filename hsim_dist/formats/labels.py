@@ -19,8 +19,9 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
     suffix_of,
 )
-from hsim_dist.formats.sheets.margins import NAME_HEADINGS, HeaderRule, Rows, has_corner_gap
-from hsim_dist.formats.sheets.sheet import (
+from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables.annotated import is_anndata, read_observations
+from hsim_dist.formats.tables.sheet import (
     NO_CLASS,
     Sheet,
     holds_names,
@@ -29,15 +30,17 @@ from hsim_dist.formats.sheets.sheet import (
     is_word,
     spelled_alike,
 )
-from hsim_dist.formats.sheets.sources import (
+from hsim_dist.formats.tables.sources import (
+    NAME_HEADINGS,
     PARQUET,
     WORKBOOKS,
+    HeaderRule,
+    Rows,
+    has_corner_gap,
     read_delimited,
     read_sheet,
     sheet_of_frame,
 )
-from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables.annotated import is_anndata, read_observations
 from hsim_dist.trees.leaves import Labels
 from hsim_dist.trees.tree import leaf_name
 

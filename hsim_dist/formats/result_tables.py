@@ -1,19 +1,20 @@
 """A result as tidy rows, or as tables of its clusters, leaves or clades."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import product
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
+from pyarrow import compute, csv, parquet
 
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
-from hsim_dist.formats.files import Array
-from hsim_dist.formats.writing import write_tables
+from hsim_dist.formats.files import Array, replacing
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
@@ -25,6 +26,8 @@ from hsim_dist.trees.tree import (
 )
 
 BLOCK_ROWS = 500_000
+TABLE_SUFFIXES = (".csv", ".parquet")
+_FORMULA = r"^([-=+@\t\r])"
 
 
 def default_variables(result: xr.Dataset) -> list[str]:
@@ -236,3 +239,46 @@ def _jaccard(result: xr.Dataset, tree: Tree) -> Floats:
         clades = parted[(parted >= 0) & (parted < n - k)]
         highest[clades] = np.fmax(highest[clades], jaccard[membership[a_leaf[clades]]])
     return highest
+
+
+def write_tables(blocks: Iterable[pd.DataFrame | pa.Table], path: Path) -> None:
+    """Write one or more blocks with the same columns as one table, CSV or Parquet by suffix."""
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(f"{path}: a result is exported as .csv or .parquet.")
+    is_csv = path.suffix.lower() == ".csv"
+    tables: Iterator[pa.Table] = map(_as_arrow, blocks)
+    if is_csv:
+        tables = _without_formulas(tables, path)
+    first = next(tables)
+    writer_type = csv.CSVWriter if is_csv else parquet.ParquetWriter
+    with replacing(path) as temporary, writer_type(str(temporary), first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _as_arrow(block: pd.DataFrame | pa.Table) -> pa.Table:
+    """Turn categories into plain values, so that every block has the same schema."""
+    if isinstance(block, pd.DataFrame):
+        block = pa.Table.from_pandas(block, preserve_index=False)
+    plain = [(field.name, getattr(field.type, "value_type", field.type)) for field in block.schema]
+    return block.cast(pa.schema(plain))
+
+
+def _without_formulas(tables: Iterable[pa.Table], path: Path) -> Iterator[pa.Table]:
+    """Put an apostrophe before =A1, which a spreadsheet would compute even within quotes."""
+    has_warned = False
+    for table in tables:
+        columns = table.columns
+        for at in np.flatnonzero(list(map(_has_formula, columns))):
+            columns[at] = compute.replace_substring_regex(columns[at], _FORMULA, r"'\1")
+            if not has_warned:
+                warn(f"{path}: names that start with = + - or @ are written after an apostrophe.")
+            has_warned = True
+        yield pa.table(columns, [re.sub(_FORMULA, r"'\1", name) for name in table.column_names])
+
+
+def _has_formula(column: pa.ChunkedArray) -> bool:
+    if column.type not in (pa.string(), pa.large_string()):
+        return False
+    # Names repeat, so it is far cheaper to look at each once.
+    return bool(compute.any(compute.match_substring_regex(column.unique(), _FORMULA)).as_py())

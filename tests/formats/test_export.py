@@ -6,7 +6,7 @@ import xarray as xr
 from hsim_dist import HsimError, Tree, compare, open_ensemble, read_trees, write_ensemble
 from hsim_dist.formats import result_tables
 from hsim_dist.formats.export import export
-from hsim_dist.formats.writing import write_tables
+from hsim_dist.formats.result_tables import write_tables
 from tests.formats.samples import AVERAGE, chain
 
 

@@ -22,10 +22,9 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
     suffix_of,
 )
-from hsim_dist.formats.sheets.margins import Rows, has_corner_gap
-from hsim_dist.formats.sheets.sheet import bad_cell, counts_up, is_numeral, is_word, numbers_of
-from hsim_dist.formats.sheets.sources import read_delimited
 from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.tables.sheet import bad_cell, counts_up, is_numeral, is_word, numbers_of
+from hsim_dist.formats.tables.sources import Rows, has_corner_gap, read_delimited
 from hsim_dist.formats.tree_names import STOCK_NAMES, Found
 from hsim_dist.limits import MAX_LEAVES, MAX_TREES
 from hsim_dist.store.ensemble import open_ensemble

@@ -11,8 +11,7 @@ import pandas as pd
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.labels import classes_as_meant, sheet_of_table
-from hsim_dist.formats.sheets.margins import NAME_HEADINGS
-from hsim_dist.formats.sheets.sheet import (
+from hsim_dist.formats.tables.sheet import (
     NO_CLASS,
     Sheet,
     holds_names,
@@ -21,6 +20,7 @@ from hsim_dist.formats.sheets.sheet import (
     is_word,
     spelled_alike,
 )
+from hsim_dist.formats.tables.sources import NAME_HEADINGS
 from hsim_dist.formats.tree_names import Found
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_LEAVES
