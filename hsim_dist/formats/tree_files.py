@@ -28,8 +28,7 @@ from hsim_dist.formats.tree_names import Found, TreeNames, file_labels, named_by
 from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
-from hsim_dist.store.ensemble_writer import _is_stored_at as is_stored_at
-from hsim_dist.store.ensemble_writer import add_trees
+from hsim_dist.store.ensemble_writer import add_trees, is_stored_at
 from hsim_dist.store.location import StoreLike, locate
 from hsim_dist.store.root import SPARE_ROOT, find_manifest
 from hsim_dist.trees.leaves import LeafIndex, Speller
