@@ -47,7 +47,7 @@ from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.result import open_result
 from hsim_dist.store.root import find_manifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
-from hsim_dist.trees.labels import class_numbers, match_labels
+from hsim_dist.trees.leaves import class_numbers, match_labels
 from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 
