@@ -16,11 +16,7 @@ from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import chosen_metric
 from hsim_dist.options import Levels, NameList
-from hsim_dist.report import consensus, curves, dendrograms, score
-from hsim_dist.report.clustering import figures as clustering
-from hsim_dist.report.clustering import tree
-from hsim_dist.report.comparison import heatmap as matrices
-from hsim_dist.report.comparison import sections as comparison
+from hsim_dist.report import clusters, comparison, consensus, curves, dendrograms, matrices, score
 from hsim_dist.report.kinds import ResultLike, view_as, view_of
 from hsim_dist.report.runs import runs_figure
 from hsim_dist.report.stability import sections as study
@@ -154,7 +150,7 @@ def cluster_stability(result: ResultLike) -> Figure:
 
 def cluster_splits(result: ResultLike) -> Figure:
     """Draw how the clusters of a study or a consensus split from one level to the next."""
-    return Figure(clustering.cluster_splits(view_as(ClusteringView, result)))
+    return Figure(clusters.cluster_splits(view_as(ClusteringView, result)))
 
 
 def dendrogram(
@@ -180,7 +176,7 @@ def consensus_heatmap(result: ResultLike, *, k: int | None = None, labels: Any =
 
     `labels` are known classes, as `hs.score` takes them, to lay beside the leaves.
     """
-    return Figure(clustering.consensus_heatmap(view_as(ClusteringView, result, k, labels=labels)))
+    return Figure(clusters.consensus_heatmap(view_as(ClusteringView, result, k, labels=labels)))
 
 
 def supported_tree(
@@ -190,7 +186,9 @@ def supported_tree(
 
     `support` is `clade_transfer`, the default, or `clade_frequency`. `labels` are known classes.
     """
-    return Figure(tree.supported_tree(view_as(ClusteringView, result, k, labels=labels), support))
+    return Figure(
+        dendrograms.supported_tree(view_as(ClusteringView, result, k, labels=labels), support)
+    )
 
 
 def rogue_leaves(result: ResultLike) -> Figure:
@@ -200,7 +198,7 @@ def rogue_leaves(result: ResultLike) -> Figure:
 
 def leaf_stability(result: ResultLike, *, k: int | None = None, labels: Any = None) -> Figure:
     """Draw the least stable leaves of a study or a consensus, at `k` or at the report's level."""
-    return Figure(clustering.least_stable_leaves(view_as(ClusteringView, result, k, labels=labels)))
+    return Figure(clusters.least_stable_leaves(view_as(ClusteringView, result, k, labels=labels)))
 
 
 def similarity(

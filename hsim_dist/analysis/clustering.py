@@ -13,7 +13,7 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.labels import labels_from
 from hsim_dist.lazy import lazy
 from hsim_dist.metrics.formulas import adjusted_rand
-from hsim_dist.trees.labels import match_labels
+from hsim_dist.trees.leaves import match_labels
 from hsim_dist.trees.tree import Tree
 
 _FEW_CLASSES = 10

@@ -1,16 +1,18 @@
 """Figures that several pages draw: curves against k, and rankings."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.analysis.two_trees import pair_curves
-from hsim_dist.analysis.view import CutShares, Groups
+from hsim_dist.analysis.view import CURVE_LEVELS, CutShares, Groups, log_spaced, names_in
 from hsim_dist.arrays import Floats, Integers
+from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import LOPSIDED
-from hsim_dist.metrics.definitions import METRICS, Scale
+from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.metrics.definitions import METRICS, Scale, checked_metrics
+from hsim_dist.metrics.pair import similarity_metrics
 from hsim_dist.options import Levels, NameList
 from hsim_dist.report.style import (
     COLOURS,
@@ -28,7 +30,8 @@ from hsim_dist.report.style import (
     titled,
 )
 from hsim_dist.report.wording import printable, thinning
-from hsim_dist.trees.tree import Tree
+from hsim_dist.trees.levels import largest_cluster_share, resolve_levels, tied_cuts
+from hsim_dist.trees.tree import Tree, leaf_count
 
 _LONG_RANGE = 40
 _FEW_LEVELS = 25
@@ -247,4 +250,32 @@ def dot_plot(
         legend=titled(groups.attribute, xref="container", x=1, xanchor="right"),
         margin={"r": room},
         height=max(70 + 22 * len(rows), 200),
+    )
+
+
+class PairCurves(NamedTuple):
+    """`levels` are thinned from the `levels_asked`."""
+
+    levels: Integers
+    levels_asked: int
+    scores: dict[str, Floats]
+    cuts: CutShares
+
+
+def pair_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> PairCurves:
+    metrics = checked_metrics(names_in(metrics), 0)
+    if whole := [name for name in metrics if METRICS[name].whole_tree]:
+        raise InputError(f"{whole[0]} is one number for two whole trees, so it has no curve.")
+    held = resolve_levels(asked, min(leaf_count(a), leaf_count(b)))
+    if not len(held):
+        raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+    levels = held[log_spaced(held, CURVE_LEVELS)]
+    pair = similarity_metrics(a, b, levels=levels)
+    tied = [tied_cuts(tree.linkage[:, 2], levels) for tree in (a, b)]
+    lopsided = [largest_cluster_share(splits_of(t.linkage), levels) >= LOPSIDED for t in (a, b)]
+    return PairCurves(
+        levels,
+        len(held),
+        {name: getattr(pair, name)()[::-1] for name in metrics},
+        CutShares(np.mean(tied, axis=0), np.mean(lopsided, axis=0), 2),
     )

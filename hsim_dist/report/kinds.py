@@ -14,9 +14,7 @@ from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import View
 from hsim_dist.errors import InputError, UnfinishedError
 from hsim_dist.options import NameList
-from hsim_dist.report import consensus, monitor, score
-from hsim_dist.report.comparison import sections as comparison_page
-from hsim_dist.report.comparison import sentences as comparison
+from hsim_dist.report import comparison, consensus, monitor, score
 from hsim_dist.report.stability import sections as stability_page
 from hsim_dist.report.stability import sentences as stability
 from hsim_dist.report.style import Section
@@ -40,7 +38,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "comparison": Kind("hs.compare", Comparison, comparison, comparison_page.sections),
+    "comparison": Kind("hs.compare", Comparison, comparison, comparison.sections),
     "consensus": Kind("hs.consensus", ConsensusView, consensus, consensus.sections),
     "monitor": Kind("hs.monitor", MonitorView, monitor, monitor.sections),
     "score": Kind("hs.score", ScoreView, score, score.sections),

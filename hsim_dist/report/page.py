@@ -19,8 +19,7 @@ import hsim_dist
 from hsim_dist.analysis.clustering import ClusteringView
 from hsim_dist.analysis.view import View, attribute_names, groups_of
 from hsim_dist.errors import InputError
-from hsim_dist.formats.files import FilePath
-from hsim_dist.formats.writing import replacing
+from hsim_dist.formats.files import FilePath, replacing
 from hsim_dist.options import takes
 from hsim_dist.report.kinds import ResultLike, kind_of, view_of
 from hsim_dist.report.options import ReportKeywords, ReportOptions

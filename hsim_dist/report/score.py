@@ -10,7 +10,6 @@ from hsim_dist.analysis.view import CURVE_LEVELS, closest_first, evenly_spaced, 
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.report.curves import both_ends, curve, dot_plot, star, value_axis, with_warnings
-from hsim_dist.report.strips import groups_by
 from hsim_dist.report.style import (
     COLOURS,
     DASHES,
@@ -21,6 +20,7 @@ from hsim_dist.report.style import (
     direction,
     faded,
     figure,
+    groups_by,
     labels,
     upright,
 )

@@ -194,7 +194,7 @@ def test_a_large_dendrogram_is_truncated_and_accounts_for_every_leaf():
     figure = hs.plot.dendrogram(reports.study())
     tips = figure.layout.xaxis.ticktext
     assert sum(int(tip[1:-1]) if tip[0] == "(" else 1 for tip in tips) == 178
-    assert "Truncated to the top 60 branches of 178 leaves" in notes(figure)
+    assert "Truncated to the top 40 branches of 178 leaves" in notes(figure)
 
 
 def test_the_least_stable_leaves():
