@@ -18,11 +18,18 @@ from hsim_dist.errors import GO_ON, HsimError, InputError, warn
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
 from hsim_dist.log import log
 from hsim_dist.store import legacy
-from hsim_dist.store.chunks import Array, Record, Variable, array_of, encode_record, json_values
+from hsim_dist.store.chunks import (
+    Array,
+    Checksums,
+    Record,
+    Variable,
+    array_of,
+    encode_record,
+    json_values,
+)
 from hsim_dist.store.location import Folder, Location, StoreLike, Unstored, locate
 from hsim_dist.store.manifest import EnsembleManifest, ResultManifest
-from hsim_dist.store.receipts import Checksums, receipts_in
-from hsim_dist.store.workspace import MemoryWorkspace, StoreWorkspace, Workspace
+from hsim_dist.store.workspace import MemoryWorkspace, StoreWorkspace, Workspace, receipts_in
 from hsim_dist.store.writer import (
     TREE_DIGESTS,
     Output,
@@ -248,9 +255,9 @@ def _write(
 
 
 def _open(location: Location) -> xr.Dataset:
-    from hsim_dist.store.result import result_at  # A job without a store does without zarr.
+    from hsim_dist.store.result import open_result  # A job without a store does without zarr.
 
-    return result_at(location)
+    return open_result(location)
 
 
 def _run_without_store(kind: str, plan: ResultPlan, options: RunOptions) -> xr.Dataset:

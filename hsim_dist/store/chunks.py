@@ -24,6 +24,8 @@ from hsim_dist.store.location import Location
 WORK = "_hsim"
 CHECKSUM_BYTES = 4
 TEXT = "object"
+FOREIGN = "is not what its task wrote"
+CHANGED = "is missing or changed"
 REPAIR = "Run verify on it with `repair=True`"
 
 # The last bytes of a float are noise, on which a stronger compressor gains little. Rounded scores
@@ -39,6 +41,8 @@ Variable = (
 )
 # Plain values, lists, dictionaries and arrays, as tasks pass them on.
 Record = dict[str, Any]
+# This holds the checksum of the file under each key.
+Checksums = dict[str, int]
 
 
 class DamagedFileError(DamagedError):
@@ -228,13 +232,21 @@ def checksum_of(data: bytes) -> int:
     return int.from_bytes(data[-CHECKSUM_BYTES:], "little")
 
 
-def fault_of(data: bytes | None) -> str | None:
-    """Say what is wrong with a file that should end in its checksum, if anything is."""
+def fault_of(data: bytes | None, expected: int | None = None) -> str | None:
+    """Say what is wrong with a file that should end in its checksum, and perhaps in a known one."""
     if data is None:
         return "is missing"
     # The CRC-32C of any bytes followed by their own CRC-32C is this constant.
-    is_sound = len(data) > CHECKSUM_BYTES and crc(data) == 0x48674BC7
-    return None if is_sound else "has a wrong checksum"
+    if len(data) <= CHECKSUM_BYTES or crc(data) != 0x48674BC7:
+        return "has a wrong checksum"
+    return None if expected in (None, checksum_of(data)) else FOREIGN
+
+
+def checksum_of_metadata(array: dict[str, Any]) -> int:
+    """Compute the checksum of what decides an array's values. Users may edit the rest."""
+    deciding = [array.get(key) for key in ("shape", "data_type", "chunk_grid", "codecs")]
+    scaling = [array.get("attributes", {}).get(key) for key in ("scale_factor", "add_offset")]
+    return crc(json.dumps([deciding, scaling], sort_keys=True).encode())
 
 
 def read_checked(location: Location, key: str) -> memoryview:

@@ -20,7 +20,7 @@ from typing import Any
 import psutil
 
 from hsim_dist.errors import GO_ON, HsimError, JobError
-from hsim_dist.store.chunks import WORK, group_document
+from hsim_dist.store.chunks import WORK, encode_json, group_document
 from hsim_dist.store.location import METADATA, Folder, Location
 
 CLAIMS, STAGING = f"{WORK}/claims", f"{WORK}/staging"
@@ -28,10 +28,6 @@ RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 20.0
 
 _held_here: set[str] = set()
-
-
-class ClaimLostError(JobError):
-    """The store has passed to another run, or this process cannot see it."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +45,16 @@ class Claim:
         if not isinstance(self.location, Folder):
             self.confirm()
         try:
-            self.location.put(key, data, f"{STAGING}/{self.token}", durable)
-        except OSError as error:
+            with _writing_to(self.location):
+                self.location.put(key, data, f"{STAGING}/{self.token}", durable)
+        except JobError:
             self.confirm()
-            raise _cannot_write(self.location, error) from error
+            raise
 
     def flush(self, keys: Iterable[str]) -> None:
         """Make these files or folders outlast a power cut."""
-        try:
+        with _writing_to(self.location):
             self.location.flush(keys)
-        except OSError as error:
-            raise _cannot_write(self.location, error) from error
 
     def delete_tree(self, prefix: str) -> None:
         """Delete everything below a prefix, unless the claim has been lost."""
@@ -70,11 +65,15 @@ class Claim:
         """Raise an error if the claim has been given up or taken over."""
         number, holder = _latest(self.location)
         if number != self.number or holder.get("token") != self.token or holder.get("released"):
-            raise ClaimLostError(f"This run no longer holds {self.location}: another took it over.")
+            raise JobError(f"This run no longer holds {self.location}: another took it over.")
 
 
-def _cannot_write(location: Location, error: OSError) -> JobError:
-    return JobError(f"Cannot write to {location}: {error.strerror or error}. {GO_ON}")
+@contextmanager
+def _writing_to(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise JobError(f"Cannot write to {location}: {error.strerror or error}. {GO_ON}") from error
 
 
 @contextmanager
@@ -84,12 +83,11 @@ def claimed(location: Location) -> Iterator[Claim]:
     if number and _is_alive(location, number, holder):
         raise _busy(location, holder)
     claim = Claim(location, number + 1, uuid.uuid4().hex)
-    record = {
-        "token": claim.token,
-        **_this_process(),
-        **_whereabouts(location),
-        "renewed": time.time(),
-    }
+    with _writing_to(location):
+        if isinstance(location, Folder):
+            location.path.mkdir(parents=True, exist_ok=True)
+        store = {"store": str(location), "identity": location.identity()}
+    record = {"token": claim.token, **_this_process(), **store, "renewed": time.time()}
     stop = threading.Event()
     renewer = threading.Thread(target=_keep_renewing, args=(claim, record, stop), daemon=True)
     _held_here.add(claim.token)
@@ -103,7 +101,7 @@ def claimed(location: Location) -> Iterator[Claim]:
             renewer.join(RENEW_SECONDS)
         _held_here.discard(claim.token)
         with suppress(HsimError, OSError):
-            claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "released": True}))
+            claim.put(f"{CLAIMS}/{claim.number}", encode_json({**record, "released": True}))
         with suppress(HsimError, OSError):
             _remove_staging(location, claim.token)
 
@@ -123,8 +121,8 @@ def was_left_by_a_run(location: Location) -> bool:
 
 def _take(claim: Claim, record: dict[str, Any]) -> None:
     location = claim.location
-    try:
-        if not location.put_new(f"{CLAIMS}/{claim.number}", _encode(record)):
+    with _writing_to(location):
+        if not location.put_new(f"{CLAIMS}/{claim.number}", encode_json(record)):
             raise _busy(location, _latest(location)[1])
         claim.confirm()  # A process that stalled may have taken a number that is long outdated.
         if isinstance(location, Folder):
@@ -135,8 +133,6 @@ def _take(claim: Claim, record: dict[str, Any]) -> None:
             for number in _numbers(location):
                 if number < claim.number:
                     location.delete(f"{CLAIMS}/{number}")
-    except OSError as error:
-        raise _cannot_write(location, error) from error
     claim.put(f"{WORK}/{METADATA}", group_document({}))  # Or zarr warns of a stray folder.
 
 
@@ -150,7 +146,7 @@ def _remove_staging(location: Location, token: str) -> None:
 def _keep_renewing(claim: Claim, record: dict[str, Any], stop: threading.Event) -> None:
     while not stop.wait(RENEW_SECONDS):
         with suppress(HsimError, OSError):  # The job's own next write reports the fault.
-            claim.put(f"{CLAIMS}/{claim.number}", _encode({**record, "renewed": time.time()}))
+            claim.put(f"{CLAIMS}/{claim.number}", encode_json({**record, "renewed": time.time()}))
 
 
 def _is_alive(location: Location, number: int, holder: dict[str, Any]) -> bool:
@@ -205,15 +201,6 @@ def _this_process() -> dict[str, Any]:
     }
 
 
-def _whereabouts(location: Location) -> dict[str, Any]:
-    try:
-        if isinstance(location, Folder):
-            location.path.mkdir(parents=True, exist_ok=True)
-        return {"store": str(location), "identity": location.identity()}
-    except OSError as error:
-        raise _cannot_write(location, error) from error
-
-
 def _age(process: psutil.Process) -> float:
     """Count the seconds from boot to a process's start, which tell it from others with its id."""
     return float(process.create_time() - psutil.boot_time())
@@ -228,10 +215,6 @@ def _latest(location: Location) -> tuple[int, dict[str, Any]]:
     with suppress(ValueError):
         return number, json.loads(location.get(f"{CLAIMS}/{number}") or b"{}")
     return number, {}
-
-
-def _encode(record: dict[str, Any]) -> bytes:
-    return json.dumps(record).encode()
 
 
 def _busy(location: Location, holder: dict[str, Any]) -> JobError:

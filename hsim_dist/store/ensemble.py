@@ -18,6 +18,7 @@ from hsim_dist.kernels.linkage import first_unsound_tree
 from hsim_dist.lazy import lazy
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
+    CHANGED,
     WORK,
     DamagedFileError,
     crc,
@@ -29,7 +30,6 @@ from hsim_dist.store.claim import Claim
 from hsim_dist.store.location import METADATA, Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import FORMAT_VERSION, EnsembleManifest
 from hsim_dist.store.parts import (
-    CHANGED,
     PARTS,
     Index,
     Part,

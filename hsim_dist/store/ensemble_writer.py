@@ -273,12 +273,8 @@ def _write_part(
 
 def _new_among(trees: Iterable[Tree], catalog: Catalog, may_add: bool) -> Iterator[Tree]:
     """Pass over the trees that the ensemble has. Without `may_add`, it must have just these."""
-    location, stored, leaves, repeated = (
-        catalog.location,
-        Ensemble(catalog),
-        catalog.leaf_index(),
-        [],
-    )
+    location, repeated = catalog.location, []
+    stored, leaves = Ensemble(catalog), catalog.leaf_index()
     for tree in trees:
         position = catalog.positions.get(str(tree.name))
         if position is not None and is_stored_at(position, tree, leaves, stored):

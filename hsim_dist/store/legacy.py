@@ -18,7 +18,10 @@ from numpy.typing import NDArray
 from hsim_dist.arrays import Flags, Integers
 from hsim_dist.errors import DamagedError
 from hsim_dist.store.chunks import (
+    CHANGED,
+    FOREIGN,
     Array,
+    Checksums,
     DamagedFileError,
     Record,
     crc,
@@ -28,8 +31,8 @@ from hsim_dist.store.chunks import (
 )
 from hsim_dist.store.location import METADATA, Location
 from hsim_dist.store.manifest import CHECKSUM, ENSEMBLE, Manifest, ResultManifest
-from hsim_dist.store.parts import CHANGED, PARTS, SHAPE_DIGITS, Index, Part, StoredPart
-from hsim_dist.store.receipts import FOREIGN, Checksums, chunks_by_task, receipts_in
+from hsim_dist.store.parts import PARTS, SHAPE_DIGITS, Index, Part, StoredPart
+from hsim_dist.store.workspace import chunks_by_task, receipts_in
 from hsim_dist.trees.block import COLUMNS
 from hsim_dist.trees.tree import (
     FILE,

@@ -25,7 +25,6 @@ from hsim_dist.trees.block import COLUMNS, Column
 from hsim_dist.trees.tree import Attribute, Columns
 
 PARTS = "parts"
-CHANGED = "is missing or changed"
 # A tree's digest has this many digits for its merges, heights and leaves, then more for the rest.
 SHAPE_DIGITS = 32
 

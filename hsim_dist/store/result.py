@@ -9,15 +9,14 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import WrapperStore
 
 from hsim_dist.errors import InputError, JobError
-from hsim_dist.store.chunks import DamagedFileError
+from hsim_dist.store.chunks import Checksums, DamagedFileError, fault_of
 from hsim_dist.store.location import METADATA, Location, StoreLike, locate
 from hsim_dist.store.manifest import ResultManifest
-from hsim_dist.store.receipts import Checksums, fault_under_seal
 from hsim_dist.store.root import read_manifest, read_seal, refuse_unfinished
 from hsim_dist.store.writer import PREVIOUS
 
 
-def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
+def open_result(store: StoreLike | Location, *, partial: bool = False) -> xr.Dataset:
     """Open a result lazily. Reading a missing, damaged or outdated chunk is an error.
 
     Parameters
@@ -27,22 +26,18 @@ def open_result(store: StoreLike, *, partial: bool = False) -> xr.Dataset:
     partial
         Open an unfinished result too. Scores still to come are NaN, and summaries are absent.
     """
-    return result_at(locate(store), partial)
-
-
-def result_at(location: Location, partial: bool = False) -> xr.Dataset:
-    """Open the result at a location."""
+    location = locate(store)
     document, manifest = location.get(METADATA), read_manifest(location)
     if not isinstance(manifest, ResultManifest):
         raise InputError(f"{location} is an ensemble of trees, not a result. Compare it first.")
     if manifest.cleared or not (partial or manifest.complete):
         back = ", or its earlier job to go back" * (location.tail(PREVIOUS, 1) is not None)
         refuse_unfinished(location, manifest, f"{back}, or look at it with partial=True")
-    store = _CheckedStore(location.zarr_store())
-    store.location, store.manifest = location, manifest
-    store.seal = read_seal(location, manifest) if manifest.complete else {}
+    checked = _CheckedStore(location.zarr_store())
+    checked.location, checked.manifest = location, manifest
+    checked.seal = read_seal(location, manifest) if manifest.complete else {}
     result: xr.Dataset = xr.open_dataset(
-        store,  # type: ignore[arg-type]
+        checked,  # type: ignore[arg-type]
         engine="zarr",
         # zarr drops the consolidated metadata when a user adds an attribute.
         consolidated=bool(json.loads(document or b"{}").get("consolidated_metadata")),
@@ -87,7 +82,7 @@ class _CheckedStore(WrapperStore):  # type: ignore[type-arg]
         self._refuse_changed(b"{}" if root is None else root.to_bytes())
         if value is None and not self.manifest.complete:
             return
-        if fault := fault_under_seal(None if value is None else value.to_bytes(), key, self.seal):
+        if fault := fault_of(None if value is None else value.to_bytes(), self.seal.get(key)):
             raise DamagedFileError(str(self.location), key, fault)
 
     def _refuse_changed(self, root: bytes) -> None:

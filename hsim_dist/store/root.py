@@ -10,8 +10,10 @@ from hsim_dist.errors import DamagedError, InputError, UnfinishedError
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
     CHECKSUM_BYTES,
+    FOREIGN,
     REPAIR,
     WORK,
+    Checksums,
     DamagedFileError,
     checksum_of,
     read_record,
@@ -28,7 +30,7 @@ from hsim_dist.store.manifest import (
     manifest_from,
 )
 from hsim_dist.store.parts import PARTS, part_names
-from hsim_dist.store.receipts import FOREIGN, SEAL, Checksums, receipts_in
+from hsim_dist.store.workspace import SEAL, receipts_in
 
 # This copy of the root serves when the root is lost, or another program has replaced it.
 SPARE_ROOT = f"{WORK}/root"

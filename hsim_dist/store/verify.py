@@ -8,21 +8,22 @@ from typing import Any
 
 from hsim_dist.errors import DamagedError, warn
 from hsim_dist.store import legacy
-from hsim_dist.store.chunks import REPAIR, Array, DamagedFileError, encode_json, fault_of, grid_of
+from hsim_dist.store.chunks import (
+    CHANGED,
+    REPAIR,
+    Array,
+    Checksums,
+    DamagedFileError,
+    checksum_of_metadata,
+    encode_json,
+    fault_of,
+    grid_of,
+)
 from hsim_dist.store.claim import claimed, is_running
 from hsim_dist.store.ensemble import read_part, stored_catalog
 from hsim_dist.store.location import METADATA, Location, StoreLike, in_parallel, locate
 from hsim_dist.store.manifest import EnsembleManifest, Manifest, ResultManifest
-from hsim_dist.store.parts import CHANGED, PARTS, Part, StoredPart, keeps_order
-from hsim_dist.store.receipts import (
-    SEAL,
-    Checksums,
-    checksum_of_metadata,
-    chunks_by_task,
-    fault_under_seal,
-    receipt_key,
-    receipts_in,
-)
+from hsim_dist.store.parts import PARTS, Part, StoredPart, keeps_order
 from hsim_dist.store.root import (
     SPARE_ROOT,
     DamagedRootError,
@@ -34,6 +35,7 @@ from hsim_dist.store.root import (
     tasks_done,
     unlisted_parts,
 )
+from hsim_dist.store.workspace import SEAL, chunks_by_task, receipt_key, receipts_in
 from hsim_dist.store.writer import PREVIOUS, Output, Writer, look_at, writing
 
 _FINDINGS_SHOWN = ("suggested_k", "suggested_method", "structure_p", "classes", "unlabelled_leaves")
@@ -113,7 +115,7 @@ class Inspection:
         """Describe the faults, as an error unless they have been marked for repair."""
         key, fault = next(iter(self.faults.items()))
         summary = (
-            f"{self.location} is damaged in {len(self.faults):,} of {self.checked:,} places, "
+            f"{self.location} is damaged in {len(self.faults):,} of its files, "
             f"first in {key}, which {fault}."
         )
         if self.beyond_repair:
@@ -195,10 +197,9 @@ def _check_files(inspection: Inspection) -> None:
         # While a result is being extended, a chunk may be newer than its receipt.
         keys, expected = set(writers), {}
 
-    def fault_in(key: str) -> str | None:
-        return fault_under_seal(location.get(key), key, expected)
-
-    for key, fault in in_parallel(fault_in, sorted(keys)):
+    for key, fault in in_parallel(
+        lambda k: fault_of(location.get(k), expected.get(k)), sorted(keys)
+    ):
         inspection.checked += 1
         if fault:
             inspection.faults[key] = fault

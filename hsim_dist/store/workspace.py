@@ -1,31 +1,38 @@
-"""Where a job's tasks put their chunks and receipts: a store, or a dictionary of arrays."""
+"""Where a job's tasks put their chunks and receipts: a store, or a dictionary of arrays.
+
+A receipt says that a task is done. A chunk's own checksum cannot tell it from an older or a
+misplaced one, such as a backup holds when it was taken while the store grew. So receipts list the
+checksums of their chunks, and the seal of a complete result lists them all.
+"""
 
 import threading
 import uuid
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hsim_dist.errors import HsimError, InputError, JobError
+from hsim_dist.errors import GO_ON, DamagedError, HsimError, InputError, JobError
 from hsim_dist.options import Options
-from hsim_dist.store.chunks import WORK, Array, Record, checksum_of, encode_record, read_record
-from hsim_dist.store.claim import Claim
-from hsim_dist.store.location import Location, Unstored
-from hsim_dist.store.manifest import FORMAT_VERSION
-from hsim_dist.store.receipts import (
+from hsim_dist.store.chunks import (
+    CHECKSUM_BYTES,
+    WORK,
+    Array,
     Checksums,
-    Receipt,
-    chunks_by_task,
-    honoured_receipts,
-    read_receipt,
-    receipt_key,
+    Record,
+    checksum_of,
+    encode_record,
+    read_record,
 )
+from hsim_dist.store.claim import Claim
+from hsim_dist.store.location import Location, Unstored, in_parallel
+from hsim_dist.store.manifest import FORMAT_VERSION
 
+RECEIPTS = f"{WORK}/receipts"
+SEAL = f"{WORK}/seal"
 SHARED = f"{WORK}/shared"
 START_AFRESH = "Choose another output, or replace this one with `overwrite=True`."
 
@@ -34,8 +41,43 @@ _shared: dict[str, Record] = {}
 _reading_shared = threading.Lock()
 
 
+def receipt_key(task: str) -> str:
+    """Name the file of a task's receipt."""
+    return f"{RECEIPTS}/{task}"
+
+
+def receipts_in(location: Location) -> set[str]:
+    """List the tasks that have a receipt."""
+    return set(location.children(RECEIPTS))
+
+
+def _read_receipt(location: Location, task: str, with_arrays: bool) -> Record:
+    receipt = read_record(location, receipt_key(task), with_arrays)
+    if (version := receipt.get("version", 0)) > FORMAT_VERSION:
+        raise InputError(
+            f"{location} holds work of format version {version}, and this hsim_dist reads up to "
+            f"{FORMAT_VERSION}. Upgrade hsim_dist."
+        )
+    return receipt
+
+
+def chunks_by_task(
+    location: Location, tasks: Iterable[str], lineage: str | None = None
+) -> Iterator[tuple[str, Checksums | None]]:
+    """Give each task's chunks, or None where its receipt is damaged or of another lineage."""
+
+    def listed_by(task: str) -> Checksums | None:
+        with suppress(DamagedError):
+            receipt = _read_receipt(location, task, with_arrays=False)
+            if lineage in (None, receipt.get("lineage", "")):
+                return dict(receipt["chunks"])
+        return None
+
+    return in_parallel(listed_by, sorted(tasks))
+
+
 class Workspace(ABC):
-    """All that a task may do with its job's output. It can be pickled and used by many threads."""
+    """All that a task may do with its job's output. Many threads can use it at once."""
 
     location: Location
     # The token is new for each run, so it can key what a worker keeps between tasks.
@@ -72,7 +114,7 @@ class Workspace(ABC):
 
 
 class StoreWorkspace(Workspace):
-    """A store that the run has claimed."""
+    """A store that the run has claimed. It can be pickled for workers in other processes."""
 
     def __init__(self, claim: Claim, lineage: str = "") -> None:
         self.claim, self.location, self.token = claim, claim.location, claim.token
@@ -87,12 +129,13 @@ class StoreWorkspace(Workspace):
     def run(self, task: str, work: Callable[[Workspace], Record]) -> None:
         own = StoreWorkspace(self.claim)
         result = work(own)
-        receipt = Receipt(own._written, result, self._lineage, FORMAT_VERSION)
-        self.claim.put(receipt_key(task), encode_record(receipt._asdict()))
+        stamp = {"lineage": self._lineage, "version": FORMAT_VERSION}
+        receipt = {"chunks": own._written, "result": result, **stamp}
+        self.claim.put(receipt_key(task), encode_record(receipt))
         self._chunks[task] = own._written
 
     def result_of(self, task: str, with_arrays: bool = True) -> Record:
-        return read_receipt(self.location, task, with_arrays).result
+        return dict(_read_receipt(self.location, task, with_arrays)["result"])
 
     def write(self, array: Array, index: Sequence[int], block: NDArray[Any]) -> None:
         key, data = array.key(index), array.encode(block)
@@ -122,18 +165,25 @@ class StoreWorkspace(Workspace):
 
     def honour(self, tasks: Iterable[str]) -> set[str]:
         """Find those of earlier runs' tasks whose receipts and chunks are still sound."""
-        self._chunks = honoured_receipts(self.location, tasks, self._lineage)
+
+        def stored_checksum(key: str) -> int | None:
+            tail = self.location.tail(key, CHECKSUM_BYTES)
+            return None if tail is None else checksum_of(tail)
+
+        listed = dict(chunks_by_task(self.location, tasks, self._lineage))
+        keys = {key for chunks in listed.values() for key in chunks or ()}
+        found = dict(in_parallel(stored_checksum, keys))
+        for task, chunks in listed.items():
+            if chunks is not None and chunks.items() <= found.items():
+                self._chunks[task] = chunks
         return set(self._chunks)
 
-    def chunks_of(self, tasks: Collection[str]) -> Checksums:
+    def chunks_of(self, tasks: Sequence[str]) -> Checksums:
         """Give the checksums of all that these tasks wrote, and confirm that each is done."""
         elsewhere = set(tasks) - self._chunks.keys()
         for task, chunks in chunks_by_task(self.location, elsewhere, self._lineage):
             if chunks is None:
-                raise JobError(
-                    f"The task {task} ended, but its receipt is not in {self.location}. "
-                    "Run the same command again."
-                )
+                raise JobError(f"The receipt of {task} has not reached {self.location}. {GO_ON}")
             self._chunks[task] = chunks
         return {key: checksum for task in tasks for key, checksum in self._chunks[task].items()}
 
@@ -147,9 +197,7 @@ class StoreWorkspace(Workspace):
 
 
 class MemoryWorkspace(Workspace):
-    """A dictionary of arrays, for tasks that run in this process. It pickles as a reference."""
-
-    _alive: "weakref.WeakValueDictionary[str, MemoryWorkspace]" = weakref.WeakValueDictionary()
+    """A dictionary of arrays, for tasks that run in this process."""
 
     def __init__(self, arrays: Iterable[Array]) -> None:
         self.location, self.token = Unstored(), uuid.uuid4().hex
@@ -159,10 +207,6 @@ class MemoryWorkspace(Workspace):
         self._written: set[str] = set()
         self._results: dict[str, Record] = {}
         self._shared: Record = {}
-        self._alive[self.token] = self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _memory_workspace, (self.token,)
 
     def run(self, task: str, work: Callable[[Workspace], Record]) -> None:
         self._results[task] = _plain(work(self), copy=True)
@@ -198,10 +242,6 @@ class MemoryWorkspace(Workspace):
         spans = zip(index, array.chunks, strict=True)
         cells = tuple(slice(number * size, (number + 1) * size) for number, size in spans)
         return self._values[array.name][(*_as_blocks(array, cells), ...)]
-
-
-def _memory_workspace(token: str) -> MemoryWorkspace:
-    return MemoryWorkspace._alive[token]
 
 
 def _as_blocks(array: Array, by_axis: tuple[Any, ...]) -> tuple[Any, ...]:

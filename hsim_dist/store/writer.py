@@ -15,9 +15,11 @@ from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
     WORK,
     Array,
+    Checksums,
     Variable,
     array_of,
     checksum_of,
+    checksum_of_metadata,
     encode_json,
     encode_record,
     group_document,
@@ -28,15 +30,6 @@ from hsim_dist.store.claim import Claim, claimed
 from hsim_dist.store.location import METADATA, Folder, Location
 from hsim_dist.store.manifest import ENSEMBLE, EnsembleManifest, Manifest, ResultManifest
 from hsim_dist.store.parts import PARTS, part_names
-from hsim_dist.store.receipts import (
-    RECEIPTS,
-    SEAL,
-    Checksums,
-    checksum_of_metadata,
-    chunks_by_task,
-    receipt_key,
-    receipts_in,
-)
 from hsim_dist.store.root import (
     SPARE_ROOT,
     DamagedRootError,
@@ -47,7 +40,15 @@ from hsim_dist.store.root import (
     sound_manifest,
     unlisted_parts,
 )
-from hsim_dist.store.workspace import SHARED, START_AFRESH
+from hsim_dist.store.workspace import (
+    RECEIPTS,
+    SEAL,
+    SHARED,
+    START_AFRESH,
+    chunks_by_task,
+    receipt_key,
+    receipts_in,
+)
 
 # This lists the names and digests of a result's trees, so that an error can name a changed one.
 TREE_DIGESTS = f"{WORK}/trees"

@@ -31,9 +31,8 @@ from hsim_dist.store.ensemble_writer import commit_trees, finish_part
 from hsim_dist.store.location import Location, StoreLike, locate
 from hsim_dist.store.manifest import ENSEMBLE, Batch, Build, EnsembleManifest
 from hsim_dist.store.parts import keeps_order
-from hsim_dist.store.receipts import receipts_in
 from hsim_dist.store.verify import inspect_store
-from hsim_dist.store.workspace import Workspace
+from hsim_dist.store.workspace import Workspace, receipts_in
 from hsim_dist.store.writer import Output, Writer, inspect_output
 from hsim_dist.trees.leaves import LeafIndex
 from hsim_dist.trees.tree import (
