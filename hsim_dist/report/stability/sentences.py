@@ -89,10 +89,8 @@ def _nothing_found(summary: xr.Dataset) -> str:
 
 def _has_few_rows(summary: xr.Dataset) -> bool:
     """Tell whether the test for structure may have failed for want of rows."""
-    is_unproven = bool(summary.get("structure_p", 0) > SIGNIFICANT)
-    return is_unproven and summary.sizes["leaf"] < max(
-        FEW_ROWS, 2 * summary.attrs["smallest_cluster"]
-    )
+    enough = max(FEW_ROWS, 2 * summary.attrs["smallest_cluster"])
+    return bool(summary.get("structure_p", 0) > SIGNIFICANT) and summary.sizes["leaf"] < enough
 
 
 def _advice(summary: xr.Dataset) -> str:
