@@ -11,7 +11,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.stability.rule import SIGNIFICANT
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.clustering.figures import (
+from hsim_dist.report.clusters import (
     clusters_at,
     heatmap_section,
     leaves_section,
@@ -20,16 +20,14 @@ from hsim_dist.report.clustering.figures import (
     members_section,
     splits_section,
 )
-from hsim_dist.report.clustering.tree import tree_section
 from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, with_warnings
-from hsim_dist.report.dendrograms import Outline
+from hsim_dist.report.dendrograms import Outline, tree_section
 from hsim_dist.report.stability.sentences import (
     SUPPORT_LABELS,
     level_name,
     level_note,
     setting_text,
 )
-from hsim_dist.report.strips import strip, strip_axis
 from hsim_dist.report.style import (
     BLUE,
     COLOURS,
@@ -45,6 +43,8 @@ from hsim_dist.report.style import (
     figure,
     labels,
     plain,
+    strip,
+    strip_axis,
     titled,
 )
 from hsim_dist.report.wording import counted, number, printable, thinning

@@ -9,7 +9,7 @@ import xarray as xr
 from hsim_dist.analysis.study import DISSOLVED, RECOVERED, STRONG_SUPPORT, StudyView
 from hsim_dist.analysis.view import closest_first
 from hsim_dist.jobs.stability.rule import CLEAR_SEPARATION, FEW_ROWS, SIGNIFICANT
-from hsim_dist.report.clustering.sentences import class_sentences
+from hsim_dist.report.clusters import class_sentences
 from hsim_dist.report.wording import (
     counted,
     cut_warnings,

@@ -82,5 +82,5 @@ def test_the_command_takes_a_sweep_and_exports_its_settings(tmp_path):
     few = "--replicates", 2, "--null-sets", 1, "--null-replicates", 1
     sweep = "--method", "leiden", "--sweep", "resolution=0.5,3"
     hsim("stability", tmp_path / "data.npy", "-o", tmp_path / "study", *sweep, *few)
-    hs.export(tmp_path / "study", tmp_path / "levels.csv", table="levels")
-    assert pd.read_csv(tmp_path / "levels.csv")["setting"].tolist() == [0.5, 3]
+    hs.export(tmp_path / "study", tmp_path / "clusters.csv", table="clusters")
+    assert pd.read_csv(tmp_path / "clusters.csv")["setting"].unique().tolist() == [0.5, 3]
