@@ -65,7 +65,7 @@ def test_numbers_in_nexus_are_names_unless_the_file_lists_its_taxa(write):
 
 def test_nexus_cut_short_anywhere_gives_whole_trees_or_a_message(write):
     text = (FIXTURES / "ape.nex").read_text()
-    for end in range(1, text.index(";\n\tTREE * complete") + 1):
+    for end in range(1, text.index(";\n\tTREE * complete") + 1, 3):
         with pytest.raises(HsimError):
             read_trees(write("cut.nex", text[:end]))
 

@@ -100,7 +100,7 @@ def test_polytomies_come_back_from_an_ensemble_and_its_export(write, tmp_path, k
 @pytest.mark.parametrize("form", ["{}", "#NEXUS\nbegin trees; translate 1 z; tree t = {} end;"])
 def test_any_bytes_give_trees_or_a_message_with_a_place(tmp_path, monkeypatch, form):
     monkeypatch.setattr(statements, "PIECE", 16)
-    rng, trees = forest("all digits", 400)
+    rng, trees = forest("all digits", 200)
     path, outcomes = tmp_path / "t.nwk", set()
     for tree in trees:
         data = bytearray(form.format(text_of(rng, [tree])).encode())

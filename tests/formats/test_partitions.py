@@ -127,6 +127,11 @@ def test_distinct_numbers_name_the_leaves_with_a_warning_or_by_id_column(write, 
     assert described(trees) == expected
 
 
+def test_ids_with_a_repeat_are_not_passed_over_in_silence(write):
+    with pytest.warns(hs.HsimWarning, match="'sku' has gaps or repeats"):
+        hs.read_trees(write("t.csv", "sku,p\n1,u\n2,u\n3,v\n4,v\n4,v\n"), partitions="p")
+
+
 def test_a_wildcard_takes_neither_the_index_nor_the_names(write):
     trees = hs.read_trees(write("t.csv", ",cell,p\n0,a,u\n1,b,u\n2,c,v\n"), partitions="*")
     assert described(trees) == [("p", tuple("abc"), [0, 0, 1])]

@@ -39,7 +39,7 @@ _NEARLY_ALL = 0.75
 _WILDCARDS = {"*": ".*", "?": "."}
 # A heading such as customer_id, "Cell ID" or sampleId.
 _ID_HEADING = re.compile(r"(?i:.*[\W_]id)|.*[a-z]I[Dd]")
-_WHOLE = re.compile(r"-?\d+")
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 _DECIMAL = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?|-?\d+e-\d+")
 
 
@@ -150,26 +150,27 @@ def _names_column(sheet: Sheet, options: ImportOptions, labels: Sequence[int]) -
         for at in headed
         if at not in labels or (at == headed[0] and sheet.title(at) not in asked)
     ]
-    ids = [at for at in free if _is_called_id(sheet, at)]
+    shares = {at: sheet.cells[at].nunique() / len(sheet.cells) for at in free}
+    varied = [at for at in free if shares[at] > _NEARLY_ALL]
     # Names with a few gaps or repeats are to be refused, and not replaced by positions.
-    for at in sorted({*ids, *set(free) & {headed[0]}}):
-        is_nearly_distinct = sheet.cells[at].nunique() > _NEARLY_ALL * len(sheet.cells)
-        if is_nearly_distinct and (at in ids or holds_names(sheet, at)):
+    for at in varied:
+        if _is_called_id(sheet, at) or (at == headed[0] and holds_names(sheet, at)):
             return at
-    distinct = [at for at in free if sheet.cells[at].is_unique and not sheet.cells[at].hasnans]
-    names = [at for at in distinct if holds_names(sheet, at)] or [
-        at for at in distinct if at not in labels and _holds_whole_numbers(sheet, at)
-    ]
-    if names and (names[0] != first or len(distinct) > 1):
-        warn(
-            f"{sheet.source}: the leaves' names are read from {sheet.title(names[0])!r}. To "
-            "choose their column, give `id_column`."
-        )
-    if names:
-        return names[0]
-    if first in ids:
+    words = [at for at in varied if holds_names(sheet, at)]
+    numbers = [at for at in varied if at not in labels and _holds_whole_numbers(sheet, at)]
+    names = next((at for at in words + numbers if shares[at] == 1), None)
+    advice = "To choose the column of names, give `id_column`."
+    if names is not None:
+        if words + numbers != [first]:
+            warn(f"{sheet.source}: leaf names are read from {sheet.title(names)!r}. {advice}")
+        return names
+    if first in free and _is_called_id(sheet, first):
         return first
-    return None if not sheet.has_index and is_row_numbers(sheet, first) else index
+    if index is not None and (sheet.has_index or not is_row_numbers(sheet, index)):
+        return index
+    if passed := listed(map(sheet.title, words + numbers)):
+        warn(f"{sheet.source}: {passed} has gaps or repeats, so leaves go by position. {advice}")
+    return None
 
 
 def _is_index(sheet: Sheet, column: int) -> bool:
