@@ -40,10 +40,13 @@ def catalog_for(trees: Any, options: SelectionOptions | None = None) -> Catalog:
 
 
 def _whole_catalog(trees: Any) -> Catalog:
-    if isinstance(trees, str | os.PathLike) and Path(trees).expanduser().is_file():
-        from hsim_dist.formats.tree_files import read_trees
+    if isinstance(trees, str | os.PathLike) and "://" not in str(trees):
+        if not (path := Path(trees).expanduser()).exists():
+            raise InputError(f"There is no store at {path}, and no file of trees.")
+        if path.is_file():
+            from hsim_dist.formats.tree_files import read_trees
 
-        trees = read_trees(trees)
+            trees = read_trees(trees)
     if isinstance(trees, Ensemble) or is_store_like(trees):
         return open_catalog(trees)
     is_one = isinstance(trees, Tree) or hasattr(trees, "fit") or getattr(trees, "ndim", 0) == 2

@@ -1,6 +1,7 @@
 """The course of every job: plan, claim, run and commit."""
 
 import math
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ import xarray as xr
 from hsim_dist.engine.driver import refuse_unfit, run_tasks, stays_in_process, worker_count
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import GO_ON, HsimError, InputError, warn
+from hsim_dist.errors import HsimError, InputError, JobError, warn
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
 from hsim_dist.log import log
 from hsim_dist.store import legacy
@@ -123,8 +124,8 @@ def attempt(work: Work, output: Output, options: RunOptions) -> Iterator[Writer]
         try:
             yield writer
         except Exception as error:
-            # A lost cluster or a full disk is no fault of the job, and its work is kept.
-            if GO_ON not in str(error):
+            # A cluster or a store that is out of reach is no fault of the job, whose work is kept.
+            if not isinstance(error, JobError) or re.search("the clusterer .* failed", str(error)):
                 with suppress(HsimError):
                     _note_failure(writer)
             raise

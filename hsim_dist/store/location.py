@@ -117,9 +117,6 @@ class Unstored(Location):
     def __str__(self) -> str:
         return "memory"
 
-    def holds(self, other: Location) -> bool:
-        return False
-
 
 class Folder(Location):
     """A folder. Nothing in a `temporary` one is flushed to the disk."""

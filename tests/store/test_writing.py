@@ -7,12 +7,15 @@ import shutil
 import stat
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
 
 import hsim_dist as hs
+from hsim_dist.errors import JobError
+from hsim_dist.jobs import running
 from hsim_dist.store.location import Folder
 from tests import samples
 from tests.results import assert_same_result
@@ -101,13 +104,17 @@ def test_an_ensemble_reads_as_before_or_as_after_wherever_a_write_is_killed(tmp_
     assert set(outcomes) == {False, True}
 
 
-def test_a_killed_overwrite_carries_on_without_overwrite(tmp_path):
+def test_a_killed_overwrite_carries_on_without_overwrite(tmp_path, monkeypatch):
     hs.build(TABLE, tmp_path / "start", replicates=2, **BUILD)
     old = receipts(tmp_path / "start", "")
     store = next(
         s for s in kills(tmp_path / "start", WRITES["build over"]) if len(receipts(s, "")) > 2
     )
     done = {name: time for name, time in receipts(store, "").items() if name not in old}
+    with monkeypatch.context() as patch:
+        patch.setattr(running, "run_tasks", Mock(side_effect=JobError("No scheduler answered.")))
+        with pytest.raises(JobError):
+            WRITES["build over"](store, overwrite=False)
     assert len(WRITES["build over"](store, overwrite=False)[0].leaves) <= 7
     assert done.items() < receipts(store, "").items()
     assert len(list(store.glob("parts/*/"))) == 1
