@@ -1,6 +1,7 @@
 """Whether a sampler's runs agree, judged by how often each of them has each split.
 
-A consensus and a comparison store the same frequencies, so they give the same verdict.
+A consensus and a comparison store the same frequencies, so they give the same verdict. A
+comparison also says how far the trees lie from each other, within and between the runs.
 """
 
 import math
@@ -9,8 +10,12 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
+from hsim_dist.analysis.matrices import ComparisonView, Excerpt, PairSums, sums_between
+from hsim_dist.analysis.view import Groups, Variables
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.jobs.consensus.runs import FEWEST_TREES, Runs
+from hsim_dist.jobs.consensus.runs import FEWEST_TREES, MOST_RUNS, runs_in
+from hsim_dist.metrics.definitions import METRICS, Use
+from hsim_dist.trees.tree import FILE, UNROOTED
 
 # Runs always agree within the first limit of each pair, and never beyond the second. In between
 # they agree if independent draws of so many trees could differ as much. The correlation of a run's
@@ -90,17 +95,119 @@ def _asdsf_allowed(frequency: Floats, sizes: Integers) -> float:
     return max(float(chance), ASDSF_LIMITS[0])
 
 
-def outliers_among_runs(outliers: Integers, shortfall: Floats, runs: Runs) -> Integers:
-    """Of a sampler's trees, keep only the outliers that a longer burn-in would have left out.
+_CLADE_COUNTS = ("robinson_foulds", "robinson_foulds_unrooted")
+# The trees of two runs may be this much further apart than those of one. With n independent trees
+# in each run, chance alone passes 3 / n about once in twenty at worst.
+_TOLERANCE, _CHANCE = 0.05, 3
+# The ratio misses a few conflicting clades among many uncertain ones. They show in the excess,
+# which sums the squared differences of the frequencies. It may be that of a clade and its rival
+# that differ by a half, or this share of the distance within a run.
+_LEAST_EXCESS, _EXCESS_TOLERANCE = 0.5, 0.01
 
-    A run draws rare trees too, as it should. Those of its burn-in come first, and fall further
-    short of the typical tree than any of its later half.
+
+def runs_of(view: ComparisonView) -> Groups | None:
+    """Group the trees by their runs, if there are several. Other trees are in the group -1."""
+    runs = runs_in(view.result)
+    if view.against or not 2 <= len(runs.files) <= MOST_RUNS:
+        return None
+    return Groups(FILE, runs.files, runs.of_tree)
+
+
+def run_metric(view: ComparisonView) -> str | None:
+    """Choose a Robinson-Foulds distance if there is one, and otherwise the main metric."""
+    wanted = [view.metric] if view.metric in _CLADE_COUNTS else []
+    wanted += [*_CLADE_COUNTS, view.metric]
+    if UNROOTED[0] in view.result.coords and (view.result[UNROOTED[0]] == UNROOTED[1]).any():
+        wanted.sort(key=lambda name: bool(METRICS[name].uses & Use.ROOT))
+    for name in wanted:
+        if name in view.with_matrices and (METRICS[name].is_distance or METRICS[name].at_most_one):
+            return name
+    return None
+
+
+def runs_summary(view: ComparisonView) -> xr.Dataset:
+    """Give the verdict on the runs and their mean scores. It is empty where there are no runs."""
+    summary = verdict_on_runs(view.result)
+    if (runs := runs_of(view)) is None:
+        return summary
+    if "run_size" in summary:
+        summary = summary.sel(run_a=runs.labels)
+    else:
+        sizes, from_sampler = np.bincount(runs.numbers + 1)[1:], runs_in(view.result).from_sampler
+        summary = xr.Dataset({"run_size": ("run_a", sizes)}, {"run_a": runs.labels})
+        summary.attrs["runs_from_sampler"] = from_sampler
+    if (metric := run_metric(view)) is None:
+        return summary
+    summary = summary.assign(_mean_scores(view, metric, runs, summary))
+    # Without split frequencies, distances can still show that runs differ, but not that they agree.
+    is_unjudged = "asdsf" not in summary and summary.attrs["runs_from_sampler"]
+    checks = [name for name in ("run_ratio", "run_excess") if is_unjudged and name in summary]
+    if any(summary[name] > summary[f"{name}_allowed"] for name in checks):
+        summary["runs_agree"] = False
+    return summary.assign_attrs(run_metric=metric, runs_at_a_level=metric in view.per_level)
+
+
+def _mean_scores(view: ComparisonView, metric: str, runs: Groups, summary: xr.Dataset) -> Variables:
+    """Give the mean score of each two runs, and say how far apart the farthest two are."""
+    sums, sizes = sums_between(view, metric, view.focus or 0, runs), summary["run_size"].values
+    means = PairSums(*(part + part.T for part in sums)).means()
+    if np.isnan(means).any():
+        return {}
+    distances = means if METRICS[metric].is_distance else np.maximum(1 - means, 0)
+    within = (distances.diagonal() + distances.diagonal()[:, None]) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.where(distances == within, 1, distances / within)
+    chance = _CHANCE * (1 / sizes + 1 / sizes[:, None]) / 2
+    allowed = np.maximum(_TOLERANCE, chance)
+    if "farthest_runs" in summary:
+        a, b = map(runs.labels.index, summary["farthest_runs"].values)
+    else:
+        a, b = max(combinations(range(len(sizes)), 2), key=((ratios - 1) / allowed).__getitem__)
+    variables = {
+        "run_b": runs.labels,
+        "run_agreement": (("run_a", "run_b"), means),
+        "farthest_runs": ("side", [runs.labels[a], runs.labels[b]]),
+        "between_runs": means[a, b],
+        "within_runs": (means[a, a] + means[b, b]) / 2,
+        "run_ratio": ratios[a, b],
+        "run_ratio_allowed": 1 + allowed[a, b],
+    }
+    if metric in _CLADE_COUNTS:
+        share = max(_EXCESS_TOLERANCE, chance[a, b])
+        variables["run_excess"] = distances[a, b] - within[a, b]
+        variables["run_excess_allowed"] = max(_LEAST_EXCESS, share * within[a, b])
+    return variables
+
+
+_BINS = 30
+
+
+def pair_histograms(excerpt: Excerpt, runs: Groups) -> tuple[Floats, Floats]:
+    """Return the middles of some bins, and the share of the excerpt's pairs in each.
+
+    There is a row for the pairs within each run, and a last one for the pairs between runs.
     """
-    if not runs.from_sampler:
-        return outliers
-    is_kept = runs.of_tree < 0
-    for run in range(len(runs.files)):
-        trees = np.flatnonzero(runs.of_tree == run)
-        worst_later = np.fmax.reduce(shortfall[trees[len(trees) // 2 :]])
-        is_kept[trees] = np.logical_and.accumulate(shortfall[trees] > worst_later)
-    return outliers[is_kept[outliers]]
+    a, b = np.triu_indices(len(excerpt.rows), 1)
+    values = excerpt.values[0, a, b]
+    of_a, of_b = runs.numbers[excerpt.rows[a]], runs.numbers[excerpt.rows[b]]
+    sorts, defined = np.where(of_a == of_b, of_a, len(runs.labels)), ~np.isnan(values)
+    defined &= (of_a >= 0) & (of_b >= 0)
+    edges = _bin_edges(values[defined])
+    counts = np.array(
+        [
+            np.histogram(values[defined & (sorts == sort)], edges)[0]
+            for sort in range(len(runs.labels) + 1)
+        ]
+    )
+    return (edges[1:] + edges[:-1]) / 2, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def _bin_edges(values: Floats) -> Floats:
+    """Fit the bins to whole distances, which are all even for binary trees."""
+    if (values % 1).any():
+        return np.histogram_bin_edges(values, _BINS)
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    step = max(int(np.gcd.reduce((values - low).astype(np.int64))), 1)
+    width = step * max(np.ceil((high - low) / step / _BINS), 1)
+    edges: Floats = np.arange(low - width, high + 2 * width + 1, width) - step / 2
+    return edges

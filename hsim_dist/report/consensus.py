@@ -18,16 +18,16 @@ from hsim_dist.analysis.consensus import (
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import LOPSIDED
-from hsim_dist.report.clustering.figures import (
+from hsim_dist.report.clusters import (
     MOST_UNSURE_LEAVES,
+    class_sentences,
     heatmap_section,
     leaves_section,
     members_section,
     splits_section,
 )
-from hsim_dist.report.clustering.sentences import class_sentences
-from hsim_dist.report.clustering.tree import tree_section
 from hsim_dist.report.curves import curve, dot_plot, level_axis, star
+from hsim_dist.report.dendrograms import tree_section
 from hsim_dist.report.runs import runs_sections, verdict_sentences
 from hsim_dist.report.style import BLUE, VERMILION, Figure, Section, figure, titled
 from hsim_dist.report.wording import (
@@ -66,6 +66,8 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     agreement = _at_height(level, summary) if "height" in summary else _agreement(level, summary)
     clusters = [*agreement, _clusters(level), _unsure_leaves(level), *class_sentences(summary)]
     clusters += _cautions(level)
+    if _misses_the_trees(summary):
+        clusters = clusters[:1]
     clades = ["The trees differ in their leaves, so clades and rogue leaves need a reference tree."]
     if not _has_clades_to_show(summary):
         clades = []
@@ -146,12 +148,27 @@ def _why_not(clearest: xr.Dataset, k: int) -> str:
     return f"k = {k} is nearly as clear and has no fewer main clusters"
 
 
+def _misses_the_trees(summary: xr.Dataset) -> bool:
+    """Say whether a height lies above every merge, or below them all."""
+    if "height" not in summary:
+        return False
+    is_alike = summary.attrs["pac_exact"] and np.isnan(summary["clarity"])
+    return bool(is_alike or summary["most_clusters"] == 1)
+
+
 def _at_height(level: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
     fewest, most = int(summary["fewest_clusters"]), int(summary["most_clusters"])
     count = f"{fewest:,} to {most:,} clusters" if fewest < most else counted(most, "cluster")
     start = f"Cut at the height {float(summary['height']):g}, the trees have"
     if summary.attrs["partitions"] and summary["height"] == 0:
         start = "The partitions have"
+    if _misses_the_trees(summary):
+        how = "join" if most == 1 else "part"
+        yield (
+            f"{start} {count}. They {how} every pair of leaves, so the consensus clusters are "
+            "arbitrary."
+        )
+        return
     yield f"{start} {count}: {_clarity(level)}."
     yield from _weakness(level)
     if summary.sizes["k"] > 1 and not summary.attrs["k_was_asked"]:

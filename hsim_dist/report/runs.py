@@ -5,20 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.runs import pair_histograms, run_metric, runs_of
-from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, excerpt_of
+from hsim_dist.analysis.matrices import ComparisonView, Excerpt, excerpt_of
 from hsim_dist.analysis.runs import (
     ASDSF_LIMITS,
     DIFFERENCE_LIMITS,
     disputed_splits,
     farthest_runs,
+    pair_histograms,
     run_frequencies,
+    run_metric,
+    runs_of,
 )
 from hsim_dist.analysis.view import Groups, View, evenly_spaced
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.consensus.runs import ALL_BUT, FEWEST_TREES, LEAST_FREQUENCY, MOST_RUNS
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.comparison.heatmap import thinned_trees
+from hsim_dist.report.matrices import thinned_trees
 from hsim_dist.report.style import (
     BLUE,
     COLOURS,

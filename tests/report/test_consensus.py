@@ -10,7 +10,7 @@ from scipy.cluster import hierarchy
 
 import hsim_dist as hs
 from hsim_dist import findings
-from hsim_dist.report.clustering.tree import Cladogram
+from hsim_dist.report.dendrograms import Cladogram
 from hsim_dist.report.kinds import sentences
 from tests.jobs.consensus.samples import alike_trees, clades_in
 from tests.oracles.consensus import clades_by_row
@@ -207,6 +207,13 @@ def test_a_consensus_of_partitions_shows_their_clusters_and_no_arbitrary_ones(tm
     hs.write_report(result, tmp_path / "page.html")
     listed = {attrs.get("data-k") for _, attrs in Page(tmp_path / "page.html").elements}
     assert listed == {None, "2", "3"}
+
+
+@pytest.mark.parametrize(("height", "how"), [(0, "part"), (1e9, "join")])
+def test_a_height_that_misses_the_trees_names_no_clusters(height, how):
+    said = findings(quietly(hs.consensus, alike_trees(3, 20), height=height))
+    assert f"They {how} every pair of leaves" in said[0]
+    assert "cluster" not in " ".join(said[1:])
 
 
 def test_labels_by_position_follow_the_ensemble_and_not_the_reference():
