@@ -68,9 +68,8 @@ def agreement_by_choice(
 
     `by` names the tree attributes that count as choices: by default, all that vary.
     """
-    return Figure(
-        comparison.agreement_by_choice(view_as(Comparison, result, k, metric=metric, by=by))
-    )
+    view = view_as(Comparison, result, k, metric=metric, by=by)
+    return Figure(comparison.agreement_by_choice(view))
 
 
 def heatmap(
@@ -202,12 +201,7 @@ def leaf_stability(result: ResultLike, *, k: int | None = None, labels: Any = No
 
 
 def similarity(
-    a: Any,
-    b: Any,
-    /,
-    *,
-    metrics: str | Sequence[str] = "adjusted_rand",
-    levels: Levels = "all",
+    a: Any, b: Any, /, *, metrics: str | Sequence[str] = "adjusted_rand", levels: Levels = "all"
 ) -> Figure:
     """Draw the similarity of two Trees or linkages against k, with a curve for each metric."""
     return Figure(curves.similarity_curves(as_tree(a, "A"), as_tree(b, "B"), metrics, levels))

@@ -1,1 +1,1 @@
-"""Results to findings, as numbers. `summary.summarize` is the way in."""
+"""Finished results turned into the numbers that their findings and figures state."""

@@ -154,26 +154,6 @@ class CutShares(NamedTuple):
         )
 
 
-def cut_shares(result: xr.Dataset) -> CutShares:
-    if "sampled_trees" in result.attrs and "tied_share" in result:
-        sampled = result.attrs["sampled_trees"]
-        return CutShares(result["tied_share"].values, result["lopsided_share"].values, sampled)
-    tied, lopsided, trees = np.zeros(result.sizes["k"]), np.zeros(result.sizes["k"]), 0
-    for side in ("", "_b"):
-        if f"largest_cluster{side}" not in result:
-            continue
-        largest = _by_tree(result[f"largest_cluster{side}"])
-        lopsided += sum((block >= LOPSIDED).sum(axis=1) for block in tree_blocks(largest))
-        trees += largest.shape[1]
-        if f"tied{side}" in result:
-            tied += sum(block.sum(axis=1) for block in tree_blocks(_by_tree(result[f"tied{side}"])))
-    return CutShares(tied / max(trees, 1), lopsided / max(trees, 1), trees)
-
-
-def _by_tree(variable: xr.DataArray) -> xr.DataArray:
-    return variable.expand_dims("tree", 1) if variable.ndim == 1 else variable
-
-
 # A summary's variables, as xarray.Dataset takes them.
 Variables = dict[str, Any]
 
@@ -207,10 +187,7 @@ class View(ABC):
             return {}
         variables: Variables = {"height": self.height}
         if "clusters" in self.result:
-            clusters, largest = (
-                self.result["clusters"].values,
-                self.result["largest_cluster"].values,
-            )
+            clusters, largest = (self.result[n].values for n in ("clusters", "largest_cluster"))
             variables |= {
                 "fewest_clusters": clusters.min(),
                 "most_clusters": clusters.max(),
@@ -232,4 +209,21 @@ class View(ABC):
 
     @lazy
     def cuts(self) -> CutShares:
-        return cut_shares(self.result)
+        result = self.result
+        if "sampled_trees" in result.attrs and "tied_share" in result:
+            sampled = result.attrs["sampled_trees"]
+            return CutShares(result["tied_share"].values, result["lopsided_share"].values, sampled)
+        tied, lopsided, trees = np.zeros(len(self.levels)), np.zeros(len(self.levels)), 0
+        for side in ("", "_b"):
+            for block in self._blocks(f"largest_cluster{side}"):
+                lopsided += (block >= LOPSIDED).sum(axis=1)
+                trees += block.shape[1]
+            tied += sum(block.sum(axis=1) for block in self._blocks(f"tied{side}"))
+        return CutShares(tied / max(trees, 1), lopsided / max(trees, 1), trees)
+
+    def _blocks(self, name: str) -> Iterator[NDArray[Any]]:
+        """Read a variable over the levels, of one tree or of many, if the result has it."""
+        if (variable := self.result.get(name)) is not None:
+            yield from tree_blocks(
+                variable if variable.ndim > 1 else variable.expand_dims("tree", 1)
+            )

@@ -16,29 +16,34 @@ from hsim_dist.errors import InputError
 from hsim_dist.jobs.cuts import MATRIX_LEAVES
 from hsim_dist.report.curves import dot_plot, level_axis
 from hsim_dist.report.style import (
+    BARE,
     BLUE,
     CLUSTER_COLOURS,
     GREY,
     MUTED,
     ORANGE,
+    UNDEFINED,
     VERMILION,
     Figure,
     Listing,
     Members,
     Section,
     Spec,
+    category_axis,
+    cells,
+    colour_axis,
     faded,
     figure,
     labels,
-    shades,
+    path,
+    points,
     strip,
-    strip_axis,
+    strips_beside,
     titled,
 )
 from hsim_dist.report.wording import counted, listed, number, printable, thinning
 
-# By the variable's name.
-SCORE_LABELS = {
+_SCORE_LABELS = {
     "cluster_jaccard": "Jaccard stability",
     "cluster_consensus": "Consensus",
     "leaf_stability": "Share of replicates in its cluster",
@@ -47,7 +52,7 @@ SCORE_LABELS = {
 
 
 class MarkedClusters(NamedTuple):
-    """Those of several levels, end to end."""
+    """The clusters of several levels, end to end."""
 
     k: Integers
     number: Integers
@@ -67,38 +72,32 @@ def clusters_at(view: ClusteringView, indices: Integers) -> MarkedClusters:
 
 def marks(clusters: MarkedClusters, x: Floats | Integers, y: Floats, largest: int) -> list[Spec]:
     score = clusters.score
+    in_doubt = (score > DISSOLVED) & (score <= RECOVERED)
     kinds = (
         (f"above {RECOVERED}", score > RECOVERED, BLUE, "circle"),
-        (
-            f"{DISSOLVED} to {RECOVERED}",
-            (score > DISSOLVED) & (score <= RECOVERED),
-            ORANGE,
-            "diamond",
-        ),
+        (f"{DISSOLVED} to {RECOVERED}", in_doubt, ORANGE, "diamond"),
         (f"{DISSOLVED} or less", score <= DISSOLVED, VERMILION, "square"),
         ("undefined", np.isnan(score) & ~np.isnan(y), GREY, "circle"),
     )
     sizes = 5 + (largest - 5) * np.sqrt(clusters.size / clusters.size.max())
     return [
-        {
-            "type": "scatter",
-            "x": x[chosen],
-            "y": y[chosen],
-            "text": [f"{size:,}" for size in clusters.size[chosen]],
-            "customdata": np.column_stack(clusters)[chosen],
-            "name": name,
-            "mode": "markers",
-            "marker": {"size": sizes[chosen], "color": colour, "symbol": symbol, "opacity": 0.9},
-            "hovertemplate": "k = %{customdata[0]}, cluster %{customdata[1]}<br>"
-            "leaves: %{customdata[2]:,}<br>score: %{customdata[3]:.3f}<extra></extra>",
-        }
+        points(
+            x[chosen],
+            y[chosen],
+            name,
+            {"size": sizes[chosen], "color": colour, "symbol": symbol, "opacity": 0.9},
+            "k = %{customdata[0]}, cluster %{customdata[1]}<br>"
+            "leaves: %{customdata[2]:,}<br>score: %{customdata[3]:.3f}",
+            text=[f"{size:,}" for size in clusters.size[chosen]],
+            customdata=np.column_stack(clusters)[chosen],
+        )
         for name, chosen, colour, symbol in kinds
         if chosen.any()
     ]
 
 
 def marks_layout(view: ClusteringView, levels: Integers, *shapes: Spec) -> Spec:
-    """A roomy axis of k, the legend, and a band behind the level that is shown in detail."""
+    """Lay out a roomy axis of k, the legend, and a band behind the level in detail."""
     axis, k = level_axis(levels), int(view.levels[view.focus])
     low, high = axis["range"]
     margin = 0.02 * (high - low)
@@ -109,7 +108,7 @@ def marks_layout(view: ClusteringView, levels: Integers, *shapes: Spec) -> Spec:
     return {
         "xaxis": axis | {"range": [low - margin, high + margin], "showgrid": False},
         "shapes": [*shapes, band] if k in levels else list(shapes),
-        "legend": titled(SCORE_LABELS[view.cluster_score], itemsizing="constant"),
+        "legend": titled(_SCORE_LABELS[view.cluster_score], itemsizing="constant"),
         "showlegend": True,
     }
 
@@ -165,12 +164,12 @@ def least_stable_leaves(view: ClusteringView, note: str = "") -> Figure:
         groups,
         f"The least stable leaves at k = {k}",
         notes,
-        (titled(SCORE_LABELS[view.leaf_score], range=[-0.02, 1.02]), "Leaf"),
+        (titled(_SCORE_LABELS[view.leaf_score], range=[-0.02, 1.02]), "Leaf"),
     )
 
 
 # For the level in detail, and for all the other levels together.
-MOST_NAMES, _MOST_OTHER_NAMES = 200_000, 50_000
+_MOST_NAMES, _MOST_OTHER_NAMES = 200_000, 50_000
 _MOST_OTHER_CLUSTERS, _MOST_OPEN_NAMES = 30, 1000
 
 
@@ -181,7 +180,7 @@ def members_section(view: ClusteringView) -> Iterator[Section]:
     caption = (
         "The leaves of each cluster, in the order of the data. Copy gives one name on each line."
     )
-    if leaves > MOST_NAMES:
+    if leaves > _MOST_NAMES:
         caption += " Large clusters are cut short here; hsim export writes every leaf's cluster."
     listing = Listing(levels, int(view.levels[view.focus]), leaves <= _MOST_OPEN_NAMES)
     yield Section("Members of each cluster", caption, {}, listing)
@@ -189,9 +188,9 @@ def members_section(view: ClusteringView) -> Iterator[Section]:
 
 def _members(view: ClusteringView, index: int) -> list[Members]:
     membership, sizes = view.membership(index), view.sizes(index)
-    scores, label = view.clusters(view.cluster_score, index), SCORE_LABELS[view.cluster_score]
+    scores, label = view.clusters(view.cluster_score, index), _SCORE_LABELS[view.cluster_score]
     counts = view.class_counts(membership, len(sizes)) if view.classes else None
-    most = MOST_NAMES // len(sizes) if len(membership) > MOST_NAMES else None
+    most = _MOST_NAMES // len(sizes) if len(membership) > _MOST_NAMES else None
     found = []
     for at, leaves in enumerate(np.split(membership.argsort(kind="stable"), sizes.cumsum()[:-1])):
         remarks = [counted(len(leaves), "leaf", "leaves")]
@@ -200,13 +199,13 @@ def _members(view: ClusteringView, index: int) -> list[Members]:
         if not np.isnan(scores[at]):
             remarks.append(f"{label}: {number(scores[at])}")
         if view.classes and counts is not None and len(leaves):
-            remarks.append(f"Known classes: {class_list(counts[at], view.classes.labels)}")
+            remarks.append(f"Known classes: {_class_list(counts[at], view.classes.labels)}")
         names = [printable(name, len(name)) for name in view.names(leaves[:most])]
         found.append(Members(f"Cluster {at}", ". ".join(remarks) + ".", names))
     return found
 
 
-MOST_CLUSTERS, MOST_LEVELS = 60, 20
+_MOST_CLUSTERS, _MOST_LEVELS = 60, 20
 
 _MOST_NUMBERED = 14
 # A line has one of this many weights, and is left out below this share of the cluster it reaches.
@@ -214,7 +213,7 @@ _WEIGHTS, _LEAST_SHARE = 4, 0.02
 
 
 def splits_section(view: ClusteringView) -> Iterator[Section]:
-    if (view.levels <= MOST_CLUSTERS).sum() > 1:
+    if (view.levels <= _MOST_CLUSTERS).sum() > 1:
         yield Section(
             "How clusters split",
             "Follow a cluster to the right to see whether it lasts, or breaks into unstable parts.",
@@ -223,10 +222,10 @@ def splits_section(view: ClusteringView) -> Iterator[Section]:
 
 
 def cluster_splits(view: ClusteringView) -> Figure:
-    coarse = view.levels[view.levels <= MOST_CLUSTERS]
+    coarse = view.levels[view.levels <= _MOST_CLUSTERS]
     if not len(coarse):
-        raise InputError(f"Splits are drawn for levels up to k = {MOST_CLUSTERS}; there are none.")
-    indices = log_spaced(coarse, MOST_LEVELS, [view.focus] if view.focus < len(coarse) else [])
+        raise InputError(f"Splits are drawn for levels up to k = {_MOST_CLUSTERS}; there are none.")
+    indices = log_spaced(coarse, _MOST_LEVELS, [view.focus] if view.focus < len(coarse) else [])
     clusters, levels = clusters_at(view, indices), view.levels[indices]
     flows = [view.flows(before, after) for before, after in pairwise(indices)]
     rows, is_numbered = _rows(levels, flows), levels[-1] <= _MOST_NUMBERED
@@ -244,21 +243,14 @@ def cluster_splits(view: ClusteringView) -> Figure:
         [*_links(levels, flows, rows), *dots],
         "How the clusters split as k grows",
         [*notes, thinning(len(indices), len(view.levels), "levels")],
-        yaxis=titled(
-            "Clusters",
-            range=[reach + 0.6, -reach - 0.8],
-            showticklabels=False,
-            ticks="",
-            showgrid=False,
-            showline=False,
-        ),
+        yaxis=titled("Clusters", range=[reach + 0.6, -reach - 0.8], **BARE),
         height=int(np.clip(42 * levels[-1] + 60, 280, 640)),
         **marks_layout(view, levels),
     )
 
 
 def _rows(levels: Integers, flows: list[Flows]) -> list[Floats]:
-    """Each level's clusters go in the order of where their leaves come from, so few lines cross."""
+    """Order each level's clusters by where their leaves come from, so that few lines cross."""
     rows = [np.arange(levels[0]) - (levels[0] - 1) / 2]
     for k, (sources, targets, leaves) in zip(levels[1:], flows, strict=True):
         pull = np.bincount(targets, leaves * rows[-1][sources], k)
@@ -268,34 +260,20 @@ def _rows(levels: Integers, flows: list[Flows]) -> list[Floats]:
 
 
 def _links(levels: Integers, flows: list[Flows], rows: list[Floats]) -> Iterator[Spec]:
-    """One trace for each weight."""
+    """Join each cluster to those that its leaves come from, with one trace for each weight."""
     ends: dict[int, list[tuple[float, float]]] = {}
     for at, (sources, targets, leaves) in enumerate(flows):
         shares = leaves / np.bincount(targets, leaves)[targets]
-        for source, target, share in zip(sources, targets, shares, strict=True):
+        for start, end, share in zip(rows[at][sources], rows[at + 1][targets], shares, strict=True):
             if share >= _LEAST_SHARE:
-                ends.setdefault(int(np.ceil(share * _WEIGHTS)), []).extend(
-                    [
-                        (levels[at], rows[at][source]),
-                        (levels[at + 1], rows[at + 1][target]),
-                        (np.nan, np.nan),
-                    ]
-                )
-    for weight, points in sorted(ends.items()):
-        x, y = np.transpose(points)
-        line = {"color": faded(MUTED, 0.15 + 0.12 * weight), "width": 0.3 + 0.5 * weight}
-        yield {
-            "type": "scatter",
-            "x": x,
-            "y": y,
-            "mode": "lines",
-            "line": line,
-            "showlegend": False,
-            "hoverinfo": "skip",
-        }
+                link = (levels[at], start), (levels[at + 1], end), (np.nan, np.nan)
+                ends.setdefault(int(np.ceil(share * _WEIGHTS)), []).extend(link)
+    for weight, corners in sorted(ends.items()):
+        x, y = np.transpose(corners)
+        yield path(x, y, faded(MUTED, 0.15 + 0.12 * weight), 0.3 + 0.5 * weight)
 
 
-MOST_MATRIX_LEAVES = 300
+_MOST_MATRIX_LEAVES = 300
 
 _MOST_NAMED, _LEAST_SHARE_NAMED = 45, 0.04
 _NO_MATRIX = (
@@ -318,13 +296,11 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
     if "consensus_matrix" not in view.result:
         raise InputError(_NO_MATRIX)
     order = consensus_order(view)
-    leaves = order[evenly_spaced(len(order), MOST_MATRIX_LEAVES)]
+    leaves = order[evenly_spaced(len(order), _MOST_MATRIX_LEAVES)]
     names, matrix = labels(view.names(leaves), 22), consensus_of(view, leaves)
     clusters, are_named = view.membership(view.focus)[leaves], len(leaves) <= _MOST_NAMED
-    borders = np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
-    cells: Spec = {"type": "heatmap", "z": matrix, "x": names, "y": names, "coloraxis": "coloraxis"}
-    cells |= {"hoverongaps": False, "hovertemplate": "%{y}<br>and %{x}<br>%{z:.2f}<extra></extra>"}
-    traces, layout = [cells], _frame(names, clusters, borders, are_named)
+    traces = [cells(matrix, names, names, "%{y}<br>and %{x}<br>%{z:.2f}")]
+    layout = _frame(names, clusters, are_named)
     notes = ["Darker is more often together. Frames mark the clusters."]
     if np.isnan(matrix).any():
         notes.append("Grey pairs were never in one tree.")
@@ -332,8 +308,8 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
         row_of_leaf = np.full(len(order), -1)
         row_of_leaf[leaves] = np.arange(len(leaves))
         traces += strip(view.classes, row_of_leaf, names, "y")
-        layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = (0.045, 1), "x2"
-        layout["xaxis2"], layout["width"] = strip_axis(1, (0, 0.04)), layout["width"] + 150
+        strips_beside(layout, 1, (0, 0.04), (0.045, 1))
+        layout["width"] += 150
         layout["legend"] = {"x": 1.19, "itemclick": False, "itemdoubleclick": False}
     height = "" if view.height is None else f"at height {view.height:g}, with the clusters "
     return figure(
@@ -348,9 +324,9 @@ def consensus_heatmap(view: ClusteringView) -> Figure:
     )
 
 
-def _frame(names: list[str], clusters: Integers, borders: Integers, are_named: bool) -> Spec:
-    """`borders` has the index at which each cluster starts, and then the end."""
-    axis = {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
+def _frame(names: list[str], clusters: Integers, are_named: bool) -> Spec:
+    """Lay out the matrix with a frame round each cluster, and name the larger ones."""
+    axis, borders = category_axis(names), np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
     largest = np.flatnonzero(np.diff(borders) >= _LEAST_SHARE_NAMED * len(names))
     by_cluster = {
         "tickvals": (borders[largest] + borders[largest + 1] - 1) / 2,
@@ -368,31 +344,22 @@ def _frame(names: list[str], clusters: Integers, borders: Integers, are_named: b
             {"type": "rect", "x0": start, "x1": stop, "y0": start, "y1": stop, "line": line}
             for start, stop in pairwise(edges)
         ],
-        "coloraxis": {
-            "cmin": 0,
-            "cmax": 1,
-            "colorscale": shades(),
-            "colorbar": {
-                "title": {"text": "Consensus", "side": "right", "font": {"size": 13}},
-                "thickness": 14,
-                "outlinewidth": 0,
-            },
-        },
-        "plot_bgcolor": "#d5d8dc",
+        "coloraxis": colour_axis("Consensus", 0, 1),
+        "plot_bgcolor": UNDEFINED,
         "height": 580,
         "width": 690 + (7 * max(map(len, names)) if are_named else 0),
     }
 
 
-_MOST_CLUSTERS, _MOST_CLASSES = 6, 4
+_CLUSTERS_NAMED, _CLASSES_NAMED = 6, 4
 
 
 def class_sentences(summary: xr.Dataset) -> Iterator[str]:
     if "class_count" in summary:
         counts, labels = summary["class_count"].values, summary["known_class"].values.tolist()
-        largest = np.sort(closest_first(summary["cluster_size"].values, 1)[:_MOST_CLUSTERS])
+        largest = np.sort(closest_first(summary["cluster_size"].values, 1)[:_CLUSTERS_NAMED])
         parts = [
-            f"cluster {at} has {class_list(counts[at], labels)}"
+            f"cluster {at} has {_class_list(counts[at], labels)}"
             for at in largest
             if counts[at].any()
         ]
@@ -401,9 +368,9 @@ def class_sentences(summary: xr.Dataset) -> Iterator[str]:
         yield f"The adjusted Rand index of these clusters with the known classes is {agreement}."
 
 
-def class_list(counts: Integers, labels: list[str]) -> str:
+def _class_list(counts: Integers, labels: list[str]) -> str:
     order = closest_first(counts.astype(float), 1)[: np.count_nonzero(counts)]
-    parts = [f"{counts[at]:,} of {printable(labels[at], 30)}" for at in order[:_MOST_CLASSES]]
-    if len(order) > _MOST_CLASSES:
-        parts.append(f"{counts[order[_MOST_CLASSES:]].sum():,} of other classes")
+    parts = [f"{counts[at]:,} of {printable(labels[at], 30)}" for at in order[:_CLASSES_NAMED]]
+    if len(order) > _CLASSES_NAMED:
+        parts.append(f"{counts[order[_CLASSES_NAMED:]].sum():,} of other classes")
     return listed(parts, len(parts))

@@ -1,7 +1,7 @@
 """Figures that several pages draw: curves against k, and rankings."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,8 @@ from hsim_dist.report.style import (
     faded,
     figure,
     labels,
+    points,
+    scatter,
     titled,
 )
 from hsim_dist.report.wording import printable, thinning
@@ -36,6 +38,7 @@ from hsim_dist.trees.tree import Tree, leaf_count
 _LONG_RANGE = 40
 _FEW_LEVELS = 25
 _PURPLE = "#762a83"
+_MOST_ROWS = 30
 
 
 def level_axis(levels: Integers) -> Spec:
@@ -56,7 +59,7 @@ def level_axis(levels: Integers) -> Spec:
 
 
 def value_range(measure: Scale, values: Iterable[NDArray[Any]]) -> tuple[float, float]:
-    """From 0 or below, and up to 1 for a metric that ends there."""
+    """Span the values from 0 or below, and up to 1 for a metric that ends there."""
     defined = np.concatenate([[0.0], *(array[np.isfinite(array)] for array in values)])
     return float(defined.min()), 1.0 if measure.at_most_one else float(defined.max()) or 1.0
 
@@ -68,28 +71,39 @@ def value_axis(measure: Scale, values: Iterable[NDArray[Any]]) -> Spec:
 
 
 def curve(levels: Integers, values: Floats, name: str, line: Spec, **trace: Any) -> Spec:
-    """`name` is already safe. A point with no defined neighbour needs a marker to show."""
+    """Draw values against k, under a name that is already safe."""
+    # A point with no defined neighbour needs a marker to show.
     defined = np.pad(~np.isnan(values), 1)
     alone = defined[1:-1] & ~defined[:-2] & ~defined[2:]
     marked = alone | (len(levels) <= _FEW_LEVELS and line["width"] >= 2)
-    marker = {"size": 6 * marked.astype(np.int8), "color": line["color"], "opacity": 1}
-    return {
-        "type": "scatter",
-        "x": levels,
-        "y": values,
-        "name": name,
-        "mode": "lines+markers" if marked.any() else "lines",
-        "line": line,
-        **({"marker": marker | {"line": {"width": 0}}} if marked.any() else {}),
-        "hovertemplate": "%{fullData.name}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
-        **trace,
-    }
+    hover = "%{fullData.name}<br>k = %{x:,}: %{y:.3f}"
+    drawn = scatter(levels, values, hover, name=name, mode="lines", line=line)
+    if marked.any():
+        marker = {"size": 6 * marked.astype(np.int8), "color": line["color"], "opacity": 1}
+        drawn |= {"mode": "lines+markers", "marker": marker | {"line": {"width": 0}}}
+    return drawn | trace
+
+
+def nth_line(at: int, width: float) -> Spec:
+    """Give one of a few curves its own colour and dashes."""
+    return {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": width}
+
+
+def faint_curves(levels: Integers, rows: Floats, names: Sequence[str], label: str) -> list[Spec]:
+    """Draw many curves under one label. Each gives its own name to the pointer."""
+    line = {"color": faded(MUTED, 0.3), "width": 0.8}
+    hover = "%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>"
+    shared = {"legendgroup": label, "legendrank": 1001, "hovertemplate": hover}
+    return [
+        curve(levels, rows[at], label, line, meta=[name], showlegend=at == 0, **shared)
+        for at, name in enumerate(names)
+    ]
 
 
 def band(
     levels: Integers, low: Floats, high: Floats, name: str, colour: str, opacity: float
 ) -> Spec:
-    """One outline for each run of defined levels, so that no fill bridges a gap."""
+    """Fill each run of defined levels apart, so that no fill bridges a gap."""
     indices = np.flatnonzero(~np.isnan(low) & ~np.isnan(high))
     x: list[Any] = []
     y: list[Any] = []
@@ -99,37 +113,19 @@ def band(
             run, across = run.repeat(2), across + np.array([-0.1, 0.1])
         x += [across, across[::-1], [np.nan]]
         y += [high[run], low[run][::-1], [np.nan]]
-    return {
-        "type": "scatter",
-        "x": np.concatenate(x),
-        "y": np.concatenate(y),
-        "name": name,
-        "mode": "lines",
-        "line": {"width": 0},
-        "fill": "toself",
-        "fillcolor": faded(colour, opacity),
-        "hoverinfo": "skip",
-    }
+    look: Spec = {"line": {"width": 0}, "fill": "toself", "fillcolor": faded(colour, opacity)}
+    return scatter(np.concatenate(x), np.concatenate(y), name=name, mode="lines", **look)
 
 
 def star(k: int, value: float, name: str) -> Spec:
-    outline = {"color": INK, "width": 1}
-    return {
-        "type": "scatter",
-        "x": [k],
-        "y": [value],
-        "name": name,
-        "mode": "markers",
-        "marker": {"symbol": "star", "size": 15, "color": ORANGE, "line": outline},
-        "cliponaxis": False,
-        "hovertemplate": "%{fullData.name}<br>%{y:.3f}<extra></extra>",
-    }
+    marker = {"symbol": "star", "size": 15, "color": ORANGE, "line": {"color": INK, "width": 1}}
+    return points([k], [value], name, marker, "%{fullData.name}<br>%{y:.3f}", cliponaxis=False)
 
 
 def with_warnings(
     traces: list[Spec], axis: Spec, cuts: CutShares, levels: Integers, indices: Integers
 ) -> tuple[list[Spec], Spec]:
-    """Traces and layout, with a strip under the curves if any cut is tied or lopsided."""
+    """Give the traces and a layout, with a strip below them if any cut is tied or lopsided."""
     across = level_axis(levels)
     kinds = [
         (cuts.lopsided, f"a cluster has ≥ {LOPSIDED:.0%} of the leaves", MUTED, "solid"),
@@ -155,43 +151,37 @@ def with_warnings(
 
 def _share_of_trees(levels: Integers, shares: Floats, name: str, colour: str, dash: str) -> Spec:
     line = {"color": colour, "width": 1.5, "dash": dash, "shape": "hvh"}
-    return curve(
-        levels,
-        shares,
-        name,
-        line,
-        yaxis="y2",
-        legendrank=1002,
-        fill="tozeroy",
-        fillcolor=faded(colour, 0.18),
-        hovertemplate="At k = %{x:,}, in %{y:.1%} of the trees,<br>%{fullData.name}<extra></extra>",
-    )
+    hover = "At k = %{x:,}, in %{y:.1%} of the trees,<br>%{fullData.name}<extra></extra>"
+    area = {"fill": "tozeroy", "fillcolor": faded(colour, 0.18), "hovertemplate": hover}
+    return curve(levels, shares, name, line, yaxis="y2", legendrank=1002, **area)
 
 
 def similarity_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> Figure:
-    levels, levels_asked, scores, cuts = pair_curves(a, b, metrics, asked)
+    metrics = checked_metrics(names_in(metrics), 0)
+    if whole := [name for name in metrics if METRICS[name].whole_tree]:
+        raise InputError(f"{whole[0]} is one number for two whole trees, so it has no curve.")
+    held = resolve_levels(asked, min(leaf_count(a), leaf_count(b)))
+    if not len(held):
+        raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+    levels = held[log_spaced(held, CURVE_LEVELS)]
+    scores = similarity_metrics(a, b, levels=levels).get_index(metrics)
     traces = [
-        curve(
-            levels,
-            values,
-            METRICS[name].label,
-            {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.2},
-        )
-        for at, (name, values) in enumerate(scores.items())
+        curve(levels, scores[name][::-1], METRICS[name].label, nth_line(at, 2.2))
+        for at, name in enumerate(metrics)
     ]
     widest = min((METRICS[name] for name in scores), key=lambda measure: measure.at_most_one)
     axis = value_axis(widest, scores.values()) | (titled("Score") if len(scores) > 1 else {})
+    tied = [tied_cuts(tree.linkage[:, 2], levels) for tree in (a, b)]
+    lopsided = [largest_cluster_share(splits_of(t.linkage), levels) >= LOPSIDED for t in (a, b)]
+    cuts = CutShares(np.mean(tied, axis=0), np.mean(lopsided, axis=0), 2)
     traces, layout = with_warnings(traces, axis, cuts, levels, np.arange(len(levels)))
     title = f"Similarity of {printable(str(a.name), 30)} and {printable(str(b.name), 30)}"
-    return figure(traces, title, [thinning(len(levels), levels_asked, "levels")], **layout)
-
-
-MOST_ROWS = 30
+    return figure(traces, title, [thinning(len(levels), len(held), "levels")], **layout)
 
 
 def both_ends(order: Integers) -> Integers:
-    half = MOST_ROWS // 2
-    return order if len(order) <= MOST_ROWS else np.concatenate([order[:half], order[-half:]])
+    half = _MOST_ROWS // 2
+    return order if len(order) <= _MOST_ROWS else np.concatenate([order[:half], order[-half:]])
 
 
 def dot_plot(
@@ -204,78 +194,37 @@ def dot_plot(
     axes: tuple[Spec, str],
     split: bool = False,
 ) -> Figure:
-    """Rows run from the top. `split` draws a rule halfway down, where rows were left out."""
+    """Rank some values from the top. `split` draws a rule halfway, where rows were left out."""
     rows, safe_remarks = np.array(labels(names), object), np.array(remarks, object)
     # A remark can reach past the end of the axis, and the legend must start beyond it.
     room = 12 + 6 * max(map(len, remarks), default=0)
     traces = [
-        {
-            "type": "scatter",
-            "x": values[members],
-            "y": rows[members].tolist(),
-            "text": safe_remarks[members].tolist(),
-            "name": label,
-            "mode": "markers+text",
-            "textposition": "middle right",
-            "textfont": {"size": 11, "color": MUTED},
-            "marker": {"size": 11, "color": COLOURS[group], "symbol": SYMBOLS[group]},
-            "cliponaxis": False,
-            "hovertemplate": "%{y}<br>%{x:.3f}<extra></extra>",
-        }
+        points(
+            values[members],
+            rows[members].tolist(),
+            label,
+            {"size": 11, "color": COLOURS[group], "symbol": SYMBOLS[group]},
+            "%{y}<br>%{x:.3f}",
+            text=safe_remarks[members].tolist(),
+            textposition="middle right",
+            textfont={"size": 11, "color": MUTED},
+            cliponaxis=False,
+        )
         for group, label in enumerate(labels(groups.labels))
         if (members := groups.numbers == group).any()
     ]
+    short = {"tickvals": rows.tolist(), "ticktext": labels(names, 22), "tickmode": "array"}
+    ranked = {"type": "category", "categoryarray": rows.tolist(), "range": [len(rows) - 0.4, -0.6]}
     return figure(
         traces,
         title,
         notes,
-        narrow={
-            "yaxis": {
-                "tickvals": rows.tolist(),
-                "ticktext": labels(names, 22),
-                "tickmode": "array",
-            },
-            "margin": {"r": room},
-        },
+        narrow={"yaxis": short, "margin": {"r": room}},
         xaxis=axes[0],
-        yaxis=titled(
-            axes[1],
-            type="category",
-            categoryarray=rows.tolist(),
-            range=[len(rows) - 0.4, -0.6],
-            dtick=1,
-        ),
+        yaxis=titled(axes[1], dtick=1, **ranked),
         shapes=[dashed_across(len(rows) / 2 - 0.5)] if split else [],
         showlegend=bool(groups.attribute),
         legend=titled(groups.attribute, xref="container", x=1, xanchor="right"),
         margin={"r": room},
         height=max(70 + 22 * len(rows), 200),
-    )
-
-
-class PairCurves(NamedTuple):
-    """`levels` are thinned from the `levels_asked`."""
-
-    levels: Integers
-    levels_asked: int
-    scores: dict[str, Floats]
-    cuts: CutShares
-
-
-def pair_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> PairCurves:
-    metrics = checked_metrics(names_in(metrics), 0)
-    if whole := [name for name in metrics if METRICS[name].whole_tree]:
-        raise InputError(f"{whole[0]} is one number for two whole trees, so it has no curve.")
-    held = resolve_levels(asked, min(leaf_count(a), leaf_count(b)))
-    if not len(held):
-        raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
-    levels = held[log_spaced(held, CURVE_LEVELS)]
-    pair = similarity_metrics(a, b, levels=levels)
-    tied = [tied_cuts(tree.linkage[:, 2], levels) for tree in (a, b)]
-    lopsided = [largest_cluster_share(splits_of(t.linkage), levels) >= LOPSIDED for t in (a, b)]
-    return PairCurves(
-        levels,
-        len(held),
-        {name: getattr(pair, name)()[::-1] for name in metrics},
-        CutShares(np.mean(tied, axis=0), np.mean(lopsided, axis=0), 2),
     )

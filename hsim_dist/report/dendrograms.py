@@ -1,5 +1,7 @@
 """Trees laid out for drawing: two face to face, or one with its supports. Nothing recurses."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hsim_dist.analysis.clustering import ClusteringView
@@ -8,6 +10,7 @@ from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.options import unknown
 from hsim_dist.report.style import (
+    BARE,
     CLUSTER_COLOURS,
     INK,
     MUTED,
@@ -17,9 +20,13 @@ from hsim_dist.report.style import (
     cluster_colour,
     faded,
     figure,
+    legend_group,
+    path,
     plain,
+    points,
+    scatter,
     strip,
-    strip_axis,
+    strips_beside,
     titled,
 )
 from hsim_dist.report.wording import counted, percent, printable
@@ -54,7 +61,7 @@ class Outline:
         self._leaf_names = tree.leaves
 
     def order(self) -> Integers:
-        """The tips from one end to the other."""
+        """List the tips from one end to the other."""
         found, waiting = [], [2 * self.tips - 2]
         while waiting:
             if (node := waiting.pop()) < self.tips:
@@ -64,34 +71,34 @@ class Outline:
         return np.array(found)
 
     def positions(self) -> Floats:
-        """Of every node: tips at 0, 1, 2, and a merge midway between its children."""
+        """Place every node: tips at 0, 1, 2, and a merge midway between its children."""
         positions = self.order().argsort().astype(float).tolist()
         for left, right in self.merges:
             positions.append((positions[left] + positions[right]) / 2)
         return np.array(positions)
 
     def groups(self, of_tip: Integers) -> Integers:
-        """Of every node: the group that all its tips are in, or -1."""
+        """Give every node the group that all its tips are in, or -1."""
         groups = of_tip.tolist()
         for left, right in self.merges:
             groups.append(groups[left] if groups[left] == groups[right] else -1)
         return np.array(groups)
 
     def branches(self, chosen: Flags) -> tuple[Floats, Floats]:
-        """Positions and heights of a broken line: the stem of each chosen node, and its bar."""
+        """Trace the stem and the bar of each chosen node, as positions and heights."""
         x, y = self.positions(), self.heights
-        points: list[tuple[float, float]] = []
+        corners: list[tuple[float, float]] = []
         for node, (left, right) in enumerate(self.merges, self.tips):
             for child in (left, right):
                 stem = [(x[child], y[child])] if chosen[child] else []
                 bar = [(x[node], y[node])] if chosen[node] else []
                 if stem or bar:
-                    points += [*stem, (x[child], y[node]), *bar, (np.nan, np.nan)]
-        across, up = np.reshape(points, (-1, 2)).T
+                    corners += [*stem, (x[child], y[node]), *bar, (np.nan, np.nan)]
+        across, up = np.reshape(corners, (-1, 2)).T
         return across, up
 
     def tip_names(self) -> list[str]:
-        """A leaf's name, or in brackets the number of leaves in a folded branch."""
+        """Name each tip by its leaf, or by the number of its leaves in brackets."""
         return [
             f"({size:,})" if size > 1 else self._leaf_names[leaf] if self._leaf_names else str(leaf)
             for size, leaf in zip(self.sizes, self.first_leaves, strict=True)
@@ -108,7 +115,7 @@ class Outline:
             moment.append(moment[left] + moment[right])
 
 
-MOST_LEAVES, FOLDED_TIPS = 80, 40
+_MOST_LEAVES, _FOLDED_TIPS = 80, 40
 
 _WIDTHS, _TURNS = 8, 6
 _BEND = np.linspace(0, 1, 13)
@@ -116,18 +123,19 @@ _BEND = np.linspace(0, 1, 13)
 
 def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
     clusters = np.zeros(leaf_count(a), np.int64) if k is None else a.cut(k)
-    is_whole = max(leaf_count(a), leaf_count(b)) <= MOST_LEAVES
-    tips = MOST_LEAVES if is_whole else min(max(FOLDED_TIPS, k or 0), MOST_LEAVES)
+    is_whole = max(leaf_count(a), leaf_count(b)) <= _MOST_LEAVES
+    tips = _MOST_LEAVES if is_whole else min(max(_FOLDED_TIPS, k or 0), _MOST_LEAVES)
     left, right = Outline(a, tips), Outline(b, tips)
-    shared = shared_leaves(a, b, left.tip_of_leaf, right.tip_of_leaf)
-    _untangle(left, right, shared)
+    shared = _shared_leaves(a, b, left.tip_of_leaf, right.tip_of_leaf)
+    for turned, held, weights in [(right, left, shared.T), (left, right, shared)] * _TURNS:
+        turned.turn_towards(weights.sum(axis=1), weights @ held.positions()[: held.tips])
     # A folded branch that spans several clusters has no one colour.
     of_tip = clusters[left.first_leaves]
     of_tip[left.tip_of_leaf[clusters != of_tip[left.tip_of_leaf]]] = -1
     traces = [
-        *_branches(left, left.groups(of_tip) if k else None, "x"),
+        *_branches(left, of_tip if k else np.full(left.tips, -1), "x"),
         *_links(left, right, shared, of_tip),
-        *_branches(right, None, "x3"),
+        *_branches(right, np.full(right.tips, -1), "x3"),
     ]
     unshared = leaf_count(a) + leaf_count(b) - 2 * int(shared.sum())
     notes = []
@@ -143,30 +151,28 @@ def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
     names = [[printable(name, 18) for name in side.tip_names()] for side in (left, right)]
     room = [0.012 + 0.0078 * max(map(len, side)) for side in names]
     tags = [
-        {
-            "type": "scatter",
-            "x": np.full(side.tips, at),
-            "y": _rows(side)[: side.tips],
-            "text": [f" {plain(name)} " for name in names[at]],
-            "mode": "text",
-            "textposition": "middle right" if at else "middle left",
-            "textfont": {"size": 10},
-            "xaxis": "x2",
-            "cliponaxis": False,
-            "hoverinfo": "skip",
-        }
+        scatter(
+            np.full(side.tips, at),
+            _rows(side)[: side.tips],
+            text=[f" {plain(name)} " for name in names[at]],
+            mode="text",
+            textposition="middle right" if at else "middle left",
+            textfont={"size": 10},
+            xaxis="x2",
+            cliponaxis=False,
+        )
         for at, side in enumerate((left, right))
     ]
     height_a, height_b = (f"Height in {printable(str(tree.name), 26)}" for tree in (a, b))
-    bare = {"showgrid": False}
+    top_a, top_b = (1.03 * float(side.heights.max()) or 1 for side in (left, right))
     rows = max(left.tips, right.tips)
     return figure(
         traces + tags,
         f"Tanglegram of {printable(str(a.name), 30)} and {printable(str(b.name), 30)}",
         notes,
-        xaxis=titled(height_a, domain=[0, 0.24], range=[_top(left), 0], **bare),
+        xaxis=titled(height_a, domain=[0, 0.24], range=[top_a, 0], showgrid=False),
         xaxis2={"domain": [0.24 + room[0], 0.76 - room[1]], "range": [0, 1], "visible": False},
-        xaxis3=titled(height_b, domain=[0.76, 1], range=[0, _top(right)], **bare),
+        xaxis3=titled(height_b, domain=[0.76, 1], range=[0, top_b], showgrid=False),
         yaxis={"visible": False, "range": [1 + 0.8 / rows, -0.8 / rows]},
         showlegend=False,
         margin={"l": 30, "r": 30},
@@ -175,64 +181,47 @@ def tanglegram(a: Tree, b: Tree, k: int | None) -> Figure:
     )
 
 
-def _untangle(left: Outline, right: Outline, shared: Floats) -> None:
-    for _ in range(_TURNS):
-        for turned, held, weights in ((right, left, shared.T), (left, right, shared)):
-            turned.turn_towards(weights.sum(axis=1), weights @ held.positions()[: held.tips])
-
-
 def _rows(side: Outline) -> Floats:
     return side.positions() / (side.tips - 1)
 
 
-def _top(side: Outline) -> float:
-    return 1.03 * float(side.heights.max()) or 1
-
-
-def _branches(side: Outline, groups: Integers | None, xaxis: str) -> list[Spec]:
-    groups = np.full(len(side.heights), -1) if groups is None else groups
-    traces = []
+def _branches(side: Outline, of_tip: Integers, xaxis: str) -> Iterator[Spec]:
+    groups = side.groups(of_tip)
     for group in np.unique(groups):
         across, up = side.branches(groups == group)
-        line = {"color": INK if group < 0 else cluster_colour(group), "width": 1.3}
-        points = {"x": up, "y": across / (side.tips - 1), "xaxis": xaxis}
-        traces.append({"type": "scatter", "mode": "lines", "line": line, "hoverinfo": "x"} | points)
-    return traces
+        colour = INK if group < 0 else cluster_colour(group)
+        yield path(up, across / (side.tips - 1), colour, 1.3, xaxis=xaxis, hoverinfo="x")
 
 
-def _links(left: Outline, right: Outline, shared: Floats, of_tip: Integers) -> list[Spec]:
-    """One trace for each colour and thickness."""
+def _links(left: Outline, right: Outline, shared: Floats, of_tip: Integers) -> Iterator[Spec]:
+    """Join the tips that share leaves, with one trace for each colour and thickness."""
     tips_a, tips_b = np.nonzero(shared)
     counts = shared[tips_a, tips_b]
     widths = np.ceil(counts / max(counts.max(initial=0), _WIDTHS) * _WIDTHS)
     ease = np.append(_BEND**2 * (3 - 2 * _BEND), np.nan)
     starts, ends = _rows(left)[tips_a, None], _rows(right)[tips_b, None]
-    paths, traces = starts + (ends - starts) * ease, []
+    bends = starts + (ends - starts) * ease
     for group, width in sorted(set(zip(of_tip[tips_a].tolist(), widths.tolist(), strict=True))):
         chosen = (of_tip[tips_a] == group) & (widths == width)
-        traces.append(
-            {
-                "type": "scatter",
-                "x": np.tile(np.append(_BEND, np.nan), np.count_nonzero(chosen)),
-                "y": paths[chosen].ravel(),
-                "customdata": counts[chosen].repeat(len(ease)),
-                "xaxis": "x2",
-                "mode": "lines",
-                "line": {"color": faded(cluster_colour(group), 0.55), "width": 1.1 * width},
-                "hovertemplate": "leaves: %{customdata:,}<extra></extra>",
-            }
+        yield path(
+            np.tile(np.append(_BEND, np.nan), np.count_nonzero(chosen)),
+            bends[chosen].ravel(),
+            faded(cluster_colour(group), 0.55),
+            1.1 * width,
+            "leaves: %{customdata:,}",
+            customdata=counts[chosen].repeat(len(ease)),
+            xaxis="x2",
         )
-    return traces
 
 
-def shared_leaves(a: Tree, b: Tree, groups_a: Integers, groups_b: Integers) -> Floats:
-    """How many leaves each group of the one tree has in common with each of the other."""
+def _shared_leaves(a: Tree, b: Tree, groups_a: Integers, groups_b: Integers) -> Floats:
+    """Count the leaves that each group of the one tree has in common with each of the other."""
     shape = groups_a.max() + 1, groups_b.max() + 1
     if numbers := leaf_numbers_of_pair(a, b):
         _, in_a, in_b = np.intersect1d(*numbers, assume_unique=True, return_indices=True)
         groups_a, groups_b = groups_a[in_a], groups_b[in_b]
-    cells = np.bincount(groups_a * shape[1] + groups_b, minlength=shape[0] * shape[1])
-    return cells.reshape(shape).astype(float)
+    counts = np.bincount(groups_a * shape[1] + groups_b, minlength=shape[0] * shape[1])
+    return counts.reshape(shape).astype(float)
 
 
 class Cladogram:
@@ -275,7 +264,7 @@ class Cladogram:
 
 
 def _nearest_drawn_ancestors(linkage: Floats, rows: Integers) -> Integers:
-    """For each node of the linkage, the index in `rows` of the smallest clade above it."""
+    """Give each node of the linkage the index in `rows` of the smallest clade above it."""
     n, index = len(linkage) + 1, {row: at for at, row in enumerate(rows.tolist())}
     holder = [0] * (2 * n - 1)
     for row, (left, right) in reversed(list(enumerate(linkage[:, :2].astype(np.int64).tolist()))):
@@ -283,10 +272,9 @@ def _nearest_drawn_ancestors(linkage: Floats, rows: Integers) -> Integers:
     return np.array(holder)
 
 
-MOST_TIPS = 40
+_MOST_TIPS = 40
 
 _LABELS = {"clade_transfer": "transfer support", "clade_frequency": "frequency"}
-_BARE = {"showgrid": False, "showline": False, "showticklabels": False, "ticks": ""}
 _ROW_PIXELS = 21
 
 
@@ -307,7 +295,7 @@ def tree_section(view: ClusteringView) -> Section:
 def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     tree, support = view.tree, _chosen(view, support)
     is_clade = ~view.result["clade_tied"].values
-    drawn = Cladogram(tree.linkage, is_clade, MOST_TIPS)
+    drawn = Cladogram(tree.linkage, is_clade, _MOST_TIPS)
     steps, along = drawn.positions()
     positions, leaves = along[: drawn.tips], tree.leaves or ()
     # The tree can have leaves that are in no cluster, and lack some that are.
@@ -328,14 +316,13 @@ def supported_tree(view: ClusteringView, support: str | None) -> Figure:
     ]
     names = {"tickvals": positions, "ticktext": tip_names(30), "tickfont": {"size": 11}}
     layout: Spec = {
-        "xaxis": titled("Nested clades", range=[1.02 * steps[-1], -0.03 * steps[-1]], **_BARE),
-        "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -1.1], side="right", **_BARE | names),
+        "xaxis": titled("Nested clades", range=[1.02 * steps[-1], -0.03 * steps[-1]], **BARE),
+        "yaxis": titled("Leaves", range=[drawn.tips - 0.4, -1.1], side="right", **BARE | names),
     }
     layout["yaxis"]["showticklabels"] = True
     if view.classes:
         traces += strip(view.classes, tip_of_leaf, positions.tolist(), "y")
-        layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = (0, 0.93), "x2"
-        layout["xaxis2"] = strip_axis(1, (0.935, 1))
+        strips_beside(layout, 1, (0.935, 1), (0, 0.93))
     return figure(
         traces,
         f"The {_kind_of_tree(view)} tree, with {_LABELS[support]}",
@@ -378,23 +365,17 @@ def _notes(view: ClusteringView, drawn: Cladogram, leaves: int, clades: int) -> 
 
 
 def _elbows(drawn: Cladogram, steps: Floats, along: Floats) -> Spec:
-    """From each node back to its parent's step, and along to the parent."""
+    """Lead from each node back to its parent's step, and along to the parent."""
     gaps, parents = np.full(len(drawn.parents), np.nan), drawn.parents
-    return {
-        "type": "scatter",
-        "x": np.column_stack([steps[:-1], steps[parents], steps[parents], gaps]).ravel(),
-        "y": np.column_stack([along[:-1], along[:-1], along[parents], gaps]).ravel(),
-        "mode": "lines",
-        "line": {"color": MUTED, "width": 1.2},
-        "showlegend": False,
-        "hoverinfo": "skip",
-    }
+    x = np.column_stack([steps[:-1], steps[parents], steps[parents], gaps])
+    y = np.column_stack([along[:-1], along[:-1], along[parents], gaps])
+    return path(x.ravel(), y.ravel(), MUTED, 1.2)
 
 
 def _supports(
     view: ClusteringView, drawn: Cladogram, steps: Floats, along: Floats, name: str
 ) -> list[Spec]:
-    """A mark on every clade but the root."""
+    """Mark every clade but the root."""
     rows, nodes = drawn.rows[:-1], slice(drawn.tips, -1)
     values, sizes = view.support(name)[rows], view.tree.linkage[rows, 3]
     kinds = (
@@ -402,28 +383,25 @@ def _supports(
         (f"under {WELL_SUPPORTED:.0%}", values < WELL_SUPPORTED, "white"),
     )
     return [
-        {
-            "type": "scatter",
-            "x": steps[nodes][chosen],
-            "y": along[nodes][chosen],
-            "customdata": np.column_stack([values, sizes])[chosen],
-            "text": [percent(value).removesuffix("%") for value in values[chosen]],
-            "name": plain(label),
-            "mode": "markers+text",
-            "marker": {"size": 7, "color": fill, "line": {"color": INK, "width": 1.2}},
-            "textposition": "top left",
-            "textfont": {"size": 10},
-            "legendgroup": "support",
-            "legendgrouptitle": {"text": _LABELS[name].capitalize(), "font": {"weight": 600}},
-            "hovertemplate": "%{customdata[1]:,} leaves<br>%{customdata[0]:.3f}<extra></extra>",
-        }
+        points(
+            steps[nodes][chosen],
+            along[nodes][chosen],
+            plain(label),
+            {"size": 7, "color": fill, "line": {"color": INK, "width": 1.2}},
+            "%{customdata[1]:,} leaves<br>%{customdata[0]:.3f}",
+            customdata=np.column_stack([values, sizes])[chosen],
+            text=[percent(value).removesuffix("%") for value in values[chosen]],
+            textposition="top left",
+            textfont={"size": 10},
+            **legend_group("support", _LABELS[name].capitalize()),
+        )
         for label, chosen, fill in kinds
         if chosen.any()
     ]
 
 
 def _tips(view: ClusteringView, tip_of_leaf: Integers, positions: Floats) -> list[Spec]:
-    """A square in the colour of the cluster that has all of a tip's leaves, or else grey."""
+    """Colour each tip by the cluster that has all of its leaves, or else grey."""
     k, is_drawn = int(view.levels[view.focus]), tip_of_leaf >= 0
     if k > CLUSTER_COLOURS:
         return []
@@ -431,17 +409,14 @@ def _tips(view: ClusteringView, tip_of_leaf: Integers, positions: Floats) -> lis
     holds[tip_of_leaf[is_drawn], view.membership(view.focus)[is_drawn]] = True
     cluster = np.where(holds.sum(axis=1) == 1, holds.argmax(axis=1), -1)
     return [
-        {
-            "type": "scatter",
-            "x": np.zeros(np.count_nonzero(cluster == at)),
-            "y": positions[cluster == at],
-            "name": "several" if at < 0 else str(at),
-            "mode": "markers",
-            "marker": {"size": 10, "symbol": "square", "color": cluster_colour(at)},
-            "legendgroup": "clusters",
-            "legendgrouptitle": {"text": f"Cluster at k = {k}", "font": {"weight": 600}},
-            "hovertemplate": "cluster: %{fullData.name}<extra></extra>",
-        }
+        points(
+            np.zeros(np.count_nonzero(cluster == at)),
+            positions[cluster == at],
+            "several" if at < 0 else str(at),
+            {"size": 10, "symbol": "square", "color": cluster_colour(at)},
+            "cluster: %{fullData.name}",
+            **legend_group("clusters", f"Cluster at k = {k}"),
+        )
         for at in (*range(k), -1)
         if (cluster == at).any()
     ]

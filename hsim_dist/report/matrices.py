@@ -14,75 +14,66 @@ from hsim_dist.options import NameList
 from hsim_dist.report.curves import value_range
 from hsim_dist.report.style import (
     COLOURS,
+    GRID,
     INK,
     MUTED,
     PALETTES,
+    SHADES,
     SYMBOLS,
+    UNDEFINED,
     Figure,
     Spec,
+    category_axis,
+    cells,
+    colour_axis,
     figure,
     grouping_attributes,
     groups_by,
     labels,
     plain,
-    shades,
+    points,
     strip,
-    strip_axis,
+    strips_beside,
     titled,
-    with_slider,
 )
 from hsim_dist.report.wording import counted, level_span, listed, printable, thinning
 
 _MOST_NUMBERED, _MOST_NAMED = 14, 45
-_STRIP_SHARE, _LEGEND_PIXELS = 0.035, 130
+_STRIP_SHARE, _LEGEND_PIXELS, _SLIDER_PIXELS = 0.035, 130, 84
 
 
 def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) -> Figure:
-    """`by` names the attributes that get a bar of colour: by default, those with few values."""
+    """Draw the matrix. The attributes in `by`, or else those with few values, get a strip each."""
     measure, (rows, columns) = view.measure(excerpt.metric), matrix_order(view, excerpt)
     trees, values = excerpt.rows[rows], excerpt.values[:, rows][:, :, columns].astype(np.float32)
     names_a = labels(view.names(trees), 28)
     names_b = labels(view.names(excerpt.columns[columns], "tree_b"), 28)
     by = grouping_attributes(view.result, "tree_a")[: len(PALETTES)] if by is None else names_in(by)
-    strips, first = _strips(view, by, trees, names_a), _first_shown(view, excerpt)
-    is_numbered = max(values.shape[1:]) <= _MOST_NUMBERED
+    row_of_tree, strips = np.full(view.shape[0], -1), []
+    row_of_tree[trees] = np.arange(len(trees))
+    for at, name in enumerate(by):
+        strips += strip(groups_by(view.result, "tree_a", name), row_of_tree, names_a, "y", at, at)
+    first = 0
+    if excerpt.levels is not None and view.focus is not None:
+        first = int(np.abs(excerpt.levels - view.levels[view.focus]).argmin())
+    numbers = _numbers(excerpt.values) if max(values.shape[1:]) <= _MOST_NUMBERED else {}
+    hover = "%{y}<br>vs %{x}<br>%{z:.3f}"
     layers = [
-        {
-            "type": "heatmap",
-            "z": layer,
-            "x": names_b,
-            "y": names_a,
-            "visible": at == first,
-            "coloraxis": "coloraxis",
-            "hoverongaps": False,
-            "hovertemplate": "%{y}<br>vs %{x}<br>%{z:.3f}<extra></extra>",
-            **(_numbers(excerpt.values) if is_numbered else {}),
-        }
+        cells(layer, names_a, names_b, hover) | numbers | {"visible": at == first}
         for at, layer in enumerate(values)
     ]
-    low, high = value_range(measure, [values])
-    layout: Spec = _frame(view, names_a, names_b, len(by)) | {
-        "coloraxis": {
-            "cmin": low,
-            "cmax": high,
-            "colorscale": shades(reverse=measure.is_distance, under_text=is_numbered),
-            "colorbar": {
-                "title": {"text": plain(measure.title), "side": "right", "font": {"size": 13}},
-                "thickness": 14,
-                "outlinewidth": 0,
-            },
-        },
-        "plot_bgcolor": "#d5d8dc" if np.isnan(values).any() else "white",
+    # Black numbers can be read only on the paler shades.
+    colours = (SHADES[:5] if numbers else SHADES)[:: measure.sign]
+    layout = _frame(view, names_a, names_b, len(by)) | {
+        "coloraxis": colour_axis(measure.title, *value_range(measure, [values]), colours),
+        "plot_bgcolor": UNDEFINED if np.isnan(values).any() else "white",
     }
-    where = (
-        "between whole trees"
-        if view.height is None or measure.whole_tree
-        else f"at height {view.height:g}"
-    )
+    is_whole = view.height is None or measure.whole_tree
+    where = "between whole trees" if is_whole else f"at height {view.height:g}"
     titles = [f"{measure.title} {where}"]
     if excerpt.levels is not None:
         titles = [f"{measure.title} at k = {k:,}" for k in excerpt.levels]
-        layout = with_slider(layout, excerpt.levels, titles, first, len(strips))
+        layout = _with_slider(layout, excerpt.levels, titles, first, len(strips))
     return figure(
         layers + strips,
         titles[first],
@@ -122,26 +113,48 @@ def _numbers(values: Floats) -> Spec:
     return {"texttemplate": f"%{{z:{digits}}}", "textfont": font, "xgap": 1, "ygap": 1}
 
 
-def _strips(view: ComparisonView, by: list[str], trees: Integers, rows: list[str]) -> list[Spec]:
-    row_of_tree = np.full(view.shape[0], -1)
-    row_of_tree[trees] = np.arange(len(trees))
-    return [
-        bar
-        for number, name in enumerate(by)
-        for bar in strip(
-            groups_by(view.result, "tree_a", name), row_of_tree, rows, "y", number, number
-        )
+def _with_slider(
+    layout: Spec, levels: Integers, titles: Sequence[str], first: int, fixed_traces: int
+) -> Spec:
+    """Add a slider over the levels below the layout's bottom margin.
+
+    The figure has one trace for each level, and then `fixed_traces` that are always shown.
+    """
+    if len(levels) < 2:
+        return layout
+    steps = [
+        {
+            "label": f"{k:,}",
+            "value": str(k),
+            "method": "update",
+            "args": [
+                {"visible": [other == at for other in range(len(levels))] + [True] * fixed_traces},
+                {"title.text": plain(titles[at])},
+            ],
+        }
+        for at, k in enumerate(levels)
     ]
-
-
-def _first_shown(view: ComparisonView, excerpt: Excerpt) -> int:
-    if excerpt.levels is None or view.focus is None:
-        return 0
-    return int(np.abs(excerpt.levels - view.levels[view.focus]).argmin())
+    slider = {
+        "steps": steps,
+        "active": first,
+        "currentvalue": {"prefix": "Number of clusters, k = "},
+        "pad": {"t": layout["margin"]["b"] + 10},
+        "bgcolor": GRID,
+        "bordercolor": MUTED,
+        "tickcolor": MUTED,
+        "minorticklen": 0,
+        "ticklen": 4,
+    }
+    return layout | {
+        "sliders": [slider],
+        "margin": layout["margin"] | {"b": layout["margin"]["b"] + _SLIDER_PIXELS},
+        "height": layout["height"] + _SLIDER_PIXELS,
+        "meta": {"slider_height": _SLIDER_PIXELS},
+    }
 
 
 def _frame(view: ComparisonView, rows: list[str], columns: list[str], strips: int) -> Spec:
-    """The axes and the sizes. Cells come out about square."""
+    """Lay out the axes and the sizes, so that cells come out about square."""
     height, width = (
         int(np.clip(44 * len(names), 240, 440 if len(names) <= _MOST_NUMBERED else 560))
         for names in (rows, columns)
@@ -153,32 +166,28 @@ def _frame(view: ComparisonView, rows: list[str], columns: list[str], strips: in
     below, share = 44 + int(0.68 * slanted), min(_STRIP_SHARE * strips, 0.5)
     across = "Tree of the second ensemble" if view.against else "Tree"
     layout: Spec = {
-        "xaxis": _tree_axis(across, columns) | {"tickangle": -45, "domain": [1.1 * share, 1]},
+        "xaxis": _tree_axis(across, columns) | {"tickangle": -45},
         "yaxis": _tree_axis("Tree", rows) | {"range": [len(rows) - 0.5, -0.5]},
         "margin": {"b": below},
         "height": height + below,
         "width": max(int(width * (1 + share)) + left + 170, 600),
     }
-    if not strips:
-        return layout
-    return layout | {
-        "xaxis2": strip_axis(strips, (0, share)),
-        "yaxis": layout["yaxis"] | {"anchor": "x2"},
-        "legend": {"xref": "container", "x": 1, "xanchor": "right", "itemclick": False},
-        "width": layout["width"] + _LEGEND_PIXELS,
-    }
+    if strips:
+        strips_beside(layout, strips, (0, share), (1.1 * share, 1))
+        layout["legend"] = {"xref": "container", "x": 1, "xanchor": "right", "itemclick": False}
+        layout["width"] += _LEGEND_PIXELS
+    return layout
 
 
 def _tree_axis(title: str, names: list[str]) -> Spec:
-    axis: Spec = {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
-    axis["tickcolor"] = "white"
+    axis = category_axis(names) | {"tickcolor": "white"}
     if len(names) > _MOST_NAMED:
         return titled(f"{title} ({len(names)} shown)", showticklabels=False, ticks="", **axis)
     return titled(title, dtick=1, tickfont={"size": 12 if len(names) <= 25 else 10}, **axis)
 
 
 def _on_narrow_screens(view: ComparisonView, trees: Integers, rows: list[str]) -> Spec:
-    """The columns lose their names, and the rows keep short ones."""
+    """Take the names from the columns, and leave the rows short ones."""
     are_named = len(rows) <= _MOST_NAMED
     short = {"tickmode": "array", "tickvals": rows, "ticktext": labels(view.names(trees), 22)}
     across = "Tree of the second ensemble" if view.against else "Tree, in the rows' order"
@@ -195,7 +204,7 @@ _RISES = sorted(range(-8 * _LINE, 8 * _LINE + 1, _LINE // 2), key=abs)
 
 
 class _Box(NamedTuple):
-    """In pixels from the middle of the plot."""
+    """A line of text, in pixels from the middle of the plot."""
 
     left: float
     right: float
@@ -205,16 +214,16 @@ class _Box(NamedTuple):
         return self.left < other.right and other.left < self.right and abs(self.y - other.y) < _LINE
 
 
-def name_tags(
-    points: Floats, pixels: Floats, named: Integers, names: Sequence[str], side: int
+def _name_tags(
+    coordinates: Floats, pixels: Floats, named: Integers, names: Sequence[str], side: int
 ) -> list[Spec]:
-    """Annotations for a square plot of `side` pixels, with the points at `pixels` from its middle.
+    """Name points in a square plot of `side` pixels, where they lie at `pixels` from its middle.
 
     A name takes the nearest free spot beside its point, and is left out if there is none.
     """
     taken, tags = [_Box(x - _DOT, x + _DOT, y) for x, y in pixels], []
     # In a crowd, only a line tells which point a name belongs to.
-    rises = _RISES if len(named) == len(points) else _RISES[5:]
+    rises = _RISES if len(named) == len(coordinates) else _RISES[5:]
     for at in named:
         (x, y), width = pixels[at], _width(names[at])
         inwards = 1 if x <= 0 else -1
@@ -224,13 +233,13 @@ def name_tags(
             is_inside = max(-left, right, abs(box.y) + _LINE / 2) < side / 2
             if is_inside and not any(map(box.meets, taken)):
                 taken.append(box)
-                tags.append(_tag(points[at], names[at], way, rise))
+                tags.append(_tag(coordinates[at], names[at], way, rise))
                 break
     return tags
 
 
 def _width(name: str) -> float:
-    """On the generous side, as the font is the browser's."""
+    """Estimate a name's pixels generously, as the font is the browser's."""
     ems = sum(
         0.56 if letter.isascii() and letter not in "mw@%" and not letter.isupper() else 1
         for letter in name
@@ -266,23 +275,27 @@ def tree_map(view: Comparison, attribute: str | None = None) -> Figure:
     if (found := view.tree_map) is None:
         raise InputError("A map needs at least three trees that were compared with each other.")
     excerpt = view.excerpt
-    trees, points = found.trees, found.points
+    trees, coordinates = found.trees, found.points
     groups, names = groups_by(view.result, "tree_a", attribute), view.names(trees)
     typical = np.flatnonzero(np.isin(trees, view.ranking(excerpt.metric)[:1]))
     far = np.flatnonzero(np.isin(trees, view.outliers(excerpt.metric)[:3]))
     named = np.arange(len(trees)) if len(trees) <= _MOST_NAMED_POINTS else np.union1d(typical, far)
-    traces = _dots(points, labels(names), groups._replace(numbers=groups.numbers[trees]))
-    traces += [_ring(points[at]) for at in typical]
-    span = 1.3 * max(np.ptp(points, axis=0).max(), 1e-6)
-    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    traces = _dots(coordinates, labels(names), groups._replace(numbers=groups.numbers[trees]))
+    ring = {"symbol": "circle-open", "size": 22, "color": INK, "line": {"width": 1.5}}
+    traces += [points([x], [y], "most typical tree", ring) for x, y in coordinates[typical]]
+    span = 1.3 * max(np.ptp(coordinates, axis=0).max(), 1e-6)
+    middle = (coordinates.min(axis=0) + coordinates.max(axis=0)) / 2
     ranges = (middle[:, None] + [-span / 2, span / 2]).tolist()
     across, up = (
         f"Axis {at + 1} ({part:.0%} of the spread)" for at, part in enumerate(found.spread)
     )
 
     def sized(side: int, below: int) -> Spec:
-        pixels, short = (points - middle) * side / span, [printable(name, 30) for name in names]
-        tags = name_tags(points, pixels, named, short, side)
+        pixels, short = (
+            (coordinates - middle) * side / span,
+            [printable(name, 30) for name in names],
+        )
+        tags = _name_tags(coordinates, pixels, named, short, side)
         return {"annotations": tags, "height": side + below, "margin": {"b": below}}
 
     return figure(
@@ -298,60 +311,37 @@ def tree_map(view: Comparison, attribute: str | None = None) -> Figure:
     )
 
 
-def _dots(points: Floats, names: list[str], groups: Groups) -> list[Spec]:
-    are_few = len(points) <= _MOST_NAMED_POINTS
+def _dots(coordinates: Floats, names: list[str], groups: Groups) -> list[Spec]:
+    size, opacity = (13, 0.9) if len(names) <= _MOST_NAMED_POINTS else (8, 0.75)
+    marker = {"size": size, "opacity": opacity, "line": {"color": "white", "width": 0.8}}
     return [
-        {
-            "type": "scatter",
-            "x": points[members, 0],
-            "y": points[members, 1],
-            "text": [names[at] for at in members],
-            "name": label,
-            "mode": "markers",
-            "marker": {
-                "size": 13 if are_few else 8,
-                "color": COLOURS[group],
-                "symbol": SYMBOLS[group],
-                "opacity": 0.9 if are_few else 0.75,
-                "line": {"color": "white", "width": 0.8},
-            },
-            "showlegend": bool(groups.attribute),
-            "hovertemplate": "%{text}<extra></extra>",
-        }
+        points(
+            coordinates[members, 0],
+            coordinates[members, 1],
+            label,
+            marker | {"color": COLOURS[group], "symbol": SYMBOLS[group]},
+            "%{text}",
+            text=[names[at] for at in members],
+            showlegend=bool(groups.attribute),
+        )
         for group, label in enumerate(labels(groups.labels, 20))
         if len(members := np.flatnonzero(groups.numbers == group))
     ]
 
 
-def _ring(point: Floats) -> Spec:
-    return {
-        "type": "scatter",
-        "x": point[:1],
-        "y": point[1:],
-        "name": "most typical tree",
-        "mode": "markers",
-        "marker": {"symbol": "circle-open", "size": 22, "color": INK, "line": {"width": 1.5}},
-        "hoverinfo": "skip",
-    }
-
-
 def _map_notes(view: ComparisonView, excerpt: Excerpt, found: TreeMap) -> list[str]:
-    label = view.measure(excerpt.metric).label
-    notes = [
-        f"Classical scaling of the {label}{_levels_text(view, excerpt)}.",
-        thinned_trees(view, excerpt),
-    ]
+    method, levels = (
+        f"Classical scaling of the {view.measure(excerpt.metric).label}",
+        excerpt.levels,
+    )
+    if levels is not None and len(levels) == 1:
+        method += f" at {level_span(levels)}"
+    elif levels is not None:
+        thinned = ", thinned to favour coarse cuts" if len(levels) < len(view.levels) else ""
+        method += f", averaged over {len(levels)} levels ({level_span(levels)}{thinned})"
+    notes = [f"{method}.", thinned_trees(view, excerpt)]
     if left_out := len(excerpt.rows) - len(found.trees):
         notes.append(f"Left out as undefined: {counted(left_out, 'tree')}.")
     if found.has_gaps:
         notes.append("Undefined pairs are given the mean distance.")
     return notes
-
-
-def _levels_text(view: ComparisonView, excerpt: Excerpt) -> str:
-    if (levels := excerpt.levels) is None:
-        return ""
-    if len(levels) == 1:
-        return f" at {level_span(levels)}"
-    thinned = ", thinned to favour coarse cuts" if len(levels) < len(view.levels) else ""
-    return f", averaged over {len(levels)} levels ({level_span(levels)}{thinned})"

@@ -29,7 +29,7 @@ from hsim_dist.report.wording import listed, printable
 _LONG_ARRAY = 16
 
 
-def provenance(result: xr.Dataset) -> dict[str, list[tuple[str, str]]]:
+def _provenance(result: xr.Dataset) -> dict[str, list[tuple[str, str]]]:
     drawn_with = f"hsim_dist {hsim_dist.__version__}, Plotly {plotly.__version__}"
     tables = {
         "Options": [*_rows(result.attrs.get("options", {}))],
@@ -116,7 +116,7 @@ def _chapter(view: View) -> _Chapter:
         kind.texts.scope(view),
         list(kind.texts.sentences(summary)),
         kind.sections(view, summary),
-        provenance(view.result),
+        _provenance(view.result),
     )
 
 

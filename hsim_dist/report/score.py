@@ -9,16 +9,22 @@ from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.view import CURVE_LEVELS, closest_first, evenly_spaced, log_spaced
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.metrics.definitions import METRICS
-from hsim_dist.report.curves import both_ends, curve, dot_plot, star, value_axis, with_warnings
+from hsim_dist.report.curves import (
+    both_ends,
+    curve,
+    dot_plot,
+    faint_curves,
+    star,
+    value_axis,
+    with_warnings,
+)
 from hsim_dist.report.style import (
     COLOURS,
     DASHES,
-    GREY,
     Figure,
     Section,
     Spec,
     direction,
-    faded,
     figure,
     groups_by,
     labels,
@@ -31,6 +37,7 @@ from hsim_dist.report.wording import (
     listed,
     named,
     number,
+    percent,
     printable,
     thinning,
 )
@@ -87,7 +94,7 @@ def _best_cut(summary: xr.Dataset) -> Iterator[str]:
     if summary.get("best_tied"):
         yield "That cut is tied: the order of the merges decides it, not their heights."
     if (share := float(summary.get("best_largest_cluster", 0))) >= LOPSIDED:
-        yield f"One cluster of that cut holds {share:.0%} of the leaves."
+        yield f"One cluster of that cut holds {percent(share)} of the leaves."
 
 
 def _next_best(summary: xr.Dataset) -> Iterator[str]:
@@ -114,20 +121,7 @@ def score_curves(view: ScoreView, metric: str) -> Figure:
     indices = log_spaced(view.levels, CURVE_LEVELS // (1 + many), best.indices[named])
     levels, names = view.levels[indices], labels(view.names(trees))
     values = view.result[metric].isel(k=indices, tree=trees).values.T
-    traces = [
-        curve(
-            levels,
-            values[at],
-            "other trees",
-            {"color": faded(GREY, 0.35), "width": 0.8},
-            meta=[names[at]],
-            legendgroup="others",
-            legendrank=1001,
-            showlegend=at == len(named),
-            hovertemplate="%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
-        )
-        for at in range(len(named), len(trees))
-    ]
+    traces = faint_curves(levels, values[len(named) :], names[len(named) :], "other trees")
     traces += [curve(levels, values[at], names[at], _line(at)) for at in range(len(named))]
     for winner in named[:1]:
         k = int(view.levels[best.indices[winner]])
@@ -157,19 +151,14 @@ def _line(rank: int) -> Spec:
 def best_cuts(view: ScoreView) -> Figure:
     measure, (values, _, order) = METRICS[view.metric], view.best
     shown, groups, levels = both_ends(order), groups_by(view.result, "tree"), view.best_k
+    cuts = ["" if levels is None else f" at k = {levels[tree]:,}" for tree in shown]
     return dot_plot(
         view.names(shown),
         values[shown],
-        [
-            f" {number(values[tree])}{'' if levels is None else f' at k = {levels[tree]:,}'}"
-            for tree in shown
-        ],
+        [f" {number(values[tree])}{where}" for tree, where in zip(shown, cuts, strict=True)],
         groups._replace(numbers=groups.numbers[shown]),
         "Each tree at its best cut" if view.metric in view.per_level else "Each tree's score",
-        [
-            direction(measure),
-            thinning(len(shown), len(order), "trees: the best and the worst"),
-        ],
+        [direction(measure), thinning(len(shown), len(order), "trees: the best and the worst")],
         (value_axis(measure, [values]), "Tree"),
         split=len(shown) < len(order),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.view import Groups, checked_attribute, groups_of, own_attributes
-from hsim_dist.arrays import Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.metrics.definitions import Scale
 from hsim_dist.report.wording import printable
 
@@ -27,6 +27,16 @@ DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 INK, MUTED, GREY, GRID = "#1c2530", "#414c59", "#8c8c8c", "#e9ecef"
 # ColorBrewer's YlGnBu darkens steadily, so it also survives printing in grey.
 SHADES = ("#ffffd9", "#c7e9b4", "#7fcdbb", "#41b6c4", "#1d91c0", "#225ea8", "#253494", "#081d58")
+# A matrix's background, which shows where a cell has no value.
+UNDEFINED = "#d5d8dc"
+# The strips beside one figure have a palette each: Okabe and Ito's, and then two of Paul Tol's.
+PALETTES = (
+    COLOURS,
+    ("#332288", "#ddcc77", "#882255", "#88ccee", "#117733", "#cc6677", "#44aa99", "#999933"),
+    ("#ee8866", "#77aadd", "#bbcc33", "#ffaabb", "#44bb99", "#eedd88", "#99ddff", "#dddddd"),
+)
+# An axis with nothing but its title.
+BARE = {"showgrid": False, "showline": False, "showticklabels": False, "ticks": ""}
 
 _AXIS = {
     "automargin": True,
@@ -124,6 +134,28 @@ def cluster_colour(cluster: int) -> str:
     return GREY if cluster < 0 else COLOURS[cluster % CLUSTER_COLOURS]
 
 
+def scatter(x: Any, y: Any, hover: str = "", **trace: Any) -> Spec:
+    """Make a trace. `hover` is the template of what the pointer shows, if it shows anything."""
+    shown = {"hovertemplate": f"{hover}<extra></extra>"} if hover else {"hoverinfo": "skip"}
+    return {"type": "scatter", "x": x, "y": y, **shown, **trace}
+
+
+def points(x: Any, y: Any, name: str, marker: Spec, hover: str = "", **trace: Any) -> Spec:
+    """Make a trace of markers. Their `text` is written beside them if it has a `textposition`."""
+    mode = "markers+text" if "textposition" in trace else "markers"
+    return scatter(x, y, hover, name=name, marker=marker, mode=mode, **trace)
+
+
+def path(x: Any, y: Any, colour: str, width: float, hover: str = "", **trace: Any) -> Spec:
+    """Make a line that breaks at each NaN, and is not in the legend."""
+    line = {"color": colour, "width": width}
+    return scatter(x, y, hover, mode="lines", line=line, showlegend=False) | trace
+
+
+def legend_group(group: str, title: str) -> Spec:
+    return {"legendgroup": group, "legendgrouptitle": {"text": title, "font": {"weight": 600}}}
+
+
 def upright(x: float) -> Spec:
     line = {"color": MUTED, "width": 1}
     ends = {"x0": x, "x1": x, "yref": "y domain", "y0": 0, "y1": 1}
@@ -135,11 +167,28 @@ def dashed_across(y: float) -> Spec:
     return {"type": "line", "line": line, "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
 
 
-def shades(reverse: bool = False, under_text: bool = False) -> list[tuple[float, str]]:
-    """Give the colour scale. `under_text` keeps to the shades on which black can be read."""
-    colours = SHADES[:5] if under_text else SHADES
-    stops = np.linspace(0, 1, len(colours)).tolist()
-    return list(zip(stops, colours[::-1] if reverse else colours, strict=True))
+def cells(values: Floats, rows: list[str], columns: list[str], hover: str) -> Spec:
+    """Make a matrix's trace, which takes its colours from the layout's `coloraxis`."""
+    trace = {"type": "heatmap", "z": values, "x": columns, "y": rows, "coloraxis": "coloraxis"}
+    return trace | {"hoverongaps": False, "hovertemplate": f"{hover}<extra></extra>"}
+
+
+def category_axis(names: list[str]) -> Spec:
+    return {"type": "category", "categoryarray": names, "showgrid": False, "showline": False}
+
+
+def shades(colours: Sequence[str] = SHADES) -> list[tuple[float, str]]:
+    return list(zip(np.linspace(0, 1, len(colours)).tolist(), colours, strict=True))
+
+
+def colour_axis(title: str, low: float, high: float, colours: Sequence[str] = SHADES) -> Spec:
+    heading = {"text": plain(title), "side": "right", "font": {"size": 13}}
+    return {
+        "cmin": low,
+        "cmax": high,
+        "colorscale": shades(colours),
+        "colorbar": {"title": heading, "thickness": 14, "outlinewidth": 0},
+    }
 
 
 def direction(measure: Scale) -> str:
@@ -170,57 +219,11 @@ class Section(NamedTuple):
     listing: Listing | None = None
 
 
-SLIDER_HEIGHT = 84
-
-
-def with_slider(
-    layout: Spec, levels: Integers, titles: Sequence[str], first: int, fixed_traces: int = 0
-) -> Spec:
-    """Add a slider over the levels below the layout's bottom margin.
-
-    The figure has one trace for each level, and then `fixed_traces` that are always shown.
-    """
-    if len(levels) < 2:
-        return layout
-    steps = [
-        {
-            "label": f"{k:,}",
-            "value": str(k),
-            "method": "update",
-            "args": [
-                {"visible": [other == at for other in range(len(levels))] + [True] * fixed_traces},
-                {"title.text": plain(titles[at])},
-            ],
-        }
-        for at, k in enumerate(levels)
-    ]
-    slider = {
-        "steps": steps,
-        "active": first,
-        "currentvalue": {"prefix": "Number of clusters, k = "},
-        "pad": {"t": layout["margin"]["b"] + 10},
-        "bgcolor": GRID,
-        "bordercolor": MUTED,
-        "tickcolor": MUTED,
-        "minorticklen": 0,
-        "ticklen": 4,
-    }
-    return layout | {
-        "sliders": [slider],
-        "margin": layout["margin"] | {"b": layout["margin"]["b"] + SLIDER_HEIGHT},
-        "height": layout["height"] + SLIDER_HEIGHT,
-        "meta": {"slider_height": SLIDER_HEIGHT},
-    }
-
-
-MOST_GROUPS = 8
-
-
 def grouping_attributes(result: xr.Dataset, dimension: str) -> list[str]:
-    """Those that part the trees into a few groups, `method` and `file` first."""
+    """Name the attributes that part the trees into a few groups, `method` and `file` first."""
     names = own_attributes(result, dimension)
     names.sort(key=lambda name: name not in ("method", "file"))
-    most = min(MOST_GROUPS, result.sizes[dimension] - 1)
+    most = min(len(COLOURS), result.sizes[dimension] - 1)
     return [name for name in names if 2 <= len(groups_of(result[name]).labels) <= most]
 
 
@@ -228,44 +231,36 @@ def groups_by(result: xr.Dataset, dimension: str, attribute: str | None = None) 
     attribute = attribute or next(iter(grouping_attributes(result, dimension)), None)
     if attribute is None:
         return Groups("", ["trees"], np.zeros(result.sizes[dimension], np.int64))
-    return pooled(groups_of(result[checked_attribute(result, dimension, attribute)]))
+    return _pooled(groups_of(result[checked_attribute(result, dimension, attribute)]))
 
 
-def pooled(groups: Groups) -> Groups:
-    """Beyond the colours that there are, the rarest groups become one."""
-    if len(groups.labels) <= MOST_GROUPS:
+def _pooled(groups: Groups) -> Groups:
+    """Join the rarest groups into one, where there are more groups than colours."""
+    if len(groups.labels) <= len(COLOURS):
         return groups
-    common = np.sort(np.argsort(-np.bincount(groups.numbers), kind="stable")[: MOST_GROUPS - 1])
+    common = np.sort(np.argsort(-np.bincount(groups.numbers), kind="stable")[: len(COLOURS) - 1])
     numbers = np.full(len(groups.labels), len(common))
     numbers[common] = np.arange(len(common))
     labels = [*(groups.labels[at] for at in common), "(others)"]
     return Groups(groups.attribute, labels, numbers[groups.numbers])
 
 
-# One for each strip. After Okabe and Ito's come Paul Tol's muted and light schemes.
-PALETTES = (
-    COLOURS,
-    ("#332288", "#ddcc77", "#882255", "#88ccee", "#117733", "#cc6677", "#44aa99", "#999933"),
-    ("#ee8866", "#77aadd", "#bbcc33", "#ffaabb", "#44bb99", "#eedd88", "#99ddff", "#dddddd"),
-)
-
-
 def strip(
     groups: Groups,
     of_member: Integers,
-    places: Sequence[Any],
+    positions: Sequence[Any],
     along: str,
     number: int = 0,
     palette: int = 1,
 ) -> list[Spec]:
-    """Strip `number` along the axis "x" or "y". The other direction has the axis `strip_axis`.
+    """Draw a strip of colours along the axis "x" or "y". The other axis is a `strip_axis`.
 
-    Member i of `groups` is drawn at `places[of_member[i]]`, or nowhere if that is -1. Where several
-    share a place, as the leaves of a folded branch do, it is divided among their groups. The
+    Member i of `groups` is drawn at `positions[of_member[i]]`, or nowhere if that is -1. Members
+    that share a position, as the leaves of a folded branch do, divide it among their groups. The
     default palette is the second, since clusters have the first.
     """
-    groups, across = pooled(groups), "y" if along == "x" else "x"
-    counts = np.zeros((len(places), len(groups.labels)))
+    groups, across = _pooled(groups), "y" if along == "x" else "x"
+    counts = np.zeros((len(positions), len(groups.labels)))
     np.add.at(counts, (of_member[of_member >= 0], groups.numbers[of_member >= 0]), 1)
     shares = 0.9 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     starts = number - 0.45 + shares.cumsum(axis=1) - shares
@@ -275,7 +270,7 @@ def strip(
         {
             "type": "bar",
             "orientation": "v" if along == "x" else "h",
-            along: [places[at] for at in held.tolist()],
+            along: [positions[at] for at in held.tolist()],
             across: shares[held, group],
             f"{across}axis": f"{across}2",
             "base": starts[held, group],
@@ -283,8 +278,7 @@ def strip(
             "offset": -0.5,
             "name": label,
             "marker": {"color": colours[group], "line": {"width": 0}},
-            "legendgroup": f"strip {number}",
-            "legendgrouptitle": {"text": title, "font": {"weight": 600}},
+            **legend_group(f"strip {number}", title),
             "hovertemplate": f"{title}: %{{fullData.name}}<extra></extra>",
         }
         for group, label in enumerate(labels(groups.labels, 22))
@@ -293,5 +287,13 @@ def strip(
 
 
 def strip_axis(strips: int, domain: tuple[float, float]) -> Spec:
-    """For the layout's `xaxis2` or `yaxis2`."""
+    """Make the layout's `xaxis2` or `yaxis2`, across some strips."""
     return {"domain": domain, "range": [-0.5, strips - 0.5], "fixedrange": True, "visible": False}
+
+
+def strips_beside(
+    layout: Spec, strips: int, own: tuple[float, float], rest: tuple[float, float]
+) -> None:
+    """Divide the width between the strips beside a figure's rows, and the `rest` of it."""
+    layout["xaxis"]["domain"], layout["yaxis"]["anchor"] = rest, "x2"
+    layout["xaxis2"] = strip_axis(strips, own)

@@ -29,14 +29,10 @@ def percent(share: float) -> str:
 
 
 def p_value(p: float, name: str) -> str:
-    """No test here can give less than 0.001."""
-    return (
-        f"{name} is 0.001 or less"
-        if p <= 0.001
-        else f"{name} = {p:.3f}"
-        if p < 0.1
-        else f"{name} = {p:.2f}"
-    )
+    """State a p-value. No test here can give less than 0.001."""
+    if p <= 0.001:
+        return f"{name} is 0.001 or less"
+    return f"{name} = {p:.{3 if p < 0.1 else 2}f}"
 
 
 def named(name: object, value: float) -> str:

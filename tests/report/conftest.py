@@ -10,6 +10,7 @@ OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
     "--no-first-run",
 ]
 

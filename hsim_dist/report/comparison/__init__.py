@@ -7,13 +7,9 @@ import xarray as xr
 
 from hsim_dist.analysis.comparison.choices import drawn_levels
 from hsim_dist.analysis.comparison.summary import Comparison
-from hsim_dist.analysis.comparison.view import (
-    OUTLIER_DEVIATIONS,
-    ComparisonView,
-    excerpt_of,
-)
+from hsim_dist.analysis.comparison.view import OUTLIER_DEVIATIONS, ComparisonView, excerpt_of
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced, measure_of
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Integers
 from hsim_dist.clustering.linking import tie_notice
 from hsim_dist.errors import InputError
 from hsim_dist.report import runs
@@ -22,6 +18,8 @@ from hsim_dist.report.curves import (
     both_ends,
     curve,
     dot_plot,
+    faint_curves,
+    nth_line,
     star,
     value_axis,
     with_warnings,
@@ -29,14 +27,10 @@ from hsim_dist.report.curves import (
 from hsim_dist.report.matrices import heatmap, tree_map
 from hsim_dist.report.style import (
     BLUE,
-    COLOURS,
-    DASHES,
-    MUTED,
     Figure,
     Section,
     Spec,
     direction,
-    faded,
     figure,
     grouping_attributes,
     groups_by,
@@ -57,58 +51,10 @@ from hsim_dist.report.wording import (
     thinning,
 )
 
-_MOST_CHOICES = 6
-
-
-def choice_sentences(summary: xr.Dataset) -> Iterator[str]:
-    if not summary.sizes.get("choice"):
-        return
-    measure, values = measure_of(summary), summary["choice_mean"].values
-    names = [printable(name.removeprefix("attr_")) for name in summary["choice"].values]
-    if len(order := closest_first(values, measure.sign)[::-1][:_MOST_CHOICES]):
-        first, *others = order
-        where = f"{_judged_levels(summary)}changing".capitalize()
-        # A distance is no agreement: it rises as the trees part.
-        what = f"the mean {measure.label}" if measure.is_distance else "agreement"
-        changes = [
-            f"{where} the {names[first]} alone leaves {what} at {number(values[first])}",
-            *(f"changing the {names[at]} alone at {number(values[at])}" for at in others),
-        ]
-        if others:
-            changes[-1] = f"and {changes[-1]}"
-        unit = "" if measure.is_distance else f" (mean {measure.label})"
-        verdict = _main_choice([names[at] for at in order], [number(values[at]) for at in order])
-        yield f"{verdict}{', '.join(changes)}{unit}."
-    if len(names) > 1 and (lacking := [names[at] for at in np.flatnonzero(np.isnan(values))]):
-        which = "that" if len(lacking) == 1 else "one of those"
-        yield (
-            f"The effect of {listed(lacking, _MOST_CHOICES)} cannot be told apart from the rest: "
-            f"no pair of trees with a score differs in {which} alone."
-        )
-
-
-def _judged_levels(summary: xr.Dataset) -> str:
-    if "judged" not in summary:
-        return ""
-    levels = summary["k"].values[summary["judged"].values]
-    return f"{'over' if len(levels) > 1 else 'at'} {level_span(levels)}, "
-
-
-def _main_choice(names: list[str], values: list[str]) -> str:
-    """Choices whose values read the same are not ranked."""
-    leading = [
-        f"the {name}" for name, value in zip(names, values, strict=True) if value == values[0]
-    ]
-    if len(leading) == len(names):
-        return "No choice matters more than another. " if len(names) > 1 else ""
-    if len(leading) == 1:
-        return f"The choice that matters most is {leading[0]}. "
-    return f"The choices that matter most are {listed(leading, _MOST_CHOICES)}. "
-
-
 TITLE = "How the trees agree"
 
-_MOST_OUTLIERS_NAMED = 3
+_MOST_CHOICES, _MOST_OUTLIERS_NAMED = 6, 3
+_MOST_PAIRS, _MOST_NAMED_PAIRS = 66, 6
 
 
 def scope(view: ComparisonView) -> str:
@@ -132,14 +78,14 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
     yield from runs.sentences(summary)
     if "detail_k" in summary:
         yield from _agreement(summary)
-        yield from choice_sentences(summary)
+        yield from _choices(summary)
         if extremes := _extreme_pairs(summary):
             yield f"At k = {int(summary['detail_k']):,}, {extremes}."
         yield from _other_levels(summary)
     if "whole_tree_metric" in summary.dims:
         yield from (_whole_trees(summary, name) for name in summary["whole_tree_metric"].values)
     if not has_levels:
-        yield from choice_sentences(summary)
+        yield from _choices(summary)
     yield from _typical_trees(summary)
     yield from runs.unjudged(summary)
     yield from height_sentences(summary)
@@ -153,6 +99,46 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
             f"These figures come from a random sample of {counted(summary.attrs['pairs'], 'pair')}"
             ", which names no typical tree or outlier, and cannot judge choices."
         )
+
+
+def _choices(summary: xr.Dataset) -> Iterator[str]:
+    if not summary.sizes.get("choice"):
+        return
+    measure, values = measure_of(summary), summary["choice_mean"].values
+    names = [printable(name.removeprefix("attr_")) for name in summary["choice"].values]
+    if len(order := closest_first(values, measure.sign)[::-1][:_MOST_CHOICES]):
+        first, *others = order
+        where = f"{_over(summary, 'judged')}, changing" if "judged" in summary else "changing"
+        start = where.capitalize()
+        # A distance is no agreement: it rises as the trees part.
+        what = f"the mean {measure.label}" if measure.is_distance else "agreement"
+        changes = [
+            f"{start} the {names[first]} alone leaves {what} at {number(values[first])}",
+            *(f"changing the {names[at]} alone at {number(values[at])}" for at in others),
+        ]
+        if others:
+            changes[-1] = f"and {changes[-1]}"
+        unit = "" if measure.is_distance else f" (mean {measure.label})"
+        verdict = _main_choice([names[at] for at in order], [number(values[at]) for at in order])
+        yield f"{verdict}{', '.join(changes)}{unit}."
+    if len(names) > 1 and (lacking := [names[at] for at in np.flatnonzero(np.isnan(values))]):
+        which = "that" if len(lacking) == 1 else "one of those"
+        yield (
+            f"The effect of {listed(lacking, _MOST_CHOICES)} cannot be told apart from the rest: "
+            f"no pair of trees with a score differs in {which} alone."
+        )
+
+
+def _main_choice(names: list[str], values: list[str]) -> str:
+    """Name the first choice, and with it those whose values read the same."""
+    leading = [
+        f"the {name}" for name, value in zip(names, values, strict=True) if value == values[0]
+    ]
+    if len(leading) == len(names):
+        return "No choice matters more than another. " if len(names) > 1 else ""
+    if len(leading) == 1:
+        return f"The choice that matters most is {leading[0]}. "
+    return f"The choices that matter most are {listed(leading, _MOST_CHOICES)}. "
 
 
 def _agreement(summary: xr.Dataset) -> Iterator[str]:
@@ -193,7 +179,7 @@ def _why_it_means_little(level: xr.Dataset) -> str:
 
 
 def _value(one: xr.Dataset, metric: str, prefix: str = "") -> str:
-    """`one` is the summary at one level, or of one whole-tree metric."""
+    """State the agreement, from the summary at one level or of one whole-tree metric."""
     label = measure_of(one, metric).label
     mean, lowest, highest = (
         number(float(one[f"{prefix}agreement{ending}"])) for ending in ("", "_min", "_max")
@@ -235,9 +221,11 @@ def _typical_trees(summary: xr.Dataset) -> Iterator[str]:
         if against
         else ("most typical tree", "least typical", "others")
     )
+    has_levels = "ranked" in summary and summary.sizes["k"] > 1
+    where = f", {_over(summary, 'ranked')}," if has_levels else ""
     yield (
         f"The {best} is {printable(first)}: its mean {measure.label} with the {others}"
-        f"{_ranked_levels(summary)} is {number(highest)}. The {worst} is {named(last, lowest)}."
+        f"{where} is {number(highest)}. The {worst} is {named(last, lowest)}."
     )
     if len(far := np.flatnonzero(summary["outlier"].values)):
         means = summary["tree_mean"].values
@@ -249,24 +237,18 @@ def _typical_trees(summary: xr.Dataset) -> Iterator[str]:
         )
 
 
-def _ranked_levels(summary: xr.Dataset) -> str:
-    if "ranked" not in summary or summary.sizes["k"] == 1:
-        return ""
-    levels = summary["k"].values[summary["ranked"].values]
-    return f", {'over' if len(levels) > 1 else 'at'} {level_span(levels)},"
-
-
-def _where(summary: xr.Dataset, metric: str) -> str:
-    if measure_of(summary, metric).whole_tree:
-        return "Over whole trees"
-    return f"At height {float(summary['height']):g}"
+def _over(summary: xr.Dataset, flags: str) -> str:
+    """Name the levels that a variable flags, as in "over k = 2 to 9"."""
+    levels = summary["k"].values[summary[flags].values]
+    return f"{'over' if len(levels) > 1 else 'at'} {level_span(levels)}"
 
 
 def _whole_trees(summary: xr.Dataset, metric: str) -> str:
-    one = summary.sel(whole_tree_metric=metric)
+    one, measure = summary.sel(whole_tree_metric=metric), measure_of(summary, metric)
     if (undefined := float(one["whole_tree_undefined_share"])) == 1:
-        return f"The {measure_of(summary, metric).label} is undefined for every pair."
-    text = f"{_where(summary, metric)}, {_value(one, metric, 'whole_tree_')}"
+        return f"The {measure.label} is undefined for every pair."
+    where = "Over whole trees" if measure.whole_tree else f"At height {float(summary['height']):g}"
+    text = f"{where}, {_value(one, metric, 'whole_tree_')}"
     if metric == summary.attrs["metric"] and (extremes := _extreme_pairs(summary)):
         text += f"; {extremes}"
     if undefined:
@@ -286,17 +268,13 @@ def _undefined(summary: xr.Dataset) -> Iterator[str]:
         )
 
 
-MOST_PAIRS = 66
-_MOST_NAMED_PAIRS = 6
-
-
 def agreement(view: ComparisonView, metric: str) -> Figure:
     measure, peak = view.measure(metric), view.peak(metric)
     indices = log_spaced(view.levels, CURVE_LEVELS, [] if peak is None else [peak])
     levels = view.levels[indices]
     mean, std, lowest, highest, _ = (row[indices] for row in view.statistics(metric))
     pairs = view.pair_count(metric)
-    has_curves = pairs <= MOST_PAIRS and metric in view.with_matrices
+    has_curves = pairs <= _MOST_PAIRS and metric in view.with_matrices
     traces = _pair_curves(view, metric, indices) if has_curves else []
     if pairs > _MOST_NAMED_PAIRS or (pairs > 1 and not has_curves):
         near = np.maximum(mean - std, lowest), np.minimum(mean + std, highest)
@@ -323,35 +301,19 @@ def agreement(view: ComparisonView, metric: str) -> Figure:
 
 
 def _pair_curves(view: ComparisonView, metric: str, indices: Integers) -> list[Spec]:
-    values = view.result[metric].isel(k=indices).values
-    rows, columns = view.pairs(metric)
-    are_named = len(rows) <= _MOST_NAMED_PAIRS
+    levels, (rows, columns) = view.levels[indices], view.pairs(metric)
+    values = view.result[metric].isel(k=indices).values[:, rows, columns].T
     names_a, names_b = (
         labels(view.names(np.arange(trees), dimension))
         for trees, dimension in zip(view.shape, ("tree_a", "tree_b"), strict=True)
     )
-    traces = []
-    for at, (row, column) in enumerate(zip(rows, columns, strict=True)):
-        name = f"{names_a[row]} vs {names_b[column]}"
-        points = view.levels[indices], values[:, row, column]
-        if len(rows) == 1:
-            traces.append(curve(*points, name, {"color": BLUE, "width": 2.5}))
-        elif are_named:
-            line = {"color": COLOURS[at + 1], "width": 1.5, "dash": DASHES[at // 3]}
-            traces.append(curve(*points, name, line))
-        else:
-            traces.append(
-                curve(
-                    *points,
-                    "each pair",
-                    {"color": faded(MUTED, 0.3), "width": 0.8},
-                    meta=[name],
-                    legendgroup="pairs",
-                    showlegend=at == 0,
-                    hovertemplate="%{meta[0]}<br>k = %{x:,}: %{y:.3f}<extra></extra>",
-                )
-            )
-    return traces
+    names = [f"{names_a[a]} vs {names_b[b]}" for a, b in zip(rows, columns, strict=True)]
+    if len(names) > _MOST_NAMED_PAIRS:
+        return faint_curves(levels, values, names, "each pair")
+    if len(names) == 1:
+        return [curve(levels, values[0], names[0], {"color": BLUE, "width": 2.5})]
+    # The first colour is the mean's.
+    return [curve(levels, values[at], name, nth_line(at + 1, 1.5)) for at, name in enumerate(names)]
 
 
 def typical_trees(view: ComparisonView, metric: str) -> Figure:
@@ -381,58 +343,40 @@ def typical_trees(view: ComparisonView, metric: str) -> Figure:
     )
 
 
-_TITLE = "Agreement when one choice is changed"
-
-
 def agreement_by_choice(view: Comparison) -> Figure:
-    """A curve against k for each choice, or a dot where there is only one level."""
+    """Draw a curve against k for each choice, or a dot where there is only one level."""
     if not view.choices:
         raise InputError("This figure needs the matrices, and trees with an attribute that varies.")
-    indices = drawn_levels(view)
-    across = view.across(indices)
+    measure, indices = view.measure(view.metric), drawn_levels(view)
+    across = view.across(indices).T
     names = [choice.attribute.removeprefix("attr_") for choice in view.choices]
+    title, axis = "Agreement when one choice is changed", value_axis(measure, [across])
     notes = [
         "The mean over the pairs of trees that differ in that choice and in no other.",
-        direction(view.measure(view.metric)),
+        direction(measure),
     ]
-    if lacking := [name for name, row in zip(names, across.T, strict=True) if np.isnan(row).all()]:
-        notes.append(f"There is no such pair for {listed([printable(name) for name in lacking])}.")
+    is_lacking = np.isnan(across).all(axis=1)
+    if lacking := [printable(names[at]) for at in np.flatnonzero(is_lacking)]:
+        notes.append(f"There is no such pair for {listed(lacking)}.")
     if len(indices) == 1:
-        return _dots(view, names, across[0], notes)
-    return _curves(view, names, across, indices, notes)
-
-
-def _dots(view: ComparisonView, names: list[str], values: Floats, notes: list[str]) -> Figure:
-    measure = view.measure(view.metric)
-    order = closest_first(values, measure.sign)[::-1]
-    return dot_plot(
-        [names[at] for at in order],
-        values[order],
-        [f" {number(value)}" for value in values[order]],
-        Groups("", ["choices"], np.zeros_like(order)),
-        _TITLE if view.focus is None else f"{_TITLE}, at k = {view.levels[view.focus]:,}",
-        notes,
-        (value_axis(measure, [values]), "Choice"),
-    )
-
-
-def _curves(
-    view: ComparisonView, names: list[str], across: Floats, indices: Integers, notes: list[str]
-) -> Figure:
-    traces = [
-        curve(
-            view.levels[indices],
-            across[:, at],
-            f"changing the {name}",
-            {"color": COLOURS[at % len(COLOURS)], "dash": DASHES[at % len(DASHES)], "width": 2.5},
+        order = closest_first(across[:, 0], measure.sign)[::-1]
+        return dot_plot(
+            [names[at] for at in order],
+            across[order, 0],
+            [f" {number(value)}" for value in across[order, 0]],
+            Groups("", ["choices"], np.zeros_like(order)),
+            title if view.focus is None else f"{title}, at k = {view.levels[view.focus]:,}",
+            notes,
+            (axis, "Choice"),
         )
+    traces = [
+        curve(view.levels[indices], across[at], f"changing the {name}", nth_line(at, 2.5))
         for at, name in enumerate(labels(names))
-        if not np.isnan(across[:, at]).all()
+        if not is_lacking[at]
     ]
-    axis = value_axis(view.measure(view.metric), [across])
     traces, layout = with_warnings(traces, axis, view.cuts, view.levels, indices)
-    notes = [*notes, thinning(len(indices), len(view.levels), "levels")]
-    return figure(traces, _TITLE, notes, showlegend=True, **layout)
+    notes.append(thinning(len(indices), len(view.levels), "levels"))
+    return figure(traces, title, notes, showlegend=True, **layout)
 
 
 def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
@@ -473,8 +417,14 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
             f"This result was made with {option}, so it has no matrices for a heatmap or a map.",
             {},
         )
-    if view.metric in excerpts:
-        yield from _map(view)
+    if view.metric in excerpts and view.tree_map:
+        attributes = grouping_attributes(view.result, "tree_a")[:4] or [""]
+        yield Section(
+            "Map of the trees",
+            "Two axes cannot hold every distance: the less of the spread they carry, the more the "
+            "heatmap should be trusted over the map. Point at a tree for its name.",
+            {f"By {printable(name)}": tree_map(view, name) for name in attributes},
+        )
     if defined and not view.is_sampled and view.shape[0] >= (2 if view.against else 3):
         yield Section(
             "Typical trees and outliers",
@@ -487,15 +437,4 @@ def sections(view: Comparison, summary: xr.Dataset) -> Iterator[Section]:
             "Whole trees" if view.height is None else "Which trees agree",
             "Each pair has one score. Point at a cell for its pair and its value.",
             {view.measure(name).title: heatmap(view, excerpts[name]) for name in whole},
-        )
-
-
-def _map(view: Comparison) -> Iterator[Section]:
-    if view.tree_map:
-        attributes = grouping_attributes(view.result, "tree_a")[:4] or [""]
-        yield Section(
-            "Map of the trees",
-            "Two axes cannot hold every distance: the less of the spread they carry, the more the "
-            "heatmap should be trusted over the map. Point at a tree for its name.",
-            {f"By {printable(name)}": tree_map(view, name) for name in attributes},
         )
