@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,8 +99,8 @@ def _rows(
 
 def _repeated(variable: xr.Variable, block: dict[str, Integers]) -> Array:
     """Read the block's values, flat, repeated along the dimensions that the variable lacks."""
-    part = variable.isel({dim: _as_slice(block[dim]) for dim in block if dim in variable.dims})
-    return part.load().set_dims({dim: len(at) for dim, at in block.items()}).values.ravel()
+    part: Any = variable.isel({dim: _as_slice(block[dim]) for dim in block if dim in variable.dims})
+    return np.ravel(part.load().set_dims({dim: len(at) for dim, at in block.items()}).values)
 
 
 def _as_slice(positions: Integers) -> slice | Integers:
@@ -115,15 +116,8 @@ CLUSTERINGS = {"stability": "study", "consensus": "consensus"}
 _COUNTS = ("cluster_replicates", "dissolved", "recovered")
 _LEVEL, _SCORES = ("k", "setting"), ("cluster_jaccard", "cluster_consensus")
 _BY_CLUSTER = (*_LEVEL, "cluster", "cluster_size", *_SCORES, *_COUNTS)
-_BY_LEAF = (
-    "leaf",
-    *_LEVEL,
-    "membership",
-    "leaf_stability",
-    "leaf_consensus",
-    "leaf_transfers",
-    "leaf_length",
-)
+_OF_LEAVES = ("leaf_stability", "leaf_consensus", "leaf_transfers", "leaf_length")
+_BY_LEAF = ("leaf", *_LEVEL, "membership", *_OF_LEAVES)
 _BY_CLADE = ("au", "clade_frequency", "bp", "si", "clade_tied", "clade_transfer", "clade_length")
 # The first that the result has is the default.
 _SUPPORTS = ("au", "clade_frequency", "bp", "si", "cluster_jaccard", "clade_transfer")
@@ -180,11 +174,11 @@ def _with_lengths(result: xr.Dataset, tree: Tree) -> Tree:
     elif options["reference"] is None and "clade_length" in result:
         lengths = np.concatenate([result["leaf_length"].values, result["clade_length"].values[:-1]])
         lengths[np.isnan(lengths)] = 0
-        twins = tree.linkage[-1, :2].astype(np.int64)
-        rows = twins[twins >= leaf_count(tree)] - leaf_count(tree)
+        halves = tree.linkage[-1, :2].astype(np.int64)
+        rows = halves[halves >= leaf_count(tree)] - leaf_count(tree)
         if options["unrooted"] and not added_merges(tree)[rows].any():
             # The root lies on one branch, and each of its children gets half.
-            lengths[twins] = lengths[twins].max() / 2
+            lengths[halves] = lengths[halves].max() / 2
         lengths = lengths if np.isfinite(lengths).all() else None
     marks = [UNROOTED] if options["unrooted"] else []
     marks += [NO_HEIGHTS] if has_lost or not result.attrs["has_heights"] else []

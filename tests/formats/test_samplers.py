@@ -219,6 +219,11 @@ def test_growth_that_spoils_the_sample_gets_a_warning(released, write, append):
         append(write("x.nwk", "(a:1,b:1);" * 8), burn_in=0.25)
 
 
+def test_the_parameters_of_mrbayes_point_to_its_trees(write):
+    with pytest.raises(hs.InputError, match=r"trees are in the \.t file"):
+        hs.read_trees(write("run1.p", "[ID: 1]\nGen\tlnLike\n0\t-1.5\n"))
+
+
 def test_a_trace_of_several_runs_gets_a_warning(write):
     with pytest.warns(hs.HsimWarning, match="combines several runs"):
         hs.read_trees(write("run.trees", REVBAYES.replace("Posterior", "Replicate_ID")))
