@@ -7,9 +7,9 @@ A message names an option by its keyword in backticks: `id_column`, `header=Fals
 import inspect
 import re
 import warnings
-from types import FrameType
 
-_CALLED_BACK_THROUGH = ("contextlib", "functools", "pydantic")
+# This package, and those that it calls itself back through.
+_INNER_PACKAGES = ("hsim_dist", "contextlib", "functools", "pydantic")
 # Control characters but the tab and the line end, overrides of direction, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_WORD, _LONGEST_MESSAGE = 400, 4000
@@ -50,7 +50,11 @@ class HsimWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give a notice or a warning; the command prints it as one line on stderr."""
-    warnings.warn(readable(message), HsimWarning, stacklevel=_level_of_caller())
+    # The warning points to the user's line: the nearest one outside the package.
+    frame, level = inspect.currentframe(), 1
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _INNER_PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(readable(message), HsimWarning, stacklevel=level)
 
 
 def readable(text: str) -> str:
@@ -64,18 +68,3 @@ def shorten(text: str, length: int) -> str:
     """Cut the middle out of a text that is longer than `length`."""
     kept = (length - 3) // 2
     return text if len(text) <= length else f"{text[:kept]}...{text[-kept:]}"
-
-
-def _level_of_caller() -> int:
-    """Return the stack level, seen from `warn`, of the nearest frame outside this package.
-
-    Frames of the libraries that the package calls back through, such as contextlib, are passed.
-    """
-    frame, level = inspect.currentframe(), 0
-    while frame and _package_of(frame) in (__package__, *_CALLED_BACK_THROUGH):
-        frame, level = frame.f_back, level + 1
-    return level
-
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]

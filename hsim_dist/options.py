@@ -26,12 +26,9 @@ from hsim_dist.errors import InputError, shorten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# As `Annotated` metadata: in a job file, this path is relative to the file.
-IS_PATH = "path"
-# As `Annotated` metadata: the same where there is such a file, and otherwise a name.
-IS_PATH_OR_NAME = "path or name"
-# As `Annotated` metadata: only Python can give this option, so it has no flag.
-PYTHON_ONLY = "python only"
+# Marks for `Annotated`. In a job file, a path is relative to the file, and so is a "path or name"
+# where there is such a file. An option that only Python can give has no flag.
+IS_PATH, IS_PATH_OR_NAME, PYTHON_ONLY = "path", "path or name", "python only"
 
 
 def _as_list(value: Any) -> Any:
@@ -109,7 +106,8 @@ class Options(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
-        # pydantic's `use_attribute_docstrings` resolves the path of every loaded module.
+        # pydantic's `use_attribute_docstrings` resolves the path of every loaded module, which
+        # would add a tenth of a second to a command.
         for name, text in _field_docstrings(cls.__module__).get(cls.__name__, {}).items():
             cls.model_fields[name].description = text
 

@@ -8,8 +8,10 @@ import signal
 import sys
 import threading
 import warnings
-from types import FrameType
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from functools import partial
+from types import FrameType, NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, Union, get_args, get_origin
 
 import click
 
@@ -18,7 +20,11 @@ from hsim_dist.cli.verbs import VERBS, perform
 from hsim_dist.errors import GO_ON, HsimError, HsimWarning
 from hsim_dist.log import log
 
-_OTHER_COMMANDS = {
+if TYPE_CHECKING:
+    from hsim_dist.options import Options
+
+_HELP = {
+    **{name: verb.help for name, verb in VERBS.items()},
     "run": "Run the steps of a TOML job file.",
     "compile": "Compile every kernel now, for an image or a shared install.",
 }
@@ -28,62 +34,102 @@ _KEYWORD = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*VERBS, *_OTHER_COMMANDS]
+        return list(_HELP)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        helps = {name: verb.help for name, verb in VERBS.items()} | _OTHER_COMMANDS
         with formatter.section("Commands"):
-            formatter.write_dl(list(helps.items()))
+            formatter.write_dl(list(_HELP.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name == "run":
-            return _run_command()
         if cmd_name == "compile":
-            return click.Command("compile", callback=_compile, help=_OTHER_COMMANDS["compile"])
+            return click.Command("compile", callback=_compile, help=_HELP["compile"])
+        if cmd_name == "run":
+            from hsim_dist.engine.options import RunOptions
+
+            parameters = [click.Argument(["job"], metavar="JOB.toml"), *_flags_of(RunOptions)]
+            text = f"{_HELP['run']} Flags take the place of what the file says."
+            return click.Command("run", params=parameters, callback=_run, help=text)
         return _verb_command(cmd_name) if cmd_name in VERBS else None
 
 
 def _verb_command(name: str) -> click.Command:
-    from hsim_dist.cli.flags import flags_of, given
-
     verb = VERBS[name]
-    many = verb.takes_several
-    paths: list[click.Parameter] = [
-        click.Argument([verb.source], metavar=verb.metavar, nargs=-1 if many else 1, required=True)
+    count = -1 if verb.takes_several else 1
+    path_flag = partial(click.Option, metavar="PATH", required=True)
+    paths = [
+        click.Argument([verb.source], metavar=verb.metavar, nargs=count, required=True),
+        *(path_flag([f"--{path}"], help=text) for path, text in verb.needs.items()),
+        *([path_flag(["-o", "--out"], help=verb.out_help)] if verb.out_help else []),
     ]
-    for path, text in verb.needs.items():
-        paths.append(click.Option([f"--{path}"], metavar="PATH", required=True, help=text))
-    if verb.out_help:
-        paths.append(
-            click.Option(["-o", "--out"], metavar="PATH", required=True, help=verb.out_help)
-        )
 
-    def callback(**_: Any) -> None:
-        options = given(click.get_current_context())
-        given_paths = {str(path.name): options.pop(str(path.name)) for path in paths}
+    def callback(**values: Any) -> None:
+        given_paths = {str(path.name): values.pop(str(path.name)) for path in paths}
+        options = _typed(values)
         if "result" in (verb.makes, verb.source):
             verb.model.checked(options)  # a mistake is named before the slow imports
             _keep_xarray_from_dask()
         perform(name, given_paths, options)
 
-    return click.Command(
-        name, params=[*paths, *flags_of(verb.model)], callback=callback, help=verb.help
-    )
+    parameters = [*paths, *_flags_of(verb.model)]
+    return click.Command(name, params=parameters, callback=callback, help=verb.help)
 
 
-def _run_command() -> click.Command:
-    from hsim_dist.cli.flags import flags_of, given
+def _run(job: str, **values: Any) -> None:
     from hsim_dist.cli.job_file import run_job_file
-    from hsim_dist.engine.options import RunOptions
 
-    def callback(**_: Any) -> None:
-        overrides = given(click.get_current_context())
-        _keep_xarray_from_dask()
-        run_job_file(overrides.pop("job"), overrides)
+    _keep_xarray_from_dask()
+    run_job_file(job, _typed(values))
 
-    parameters = [click.Argument(["job"], metavar="JOB.toml"), *flags_of(RunOptions)]
-    text = f"{_OTHER_COMMANDS['run']} Flags take the place of what the file says."
-    return click.Command("run", params=parameters, callback=callback, help=text)
+
+def _compile() -> None:
+    from hsim_dist.cli.warm_up import compile_kernels
+
+    compile_kernels()
+
+
+def _flags_of(model: "type[Options]") -> Iterator[click.Option]:
+    """Make a flag for each field. The model, not Click, checks the values."""
+    from hsim_dist.options import IS_PATH, PYTHON_ONLY, fields_of
+
+    for name, field in fields_of(model).items():
+        if PYTHON_ONLY in field.metadata:
+            continue
+        flag, text = name.replace("_", "-"), " ".join(field.description.split())
+        if field.annotation in (bool, bool | None):
+            names = f"--{flag}" if field.default is False else f"--{flag}/--no-{flag}"
+            yield click.Option([names], is_flag=True, default=field.default, help=text)
+        elif get_origin(field.annotation) is dict:
+            yield click.Option([f"--{flag}"], multiple=True, metavar="KEY=VALUE", help=text)
+        else:
+            default = ",".join(field.default) if isinstance(field.default, list) else field.default
+            text += f"  [default: {default}]" if default not in (None, "") else ""
+            metavar = "PATH" if IS_PATH in field.metadata else _metavar(field.annotation)
+            yield click.Option(
+                [f"--{flag}"], multiple=True, metavar=metavar, help=text, callback=_join
+            )
+
+
+def _metavar(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType, Annotated):
+        return _metavar(next(argument for argument in arguments if argument is not NoneType))
+    if origin is Literal:
+        return f"[{'|'.join(map(str, arguments))}]"
+    return {list: "LIST", int: "INTEGER", float: "NUMBER"}.get(origin or annotation, "TEXT")
+
+
+def _join(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str:
+    """Join the values of a list's flag. Refuse any other flag twice, which would lose a value."""
+    if flag.metavar != "LIST" and len(set(values)) > 1:
+        raise click.BadParameter("given twice, with different values.")
+    return ",".join(dict.fromkeys(values))
+
+
+def _typed(values: dict[str, Any]) -> dict[str, Any]:
+    """Keep what the user typed, and leave out the defaults."""
+    source_of = click.get_current_context().get_parameter_source
+    typed = click.core.ParameterSource.COMMANDLINE
+    return {name: value for name, value in values.items() if source_of(name) is typed}
 
 
 def _keep_xarray_from_dask() -> None:
@@ -97,12 +143,6 @@ def _keep_xarray_from_dask() -> None:
             importlib.import_module("xarray").DataArray([0.0]).load().mean()
         finally:
             del sys.modules["dask"]
-
-
-def _compile() -> None:
-    from hsim_dist.cli.warm_up import compile_kernels
-
-    compile_kernels()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -20,8 +20,9 @@ from dask.utils import parse_bytes
 from distributed import Client
 from distributed.security import Security
 
-from hsim_dist.engine.cluster import Connection, close_quickly, in_background
+from hsim_dist.engine.cluster import Connection, close_quickly
 from hsim_dist.engine.options import BatchOptions
+from hsim_dist.engine.worker import in_background
 from hsim_dist.errors import GO_ON, InputError, JobError
 from hsim_dist.log import log
 

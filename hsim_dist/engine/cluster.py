@@ -3,29 +3,27 @@
 import itertools
 import pickle
 import queue
-import threading
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent import futures
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, Worker
+from distributed import Client, Future, KilledWorker
 
 from hsim_dist.engine import worker
 from hsim_dist.engine.options import RunOptions
-from hsim_dist.engine.tasks import Estimate, Runner, Task, Work
+from hsim_dist.engine.tasks import Runner, Task, Work
+from hsim_dist.engine.worker import in_background
 from hsim_dist.errors import GO_ON, HsimError, InputError, JobError
-from hsim_dist.store.location import Location, accept_loans, loans_for
+from hsim_dist.store.location import accept_loans, loans_for
 from hsim_dist.store.workspace import Workspace
 
-T = TypeVar("T")
-
-_POLL_SECONDS, _CONNECT_SECONDS, _CHECK_SECONDS = 0.5, 30, 60
+_POLL_SECONDS, _CLOSE_SECONDS, _CONNECT_SECONDS, _CHECK_SECONDS = 0.5, 3, 30, 60
+_SCHEDULER_LOST = f"The connection to the Dask scheduler was lost. {GO_ON}"
 
 
 class Connection:
@@ -55,8 +53,7 @@ def cluster_workers(
         else:
             connection = Connection(_join(str(options.scheduler), min(timeout, _CONNECT_SECONDS)))
             stack.callback(close_quickly, connection.client)
-        workers = _Workers(connection, work, workspace, min(_CHECK_SECONDS, timeout / 2))
-        yield _Dispatcher(connection, workspace, workers, timeout, options.queue_timeout).run
+        yield _Dispatcher(connection, work, workspace, timeout, options.queue_timeout).run
 
 
 def refuse_unusable_client(client: object) -> None:
@@ -78,65 +75,6 @@ def _join(address: str, seconds: float) -> Client:
         raise InputError(f"scheduler cannot be {address!r}: {error}") from error
     except OSError as error:
         raise JobError(f"No Dask scheduler answered at {address} in {seconds:g} s.") from error
-
-
-class _Workers:
-    """The cluster's workers, each of which is checked before it gets a task."""
-
-    def __init__(
-        self, connection: Connection, work: Work, workspace: Workspace, seconds: float
-    ) -> None:
-        sources = [source for source in work.sources if not source.in_memory]
-        self._check = partial(_check_worker, workspace, sources, work.estimate)
-        self._connection, self._seconds = connection, seconds
-        self._loans, self._checked = loans_for([workspace.location, *sources]), set[str]()
-
-    def threads_by_worker(self) -> dict[str, int]:
-        self._connection.keep_up()
-        threads: dict[str, int] = self._connection.client.nthreads()
-        new = threads.keys() - self._checked
-        self._checked |= new
-        faults = self._faults(self._check, new)
-        if faults and self.lend_credentials(faults):
-            faults = self._faults(self._check, faults)
-        for address, fault in faults.items():
-            raise _explain_import(fault, f"The worker {address}")
-        return threads
-
-    def lend_credentials(self, workers: Collection[str] | None = None) -> bool:
-        """Send the driver's credentials to some workers or to all. No task carries them."""
-        if self._loans:
-            chosen = self._connection.client.nthreads() if workers is None else workers
-            self._faults(partial(_accept, self._loans), chosen)
-        return bool(self._loans)
-
-    def _faults(
-        self, function: Callable[[Worker], None], workers: Collection[str]
-    ) -> dict[str, BaseException]:
-        """Run a function on workers, and return their errors. Dead ones give no answer."""
-        answers: dict[str, Any] = {}
-        run = partial(self._connection.client.run, worker.call, worker.version())
-        if workers:
-            call = partial(run, pickle.dumps(function), workers=sorted(workers), on_error="return")
-            with suppress(TimeoutError):
-                answers = in_background(call).result(self._seconds)
-        return {
-            address: answer
-            for address, answer in answers.items()
-            if isinstance(answer, HsimError | ImportError)
-        }
-
-
-def _accept(loans: dict[str, Any], _: Worker) -> None:
-    accept_loans(loans)
-
-
-def _check_worker(
-    workspace: Workspace, sources: Sequence[Location], estimate: Estimate, dask_worker: Worker
-) -> None:
-    worker.refuse_unreachable(workspace, sources)
-    if limit := dask_worker.memory_manager.memory_limit:
-        worker.refuse_too_little_memory(estimate, dask_worker.state.nthreads, limit)
 
 
 def _explain_import(error: BaseException, who: str) -> BaseException:
@@ -181,155 +119,118 @@ class _Attempt(NamedTuple):
     is_second_try: bool = False
 
 
-class _Window:
-    """The tasks that have been submitted: about two for each thread of each worker."""
-
-    def __init__(self, submit: Callable[[Task, str], Future[Any]]) -> None:
-        self._submit = submit
-        self._running: dict[Future[Any], _Attempt] = {}
-        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        self._load = Counter[str]()
-
-    def __bool__(self) -> bool:
-        return bool(self._running)
-
-    def free_slots(self, threads: Mapping[str, int]) -> list[str]:
-        """List a worker's address for each task that it has room for, the idlest first."""
-        slots = [
-            (slot, address)
-            for address, count in threads.items()
-            for slot in range(self._load[address], 2 * count + 1)
-        ]
-        return [address for _, address in sorted(slots)]
-
-    def start(self, attempt: _Attempt) -> None:
-        future = self._submit(attempt.task, attempt.address)
-        self._running[future] = attempt
-        self._load[attempt.address] += 1
-        future.add_done_callback(self._ended.put)
-
-    def next_to_end(self, seconds: float) -> Future[Any] | None:
-        with suppress(queue.Empty):
-            if (future := self._ended.get(timeout=seconds)) in self._running:
-                return future
-        return None
-
-    def remove(self, future: Future[Any]) -> _Attempt:
-        attempt = self._running.pop(future)
-        future.release()  # or Dask runs it again when its worker dies
-        self._load[attempt.address] -= 1
-        return attempt
-
-    def rescue_stranded(self, threads: Mapping[str, int]) -> None:
-        """Submit anew the tasks that prefer a dead worker, for which Dask may wait for good."""
-        gone = {address for address, load in self._load.items() if load and address not in threads}
-        for future, (task, address, _) in list(self._running.items()) if gone else ():
-            if address in gone and task.group is not None and not future.done():
-                self.start(self.remove(future)._replace(task=task._replace(group=None)))
-
-    def close(self) -> None:
-        for future in list(self._running):
-            self.remove(future)
-
-
 class _Dispatcher:
-    """Keeps the window full, and ends the job when the cluster stops making progress."""
+    """Keeps about two tasks submitted for each thread, and ends the job when the cluster stalls."""
 
     def __init__(
         self,
         connection: Connection,
+        work: Work,
         workspace: Workspace,
-        workers: _Workers,
         timeout: float,
         queue_timeout: float,
     ) -> None:
-        self._connection, self._workspace, self._workers = connection, workspace, workers
+        self._connection, self._client = connection, connection.client
+        self._work, self._workspace = work, workspace
         self._timeout, self._queue_timeout = timeout, queue_timeout
+        self._loans = loans_for([workspace.location, *work.stored_sources])
+        self._running: dict[Future[Any], _Attempt] = {}
+        self._ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        # The number of threads at each worker's address.
         self._threads: dict[str, int] = {}
-        self._progressed = self._answered = self._had_workers = self._asked = time.monotonic()
-        self._asking = in_background(workers.threads_by_worker)
+        self._progressed = self._answered = self._had_workers = time.monotonic()
+        self._asking = in_background(self._checked_workers)
 
     def run(self, tasks: Iterable[Task]) -> Generator[int, None, None]:
         self._progressed, waiting = time.monotonic(), TaskQueues(tasks)
-        while True:
-            suspects: list[Task] = []
-            yield from self._stream(waiting, suspects)
-            if not suspects:
-                return
-            # Dask blames every task that a dying worker held. Alone, only the guilty one fails.
-            for task in suspects:
-                guilty: list[Task] = []
-                yield from self._stream(TaskQueues([task._replace(group=None)]), guilty)
-                if guilty:
-                    raise worker.killed_worker_error(task)
+        try:
+            while suspects := (yield from self._stream(waiting)):
+                # Dask blames every task that a dying worker held. Alone, only the guilty one fails.
+                for task in suspects:
+                    if (yield from self._stream(TaskQueues([task._replace(group=None)]))):
+                        raise worker.killed_worker_error(task)
+        finally:
+            for future in list(self._running):
+                self._release(future)
 
-    def _stream(self, waiting: TaskQueues, suspects: list[Task]) -> Iterator[int]:
-        """Run tasks until none is left, or one is suspected of killing a worker."""
-        with closing(_Window(self._submit)) as window:
-            while window or (waiting and not suspects):
-                for address in () if suspects else window.free_slots(self._threads):
-                    if not waiting:
-                        break
-                    window.start(_Attempt(waiting.next_for(address), address))
-                if not window:  # there are no workers yet
-                    time.sleep(min(time.monotonic() - self._had_workers, _POLL_SECONDS) / 5)
-                    yield 0
-                elif (future := window.next_to_end(_POLL_SECONDS)) is None:
-                    window.rescue_stranded(self._threads)
-                    yield 0
-                else:
-                    yield self._settle(future, window, suspects)
-                self._watch()
+    def _stream(self, waiting: TaskQueues) -> Generator[int, None, list[Task]]:
+        """Run tasks until none is left or a worker is killed, and return the tasks under blame."""
+        suspects: list[Task] = []
+        while self._running or (waiting and not suspects):
+            for address in self._free_slots():
+                if suspects or not waiting:
+                    break
+                self._submit(_Attempt(waiting.next_for(address), address))
+            # A job that has no workers yet looks for them more often at first.
+            pause = _POLL_SECONDS if self._running else (time.monotonic() - self._had_workers) / 5
+            try:
+                future = self._ended.get(timeout=min(pause, _POLL_SECONDS))
+            except queue.Empty:
+                self._rescue_stranded()
+                yield 0
+            else:
+                yield self._settle(future, suspects) if future in self._running else 0
+            self._watch()
+        return suspects
 
-    def _settle(self, future: Future[Any], window: _Window, suspects: list[Task]) -> int:
+    def _free_slots(self) -> list[str]:
+        """List a worker's address for each task that it has room for, the idlest first."""
+        load = Counter(attempt.address for attempt in self._running.values())
+        slots = [
+            (slot, address)
+            for address, count in self._threads.items()
+            for slot in range(load[address], 2 * count + 1)
+        ]
+        return [address for _, address in sorted(slots)]
+
+    def _submit(self, attempt: _Attempt) -> None:
+        task, address, _ = attempt
+        payload = cloudpickle.dumps(partial(worker.run_task, self._workspace, task))
+        preference = {} if task.group is None else {"workers": address, "allow_other_workers": True}
+        key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
+        with self._noticing_lost_scheduler():
+            future: Future[Any] = self._client.submit(
+                worker.call, worker.version(), payload, key=key, **preference
+            )
+        self._running[future] = attempt
+        future.add_done_callback(self._ended.put)
+
+    def _release(self, future: Future[Any]) -> _Attempt:
+        future.release()  # or Dask runs it again when its worker dies
+        return self._running.pop(future)
+
+    def _settle(self, future: Future[Any], suspects: list[Task]) -> int:
         """Deal with a task that has ended, and return the amount that it got done."""
-        error, attempt = _error_of(future), window.remove(future)
-        self._progressed = time.monotonic()
+        if future.cancelled():
+            raise JobError(_SCHEDULER_LOST)
+        error = future.exception() if future.status == "error" else None
+        attempt, self._progressed = self._release(future), time.monotonic()
         if error is None:
             return attempt.task.amount
         if isinstance(error, KilledWorker):
             suspects.append(attempt.task)
-        elif isinstance(error, JobError) and not attempt.is_second_try and self._lend():
-            window.start(attempt._replace(is_second_try=True))
+        elif isinstance(error, JobError) and self._loans and not attempt.is_second_try:
+            # A worker may have joined since the last check, or its own credentials may only read.
+            with self._noticing_lost_scheduler():
+                self._faults(self._client.nthreads(), accept_loans, self._loans)
+            self._submit(attempt._replace(is_second_try=True))
         else:
             with worker.explaining_failure(attempt.task):
                 raise _explain_import(error, f"The task {attempt.task.name}")
         return 0
 
-    def _lend(self) -> bool:
-        """Lend credentials: a worker may have joined since the last check, or may only read."""
-        with self._noticing_lost_scheduler():
-            return self._workers.lend_credentials()
-
-    def _submit(self, task: Task, address: str) -> Future[Any]:
-        payload = cloudpickle.dumps(partial(worker.run_task, self._workspace, task))
-        preference = {} if task.group is None else {"workers": address, "allow_other_workers": True}
-        key = f"hsim-{task.name.split('-')[0]}-{uuid.uuid4().hex}"
-        with self._noticing_lost_scheduler():
-            future: Future[Any] = self._connection.client.submit(
-                worker.call, worker.version(), payload, key=key, **preference
-            )
-        return future
-
-    @contextmanager
-    def _noticing_lost_scheduler(self) -> Iterator[None]:
-        """Explain a broken connection. A client that knows of one raises any kind of error."""
-        try:
-            yield
-        except HsimError:
-            raise
-        except Exception as error:
-            if isinstance(error, OSError) or self._connection.client.status != "running":
-                raise _scheduler_lost() from error
-            raise
+    def _rescue_stranded(self) -> None:
+        """Submit anew the tasks that prefer a dead worker, for which Dask may wait for good."""
+        for future, (task, address, _) in list(self._running.items()):
+            if address not in self._threads and task.group is not None and not future.done():
+                self._submit(self._release(future)._replace(task=task._replace(group=None)))
 
     def _watch(self) -> None:
         now = time.monotonic()
-        if self._asking.done() and (not self._threads or now - self._asked >= _POLL_SECONDS):
+        if self._asking.done() and (not self._threads or now - self._answered >= _POLL_SECONDS):
             with self._noticing_lost_scheduler():
                 self._threads = self._asking.result()
-            self._answered = self._asked = now
-            self._asking = in_background(self._workers.threads_by_worker)
+            self._answered, self._asking = now, in_background(self._checked_workers)
         if self._threads:
             self._had_workers = now
         elif self._connection.queued and now - self._answered < self._timeout:
@@ -346,35 +247,49 @@ class _Dispatcher:
                 raise worker.timeout_error(self._timeout, "the cluster has no workers")
             raise worker.timeout_error(self._timeout)
 
+    def _checked_workers(self) -> dict[str, int]:
+        """Count each worker's threads, and check the new workers before they get a task."""
+        self._connection.keep_up()
+        threads: dict[str, int] = self._client.nthreads()
+        if new := threads.keys() - self._threads.keys():
+            check = (worker.refuse_unreachable, self._workspace, self._work.stored_sources)
+            if (faults := self._faults(new, *check)) and self._loans:
+                self._faults(faults, accept_loans, self._loans)  # no task carries credentials
+                faults = self._faults(faults, *check)
+            for address, fault in faults.items():
+                raise _explain_import(fault, f"The worker {address}")
+            for facts in self._client.scheduler_info(n_workers=-1)["workers"].values():
+                if facts["memory_limit"]:
+                    room = facts["nthreads"], facts["memory_limit"], facts["host"]
+                    worker.refuse_too_little_memory(self._work.estimate, *room)
+        return threads
 
-def _error_of(future: Future[Any]) -> BaseException | None:
-    if future.status == "error":
-        error: BaseException = future.exception()
-        return error
-    if future.cancelled():
-        raise _scheduler_lost()
-    return None
+    def _faults(
+        self, addresses: Collection[str], function: Callable[..., None], *arguments: object
+    ) -> dict[str, BaseException]:
+        """Call a function on workers, and return their errors. Dead ones give no answer."""
+        call = (worker.call, worker.version(), pickle.dumps(partial(function, *arguments)))
+        run = partial(self._client.run, *call, workers=sorted(addresses), on_error="return")
+        with suppress(TimeoutError):
+            answers = in_background(run).result(min(_CHECK_SECONDS, self._timeout / 2))
+            return {at: e for at, e in answers.items() if isinstance(e, HsimError | ImportError)}
+        return {}
 
-
-def _scheduler_lost() -> JobError:
-    return JobError(f"The connection to the Dask scheduler was lost. {GO_ON}")
-
-
-def in_background(function: Callable[[], T]) -> futures.Future[T]:
-    """Call a function on a thread that, unlike an executor's, lets the program end."""
-    outcome: futures.Future[T] = futures.Future()
-
-    def run() -> None:
+    @contextmanager
+    def _noticing_lost_scheduler(self) -> Iterator[None]:
+        """Explain a broken connection. A client that knows of one raises any kind of error."""
         try:
-            outcome.set_result(function())
-        except BaseException as error:
-            outcome.set_exception(error)
+            yield
+        except HsimError:
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) or self._client.status != "running":
+                raise JobError(_SCHEDULER_LOST) from error
+            raise
 
-    threading.Thread(target=run, daemon=True).start()
-    return outcome
 
-
-def close_quickly(*things: Any, seconds: float = 3) -> None:
+def close_quickly(*things: Any) -> None:
+    """Close a client or a cluster, without waiting long for a scheduler that is frozen."""
     for thing in things:
         with suppress(Exception):
-            in_background(thing.close).result(seconds)
+            in_background(thing.close).result(_CLOSE_SECONDS)

@@ -1,26 +1,36 @@
-"""Running the tasks of a job: in the caller's thread, on local workers, or on a Dask cluster."""
+"""Running the tasks of a job: in the caller's thread, on local workers, or on a Dask cluster.
+
+Progress is a bar on a terminal, one changing line in a notebook, and timestamped lines elsewhere.
+"""
 
 import math
 import os
+import socket
+import sys
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
+from numba.core.event import Listener, install_listener
+
 from hsim_dist.engine.local import local_workers
 from hsim_dist.engine.options import RunOptions
-from hsim_dist.engine.progress import announcing_compilation, progress_meter
 from hsim_dist.engine.tasks import Estimate, Runner, Stage, Work
 from hsim_dist.engine.worker import explaining_failure, refuse_too_little_memory, run_task
 from hsim_dist.errors import InputError
-from hsim_dist.limits import format_bytes, memory_limit
+from hsim_dist.limits import format_bytes, format_duration, memory_limit
+from hsim_dist.log import in_notebook, log
 from hsim_dist.store.location import Location
 from hsim_dist.store.workspace import Workspace
 
 # Shorter jobs than these would spend more on starting threads, or processes, than they gain.
 _SECONDS_WORTH_THREADS, _SECONDS_WORTH_PROCESSES = 0.02, 3
 _DEFAULT_TIMEOUT, _SLOW_TASK_FACTOR = 600, 20
+# The seconds between two reports of progress.
+_LOG_SECONDS, _NOTEBOOK_SECONDS, _TERMINAL_SECONDS = 10, 1, 0.25
 
 
 def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[str]) -> None:
@@ -31,7 +41,8 @@ def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[s
     # A user's clusterer can be far slower than expected, so even a tiny job has a deadline.
     inline_until = time.monotonic() + (_SECONDS_WORTH_THREADS if is_tiny and on_threads else 0)
     with ExitStack() as stack:
-        stack.enter_context(announcing_compilation(options.progress))
+        if options.progress:
+            stack.enter_context(install_listener("numba:compile", _CompilationNotice()))
         # Workers start only once there is a task for them.
         workers = cache(lambda: stack.enter_context(_start_workers(work, workspace, options)))
         for stage in work.stages:
@@ -39,16 +50,17 @@ def run_tasks(work: Work, workspace: Workspace, options: RunOptions, done: set[s
             if not any_waiting:
                 continue
             waiting = (task for task in stage.tasks(done) if task.name not in done)
-            with progress_meter(stage, amount_done, total, options.progress) as advance:
+            with _Progress(stage, amount_done, total, options.progress) as progress:
                 for task in waiting:
                     if (stage.in_driver and not on_threads) or time.monotonic() < inline_until:
                         with explaining_failure(task):
                             run_task(workspace, task)
-                        advance(task.amount)
+                        progress.advance(task.amount)
                         continue
                     with closing(workers()(chain([task], waiting))) as amounts:
                         for amount in amounts:
-                            advance(amount)
+                            progress.advance(amount)
+                progress.show()
 
 
 def stays_in_process(work: Work, options: RunOptions) -> bool:
@@ -78,7 +90,8 @@ def refuse_unfit(estimate: Estimate, options: RunOptions, location: Location, sh
             f"{format_bytes(free)} is free. {estimate.less_disk}"
         )
     if options.is_local:
-        refuse_too_little_memory(estimate, worker_count(estimate, options), memory_limit())
+        count = worker_count(estimate, options)
+        refuse_too_little_memory(estimate, count, memory_limit(), socket.gethostname())
 
 
 def _count(stage: Stage, done: set[str]) -> tuple[int, int, bool]:
@@ -125,3 +138,78 @@ def _cpu_quota() -> int | None:
             quota, period = (int(word) for file in files for word in file.read_text().split())
             return math.ceil(quota / period) if quota > 0 else None
     return None
+
+
+class _CompilationNotice(Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, event: object) -> None:
+        if not self.said:
+            self.said = True
+            log("Compiling the kernels, which later runs need not do.")
+
+    def on_end(self, event: object) -> None:
+        pass
+
+
+class _Progress(ExitStack):
+    """A stage's progress. The bar and the notebook's line appear only if the stage takes time."""
+
+    def __init__(self, stage: Stage, done: int, total: int, shown: bool) -> None:
+        super().__init__()
+        self._stage, self._before, self._done, self._total = stage, done, done, total
+        self._started = self._reported = time.monotonic()
+        self.show: Callable[[], None] = lambda: None
+        self._open: Callable[[], None] | None = None
+        if not shown:
+            self._pause = math.inf
+        elif in_notebook():
+            self._open, self._pause = self._open_line, _NOTEBOOK_SECONDS
+        elif sys.stderr.isatty():
+            self.show, self._open, self._pause = self._log, self._open_bar, _TERMINAL_SECONDS
+        else:
+            self.show, self._pause = self._log, _LOG_SECONDS
+            self._log()
+
+    def advance(self, amount: int) -> None:
+        """Add finished work. Called with 0, it shows that the job is alive."""
+        self._done += amount
+        if self._done < self._total and time.monotonic() - self._reported > self._pause:
+            if self._open:
+                self._open()
+            self._reported, self._open = time.monotonic(), None
+            self.show()
+
+    def _status(self) -> str:
+        done, total, unit = self._done, self._total, self._stage.unit
+        text, elapsed = f"{done:,} of {total:,} {unit}", time.monotonic() - self._started
+        if done == self._before or not elapsed:
+            return text
+        rate = (done - self._before) / elapsed
+        left = f"{format_duration((total - done) / rate)} left"
+        tail = left if done < total else f"took {format_duration(elapsed)}"
+        return f"{text}, {rate:,.{0 if rate > 99 else 1}f} {unit}/s, {tail}"
+
+    def _line(self) -> str:
+        return f"{self._stage.title}: {self._status()}"
+
+    def _log(self) -> None:
+        log(self._line())
+
+    def _open_line(self) -> None:
+        display = sys.modules["IPython.display"].display
+        handle = display({"text/plain": self._line()}, raw=True, display_id=True)
+        self.show = lambda: handle.update({"text/plain": self._line()}, raw=True)
+
+    def _open_bar(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn
+
+        columns = (self._stage.title, BarColumn(20), TaskProgressColumn(), "{task.description}")
+        console = Console(stderr=True)
+        bar = Progress(*columns, console=console, auto_refresh=False, redirect_stdout=False)
+        row = bar.add_task(self._status(), total=self._total, completed=self._done)
+        self.enter_context(bar)
+        self.show = lambda: bar.update(
+            row, completed=self._done, description=self._status(), refresh=True
+        )

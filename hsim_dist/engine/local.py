@@ -1,7 +1,8 @@
 """Workers on this machine: threads, each of which may hand its tasks to a process of its own.
 
 The processes are plain subprocesses on pipes. Unlike those of `multiprocessing` or Dask, they never
-run the user's script again, so it needs no `__main__` guard, and they open no port.
+run the user's script again, so it needs no `__main__` guard. They open no port, and they end with
+the driver even if that is killed.
 """
 
 import os
@@ -10,9 +11,9 @@ import queue
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent import futures
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -31,7 +32,7 @@ _TRIES = 3
 # Ctrl-C reaches the whole process group, and it is for the driver to end its workers.
 _START = """
 import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)
-import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer)
+import sys; sys.path[:], sys.argv[1:] = sys.argv[1:], []
 from hsim_dist.engine.local import serve; serve()
 """
 
@@ -52,67 +53,49 @@ def _run_on_threads(
     workers: Sequence[Callable[[Task], None]], timeout: float, tasks: Iterable[Task]
 ) -> Generator[int, None, None]:
     waiting, taking, stopped = iter(tasks), threading.Lock(), threading.Event()
-    # Each thread reports the amount of every task, then its error if it has one, and then None.
-    reports: queue.SimpleQueue[int | BaseException | None] = queue.SimpleQueue()
+    # Each thread reports the amount of every task, and at last its own future.
+    reports: queue.SimpleQueue[int | futures.Future[None]] = queue.SimpleQueue()
 
     def next_task() -> Task | None:
         with taking:
             return None if stopped.is_set() else next(waiting, None)
 
     def work_off(run: Callable[[Task], None]) -> None:
-        try:
-            while task := next_task():
-                with worker.explaining_failure(task):
-                    run(task)
-                reports.put(task.amount)
-        except BaseException as error:
-            stopped.set()
-            reports.put(error)
-        reports.put(None)
+        while task := next_task():
+            with worker.explaining_failure(task):
+                run(task)
+            reports.put(task.amount)
 
-    # Unlike an executor's threads, these do not hold up the end of an interrupted program.
-    threads = [threading.Thread(target=work_off, args=[run], daemon=True) for run in workers]
+    threads: list[futures.Future[None]] = []
+    working, waited, step = len(workers), 0.0, min(timeout, _POLL_SECONDS)
     try:
-        for thread in threads:
-            thread.start()
-        for _ in threads:
-            while (amount := (yield from _next_report(reports, timeout))) is not None:
-                yield amount
+        for run in workers:
+            threads.append(worker.in_background(partial(work_off, run)))
+            threads[-1].add_done_callback(reports.put)
+        while working:
+            try:
+                report, waited = reports.get(timeout=step), 0
+            except queue.Empty:
+                # Only the waits count, so that a laptop's sleep or a stopped job is no timeout.
+                report, waited = 0, waited + step
+            if waited >= timeout:
+                raise worker.timeout_error(timeout)
+            if isinstance(report, futures.Future):
+                report.result()
+                working -= 1
+            else:
+                yield report
     finally:
         stopped.set()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(deadline - time.monotonic())
-
-
-def _next_report(
-    reports: "queue.SimpleQueue[int | BaseException | None]", timeout: float
-) -> Generator[int, None, int | None]:
-    """Wait for a thread's report, and yield 0 now and then meanwhile.
-
-    Only time spent waiting counts, so that a laptop's sleep or a stopped job is no timeout.
-    """
-    waited, step = 0.0, min(timeout, _POLL_SECONDS)
-    while waited < timeout:
-        try:
-            report = reports.get(timeout=step)
-        except queue.Empty:
-            waited += step
-            yield 0
-            continue
-        if isinstance(report, BaseException):
-            raise report
-        return report
-    raise worker.timeout_error(timeout)
+        futures.wait(threads, _GRACE_SECONDS)
 
 
 class _Process:
     """A worker process. It starts with its first task, and again after it has died."""
 
     def __init__(self, work: Work, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._sources = [source for source in work.sources if not source.in_memory]
-        self._process: subprocess.Popen[bytes] | None = None
+        self._workspace, self._sources = workspace, work.stored_sources
+        self._process: Any = None
         self._is_closed = False
 
     def run(self, task: Task) -> None:
@@ -122,7 +105,7 @@ class _Process:
             with suppress(_Died):
                 if self._process is None:
                     self._start()
-                return self._call(partial(worker.run_task, self._workspace, task))
+                return self._call(worker.run_task, self._workspace, task)
             self._end()
         raise worker.killed_worker_error(task)
 
@@ -131,24 +114,24 @@ class _Process:
         self._end()
 
     def _start(self) -> None:
-        command = [sys.executable, "-P", "-c", _START]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._exchange(sys.path)
-        self._call(partial(accept_loans, loans_for([self._workspace.location, *self._sources])))
-        self._call(partial(worker.refuse_unreachable, self._workspace, self._sources))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self._call(accept_loans, loans_for([self._workspace.location, *self._sources]))
+        self._call(worker.refuse_unreachable, self._workspace, self._sources)
 
-    def _call(self, function: Callable[[], None]) -> None:
-        if error := self._exchange((worker.version(), cloudpickle.dumps(function))):
-            raise error
-
-    def _exchange(self, message: object) -> Any:
-        process: Any = self._process
+    def _call(self, function: Callable[..., None], *arguments: object) -> None:
+        process, payload = self._process, cloudpickle.dumps(partial(function, *arguments))
         try:
-            pickle.dump(message, process.stdin)
+            pickle.dump((worker.version(), payload), process.stdin)
             process.stdin.flush()
-            return pickle.load(process.stdout)
+            error = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, AttributeError, pickle.UnpicklingError):
             raise _Died from None
+        if error is not None:
+            raise error
 
     def _end(self) -> None:
         process, self._process = self._process, None
@@ -163,13 +146,12 @@ class _Died(Exception):
 
 def serve() -> None:
     """Answer the driver's calls, each with None or an error, until the driver is gone."""
-    answers, answer = os.fdopen(os.dup(1), "wb"), pickle.dumps(None)
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a user's clusterer prints must not get among the answers
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            answers.write(answer)
+            answers.write(_answer(*pickle.load(sys.stdin.buffer)))
             answers.flush()
-            answer = _answer(*pickle.load(sys.stdin.buffer))
     os._exit(0)
 
 

@@ -70,3 +70,8 @@ class Work:
     sources: Sequence[Location] = ()
     shared: Record = field(default_factory=dict)
     holds_gil: bool = False
+
+    @property
+    def stored_sources(self) -> list[Location]:
+        """The sources that a worker in another process must be able to reach."""
+        return [source for source in self.sources if not source.in_memory]

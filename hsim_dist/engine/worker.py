@@ -12,10 +12,11 @@ import pickle
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from hsim_dist.engine.tasks import Estimate, Task
     from hsim_dist.store.location import Location
     from hsim_dist.store.workspace import Workspace
+
+T = TypeVar("T")
+
+_MORE_MEMORY = f"Give each worker more, or use fewer. {GO_ON}"
 
 _lock, _blas_limit = threading.Lock(), ExitStack()
 _running = 0
@@ -79,9 +84,6 @@ def explaining_failure(task: Task) -> Iterator[None]:
         raise JobError(f"The task {task.name} failed: {error}. {GO_ON}") from error
 
 
-_MORE_MEMORY = f"Give each worker more, or use fewer. {GO_ON}"
-
-
 def killed_worker_error(task: Task) -> JobError:
     return JobError(
         f"The task {task.name} killed its worker again and again, most likely by running out of "
@@ -93,12 +95,12 @@ def timeout_error(seconds: float, cause: str = "a worker may be stuck") -> JobEr
     return JobError(f"No progress for {seconds:g} s (`timeout`): {cause}. {GO_ON}")
 
 
-def refuse_too_little_memory(estimate: Estimate, threads: int, limit: int) -> None:
+def refuse_too_little_memory(estimate: Estimate, threads: int, limit: int, host: str) -> None:
     if estimate.worker_bytes * threads > limit:
         fewer = "Use fewer workers. " if estimate.worker_bytes <= limit else ""
         raise InputError(
             f"This job needs about {format_bytes(estimate.worker_bytes)} of memory for each worker "
-            f"({threads} on {socket.gethostname()}), and {format_bytes(limit)} is there. "
+            f"({threads} on {host}), and {format_bytes(limit)} is there. "
             f"{fewer}{estimate.less_memory}"
         )
 
@@ -114,13 +116,27 @@ def refuse_unreachable(workspace: Workspace, sources: Sequence[Location]) -> Non
             )
 
 
+def in_background(function: Callable[[], T]) -> Future[T]:
+    """Call a function on a thread that, unlike an executor's, lets an interrupted program end."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
 def version() -> str:
     """Return the release and a digest of the code, since two checkouts can share a number."""
     return f"{hsim_dist.__version__} (code {_CODE_DIGEST})"
 
 
-def call(driver_version: str, payload: bytes, dask_worker: object = None) -> None:
-    """Unpickle a function and call it. `Client.run` fills in `dask_worker`, which is passed on."""
+def call(driver_version: str, payload: bytes) -> None:
+    """Unpickle a function and call it. Every release has this, to tell a driver of its version."""
     if version() != driver_version:
         raise JobError(
             f"A worker on {socket.gethostname()} runs hsim_dist version {version()}, and the "
@@ -128,7 +144,7 @@ def call(driver_version: str, payload: bytes, dask_worker: object = None) -> Non
         )
     with IMPORTING:  # a worker that joins late gets its check and its first task at once
         work = pickle.loads(payload)
-    work(*([] if dask_worker is None else [dask_worker]))
+    work()
 
 
 def _code_digest() -> str:

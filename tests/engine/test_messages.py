@@ -57,7 +57,7 @@ def messages():
 def test_the_library_names_options_by_their_keywords():
     options = {name for verb in VERBS.values() for name in fields_of(verb.model)}
     flag = re.compile(rf"--(no-)?({'|'.join(options).replace('_', '-')})\b")
-    known = options | {"out", "labels"}
+    known = options | {"out", "labels", "all_leaves"}
     assert not [
         where
         for where, text in messages()

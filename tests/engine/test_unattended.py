@@ -65,7 +65,12 @@ def job(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("how", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
+    ("how", "code"),
+    [
+        (signal.SIGKILL, -9),
+        (signal.SIGINT, 130),
+        pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow),
+    ],
 )
 def test_a_stopped_driver_is_resumed(job, processes, undisturbed, how, code):
     driver = processes.hsim(*job.command)
@@ -179,6 +184,7 @@ def test_no_workers_and_a_frozen_scheduler_end_the_job(job, processes):
     assert "the scheduler does not answer" in driver.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_worker_of_an_earlier_run_cannot_harm_a_later_one(job, processes):
     scheduler = processes.scheduler()
     worker = start_patched_worker(
@@ -222,6 +228,16 @@ def test_a_worker_with_another_version_is_caught_before_work_starts(job, process
     assert not receipts(job.out, "")
 
 
+@pytest.mark.slow
+def test_a_worker_with_too_little_memory_is_caught_before_work_starts(job, processes):
+    scheduler = processes.scheduler()
+    processes.worker(scheduler, "--no-nanny", "--memory-limit", "200MB")
+    with pytest.raises(hs.InputError, match=r"memory for each worker.*200 MB is there"):
+        hs.compare(job.trees, job.out, scheduler=scheduler.address)
+    assert not receipts(job.out, "")
+
+
+@pytest.mark.slow
 def test_a_tile_that_kills_its_worker_is_named(tmp_path, processes, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     scheduler = processes.scheduler()

@@ -18,6 +18,7 @@ from hsim_dist.formats import files
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables.contents import Axis, Contents, contents_of_matrix, is_sparse
 from hsim_dist.formats.tables.sheet import Sheet
+from hsim_dist.formats.tables.sources import sheet_of_frame
 from hsim_dist.options import unknown
 
 
@@ -34,7 +35,7 @@ def is_anndata(data: object) -> bool:
 def read_observations(data: Any) -> Sheet:
     """Read the observations' names, and then the columns of `obs`."""
     with _opened(data) as (parts, source):
-        return _sheet_of(_loaded(parts["obs"], source), source)
+        return _observations(parts, source)
 
 
 def contents_of_anndata(data: Any, options: TableOptions) -> Contents:
@@ -46,7 +47,7 @@ def contents_of_anndata(data: Any, options: TableOptions) -> Contents:
         if options.id_column is not None or (
             options.rows_are_leaves and len(set(names) - {""}) < len(names)
         ):
-            sheet = _sheet_of(_loaded(parts["obs"], source), source)
+            sheet = _observations(parts, source)
             column = sheet.find_one(options.id_column or "obs_names", "`id_column`")
             advice = "Call obs_names_make_unique(), or give a column of obs as `id_column`."
             names = sheet.names(column, advice)
@@ -138,8 +139,6 @@ def _index_of(frame: Any, source: str) -> tuple[str, ...]:
     return tuple(str(name).strip() for name in index)
 
 
-def _sheet_of(obs: pd.DataFrame, source: str) -> Sheet:
-    headings = ["obs_names", *map(str, obs.columns)]
-    cells = obs.reset_index(drop=True).set_axis(range(1, len(headings)), axis=1)
-    cells.insert(0, 0, pd.Series(obs.index))
-    return Sheet(source, cells, headings, has_index=True, is_frame=True)
+def _observations(parts: Mapping[str, Any], source: str) -> Sheet:
+    obs = _loaded(parts["obs"], source).reset_index(names="obs_names", allow_duplicates=True)
+    return replace(sheet_of_frame(obs, source), has_index=True)

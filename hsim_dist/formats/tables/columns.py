@@ -1,5 +1,7 @@
 """The data in a sheet: which column names the rows, which are used, and which cells are gaps."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -9,14 +11,26 @@ from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.table_options import TableOptions
 from hsim_dist.formats.tables import sheet as cells
-from hsim_dist.formats.tables.checks import check_headings, is_called_id
 from hsim_dist.formats.tables.contents import ALLOW_GAPS, Axis, Contents
 from hsim_dist.formats.tables.precomputed import mirror_triangle
 from hsim_dist.formats.tables.sheet import Sheet, holds_names, is_missing, is_numeral, is_word
+from hsim_dist.formats.tables.sources import NAME_HEADINGS
 
 # These are gaps among numbers, but answers in a column of text, as for smoking or a strand.
 _ALSO_ANSWERS = ("none", "-", "--", "\u2013")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
+# The words of a heading: GeneID, gene_id, geneId and ID_REF each have two.
+_WORDS = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_ID_WORDS = {
+    "id", "ids", "uid", "identifier", "accession", "barcode", "entrez", "entrezgene", "taxid",
+    "pmid", "seqn",
+}  # fmt: skip
+# These say so only as the whole heading: a subject's age is data.
+_ID_HEADINGS = NAME_HEADINGS | {"case", "code", "index", "no", "participant", "patient", "subject"}
+# These say so only in a first column whose values all differ: SampleNo, Probe, plot_number.
+_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "probe", "probeset", "spot", "well"}
+_POSITION = re.compile(r"chr|chrom|start|end|stop|(gene|effective)?[_ ]?length", re.IGNORECASE)
 
 
 def contents_of_sheet(sheet: Sheet, options: TableOptions, mixed: bool) -> Contents:
@@ -41,7 +55,7 @@ def contents_of_sheet(sheet: Sheet, options: TableOptions, mixed: bool) -> Conte
     if not options.precomputed:
         numeric = [at for at, column in enumerate(columns) if column not in text]
         numbers, are_leaves = values[:, numeric] if mixed else values, not options.rows_are_leaves
-        check_headings(sheet.source, [titles[at] for at in numeric], numbers, are_leaves)
+        _check_headings(sheet.source, [titles[at] for at in numeric], numbers, are_leaves)
         if (label := columns[0] if names is None and columns[0] in text else names) is not None:
             _check_last_row(sheet, label, numbers)
     rows = Axis(range(len(values)))
@@ -111,7 +125,7 @@ def _is_names(sheet: Sheet, column: int, mixed: bool) -> bool:
     if not mixed or _all_differ(sheet, column):
         return True
     seldom_repeats = 2 * len(set(sheet.texts(column))) > len(sheet.cells)
-    return seldom_repeats and is_called_id(sheet.heading(column))
+    return seldom_repeats and _is_called_id(sheet.heading(column))
 
 
 def _is_text(sheet: Sheet, column: int, mixed: bool) -> bool:
@@ -208,3 +222,38 @@ def _check_last_row(sheet: Sheet, label: int, values: Floats) -> None:
     if len(values) > 2 and values.size and np.allclose(values[-1], sums, rtol=1e-3, atol=0):
         raise InputError(f"{where}: {name!r} is the sum of the other rows. Delete that row.")
     warn(f"{where}: {name!r} looks like a summary, but is clustered as data.")
+
+
+def _check_headings(source: str, titles: list[str], values: Floats, are_leaves: bool) -> None:
+    """Name the columns of numbers that describe the rows, and are no data."""
+    positions = [title for title in titles if are_leaves and _POSITION.fullmatch(title)]
+    if len(positions) > 1:
+        warn(
+            f"{source}: the columns {listed(positions)} seem to describe the rows, but are "
+            "clustered as leaves. Leave them out with `ignore_columns`."
+        )
+    for at, title in enumerate(titles if len(values) > 1 else ()):
+        is_suspect = _is_called_id(title) or (at == 0 and _could_be_ids(title, values[:, 0]))
+        if is_suspect and (values[:, at] % 1 == 0).all():
+            return warn(
+                f"{source}: the column {title!r} looks like row numbers or ids, but is clustered "
+                "as data. If it is not data, give it as `id_column` or in `ignore_columns`."
+            )
+
+
+def _is_called_id(title: str) -> bool:
+    if title.lower().strip(".# ") in _ID_HEADINGS:
+        return True
+    # ID1 is a gene, and id_7 a sample.
+    has_digits = any(map(str.isdigit, title))
+    return not has_digits and any(word.lower() in _ID_WORDS for word in _WORDS.findall(title))
+
+
+def _could_be_ids(title: str, column: Floats) -> bool:
+    if len(np.unique(column)) < len(column):
+        return False
+    ascends = len(column) > 9 and bool((np.diff(column) > 0).all())
+    is_numbering = len(column) > 2 and cells.counts_up(np.sort(column))
+    # As in geneid and PATIENTID, but also in lipid: hence only a first column of distinct values.
+    words = {word.lower() for word in _WORDS.findall(title)}
+    return ascends or is_numbering or title.lower().endswith("id") or bool(words & _WEAK_ID_WORDS)

@@ -22,7 +22,7 @@ from hsim_dist.formats.tables.sources import delimiter_of, split_rows
 
 # As a share of the largest distance, 1 - correlation is off by this much in float32.
 _ROUNDING = 1e-6
-_SAMPLE_LINES = 12
+_SAMPLE_LINES, _SAMPLED_TRIPLES = 12, 2000
 # A line's number, and its cells that are not empty.
 _Line = tuple[int, list[str]]
 
@@ -93,6 +93,23 @@ def _condensed(contents: Contents) -> Floats:
                 )
         start += len(upper)
     return np.maximum(distances, 0, out=distances)
+
+
+def check_distances(table: Table, source: str) -> None:
+    """Warn of similarities. Of three leaves, two are close and about as far from the third.
+
+    So the middle one of their three distances tends towards the largest, and the middle one of
+    their similarities towards the smallest. Similarities are shares or percentages.
+    """
+    n = table.rows
+    a, b, c = np.sort(np.random.default_rng(0).integers(n, size=(3, _SAMPLED_TRIPLES)), axis=0)
+    pairs = [(i * (2 * n - i - 3) // 2 - 1 + j) for i, j in ((a, b), (a, c), (b, c))]
+    low, middle, high = np.sort(table.values[np.array(pairs)[:, (a < b) & (b < c)]], axis=0)
+    if n > 3 and high.max() <= 100 and (middle - low).sum() < 0.2 * (high - low).sum():
+        warn(
+            f"{source} looks like similarities, which are large for leaves that are alike, but is "
+            "read as distances. If so, subtract them from their largest possible value first."
+        )
 
 
 def with_first_row(sheet: Sheet) -> Sheet:

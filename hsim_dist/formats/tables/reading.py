@@ -1,4 +1,7 @@
-"""From a file or an object to the table that is clustered."""
+"""From a file or an object to the table that is clustered, with warnings where it seems misread.
+
+The warnings' thresholds are wide, so that tables of measurements and of raw counts stay quiet.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hsim_dist.arrays import Floats
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import ColumnKind, Table
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats import files
 from hsim_dist.formats.table_options import TableOptions
-from hsim_dist.formats.tables import checks, precomputed
+from hsim_dist.formats.tables import precomputed
 from hsim_dist.formats.tables.annotated import contents_of_anndata, is_anndata
 from hsim_dist.formats.tables.columns import contents_of_sheet
 from hsim_dist.formats.tables.contents import Contents, contents_of_matrix, is_sparse, variances_of
@@ -37,6 +40,12 @@ _KINDS_OF_DATA = (
 # choose among them, differently for a sparse matrix and for its dense copy.
 _EQUAL = 1e-9
 
+_BY_SIZE = {"euclidean", "sqeuclidean", "cityblock", "manhattan", "chebyshev"}
+# Even a feature that is the same for all leaves changes these distances.
+_BY_PROFILE = {"braycurtis", "cosine", "correlation"}
+_FEW, _MANY_FEATURES, _SAMPLED_VALUES = 5, 50, 10**6
+_IF_NOT_DATA = "If that is not data, delete it, or leave a column out with `ignore_columns`."
+
 
 def read_table(data: Any, options: TableOptions, distances: Iterable[str] = ()) -> Table:
     """Read and prepare the table in a file or an object, for these distances."""
@@ -56,7 +65,7 @@ def read_table(data: Any, options: TableOptions, distances: Iterable[str] = ()) 
         found = contents_of_sheet(found, options, mixed=is_upright and "gower" in distances)
     if options.precomputed:
         table = precomputed.table_of_distances(found)
-        checks.check_distances(table, found.source)
+        precomputed.check_distances(table, found.source)
     else:
         table = _table_of_features(found, options, distances)
     if not 2 <= table.rows <= MAX_LEAVES:
@@ -133,7 +142,7 @@ def _read_array(array: Any, source: str, options: TableOptions) -> Sheet | Conte
 
 def _table_of_features(contents: Contents, options: TableOptions, distances: set[str]) -> Table:
     if not is_sparse(contents.values):
-        checks.check_square(contents.values, contents.source)
+        _check_square(contents.values, contents.source)
     is_logical = contents.values.dtype.kind == "b"
     if options.leaves_in == "columns":
         contents = contents.transposed()
@@ -148,9 +157,9 @@ def _table_of_features(contents: Contents, options: TableOptions, distances: set
     as_given = partial(_prepared, given, contents, options) if rounds_otherwise else None
     contents = replace(contents.transposed() if options.transpose else contents, values=values)
     if options.missing == "pairwise":
-        checks.check_gaps(contents)
+        _check_gaps(contents)
     with np.errstate(all="ignore"):
-        checks.check_scales(contents, distances)
+        _check_scales(contents, distances)
     logical: tuple[ColumnKind, ...] = ("logical",) * values.shape[1]
     kinds = logical if is_logical else contents.kinds
     kinds = kinds if "gower" in distances and set(kinds) != {"number"} else ()
@@ -243,3 +252,68 @@ def _standardized(values: Floats, contents: Contents) -> Floats:
     values = values.copy()
     values[:, numeric] = scaled
     return values
+
+
+def _check_gaps(contents: Contents) -> None:
+    """Name the leaves and the features that are little but gaps. The rows are the leaves."""
+    present, source = ~np.isnan(contents.values), contents.source
+    if len(empty := np.flatnonzero(~present.any(axis=0))):
+        warn(f"{source} has nothing but gaps in {contents.columns.listed(empty)}. {_IF_NOT_DATA}")
+    counts = present.sum(axis=1)
+    if len(bare := np.flatnonzero((2 * counts <= np.median(counts)) & (counts + 1 < counts.max()))):
+        warn(
+            f"{source}: the leaves {contents.rows.listed(bare)} are mostly gaps, so their "
+            'distances mean little. Delete them, or use `missing="drop"`.'
+        )
+
+
+def _check_scales(contents: Contents, distances: set[str]) -> None:
+    """Name the few leaves or features that would decide the tree. The rows are the leaves."""
+    values, features, source = contents.values, contents.columns, contents.source
+    rows, width = values.shape
+    sample = np.nan_to_num(values[:: min(values.size // _SAMPLED_VALUES + 1, rows // 20 + 1)])
+    if distances & _BY_PROFILE and rows > 2:
+        constant = np.flatnonzero((values.min(axis=0) == values.max(axis=0)) & (values[0] != 0))
+        if 0 < len(constant) <= _FEW:
+            warn(
+                f"{source}: all leaves have the same {features.listed(constant)}, which still "
+                f"changes {min(distances & _BY_PROFILE)} distances. {_IF_NOT_DATA}"
+            )
+    if distances & _BY_SIZE and rows >= _FEW:
+        centre, pieces = np.median(sample, axis=0), np.array_split(values, rows // len(sample))
+        squares = np.concatenate([np.fmax((piece - centre) ** 2, 0).sum(1) for piece in pieces])
+        if len(far := _outstanding(squares, 100, min(rows // 20 + 1, _FEW))):
+            return warn(
+                f"{source}: {contents.rows.listed(far)} is over ten times as far from the middle "
+                f"of the data as any other leaf. {_IF_NOT_DATA}"
+            )
+    if distances & (_BY_SIZE | _BY_PROFILE) and rows > 2:
+        # A few features may each have a unit of their own, but many tend to share one.
+        factor, most = (100, _FEW) if width >= _MANY_FEATURES else (1000, 1)
+        if len(largest := _outstanding(variances_of(values), factor, most)):
+            warn(
+                f"{source}: most of the distances come from {features.listed(largest)} alone. "
+                f"{_IF_NOT_DATA} Otherwise consider `standardize=True`, or logarithms."
+            )
+
+
+def _outstanding(sizes: Floats, factor: float, most: int) -> Integers:
+    """Find up to `most` sizes that are `factor` times every other, and most of the total."""
+    top = np.argsort(-sizes)[: most + 1]
+    steps = (sizes[top[:-1]] > factor * sizes[top[1:]]) & (sizes[top[1:]] > 0)
+    found = top[: np.flatnonzero(steps).max(initial=-1) + 1]
+    return found if 2 * sizes[found].sum() > sizes.sum() else top[:0]
+
+
+def _check_square(values: files.Array, source: str) -> None:
+    """Warn of a table of data that is a matrix of distances or of similarities."""
+    if len(values) != values.shape[1] or len(values) < 3 or values.dtype.kind == "b":
+        return
+    close = 1e-6 * abs(float(values.max()))
+    if not close or not np.ptp(values.diagonal()) <= 1000 * close:
+        return
+    if all(np.allclose(row[at:], values[at:, at], 0, close) for at, row in enumerate(values)):
+        warn(
+            f"{source} is square and symmetric, but is clustered as rows of data. If it holds "
+            "distances, use `precomputed=True`. Similarities must be turned into distances first."
+        )
