@@ -51,6 +51,8 @@ _NOT_TABLES = {
     ".xls", ".xz", ".zip", ".zst",
 }  # fmt: skip
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _SAMPLE_CHARACTERS = 100, 200, 5000
+# R's write.table quotes a lone heading and the row names under it, which tells it from a title.
+_ONE_COLUMN_FROM_R = re.compile(r'"[^"\s]+"\n"[^"\n]+"([ \t])("[^"\n]*"|[^"\s]+)\n')
 # Before 3.1, pandas may miss a number's last bit unless it is asked not to.
 _IS_PANDAS_EXACT = [int(part) for part in pd.__version__.split(".")[:2]] >= [3, 1]
 _EXACT = {} if _IS_PANDAS_EXACT else {"float_precision": "round_trip"}
@@ -304,9 +306,13 @@ def read_delimited(
         if any("\0" in line for line in lines):
             raise UnicodeError
         delimiter = delimiter_of(lines, options.decimal) or (" " if spaces else ",")
-        if not as_text and not options.decimal:
+        if from_r := _ONE_COLUMN_FROM_R.match("".join(lines[:2])):
+            delimiter = from_r[1]
+        elif not as_text and not options.decimal:
             _refuse_lone_decimal_commas(lines, source)
         sample = list(islice(split_rows(chain(lines, file), delimiter), skipped + _SAMPLE_ROWS))
+        if from_r:
+            sample[0].insert(0, "")
         margins = _find_margins(sample, is_header, source)
         body = sample[margins.first_row :]
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import squareform
 
-from hsim_dist import InputError
+from hsim_dist import InputError, read_trees
 from tests.formats.tables.shortcuts import content, read
 
 GENES = (("7157", "672", "007"), [[0.3, 2.2], [1.5, -1], [4, 0.5]])
@@ -157,3 +157,11 @@ def test_a_list_of_pairs_with_further_columns(write):
 def test_faults_in_files_of_distances(write, text, reason):
     with pytest.raises(InputError, match=reason):
         read(write("d.txt", text), precomputed=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("delimiter", " \t")
+def test_one_column_from_write_table(write, delimiter):
+    path = write("t.txt", '"cluster"\n"a" 1\n"b" 1\n"c" 2\n'.replace(" ", delimiter))
+    assert content(path) == (tuple("abc"), [[1], [1], [2]])
+    assert read_trees(path, partitions="cluster")[0].leaves == tuple("abc")
