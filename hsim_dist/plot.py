@@ -10,7 +10,7 @@ from typing import Any
 from plotly.graph_objects import Figure
 
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.comparison.summary import Comparison
+from hsim_dist.analysis.comparison import Comparison
 from hsim_dist.analysis.consensus import ConsensusView
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView

@@ -329,7 +329,8 @@ def _frame(names: list[str], clusters: Integers, are_named: bool) -> Spec:
     axis, borders = category_axis(names), np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
     largest = np.flatnonzero(np.diff(borders) >= _LEAST_SHARE_NAMED * len(names))
     by_cluster = {
-        "tickvals": (borders[largest] + borders[largest + 1] - 1) / 2,
+        # Plotly would take a whole number for the leaf of that name.
+        "tickvals": (borders[largest] + borders[largest + 1] - 1) / 2 + 0.001,
         "ticktext": [str(cluster) for cluster in clusters[borders[largest]]],
         "tickangle": 0,
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import xarray as xr
 
-from hsim_dist.analysis.comparison.summary import Comparison
+from hsim_dist.analysis.comparison import Comparison
 from hsim_dist.analysis.consensus import ConsensusView
 from hsim_dist.analysis.monitor import MonitorView
 from hsim_dist.analysis.score import ScoreView

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsim_dist.analysis.comparison.summary import Comparison
-from hsim_dist.analysis.comparison.view import ComparisonView, Excerpt, TreeMap, matrix_order
+from hsim_dist.analysis.comparison import Comparison
+from hsim_dist.analysis.matrices import ComparisonView, Excerpt, TreeMap, matrix_order
 from hsim_dist.analysis.view import Groups, names_in
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
 from hsim_dist import findings
-from hsim_dist.analysis.comparison import choices
+from hsim_dist.analysis import matrices
 from tests.report import samples as reports
 from tests.report.samples import quietly
 from tests.samples import forest
@@ -50,7 +50,7 @@ def across_by_loops(scores, rows, columns, choice, by):
 def test_agreement_across_is_the_mean_over_pairs_that_differ_in_one_choice(
     metric, against, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(choices, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(matrices, "_BLOCK_VALUES", 100)
     rows = designed(17, 0, share=0.5)
     columns = designed(9, 1, share=0.5) if against else rows
     second = {"against": columns} if against else {}

@@ -190,6 +190,16 @@ def test_figures_that_stay_at_one_level_say_how_to_get_another(opened):
         assert "again with the option k" in page.locator(f"{identifier} .caption").text_content()
 
 
+def test_a_clusters_number_stands_by_its_block_though_leaves_are_numbered_too(opened):
+    result = quietly(hs.consensus, [linkage(21, 0)] * 2, levels="5")
+    plot = opened(result).locator("#the-consensus-matrix .plot")
+    leaves = plot.evaluate("plot => plot._fullLayout.xaxis._categories")
+    ticks = plot.evaluate("plot => plot._fullLayout.xaxis._vals.map(tick => [tick.x, tick.text])")
+    cluster_of = result["membership"].sel(k=5).to_series().rename(str)
+    assert len(ticks) == 5
+    assert all(cluster_of[leaves[int(x)]] == int(text) for x, text in ticks)
+
+
 def test_legends_and_remarks_can_be_read_alone_and_cover_nothing(opened):
     page = opened([reports.score(), reports.wide_study()])
     texts = page.locator("#best-cuts .textpoint text, #best-cuts .legendtext")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 
 import hsim_dist as hs
-from hsim_dist.analysis.comparison import view
+from hsim_dist.analysis import matrices
 from tests.report import samples as reports
 from tests.report.samples import notes, quietly, trace
 from tests.samples import forest, linkage
@@ -103,8 +103,8 @@ def test_trees_are_ranked_by_their_means():
 
 
 def test_thinning_is_stated_and_keeps_the_notable_trees(tmp_path, monkeypatch):
-    monkeypatch.setattr(view, "MOST_TREES", 8)
-    monkeypatch.setattr(view, "_DECODED_BYTES", 1)
+    monkeypatch.setattr(matrices, "MOST_TREES", 8)
+    monkeypatch.setattr(matrices, "_DECODED_BYTES", 1)
     result = quietly(hs.compare, forest(40, 12), tmp_path / "result.zarr", tile=8)
     means = result["adjusted_rand_tree_mean"].mean("k").to_series()
     figure = hs.plot.heatmap(result)

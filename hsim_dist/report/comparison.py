@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hsim_dist.analysis.comparison.choices import drawn_levels
-from hsim_dist.analysis.comparison.summary import Comparison
-from hsim_dist.analysis.comparison.view import OUTLIER_DEVIATIONS, ComparisonView, excerpt_of
+from hsim_dist.analysis.comparison import Comparison, drawn_levels
+from hsim_dist.analysis.matrices import OUTLIER_DEVIATIONS, ComparisonView, excerpt_of
 from hsim_dist.analysis.view import CURVE_LEVELS, Groups, closest_first, log_spaced, measure_of
 from hsim_dist.arrays import Integers
 from hsim_dist.clustering.linking import tie_notice
