@@ -67,7 +67,9 @@ def clusters_from_matrix(
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import squareform
 
-    tree = Tree(linkage(1 - np.fmax(squareform(matrix, checks=False), 0), "average"))
+    pairs = squareform(matrix, checks=False)
+    tree = Tree(linkage(np.subtract(1, np.fmax(pairs, 0, out=pairs), out=pairs), "average"))
+    del pairs
 
     def sums_of(members: Integers) -> tuple[Any, Any]:
         return _sum_by_leaf(matrix[np.ix_(members, members)])
