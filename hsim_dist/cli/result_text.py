@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rich import box
 from rich.table import Table
 
-from hsim_dist.analysis.comparison.view import ComparisonView
+from hsim_dist.analysis.matrices import ComparisonView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.report.kinds import sentences, view_of
 from hsim_dist.report.stability.sentences import scope, setting_text
