@@ -7,13 +7,15 @@ from pydantic import PositiveInt
 
 from hsim_dist.engine.options import RunKeywords, RunOptions
 from hsim_dist.formats.table_options import TableKeywords, TableOptions
-from hsim_dist.jobs.clusterer_options import (
+from hsim_dist.jobs.options import (
     ClustererLike,
     Clusterers,
     NeighborKeywords,
     NeighborOptions,
+    Resample,
+    SamplingKeywords,
+    SamplingOptions,
 )
-from hsim_dist.jobs.options import Resample, SamplingKeywords, SamplingOptions
 from hsim_dist.options import Attributes, NameList, Names
 
 
