@@ -4,33 +4,31 @@ import copy
 import hashlib
 import importlib
 import inspect
-import linecache
-import re
+import pickle
 import sys
 import traceback
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.clustering.identity import is_installed, pickled, private_copy, read_code, unpickled
+from hsim_dist.clustering.identity import is_installed, pickled, private_copy, read_code
 from hsim_dist.clustering.linking import clade_keys
 from hsim_dist.clustering.table import Draw, Table
 from hsim_dist.errors import HsimError, InputError, JobError
+from hsim_dist.importing import IMPORTING
 from hsim_dist.options import unknown
 from hsim_dist.trees.linkage import holds_tree
 from hsim_dist.trees.tree import NO_HEIGHTS, Tree, is_marked, leaf_count
 
 # The end of a digest where the probe showed nothing, since the clusterer failed or was random.
 UNKNOWN_BEHAVIOUR = "000000"
-
 
 # The probe travels with every task, so a wide table gives it fewer rows.
 _PROBE_ROWS, _FEWEST_PROBE_ROWS, _PROBE_VALUES = 100, 16, 2**17
@@ -39,15 +37,10 @@ _PROBE_RUNS = 3
 _WHOLE_TREE = {"compute_full_tree": True, "compute_distances": True}
 _LEVEL_PARAMETERS = ("n_clusters", "n_components")
 _DISTANCE_PARAMETERS = ("metric", "dissimilarity", "distance")
-_SIMILARITY_PARAMETERS = ("affinity", "kernel")
 _NOT_THE_USERS = ("hsim_dist.", "contextlib", "importlib")
-_FRAME_WITHOUT_FILE = re.compile(r'^  File "<[^"]*>", line (\d+), in (.+)\n(?!    )', re.MULTILINE)
 
 # The tokens of the clusterers that have passed their probe in this process.
 _PROBED: set[str] = set()
-
-# For a function's name and a line's number: the file, and the line's text.
-SourceLines = dict[tuple[str, int], tuple[str, str]]
 
 
 class Sweep(NamedTuple):
@@ -66,9 +59,8 @@ class UserClusterer:
     def __init__(self, given: Any, table: Table, sweep: Sweep | None) -> None:
         code, self.name = _function_or_estimator(given)
         self.sweep, self.is_estimator = sweep, hasattr(code, "fit")
-        reading = read_code(code)
-        self.former_digest, self._sources = reading.former_digest, _source_lines(reading.own_code)
         try:
+            reading = read_code(code)
             self._code, self._pickled = private_copy(code), pickled(code, reading.own_modules)
         except Exception as error:
             raise InputError(
@@ -82,18 +74,12 @@ class UserClusterer:
 
         count = np.clip(_PROBE_VALUES // max(table.columns, 1), _FEWEST_PROBE_ROWS, _PROBE_ROWS)
         few = Draw(np.arange(0, table.rows, -(-table.rows // count)), None, 0)
-        self._probe, self._token, self._levels_heights = (
-            few.values_of(table),
-            uuid.uuid4().hex,
-            False,
-        )
+        self._probe, self._token = few.values_of(table), uuid.uuid4().hex
         with warnings.catch_warnings(action="ignore"):
             self.is_flat = bool(sweep) or (self.is_estimator and not self._gives_tree(table))
-            behaviours = {self._behaviour() for _ in range(_PROBE_RUNS)}
-            self._behaved = behaviours.pop() if len(behaviours) == 1 else UNKNOWN_BEHAVIOUR
-            if not self.is_flat:
-                self._levels_heights = self._shows_levelled_heights(table.precomputed)
-        self.digest = reading.digest + self._behaved
+            self._behaved = self._steady_behaviour()
+            self._levels_heights = not self.is_flat and self._shows_levelling(table.precomputed)
+        self.digest, self.former_digest = reading.digest + self._behaved, reading.former_digest
         _PROBED.add(self._token)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -192,15 +178,11 @@ class UserClusterer:
                 arguments = list(inspect.signature(self._code).parameters.values())[1:]
             except ValueError:  # some compiled functions do not tell
                 return
-            known = [
-                parameter if each.kind is each.VAR_KEYWORD else each.name for each in arguments
-            ]
+            known = [parameter if one.kind is one.VAR_KEYWORD else one.name for one in arguments]
         if parameter not in known:
             public = [name for name in dict.fromkeys(known) if not name.startswith("_")]
-            advice = (
-                unknown("parameter", parameter, public) if public else "It takes only the rows."
-            )
-            raise InputError(f"{self.name} cannot be swept by {parameter}. {advice}")
+            why = unknown("parameter", parameter, public) if public else "It takes only the rows."
+            raise InputError(f"{self.name} cannot be swept by {parameter}. {why}")
 
     def _gives_tree(self, table: Table) -> bool:
         """Only a fit shows whether an estimator gives a tree. The probe is usually enough."""
@@ -216,6 +198,10 @@ class UserClusterer:
                 "of its parameters."
             )
         return holds_tree(fitted)
+
+    def _steady_behaviour(self) -> str:
+        behaviours = {self._behaviour() for _ in range(_PROBE_RUNS)}
+        return behaviours.pop() if len(behaviours) == 1 else UNKNOWN_BEHAVIOUR
 
     def _behaviour(self) -> str:
         """Digest what it makes of the probe. The rounding of heights does not count."""
@@ -236,14 +222,12 @@ class UserClusterer:
     def _hold_to_probe(self) -> None:
         """Unpack the code on a worker, and see once that it does what it did in the driver."""
         if self._code is None:
-            with self._reporting_failure("On a worker"):
-                self._code = unpickled(self._pickled)
+            with self._reporting_failure("On a worker"), IMPORTING:
+                self._code = pickle.loads(self._pickled)
+        allowed = (self._behaved, UNKNOWN_BEHAVIOUR)
         if self._token in _PROBED or self._behaved == UNKNOWN_BEHAVIOUR:
             return
-        behaviours = {self._behaviour()}
-        if self._behaved not in behaviours:
-            behaviours |= {self._behaviour() for _ in range(_PROBE_RUNS)}
-        if len(behaviours) == 1 and behaviours.isdisjoint({self._behaved, UNKNOWN_BEHAVIOUR}):
+        if self._behaviour() not in allowed and self._steady_behaviour() not in allowed:
             raise JobError(
                 f"The clusterer {self.name} gives another result on a worker than it does here, "
                 f"for the same {len(self._probe):,} rows. The worker may hold older code of a "
@@ -251,7 +235,7 @@ class UserClusterer:
             )
         _PROBED.add(self._token)
 
-    def _shows_levelled_heights(self, is_square: bool) -> bool:
+    def _shows_levelling(self, is_square: bool) -> bool:
         """Tell whether the model makes heights equal although the order of its merges is certain.
 
         genieclust does, so that its heights never fall. Shaking the rows removes all real ties.
@@ -275,7 +259,7 @@ class UserClusterer:
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            trace = _users_traceback(error, self._sources)
+            trace = _users_traceback(error)
             raise JobError(f"{who}: the clusterer {self.name} failed.\n{trace}") from None
 
 
@@ -319,7 +303,7 @@ def _imported(reference: str) -> Any:
                 f"{reference}: there is no module {missing!r}, installed or in the current "
                 "folder. Write its name without .py."
             ) from None
-        trace = _users_traceback(error, {})
+        trace = _users_traceback(error)
         raise InputError(f"{reference}: importing the module failed.\n{trace}") from None
     for name in path.split("."):
         if not hasattr(found, name):
@@ -356,13 +340,10 @@ def _parts_of(value: Any) -> Iterator[Any]:
 def _level_knob(estimator: Any) -> tuple[Any, str] | None:
     """Find the estimator that takes the number of clusters, and the name of that parameter."""
     last = _steps(estimator)[-1]
-    for name in _LEVEL_PARAMETERS:
-        if hasattr(last, name):
-            # Birch takes another clusterer in place of a number.
-            return (
-                _level_knob(inner) if hasattr(inner := getattr(last, name), "fit") else (last, name)
-            )
-    return None
+    name = next((name for name in _LEVEL_PARAMETERS if hasattr(last, name)), None)
+    if name and hasattr(inner := getattr(last, name), "fit"):
+        return _level_knob(inner)  # Birch takes another clusterer in place of a number
+    return (last, name) if name else None
 
 
 def _set_existing(estimator: Any, settings: Mapping[str, Any]) -> None:
@@ -389,17 +370,15 @@ def _predicted(model: Any, rows: Floats) -> Any:
 def _refuse_unless_it_takes_distances(estimator: Any, name: str) -> None:
     """An estimator would take a square of distances for features or similarities in silence."""
     first = _steps(estimator)[0]
-
-    def set_to(value: str, names: Iterable[str]) -> list[str]:
-        return [each for each in names if str(getattr(first, each, None)) == value]
-
+    names = (*_DISTANCE_PARAMETERS, "affinity", "kernel")
+    given = next((each for each in names if str(getattr(first, each, "")) == "precomputed"), None)
     is_users = not is_installed(type(first).__module__) or hasattr(first, "func")
     has_choice = [each for each in _DISTANCE_PARAMETERS if each in _parameters(first)]
     tags = first.__sklearn_tags__() if hasattr(first, "__sklearn_tags__") else None
-    if set_to("precomputed", _DISTANCE_PARAMETERS) or (is_users and not has_choice):
+    if given in _DISTANCE_PARAMETERS or (is_users and not has_choice):
         return
-    if similarity := set_to("precomputed", _SIMILARITY_PARAMETERS):
-        advice = f"With {similarity[0]}='precomputed' it expects similarities. Convert them first"
+    if given:
+        advice = f"With {given}='precomputed' it expects similarities. Convert them first"
     elif tags.input_tags.pairwise if tags else not has_choice:
         return
     elif has_choice:
@@ -428,27 +407,9 @@ def _rising(heights: Floats) -> Floats:
     return lowered
 
 
-def _source_lines(codes: Iterable[CodeType]) -> SourceLines:
-    """Code that travels by value loses its file's name, so the driver sends its lines along."""
-    return {
-        (code.co_name, line): (code.co_filename, linecache.getline(code.co_filename, line).strip())
-        for code in codes
-        for _, _, line in code.co_lines()
-        if line
-    }
-
-
-def _users_traceback(error: BaseException, sources: SourceLines) -> str:
+def _users_traceback(error: BaseException) -> str:
     """Format the traceback from the first frame that is not this package's."""
-
-    def with_source(frame: re.Match[str]) -> str:
-        if (line := (frame[2], int(frame[1]))) not in sources:
-            return frame[0]
-        file, text = sources[line]
-        return f'  File "{file}", line {frame[1]}, in {frame[2]}\n    {text}'.rstrip() + "\n"
-
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames))
-    return _FRAME_WITHOUT_FILE.sub(with_source, text).rstrip()
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -33,13 +33,15 @@ LIKE_EUCLIDEAN = ("euclidean", "sqeuclidean", "cosine", "correlation", "spearman
 
 _OTHER_NAMES = {"manhattan": "cityblock"}
 _FORMULAS = {
+    "euclidean": kernels.SQUARES,
+    "sqeuclidean": kernels.SQUARES,
+    "cityblock": kernels.CITYBLOCK,
     "canberra": kernels.CANBERRA,
     "chebyshev": kernels.CHEBYSHEV,
     "braycurtis": kernels.BRAYCURTIS,
     "hamming": kernels.HAMMING,
     "jaccard": kernels.JACCARD,
-    "cosine": kernels.COSINE,
-    "correlation": kernels.CORRELATION,
+    "gower": kernels.GOWER,
 }
 _BLOCK_ROWS, _ROWS_TO_SAMPLE = 256, 1000
 # Squares of values below this lose digits, or are 0.
@@ -71,8 +73,7 @@ def distances_of(table: Table, drawn: Draw, distance: str, who: str) -> Floats:
         return kernels.distances_among(table.values, table.rows, drawn.rows)
     if _is_special(table, distance):
         return _special_distances(table, distance, drawn.rows, drawn.columns, who)
-    values = drawn.values_of(table)
-    refuse_undefined_rows(table, drawn, values, distance, who)
+    values = checked_values(table, drawn, distance, who)
     if distance in ("euclidean", "sqeuclidean"):
         return from_squares(kernels.pair_sums(values, False), distance)
     if distance == "correlation":
@@ -129,25 +130,24 @@ def from_squares(squares: Floats, distance: str) -> Floats:
     return squares
 
 
-def refuse_undefined_rows(
-    table: Table, drawn: Draw, values: Floats, distance: str, who: str
-) -> None:
-    """Name a row of the drawn values that has no distance to the others."""
+def checked_values(table: Table, drawn: Draw, distance: str, who: str) -> Floats:
+    """Give the drawn rows, or refuse one that has no distance to the others."""
+    values = table.values if table.precomputed else drawn.values_of(table)
     if table.has_gaps:  # each pair is then checked as it is measured
-        return
+        return values
     if distance in ("correlation", "spearman"):
         bad, what = (values == values[:, :1]).all(axis=1), "constant"
     elif distance in ("cosine", "braycurtis"):
         bad, what = ~values.any(axis=1), "all zeros"
-        if distance == "braycurtis" and bad.sum() < 2:
-            return  # undefined only between two such rows
     else:
-        return
-    if bad.any():
+        return values
+    # Bray-Curtis is undefined only between two such rows.
+    if bad.sum() > (distance == "braycurtis"):
         raise InputError(
             f"{who}: row {table.row_name(drawn.rows[bad.argmax()])} is {what}, so its {distance} "
             "distance is undefined. Leave it out, or choose another distance."
         )
+    return values
 
 
 def refuse_underflow(table: Table, distance: str, is_squared: bool) -> None:
@@ -200,18 +200,13 @@ def _special_distances(
     columns = np.arange(table.columns) if columns is None else columns
     values = table.values[np.ix_(rows, columns)]
     distances = np.empty(len(rows) * (len(rows) - 1) // 2)
-    if distance == "gower":
-        _gower(table, values, columns, distances)
-    elif distance == "spearman" and table.has_gaps:
-        kernels.spearman_on_shared_columns(values, np.argsort(values, axis=1), distances)
-    elif distance == "spearman":
+    if distance == "spearman" and not table.has_gaps:
         _spearman(values, distances)
-    elif distance in ("euclidean", "sqeuclidean", "cityblock"):
-        kernels.scaled_sums(np.ascontiguousarray(values.T), distance != "cityblock", distances)
+    elif distance in ("cosine", "correlation", "spearman"):
+        orders = np.argsort(values if distance == "spearman" else values[:, :0], axis=1)
+        kernels.angles_on_shared_columns(values, distance == "correlation", orders, distances)
     else:
-        kernels.distances_on_shared_columns(values, _FORMULAS[distance], distances)
-    if distance == "euclidean":
-        np.sqrt(distances, out=distances)
+        _by_columns(table, distance, values.T.copy(), columns, distances)
     if not np.isfinite(distances.max(initial=0)):
         first, second = pair_at(int(np.isfinite(distances).argmin()), len(rows))
         names = table.row_name(rows[first]), table.row_name(rows[second])
@@ -223,14 +218,22 @@ def _special_distances(
     return distances
 
 
-def _gower(table: Table, values: Floats, columns: Integers, distances: Floats) -> None:
-    kinds = np.array(table.kinds or ["number"] * table.columns)
-    # Codes differ by 1 or more, so with a range of 1 any two categories are fully apart.
-    ranges = np.where((kinds == "category") | (table.ranges == 0), 1.0, table.ranges)
-    by_column = values.T.copy()
-    # R's daisy passes over a logical column that never varies, even if it is all true.
-    by_column[((kinds == "logical") & (table.ranges == 0))[columns]] = np.nan
-    kernels.gower(by_column, ranges[columns], kinds[columns] == "logical", distances)
+def _by_columns(
+    table: Table, distance: str, by_column: Floats, columns: Integers, distances: Floats
+) -> None:
+    """Sums over the columns that both rows have are scaled up to all columns, as in R's dist."""
+    formulas, spans = np.full(table.columns, _FORMULAS[distance]), np.ones(table.columns)
+    if distance == "gower":
+        kinds = np.array(table.kinds or ["number"] * table.columns)
+        formulas[kinds == "logical"] = kernels.LOGICAL
+        # Codes differ by 1 or more, so with a range of 1 any two categories are fully apart.
+        spans = np.where((kinds == "category") | (table.ranges == 0), 1.0, table.ranges)
+        # R's daisy passes over a logical column that never varies, even if it is all true.
+        by_column[((kinds == "logical") & (table.ranges == 0))[columns]] = np.nan
+    scale = len(columns) if distance in ("euclidean", "sqeuclidean", "cityblock", "canberra") else 1
+    kernels.weighted_means(by_column, formulas[columns], spans[columns], scale, distances)
+    if distance == "euclidean":
+        np.sqrt(distances, out=distances)
 
 
 def _ranks(values: Floats) -> Floats:

@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 
 from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.clustering.distances import distances_between, imported
-from hsim_dist.clustering.linking import Distances, Merged, link_distances, sorted_linkage
+from hsim_dist.clustering.linking import (
+    Distances,
+    Merged,
+    expanded,
+    leaf_pairs,
+    link_distances,
+    sorted_linkage,
+)
 from hsim_dist.clustering.neighbors import Neighbors, Search
-from hsim_dist.clustering.ward import expanded, group_means, leaf_pairs
 from hsim_dist.errors import InputError
-from hsim_dist.kernels.clustering.distances import pair_sums
+from hsim_dist.kernels.clustering.distances import group_means, pair_sums
 from hsim_dist.kernels.clustering.graphs import paris_merges, renumber, undirected_graph
 from hsim_dist.kernels.clustering.linking import TIE
 
@@ -51,28 +57,23 @@ def graph_of(neighbors: Neighbors) -> Graph:
     return Graph(starts[:-1], ends[: starts[n]], weights[: starts[n]], vertex_of, order)
 
 
-class Forest(NamedTuple):
-    """A node from each side of every merge, the unsorted heights, and each node's tree."""
+def paris_forest(graph: Graph) -> tuple[Integers, Floats, Indices, bool]:
+    """Make a Paris tree of each connected part of the graph, which is overwritten.
 
-    pairs: Integers
-    heights: Floats
-    tree_of: Indices
-    met_tie: bool
-
-
-def paris_forest(graph: Graph) -> Forest:
-    """Make a Paris tree of each connected part of the graph, which is overwritten."""
+    Gives a node from each side of every merge, the unsorted heights, each node's part, and whether
+    a merge had a rival.
+    """
     n = len(graph.starts) - 1
     pairs, heights, tree_of = np.empty((n, 2), np.int64), np.empty(n), np.empty(n, np.uint32)
     scratch = np.zeros((7, n + 1), np.int64), np.zeros((4, n))
     merges, met_tie = paris_merges(*graph[:3], tree_of, *scratch, pairs, heights)
     pairs = graph.node_of_vertex[pairs[:merges]]
-    return Forest(pairs, heights[:merges], tree_of[graph.vertex_of_node], met_tie)
+    return pairs, heights[:merges], tree_of[graph.vertex_of_node], met_tie
 
 
 def paris(search: Search, rows: Integers, neighbors: int, who: str, check_ties: bool) -> Merged:
     """Link these rows of the search's table (Bonald, Charpentier, Galland and Hollocou 2018)."""
-    nodes, node_of = _nodes(search, rows)
+    nodes, node_of = search.nodes_of(rows)
     if len(nodes) == 1:
         return Merged(expanded(np.empty((0, 4)), node_of), False)
     pairs, heights, tree_of, met_tie = paris_forest(graph_of(search.among(nodes, neighbors)))
@@ -95,7 +96,7 @@ def leiden(
     search: Search, rows: Integers, neighbors: int, resolutions: Sequence[float], seed: int
 ) -> list[Integers]:
     """Label these rows at each resolution of modularity (Traag, Waltman and van Eck 2019)."""
-    nodes, node_of = _nodes(search, rows)
+    nodes, node_of = search.nodes_of(rows)
     if len(nodes) == 1:
         return [node_of for _ in resolutions]
     graph = graph_of(search.among(nodes, neighbors))
@@ -136,14 +137,6 @@ def import_igraph() -> Any:
         ) from None
 
 
-def _nodes(search: Search, rows: Integers) -> tuple[Integers, Integers]:
-    """Give the nodes of these rows, ascending, and the place of each row's node among them."""
-    if len(search.rows) == search.table.rows:
-        return rows, np.arange(len(rows))
-    nodes, places = np.unique(search.node_of[rows], return_inverse=True)
-    return nodes, places
-
-
 def _link_parts(search: Search, nodes: Integers, part_of: Integers, who: str) -> Floats:
     """Link the parts that no edge joins, by average linkage of their means."""
     count = int(part_of.max()) + 1
@@ -155,20 +148,14 @@ def _link_parts(search: Search, nodes: Integers, part_of: Integers, who: str) ->
     if search.points is not None:
         squares = pair_sums(group_means(search.points, part_of, count, nodes), False)
     else:
-        squares = _squares_between_means(search, search.rows[nodes], part_of, count, who)
+        # From distances alone, it is the mean square between two parts less half that within each.
+        by_part, sizes = np.argsort(part_of, kind="stable"), np.bincount(part_of)
+        ranks = np.arange(len(nodes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        some = np.sort(by_part[ranks % -(-len(nodes) // _ROWS_FOR_MEANS) == 0])
+        rows, parts = search.rows[nodes[some]], part_of[some]
+        lengths = distances_between(search.table, rows, rows, search.distance, who)
+        means = group_means((lengths / (lengths.max() or 1)) ** 2, parts, count)
+        means = group_means(means.T, parts, count)
+        between = means - (means.diagonal() + means.diagonal()[:, None]) / 2
+        squares = between[np.triu_indices(count, 1)].clip(0)
     return link_distances(Distances(np.sqrt(squares), count, np.arange(count)), "average").linkage
-
-
-def _squares_between_means(
-    search: Search, rows: Integers, part_of: Integers, count: int, who: str
-) -> Floats:
-    """From distances alone: the mean square between two parts, less half of that within each."""
-    by_part, sizes = np.argsort(part_of, kind="stable"), np.bincount(part_of)
-    ranks = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    some = np.sort(by_part[ranks % -(-len(rows) // _ROWS_FOR_MEANS) == 0])
-    lengths = distances_between(search.table, rows[some], rows[some], search.distance, who)
-    squares = (lengths / (lengths.max() or 1)) ** 2
-    means = group_means(group_means(squares, part_of[some], count).T, part_of[some], count)
-    between = means - (means.diagonal() + means.diagonal()[:, None]) / 2
-    condensed: Floats = between[np.triu_indices(count, 1)].clip(0)
-    return condensed

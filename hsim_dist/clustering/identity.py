@@ -5,28 +5,29 @@ to, or an estimator's class and parameters. It leaves out what changes between r
 addresses, line numbers and file names. Only the digest is stored, so a store holds nothing to run.
 """
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
 import inspect
 import io
 import logging
+import marshal
 import pickle
 import site
 import sys
 import sysconfig
 import threading
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
-
-from hsim_dist.importing import IMPORTING
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
@@ -40,12 +41,11 @@ _BOOKKEEPING = {
 
 
 class Reading(NamedTuple):
-    """A clusterer's digest, and the code and modules in it that belong to no library."""
+    """A clusterer's digest, and the modules in it that belong to no library."""
 
     digest: str
     # Stores of format 2 know the clusterer by this one, which tells fewer clusterers apart.
     former_digest: str
-    own_code: list[CodeType]
     own_modules: list[ModuleType]
 
 
@@ -58,12 +58,22 @@ def read_code(clusterer: Any) -> Reading:
     met = [value for value, _ in digester.seen.values()]
     homes = {each.__module__ for each in met if isinstance(each, FunctionType | type)}
     homes |= {each.__name__ for each in met if isinstance(each, ModuleType)}
-    return Reading(
-        digest,
-        _PlainDigester().digest(outline).hex()[:16],
-        [each for each in met if isinstance(each, CodeType)],
-        [sys.modules[name] for name in homes & sys.modules.keys() if not is_installed(name)],
-    )
+    modules = [sys.modules[name] for name in homes & sys.modules.keys() if not is_installed(name)]
+    return Reading(digest, _PlainDigester().digest(outline).hex()[:16], modules)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the names of the code's files, which cloudpickle drops and a traceback needs."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+    @classmethod
+    def dumps(cls, value: Any) -> bytes:
+        cls(file := io.BytesIO()).dump(value)
+        return file.getvalue()
 
 
 def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> bytes:
@@ -76,16 +86,11 @@ def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> bytes:
         try:
             # A module that holds a lock, say, can only be imported by the worker.
             with suppress(Exception):
-                return bytes(cloudpickle.dumps(clusterer))
+                return _Pickler.dumps(clusterer)
         finally:
             for module in added:
                 cloudpickle.unregister_pickle_by_value(module)
-        return bytes(cloudpickle.dumps(clusterer))
-
-
-def unpickled(clusterer: bytes) -> Any:
-    with IMPORTING:
-        return pickle.loads(clusterer)
+        return _Pickler.dumps(clusterer)
 
 
 def private_copy(clusterer: Any) -> Any:
@@ -93,9 +98,9 @@ def private_copy(clusterer: Any) -> Any:
 
     Classes are shared, since unpickling one in this process would rewrite the user's own.
     """
-    classes, file = list[type](), io.BytesIO()
+    classes: list[type] = []
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(_Pickler):
         def persistent_id(self, value: Any) -> int | None:
             if not isinstance(value, type):
                 return None
@@ -106,13 +111,13 @@ def private_copy(clusterer: Any) -> Any:
         def persistent_load(self, number: int) -> type:
             return classes[number]
 
-    Pickler(file).dump(clusterer)
-    return Unpickler(io.BytesIO(file.getvalue())).load()
+    return Unpickler(io.BytesIO(Pickler.dumps(clusterer))).load()
 
 
-def is_installed(module_name: str) -> bool:
-    """Whether the module belongs to Python or to a library, and is not the user's own."""
-    if module_name.partition(".")[0] == "hsim_dist":
+def is_installed(module_name: Any) -> bool:
+    """Tell whether the module belongs to Python or to a library, and is not the user's own."""
+    # Some of Cython's classes have a descriptor in place of their module's name.
+    if not isinstance(module_name, str) or module_name.partition(".")[0] == "hsim_dist":
         return True
     if module_name == "__main__" or module_name not in sys.modules:
         return False
@@ -176,8 +181,10 @@ class _Digester(_PlainDigester):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, partial):
             yield from (type(value), value.func, value.args, value.keywords)
-        elif type(value) is dict:
+        elif type(value) in (dict, MappingProxyType, ChainMap):
             yield from value.items()
+        elif reducer := copyreg.dispatch_table.get(type(value)):  # patterns and NumPy's ufuncs
+            yield reducer(value)
         elif isinstance(value, type | ModuleType):
             yield from super()._parts(value)
         elif hasattr(type(value), "get_params"):
@@ -221,17 +228,14 @@ def _function_parts(function: FunctionType) -> Iterator[Any]:
     opened = set()
     for value in waiting:
         yield value
-        if (
-            isinstance(value, ModuleType)
-            and not is_installed(value.__name__)
-            and value not in opened
-        ):
+        is_own_module = isinstance(value, ModuleType) and not is_installed(value.__name__)
+        if is_own_module and value not in opened:
             opened.add(value)
             waiting += [vars(value)[name] for name in sorted(attributes & vars(value).keys())]
 
 
 def _own_imports(function: FunctionType, steps: list[dis.Instruction]) -> Iterator[ModuleType]:
-    """The user's modules that the function imports as it runs. Libraries are left unloaded."""
+    """Yield the user's modules that the function imports as it runs. Libraries stay unloaded."""
     for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
             with suppress(Exception):  # the function will report it, with its traceback
@@ -244,9 +248,8 @@ def _is_library(package: str) -> bool:
     spec = importlib.util.find_spec(package)
     if spec is None or package == "hsim_dist":
         return True
-    return _are_in_libraries(
-        [spec.origin] if spec.has_location else spec.submodule_search_locations
-    )
+    paths = [spec.origin] if spec.has_location else spec.submodule_search_locations
+    return _are_in_libraries(paths)
 
 
 def _are_in_libraries(paths: Iterable[Any] | None) -> bool:
@@ -256,7 +259,7 @@ def _are_in_libraries(paths: Iterable[Any] | None) -> bool:
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Also those of the functions and comprehensions inside it."""
+    """Yield its instructions, and those of the functions and comprehensions inside it."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -266,14 +269,14 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def _class_parts(kind: type) -> Iterator[Any]:
     if is_installed(kind.__module__):
         # Libraries move classes between their private modules.
-        yield from (kind.__module__.partition(".")[0], kind.__qualname__)
+        yield from (str(kind.__module__).partition(".")[0], kind.__qualname__)
     else:
         yield kind.__bases__
         yield {name: item for name, item in vars(kind).items() if name not in _BOOKKEEPING}
 
 
 def _state_parts(value: Any) -> Iterator[Any]:
-    """What a copy would be made from. An object that cannot be copied is known by its class."""
+    """Yield what a copy is made from. An object that cannot be copied is known by its class."""
     yield type(value)
     with suppress(TypeError):
         recipe = value.__reduce_ex__(4)

@@ -14,18 +14,21 @@ import numpy as np
 import pandas as pd
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.clustering.distances import (
-    PRECOMPUTED,
-    as_points,
-    distances_of,
-    refuse_undefined_rows,
-)
+from hsim_dist.clustering.distances import PRECOMPUTED, as_points, checked_values, distances_of
 from hsim_dist.clustering.graphs import leiden, paris
-from hsim_dist.clustering.linking import Distances, Merged, clade_keys, link_distances, link_rows
+from hsim_dist.clustering.linking import (
+    Distances,
+    Merged,
+    Prototypes,
+    clade_keys,
+    expanded,
+    link_distances,
+    link_rows,
+    prototypes_of,
+)
 from hsim_dist.clustering.neighbors import SURPLUS, Search, part_count
 from hsim_dist.clustering.recipes import MOST_ROWS_KEPT, ROWS_FOR_A_SQUARE, Recipe
 from hsim_dist.clustering.table import Draw, Table, square_of
-from hsim_dist.clustering.ward import Prototypes, expanded, prototypes_of
 from hsim_dist.errors import InputError
 from hsim_dist.kernels.clustering.distances import correlation_distances
 
@@ -58,11 +61,12 @@ def search_parts(table: Table, recipe: Recipe) -> int:
 class Linker:
     """Clusters the draws of one table, as `Table.measured_by` gives it. Threads may share it.
 
-    Where a method takes `who`, that names the draw in errors.
+    Where a method takes `who`, that names the draw in errors. Where the rows are prototypes,
+    `sizes` are their weights.
     """
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, sizes: Integers | None = None) -> None:
+        self.table, self._sizes = table, sizes
         self._kept: dict[str, tuple[Floats, float]] = {}
         self._searches: dict[tuple[str, int], Search] = {}
         self._keeping, self._latest = threading.Lock(), threading.local()
@@ -73,7 +77,10 @@ class Linker:
             raise InputError(f"{who} has fewer than two distinct rows: the table is too small.")
         with _reporting_overflow(recipe, who):
             if prototypes := self._prototypes(recipe, drawn, who):
-                linked = _link_centres(prototypes, recipe, drawn.seed, who)
+                linker, recipe, whole = _of_centres(prototypes, recipe, drawn.seed)
+                linked = Linked(np.empty((0, 4)))
+                if len(whole.rows) > 1:
+                    linked = linker.link(recipe, whole, f"{who}, as prototypes")
                 linked = linked._replace(linkage=expanded(linked.linkage, prototypes.of_row))
             else:
                 linked = self._link_rows(recipe, drawn, who, check_ties)
@@ -167,15 +174,15 @@ class Linker:
         """Link by a classical method, with `reverse` from the last row to the first."""
         assert recipe.distance is not None
         if recipe.from_rows:
-            values = drawn.values_of(self.table)
-            refuse_undefined_rows(self.table, drawn, values, recipe.distance, who)
+            values = checked_values(self.table, drawn, recipe.distance, who)
             values = values[::-1].copy() if reverse else values
-            merged = link_rows(values, recipe.method, recipe.distance)
+            merged = link_rows(values, recipe.method, recipe.distance, self._sizes)
         else:
             distances, longest = self._distances(recipe.distance, drawn, who)
             if not longest < _LONGEST.get(recipe.method, np.inf):
                 raise FloatingPointError
-            merged = link_distances(distances.reversed() if reverse else distances, recipe.method)
+            distances = distances.reversed() if reverse else distances
+            merged = link_distances(distances, recipe.method, self._sizes)
         if not np.isfinite(merged.linkage[:, 2]).all():
             raise FloatingPointError
         return merged
@@ -206,8 +213,7 @@ class Linker:
             return None
 
         def choose() -> Prototypes:
-            values = drawn.values_of(self.table)
-            refuse_undefined_rows(self.table, drawn, values, distance, who)
+            values = checked_values(self.table, drawn, distance, who)
             return prototypes_of(as_points(values, distance), count, drawn.seed)
 
         return self._once(drawn, (count, distance), choose)
@@ -227,33 +233,16 @@ def _reporting_overflow(recipe: Recipe, who: str) -> Iterator[None]:
     try:
         yield
     except FloatingPointError:
-        distance = recipe.distance or "euclidean"
-        raise InputError(
-            f"{who} has {distance} distances that are undefined or overflow."
-        ) from None
+        kind = recipe.distance or "euclidean"
+        raise InputError(f"{who} has {kind} distances that are undefined or overflow.") from None
 
 
 def _of_centres(prototypes: Prototypes, recipe: Recipe, seed: int) -> tuple[Linker, Recipe, Draw]:
     """Give what clusters the prototypes' centres as a table of their own."""
-    count = len(prototypes.centres)
+    count, columns = prototypes.centres.shape
     # The centres of Spearman's distance are means of ranks already.
     distance = "correlation" if recipe.distance == "spearman" else recipe.distance
-    recipe = replace(recipe, prototypes=None, distance=distance)
-    return Linker(Table(prototypes.centres, count)), recipe, Draw(np.arange(count), None, seed)
-
-
-def _link_centres(prototypes: Prototypes, recipe: Recipe, seed: int, who: str) -> Linked:
-    if len(prototypes.centres) == 1:
-        return Linked(np.empty((0, 4)))
-    linker, recipe, whole = _of_centres(prototypes, recipe, seed)
-    if recipe.distance is None or recipe.neighbors:
-        return linker.link(recipe, whole, who)
-    if recipe.method == "ward":
-        merged = link_rows(prototypes.centres, "ward", "euclidean", prototypes.sizes)
-    else:
-        condensed = linker.distances(recipe.distance, whole, f"{who}, as prototypes")
-        if not condensed.max() < np.inf:
-            raise FloatingPointError
-        distances = Distances(condensed, len(whole.rows), whole.rows)
-        merged = link_distances(distances, recipe.method, prototypes.sizes)
-    return Linked(merged.linkage, bool(merged.met_tie))
+    recipe = replace(recipe, prototypes=None, distance=distance, from_rows=recipe.method == "ward")
+    # A draw that names its columns shares nothing with others, so nothing is kept for them.
+    whole = Draw(np.arange(count), np.arange(columns), seed)
+    return Linker(Table(prototypes.centres, count), prototypes.sizes), recipe, whole

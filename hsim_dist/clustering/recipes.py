@@ -11,8 +11,8 @@ from hsim_dist.clustering.clusterers import UNKNOWN_BEHAVIOUR, Sweep, UserCluste
 from hsim_dist.clustering.distances import (
     LIKE_EUCLIDEAN,
     PRECOMPUTED,
+    checked_values,
     distance_name,
-    refuse_undefined_rows,
     refuse_underflow,
 )
 from hsim_dist.clustering.graphs import RESOLUTIONS, import_igraph
@@ -23,17 +23,8 @@ from hsim_dist.limits import format_bytes, memory_limit
 from hsim_dist.options import unknown
 
 PARIS, LEIDEN = "paris", "leiden"
-METHODS = (
-    "ward",
-    "average",
-    "complete",
-    "single",
-    "weighted",
-    "centroid",
-    "median",
-    "genie",
-    PARIS,
-)
+_CLASSICAL = ("ward", "average", "complete", "single", "weighted", "centroid", "median")
+METHODS = (*_CLASSICAL, "genie", PARIS)
 NO_MATRIX_NEEDED = (
     "Paris, Ward, single, centroid, median and Genie linkage need no matrix of distances."
 )
@@ -71,7 +62,7 @@ class Recipe:
     """`method` is the name to show. The user's own clusterer takes rows, and has no `distance`."""
 
     method: str
-    distance: str | None
+    distance: str | None = None
     user_clusterer: UserClusterer | None = None
     # The digest by which a store knows the user's clusterer.
     digest: str | None = None
@@ -173,25 +164,17 @@ def recipes_for(
     With `flat`, clusterers that give no tree are accepted.
     """
     swept = _checked_sweep(sweep)
-    clusterers = _distinct([_clusterer(method, table, swept) for method in methods or [""]])
-    names = [name for name, own in clusterers.items() if own is None]
+    clusterers = _distinct(_recipe(method, table, neighbors, swept) for method in methods or [""])
+    names = [each.method for each in clusterers if not each.is_users]
     distances = _checked_distances(table, distances, names)
     senseless = _senseless(names, distances, has_others=len(names) < len(clusterers))
     prototypes = prototypes if prototypes and prototypes < table.rows else None
-    recipes = []
-    for name, own in clusterers.items():
-        if own:
-            recipes.append(Recipe(name, None, own, own.digest, own.is_flat, swept, prototypes))
-            continue
-        recipe = Recipe(name, None, prototypes=prototypes)
-        if name in (PARIS, LEIDEN):
-            recipe = replace(recipe, neighbors=neighbors)
-        if name == LEIDEN:
-            recipe = replace(recipe, is_flat=True, sweep=swept or Sweep("resolution", RESOLUTIONS))
-        for distance in distances:
-            if (name, distance) not in senseless:
-                from_rows = not prototypes and _works_from_rows(table, name, distance)
-                recipes.append(replace(recipe, distance=distance, from_rows=from_rows))
+    recipes = [
+        _with_distance(replace(each, prototypes=prototypes), distance, table)
+        for each in clusterers
+        for distance in ([None] if each.is_users else distances)
+        if (each.method, distance) not in senseless
+    ]
     for recipe in recipes:
         if recipe.is_flat and not flat:
             raise InputError(
@@ -213,10 +196,11 @@ def _checked_sweep(sweep: Mapping[str, Sequence[Any]] | None) -> Sweep | None:
     return Sweep(parameter, tuple(values))
 
 
-def _clusterer(given: Any, table: Table, sweep: Sweep | None) -> str | UserClusterer:
-    """Give a built-in method's name, or the user's own code made ready for the workers."""
+def _recipe(given: Any, table: Table, neighbors: int, sweep: Sweep | None) -> Recipe:
+    """Make the recipe of a method's name or of the user's own code, as yet with no distance."""
     if not isinstance(given, str) or ":" in given:
-        return UserClusterer(given, table.measured_by("euclidean"), sweep)
+        own = UserClusterer(given, table.measured_by("euclidean"), sweep)
+        return Recipe(own.name, None, own, own.digest, own.is_flat, sweep)
     name = _OTHER_NAMES.get(given.lower(), given.lower())
     if other := _FLAT_METHODS.get("".join(filter(str.isalpha, name))):
         raise InputError(
@@ -230,35 +214,33 @@ def _clusterer(given: Any, table: Table, sweep: Sweep | None) -> str | UserClust
         )
     if name not in (known := (*METHODS, LEIDEN)):
         raise InputError(f"{unknown('method', name, known)} Or name your own, as module:name.")
-    if sweep and name != LEIDEN:
-        raise InputError(
-            f"A sweep is for leiden or your own flat clusterer. One tree by {name} has every "
-            "level: leave `sweep` out."
-        )
-    if sweep and sweep.parameter != "resolution":
+    if name != LEIDEN:
+        if sweep:
+            raise InputError(
+                f"A sweep is for leiden or your own flat clusterer. One tree by {name} has every "
+                "level: leave `sweep` out."
+            )
+        return Recipe(name, neighbors=neighbors if name == PARIS else None)
+    sweep = sweep or Sweep("resolution", RESOLUTIONS)
+    if sweep.parameter != "resolution":
         raise InputError(f"leiden is swept by resolution, not by {sweep.parameter}.")
-    for value in sweep.values if sweep else ():
+    for value in sweep.values:
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise InputError(f"A resolution is a number of 0 or more, not {value!r}.")
-    return name
+    return Recipe(name, is_flat=True, sweep=sweep, neighbors=neighbors)
 
 
-def _distinct(clusterers: list[str | UserClusterer]) -> dict[str, UserClusterer | None]:
-    """List each once, under a name of its own. A built-in method has no code."""
-    once = {
-        each if isinstance(each, str) else (each.name, each.digest): each for each in clusterers
-    }
-    uses = Counter(each for each in once if isinstance(each, str))
-    distinct: dict[str, UserClusterer | None] = {}
-    for each in once.values():
-        if isinstance(each, str):
-            distinct[each] = None
-            continue
-        uses[each.name] += 1
-        if uses[each.name] > 1:
-            each.name += f".{uses[each.name]}"
-        distinct[each.name] = each
-    return distinct
+def _distinct(recipes: Iterable[Recipe]) -> list[Recipe]:
+    """List each clusterer once, and number the user's where they share a name."""
+    once = list({recipe.identity: recipe for recipe in recipes}.values())
+    uses = Counter(recipe.method for recipe in once if not recipe.is_users)
+    for at, recipe in enumerate(once):
+        if own := recipe.user_clusterer:
+            uses[own.name] += 1
+            if uses[own.name] > 1:
+                own.name += f".{uses[own.name]}"
+                once[at] = replace(recipe, method=own.name)
+    return once
 
 
 def _checked_distances(table: Table, given: Sequence[str], methods: list[str]) -> list[str]:
@@ -292,10 +274,11 @@ def _senseless(methods: list[str], distances: list[str], has_others: bool) -> li
     return senseless
 
 
-def _works_from_rows(table: Table, method: str, distance: str) -> bool:
-    if distance not in _DISTANCES_FROM_ROWS.get(method, ()) or table.has_gaps:
-        return False
-    return table.rows > min(max(_FEW_ROWS, _FEW_ROWS_PER_COLUMN * table.columns), MOST_ROWS_KEPT)
+def _with_distance(recipe: Recipe, distance: str | None, table: Table) -> Recipe:
+    """Give the recipe its distance, and decide whether it works from the rows."""
+    is_long = table.rows > min(max(_FEW_ROWS, _FEW_ROWS_PER_COLUMN * table.columns), MOST_ROWS_KEPT)
+    can = distance in _DISTANCES_FROM_ROWS.get(recipe.method, ()) and not recipe.prototypes
+    return replace(recipe, distance=distance, from_rows=is_long and can and not table.has_gaps)
 
 
 def _refuse_unfit(table: Table, recipe: Recipe) -> None:
@@ -319,6 +302,6 @@ def _refuse_unfit(table: Table, recipe: Recipe) -> None:
             f"is {format_bytes(memory_limit())} of memory. {NO_MATRIX_NEEDED} A stability study "
             "can also use `prototypes`."
         )
-    refuse_undefined_rows(table, table.whole, table.values, recipe.distance, "The table")
+    checked_values(table, table.whole, recipe.distance, "The table")
     is_squared = recipe.method in _NEED_EUCLIDEAN or bool(recipe.prototypes)
     refuse_underflow(table, recipe.distance, is_squared)

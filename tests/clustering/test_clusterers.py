@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import sklearn.base
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import (
@@ -333,6 +334,28 @@ def test_clusterers_that_look_alike_are_told_apart(tmp_path, make):
         hs.build(DATA, tmp_path, methods=[make(method) for method in methods[::-1]])
 
 
+FRAME = pd.DataFrame(DATA)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (FRAME, 2 * FRAME, FRAME[::-1]),
+        (np.random.default_rng(0), np.random.default_rng(1)),
+        (np.log1p, np.sqrt, np.mean, np.median, max, min, special.expit, special.erf),
+        (re.compile("a"), re.compile("b")),
+        tuple(types.MappingProxyType(dict.fromkeys(keys)) for keys in ("ab", "ba")),
+        (sparse.csr_array(DATA), sparse.csr_array(2 * DATA)),
+    ],
+)
+def test_the_values_of_libraries_that_a_function_holds_count(values):
+    def holding(value):
+        return lambda rows: hierarchy.ward(rows) if value is not None else None
+
+    identities = [identity_of(holding(value)) for value in (*values, values[0])]
+    assert len(set(identities)) == len(values)
+
+
 def from_environment(rows):
     return hierarchy.linkage(rows, os.environ["LINKAGE_METHOD"])
 
@@ -375,6 +398,12 @@ def test_a_worker_on_which_the_clusterer_behaves_otherwise_is_refused(monkeypatc
     assert_allclose(on_a_worker(recipe, monkeypatch), hierarchy.ward(DATA))
     monkeypatch.setenv("LINKAGE_METHOD", "single")
     with pytest.raises(hs.HsimError, match="another result on a worker"):
+        on_a_worker(recipe, monkeypatch)
+
+
+def test_a_traceback_from_a_worker_shows_the_users_lines(monkeypatch):
+    recipe = pickle.dumps(recipes_for(TABLE, [lambda rows: rows.absent], ["euclidean"])[0])
+    with pytest.raises(hs.HsimError, match=r"test_clusterers.py.*\n.*rows\.absent"):
         on_a_worker(recipe, monkeypatch)
 
 

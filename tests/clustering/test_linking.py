@@ -12,7 +12,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 import hsim_dist as hs
-from hsim_dist.clustering import linker, recipes, ward
+from hsim_dist.clustering import linker, linking, recipes
 from hsim_dist.clustering.distances import DISTANCES, distances_of
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.linking import link_rows
@@ -45,7 +45,7 @@ def route(request, monkeypatch):
 def test_distances_equal_scipys(shape, distance):
     values = np.random.default_rng(1).normal(size=(shape[0], shape[1] + 1)) + 1e3
     table = Table(values, len(values))
-    found = distances_of(table, draw(table, None, 1, stream(0)), distance, "The table")
+    found = distances_of(table, table.whole, distance, "The table")
     assert_allclose(found, pdist(values, distance), rtol=1e-14, atol=1e-15)
     assert found.min() >= 0
 
@@ -60,7 +60,8 @@ def test_jaccard_asks_only_whether_a_value_is_zero():
 def test_tied_data_give_fastclusters_tree_to_the_last_bit(method, how):
     tree, drawn = linked(TIED, method, how=how)
     values = TIED[drawn.rows] if drawn.columns is None else TIED[:, drawn.columns]
-    distances = distances_of(Table(values, len(values)), draw_all(values), "euclidean", "")
+    table = Table(values, len(values))
+    distances = distances_of(table, table.whole, "euclidean", "")
     assert_array_equal(tree.linkage, fastcluster.linkage(distances, method))
 
 
@@ -71,10 +72,6 @@ def test_a_replicates_tree_is_the_same_from_kept_distances(monkeypatch, method, 
     values = np.random.default_rng(5).integers(9, size=(650, 3)) * 1.0
     tree, drawn = linked(values, method, how="bootstrap")
     assert_array_equal(tree.linkage, fastcluster.linkage(pdist(values[drawn.rows]), method))
-
-
-def draw_all(values):
-    return draw(Table(values, len(values)), None, 1, stream(0))
 
 
 @pytest.mark.parametrize("method", METHODS[:-1])
@@ -122,6 +119,7 @@ def test_ward_by_rounds_makes_a_cheapest_merge_at_every_step_of_tied_data():
     assert oracle.is_greedy_ward(TIED[:80], found)
 
 
+@pytest.mark.slow
 def test_the_tree_is_the_same_with_another_blas(tmp_path):
     """OpenBLAS takes the kernels of an old processor, which round otherwise, when told to."""
     values = np.random.default_rng(2).integers(4, size=(700, 12)) / 10
@@ -213,8 +211,8 @@ def test_the_way_of_searching_never_shows_in_wards_tree(monkeypatch, seed):
     shape = random.integers(2, 200), random.integers(1, 6)
     values = np.round(random.standard_t(1 + seed % 4, shape), seed % 3) * 10.0 ** (seed - 6)
     in_one_slab = link_rows(values, "ward", "euclidean")
-    monkeypatch.setattr(ward, "_SLAB", 7)
-    monkeypatch.setattr(ward, "_ASKERS_AT_A_TIME", 50)
+    monkeypatch.setattr(linking, "_SLAB", 7)
+    monkeypatch.setattr(linking, "_ASKERS_AT_A_TIME", 50)
     in_many = link_rows(values, "ward", "euclidean")
     assert_array_equal(in_many.linkage, in_one_slab.linkage)
     assert in_many.met_tie == in_one_slab.met_tie
@@ -237,7 +235,7 @@ def test_the_estimate_of_memory_counts_what_each_distance_keeps():
     rows = 600
     table = Table(np.random.default_rng(0).random((rows, 3)), rows)
     each = recipes.recipes_for(table, ["average"], DISTANCES[:8])
-    shared, whole = Linker(table), draw(table, None, 1, stream(0))
+    shared, whole = Linker(table), table.whole
     for recipe in each:  # the compiler's memory is not to count
         linked(table.values[:550], "average", recipe.distance)
     tracemalloc.start()

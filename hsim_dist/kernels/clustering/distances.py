@@ -15,10 +15,10 @@ import numpy as np
 from numba import float64, types
 from numba.extending import intrinsic
 
-from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.kernels.compiling import in_place_kernel, inner_kernel, kernel, read_only
 
-CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, COSINE, CORRELATION = range(7)
+SQUARES, CITYBLOCK, CANBERRA, CHEBYSHEV, BRAYCURTIS, HAMMING, JACCARD, GOWER, LOGICAL = range(9)
 
 # A panel of this many columns of this many rows stays in the first cache.
 _COLUMNS, _ROWS = 8, 256
@@ -136,9 +136,18 @@ def _gather(distances: Floats, n: int, rows: Integers, among: Floats) -> None:
             pair += 1
 
 
+def group_means(
+    points: Floats, groups: Integers, count: int, rows: Integers | None = None
+) -> Floats:
+    """Average the points, or these rows of them, by group. An empty group gets NaN."""
+    sums = np.zeros((count, points.shape[1]))
+    _add_by_group(read_only(points), np.arange(len(points)) if rows is None else rows, groups, sums)
+    with np.errstate(invalid="ignore"):
+        return sums / np.bincount(groups, minlength=count)[:, None]
+
+
 @in_place_kernel
-def add_by_group(points: Floats, rows: Integers, groups: Integers, sums: Floats) -> None:
-    """Add each of these rows of the points to the sum of its group."""
+def _add_by_group(points: Floats, rows: Integers, groups: Integers, sums: Floats) -> None:
     for at in range(len(rows)):
         row, group = np.uint64(rows[at]), np.uint64(groups[at])
         for column in range(points.shape[1]):
@@ -182,84 +191,87 @@ def correlation_distances(values: Floats, draws: Integers) -> Floats:
 
 
 @kernel
-def scaled_sums(by_column: Floats, squared: bool, distances: Floats) -> None:
-    """Sum the absolute or squared differences, scaled up to all columns as in R's dist.
+def weighted_means(
+    by_column: Floats, formulas: Integers, spans: Floats, scale: int, distances: Floats
+) -> None:
+    """Divide each pair's sum of terms by the sum of their weights, and multiply it by `scale`.
 
     `by_column` is the table transposed, so that one row is held against many at once.
     """
     columns, rows = by_column.shape
-    totals, counts = np.empty(rows), np.empty(rows)
+    totals, weights = np.empty(rows), np.empty(rows)
     pair = 0
     for first in range(rows - 1):
         later = rows - 1 - first
-        totals[:], counts[:] = 0, 0
+        totals[:], weights[:] = 0, 0
         for column in range(columns):
             x, others = by_column[column, first], by_column[column, first + 1 :]
-            for at in range(later):
-                difference = abs(x - others[at])
-                term = difference * difference if squared else difference
-                totals[at] += term if term >= 0 else 0.0  # NaN fails the test
-                counts[at] += 1.0 if term >= 0 else 0.0
+            formula, span = formulas[column], spans[column]
+            if np.isnan(x):
+                continue
+            # In loops of their own, the commonest formulas vectorize. A gap fails their tests.
+            if formula <= CITYBLOCK:
+                for at in range(later):
+                    apart = abs(x - others[at])
+                    term = apart * apart if formula == SQUARES else apart
+                    totals[at] += term if term >= 0 else 0.0
+                    weights[at] += 1.0 if term >= 0 else 0.0
+            elif formula >= GOWER:
+                floor = 0.0 if formula == LOGICAL and x <= 0 else -np.inf  # one must be true
+                for at in range(later):
+                    term = abs(x - others[at]) / span
+                    totals[at] += (term if term < 1 else 1.0) if others[at] > floor else 0.0
+                    weights[at] += 1.0 if others[at] > floor else 0.0
+            else:
+                for at in range(later):
+                    y = others[at]
+                    if not np.isnan(y):
+                        totals[at], weights[at] = _added(formula, x, y, totals[at], weights[at])
         for at in range(later):
-            distances[pair + at] = totals[at] / (counts[at] / columns)
+            distances[pair + at] = totals[at] / (weights[at] / scale)
         pair += later
 
 
+@inner_kernel
+def _added(formula: int, x: float, y: float, total: float, weight: float) -> tuple[float, float]:
+    apart = abs(x - y)
+    if formula == CHEBYSHEV:
+        return max(total, apart), 1.0
+    if formula == CANBERRA:
+        return total + (apart / (abs(x) + abs(y)) if apart else 0.0), weight + 1
+    if formula == BRAYCURTIS:
+        return total + apart, weight + abs(x + y)
+    if formula == HAMMING:
+        return total + (x != y), weight + 1
+    # Jaccard's least weight puts two rows of zeros at distance 0.
+    return total + ((x != 0) != (y != 0)), weight + (1.0 if (x != 0) | (y != 0) else 1e-300)
+
+
 @kernel
-def distances_on_shared_columns(values: Floats, formula: int, distances: Floats) -> None:
+def angles_on_shared_columns(
+    values: Floats, centred: bool, orders: Integers, distances: Floats
+) -> None:
+    """Give 1 - cosine of the values, or of their ranks if `orders` sorts each row, gaps last.
+
+    Each pair centres or ranks its shared columns anew, as R's cor does.
+    """
     rows, columns = values.shape
     a, b = np.empty(columns), np.empty(columns)
     pair = 0
     for first in range(rows):
         for second in range(first + 1, rows):
-            shared = _gather_shared(values[first], values[second], a, b)
-            distances[pair] = _distance(formula, a, b, shared) if shared else np.nan
+            x, y, shared = values[first], values[second], 0
+            for column in range(columns):
+                a[shared], b[shared] = x[column], y[column]
+                shared += not (np.isnan(x[column]) | np.isnan(y[column]))
+            if centred:
+                _centre(a, shared)
+                _centre(b, shared)
+            elif orders.size:
+                _centred_ranks(x, orders[first], y, shared, a)
+                _centred_ranks(y, orders[second], x, shared, b)
+            distances[pair] = _cosine_distance(a, b, columns if orders.size else shared)
             pair += 1
-
-
-@inner_kernel
-def _gather_shared(first: Floats, second: Floats, a: Floats, b: Floats) -> int:
-    """Copy the columns that both rows have to the start of `a` and `b`, and count them."""
-    shared = 0
-    for column in range(len(first)):
-        a[shared], b[shared] = first[column], second[column]
-        shared += not (np.isnan(first[column]) | np.isnan(second[column]))
-    return shared
-
-
-@inner_kernel
-def _distance(formula: int, a: Floats, b: Floats, shared: int) -> float:
-    """Measure the first `shared` values. Canberra's sum is scaled up to all columns, as in R."""
-    total, weight = 0.0, shared / len(a)
-    if formula == CANBERRA:
-        for at in range(shared):
-            if a[at] != b[at]:
-                total += abs(a[at] - b[at]) / (abs(a[at]) + abs(b[at]))
-    elif formula == CHEBYSHEV:
-        weight = 1.0
-        for at in range(shared):
-            total = max(total, abs(a[at] - b[at]))
-    elif formula == BRAYCURTIS:
-        weight = 0.0
-        for at in range(shared):
-            total += abs(a[at] - b[at])
-            weight += abs(a[at] + b[at])
-    elif formula == HAMMING:
-        weight = shared
-        for at in range(shared):
-            total += a[at] != b[at]
-    elif formula == JACCARD:
-        weight = 0.0
-        for at in range(shared):
-            total += (a[at] != 0) != (b[at] != 0)
-            weight += (a[at] != 0) | (b[at] != 0)
-        weight = max(weight, 1.0)
-    else:
-        if formula == CORRELATION:
-            _centre(a, shared)
-            _centre(b, shared)
-        return _cosine_distance(a, b, shared)
-    return total / weight
 
 
 @inner_kernel
@@ -285,21 +297,6 @@ def _cosine_distance(a: Floats, b: Floats, count: int) -> float:
     return min(max(1 - ab / math.sqrt(aa * bb), 0.0), 2.0)
 
 
-@kernel
-def spearman_on_shared_columns(values: Floats, orders: Integers, distances: Floats) -> None:
-    """`orders` sorts each row, gaps last. Each pair ranks its shared columns anew, as R's cor."""
-    rows, columns = values.shape
-    a, b = np.empty(columns), np.empty(columns)
-    pair = 0
-    for first in range(rows):
-        for second in range(first + 1, rows):
-            shared = _gather_shared(values[first], values[second], a, b)
-            _centred_ranks(values[first], orders[first], values[second], shared, a)
-            _centred_ranks(values[second], orders[second], values[first], shared, b)
-            distances[pair] = _cosine_distance(a, b, columns)
-            pair += 1
-
-
 @inner_kernel
 def _centred_ranks(row: Floats, order: Integers, other: Floats, shared: int, ranks: Floats) -> None:
     """Equal values share their mean rank. A column that either row lacks gets 0."""
@@ -314,31 +311,3 @@ def _centred_ranks(row: Floats, order: Integers, other: Floats, shared: int, ran
             if not np.isnan(other[order[at]]):
                 ranks[order[at]] = below + (equal - shared) / 2
         start, below = stop, below + equal
-
-
-@kernel
-def gower(by_column: Floats, ranges: Floats, is_logical: Flags, distances: Floats) -> None:
-    """Average min(difference / range, 1) over the columns. `by_column` is the table transposed.
-
-    A logical column counts only where one of the two is true, that is, above zero.
-    """
-    columns, rows = by_column.shape
-    totals, counts = np.empty(rows), np.empty(rows)
-    pair = 0
-    for first in range(rows - 1):
-        later = rows - 1 - first
-        totals[:], counts[:] = 0, 0
-        for column in range(columns):
-            x, others = by_column[column, first], by_column[column, first + 1 :]
-            if np.isnan(x):
-                continue
-            span = ranges[column]
-            floor = 0.0 if is_logical[column] and x <= 0 else -np.inf
-            for at in range(later):
-                difference = abs(x - others[at]) / span
-                is_counted = others[at] > floor  # NaN fails the test
-                totals[at] += (difference if difference < 1 else 1.0) if is_counted else 0.0
-                counts[at] += 1.0 if is_counted else 0.0
-        for at in range(later):
-            distances[pair + at] = totals[at] / counts[at]
-        pair += later

@@ -40,11 +40,8 @@ def offer_candidates(
         rows, lengths = nearest[place], squares[place]
         reach = np.float32(min(lengths[last] * scale, ceilings[i]))
         for start in range(0, len(candidates), _RUN):
-            first, stop, has_hit = (
-                np.uint64(start),
-                np.uint64(min(start + _RUN, len(candidates))),
-                False,
-            )
+            first, stop = np.uint64(start), np.uint64(min(start + _RUN, len(candidates)))
+            has_hit = False
             for at in range(first, stop):
                 has_hit |= own_bounds[at] <= reach
             for at in range(first, stop if has_hit else first):
