@@ -44,21 +44,19 @@ def test_the_nightly_job_is_silent_but_for_a_change_and_a_bad_file(tmp_path):
     assert "torn.nwk" in printed
 
 
-def test_the_readmes_python_runs(tmp_path, monkeypatch):
-    shutil.copytree(samples.ROOT / "configs", tmp_path / "configs")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec((samples.ROOT / "README.md").read_text().split("```python")[1].split("```")[0], names)
-    assert names["result"].adjusted_rand.sel(k=3)[0, 1] == np.float32(
-        names["pair"].adjusted_rand()[-2]
-    )
-
-
 def python_in(page):
     names = {}
     for block in (samples.ROOT / page).read_text().split("```python")[1:]:
         exec(block.split("```")[0], names)
     return names
+
+
+def test_the_readmes_python_runs_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = python_in("README.md")
+    assert names["study"].suggested_k == 3
+    of_pair = names["pair"].adjusted_rand()[names["pair"].k == 9]
+    assert names["result"].adjusted_rand.sel(k=9)[0, 1] == np.float32(of_pair[0])
 
 
 def test_the_tutorials_find_what_they_plant(tmp_path, monkeypatch, capsys):
@@ -78,3 +76,19 @@ def test_before_the_first_tree_the_nightly_job_has_nothing_to_do(tmp_path, capsy
     run_job_file(folder / "job.toml", {})
     assert "[summarize] is not run: its input does not exist yet." in capsys.readouterr().err
     assert not [*folder.glob("*.zarr"), *folder.glob("*.html")]
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    broken = []
+    for page in [samples.ROOT / "README.md", *samples.ROOT.glob("docs/**/*.md")]:
+        for link in re.findall(r"\]\(([^):]+)\)", page.read_text()):
+            file, _, anchor = link.partition("#")
+            target = page.parent / (file or page.name)
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
