@@ -6,7 +6,6 @@ each. Any zarr reader opens the outcome.
 
 import itertools
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,11 +78,6 @@ class Array:
         if self.digits is not None:
             return np.iinfo(self.dtype).min
         return {"f": np.nan, "i": -1, "u": 0, "b": False, "O": ""}[np.dtype(self.dtype).kind]
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the values before they are compressed."""
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     @property
     def block_shape(self) -> tuple[int, ...]:

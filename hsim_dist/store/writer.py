@@ -55,8 +55,6 @@ TREE_DIGESTS = f"{WORK}/trees"
 # While a result is being extended, this holds what it was before.
 PREVIOUS = f"{WORK}/previous"
 
-# Waiting for a larger array to reach the disk would add a third to a job's time.
-_MOST_BYTES_TO_FLUSH = 16 * 10**6
 _DROPPABLE = re.compile(rf"({PARTS}/)?\w+")
 
 
@@ -263,7 +261,6 @@ class ResultWriter:
         self._writer, self._arrays = writer, arrays
         self._seal: Checksums = {}
         self._metadata: dict[str, Any] = {}
-        self._to_flush: list[str] = []
         names = [*(array.name for array in arrays), *coordinates]
         others = [name for name, variable in coordinates.items() if variable[0] != (name,)]
         # Until the end, summaries are absent or an earlier run's.
@@ -286,10 +283,9 @@ class ResultWriter:
             self._announce(variables)
         self._write(variables)
         seal = encode_record(chunks | self._seal)
+        # Unlike trees, a result can be computed again, and the seal shows what a power cut has
+        # lost. So its chunks are not flushed.
         self._writer.claim.put(SEAL, seal)
-        # The root repeats the arrays' metadata, and a file system's journal brings the folders
-        # along with it. So only the chunks need flushing, which is a fraction of the calls.
-        self._writer.claim.flush([SEAL, *self._to_flush])
         names = list(self._metadata)
         manifest = self._manifest.changed(
             complete=True,
@@ -315,8 +311,6 @@ class ResultWriter:
         key, metadata = f"{array.name}/{METADATA}", json_values(array.metadata())
         self._metadata[array.name], self._seal[key] = metadata, checksum_of_metadata(metadata)
         self._writer.claim.put(key, encode_json(metadata))
-        if array.nbytes <= _MOST_BYTES_TO_FLUSH:
-            self._to_flush += array.chunk_keys()
 
     def _write(self, variables: Mapping[str, Variable]) -> None:
         for name, variable in variables.items():

@@ -38,7 +38,8 @@ def tree_with_cut(labels):
 
 def test_oracle_and_methods_cover_the_table():
     assert set(oracle.SCORES) == {name for name, m in METRICS.items() if not m.whole_tree}
-    assert all(callable(getattr(hs.similarity_metrics(Z, Z), name)) for name in METRICS)
+    of_pairs = METRICS.keys() - {"dendrogram_purity"}
+    assert all(callable(getattr(hs.similarity_metrics(Z, Z), name)) for name in of_pairs)
 
 
 @ignore_disjoint

@@ -168,15 +168,18 @@ def test_trees_reach_the_disk_before_the_root_that_lists_them(tmp_path, monkeypa
     assert {path.stat().st_ino for path in tmp_path.glob("parts/*/**/*")} <= before_the_root
 
 
-def test_a_finished_result_is_read_after_a_power_cut(tmp_path, monkeypatch):
+def test_a_result_takes_few_fsyncs_and_a_power_cut_is_noticed_and_mended(tmp_path, monkeypatch):
     synced = set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
     expected = hs.compare(TREES, tmp_path).load()
     for file in tmp_path.rglob("*"):
         if file.is_file() and file.stat().st_ino not in synced:
             file.write_bytes(b"")
-    assert hs.open_result(tmp_path).identical(expected)
-    hs.verify(tmp_path, repair=True)
+    assert len(synced) < 10
+    with pytest.raises(hs.HsimError, match="damaged"):
+        hs.open_result(tmp_path).load()
+    with pytest.warns(hs.HsimWarning):
+        hs.verify(tmp_path, repair=True)
     assert hs.compare(TREES, tmp_path).identical(expected)
     assert hs.verify(tmp_path)["complete"]
 
