@@ -196,8 +196,10 @@ def dot_plot(
 ) -> Figure:
     """Rank some values from the top. `split` draws a rule halfway, where rows were left out."""
     rows, safe_remarks = np.array(labels(names), object), np.array(remarks, object)
-    # A remark can reach past the end of the axis, and the legend must start beyond it.
+    # A remark can reach past the end of the axis. Plotly would lay the legend over that margin.
     room = 12 + 6 * max(map(len, remarks), default=0)
+    attribute, group_names = printable(groups.attribute, 22), labels(groups.labels, 22)
+    legend_room = 50 + 8 * max(map(len, [attribute, *group_names])) if attribute else 0
     traces = [
         points(
             values[members],
@@ -210,7 +212,7 @@ def dot_plot(
             textfont={"size": 11, "color": MUTED},
             cliponaxis=False,
         )
-        for group, label in enumerate(labels(groups.labels))
+        for group, label in enumerate(group_names)
         if (members := groups.numbers == group).any()
     ]
     short = {"tickvals": rows.tolist(), "ticktext": labels(names, 22), "tickmode": "array"}
@@ -223,8 +225,8 @@ def dot_plot(
         xaxis=axes[0],
         yaxis=titled(axes[1], dtick=1, **ranked),
         shapes=[dashed_across(len(rows) / 2 - 0.5)] if split else [],
-        showlegend=bool(groups.attribute),
-        legend=titled(groups.attribute, xref="container", x=1, xanchor="right"),
-        margin={"r": room},
+        showlegend=bool(attribute),
+        legend=titled(attribute, xref="container", x=1, xanchor="right"),
+        margin={"r": room + legend_room},
         height=max(70 + 22 * len(rows), 200),
     )
