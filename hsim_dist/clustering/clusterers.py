@@ -80,6 +80,7 @@ class UserClusterer:
             self._behaved = self._steady_behaviour()
             self._levels_heights = not self.is_flat and self._shows_levelling(table.precomputed)
         self.digest, self.former_digest = reading.digest + self._behaved, reading.former_digest
+        self.former_is_weak = reading.former_is_weak
         _PROBED.add(self._token)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Reading(NamedTuple):
     digest: str
     # Stores of format 2 know the clusterer by this one, which tells fewer clusterers apart.
     former_digest: str
+    former_is_weak: bool
     own_modules: list[ModuleType]
 
 
@@ -59,7 +60,16 @@ def read_code(clusterer: Any) -> Reading:
     homes = {each.__module__ for each in met if isinstance(each, FunctionType | type)}
     homes |= {each.__name__ for each in met if isinstance(each, ModuleType)}
     modules = [sys.modules[name] for name in homes & sys.modules.keys() if not is_installed(name)]
-    return Reading(digest, _PlainDigester().digest(outline).hex()[:16], modules)
+    former = _PlainDigester().digest(outline).hex()[:16]
+    return Reading(digest, former, any(map(_was_overlooked, met)), modules)
+
+
+def _was_overlooked(value: Any) -> bool:
+    """Tell whether it holds settings that the plain rules miss: it has attributes, or wraps."""
+    if isinstance(value, FunctionType):
+        return bool(vars(value).keys() - {"__wrapped__"}) and not _is_from_library(value)
+    is_own = isinstance(value, partial) or not is_installed(type(value).__module__)
+    return is_own and "__wrapped__" in getattr(value, "__dict__", {})
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -104,6 +104,11 @@ class Recipe:
             is_unprobed = UNKNOWN_BEHAVIOUR in (digest[-length:], own[-length:])
             is_same = is_unprobed and digest[:-length] == own[:-length]
             if name == self.method and (is_same or digest == self.user_clusterer.former_digest):
+                if not is_same and self.user_clusterer.former_is_weak:
+                    warn(
+                        "An earlier release began this store, and did not record the attributes "
+                        f"or wrapped arguments of {name}. If they have changed, start afresh."
+                    )
                 return replace(self, digest=digest)
         return self
 

@@ -424,6 +424,14 @@ def test_release_0_2_knew_a_clusterer_by_another_digest():
     assert recipe.continuing(["ward#0123456789abcdef"]).identity == recipe.identity
 
 
+@pytest.mark.parametrize("make", [wrapped_partial, with_attribute, Wrapper])
+def test_a_digest_of_0_2_that_fits_other_clusterers_too_gets_a_warning(make):
+    (recipe,) = recipes_for(TABLE, [make("single")], ["euclidean"])
+    recorded = f"{recipe.method}#{read_code(make('ward')).former_digest}"
+    with pytest.warns(hs.HsimWarning, match="If they have changed, start afresh"):
+        recipe.continuing([recorded])
+
+
 def test_an_upgrade_of_scikit_learn_leaves_a_pipeline_the_same_clusterer(monkeypatch):
     class_init = StandardScaler.__init__
 
