@@ -204,7 +204,7 @@ def test_legends_and_remarks_can_be_read_alone_and_cover_nothing(opened):
     # The best cut then scores 1, and its remark lies past the end of the axis.
     trees = reports.wine_trees()
     page = opened([quietly(hs.score, trees, trees[0].cut(12)), reports.wide_study()])
-    texts = page.locator("#best-cuts .textpoint text, #best-cuts .legendtext")
+    texts = page.locator("#best-cuts .textpoint text, #best-cuts .legend text")
     assert " 1.00 at k = 12" in texts.all_text_contents()
     assert not texts.evaluate_all(OVERPRINTED)
     lines = page.locator("#scores-at-each-level .plot").evaluate(

@@ -73,8 +73,8 @@ def fill_union(
     """
     keys, slots, before, rank, seen = union[3:]
     mask, entries, shared = np.uint64(len(slots) - 1), 0, 0
-    for slot in range(len(slots)):
-        slots[slot] = 0
+    for at in range(len(slots)):
+        slots[at] = 0
     for side in range(2):
         own, tree = trees[side], pairs[side][pair]
         for leaf in own.order[tree, : own.sizes[tree]]:
