@@ -154,7 +154,6 @@ class StudyView(ClusteringView):
 
 
 def quantiles(by_level: Floats, low: float, high: float) -> Floats:
-    with warnings.catch_warnings(
-        action="ignore", category=RuntimeWarning
-    ):  # A level may be all NaN.
+    # A level may be all NaN.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.nanquantile(by_level, [low, high], axis=1)

@@ -29,6 +29,8 @@ class AxisNoise:
     Of all unimodal clouds, an even one is the easiest to cut. It needs only the distances.
     """
 
+    distance = "euclidean"
+
     def __init__(self, distances: Floats, rows: int) -> None:
         """Prepare noise of `rows` rows, which may be more than the distances are of."""
         unit = distances.max() or 1.0
@@ -52,7 +54,7 @@ class ColumnNoise:
     """
 
     def __init__(self, table: Table, distance: str) -> None:
-        self._table, self._distance = table, distance
+        self._table, self.distance = table, distance
         scores = np.zeros((table.columns, table.rows))
         self._quantiles, self._slopes = np.zeros((2, table.columns, table.rows))
         self._present = np.ones(table.columns, np.int64)
@@ -103,9 +105,9 @@ class ColumnNoise:
     def _without_distances(self, values: Floats) -> Flags | None:
         """Mark the rows that the distance is undefined for, or return None if no row can be."""
         is_all_logical = set(self._table.kinds) == {"logical"}
-        if self._distance in _UNDEFINED_IF_CONSTANT:
+        if self.distance in _UNDEFINED_IF_CONSTANT:
             return np.asarray(np.ptp(values, axis=1) == 0)
-        if self._distance in _UNDEFINED_IF_ZERO or is_all_logical:
+        if self.distance in _UNDEFINED_IF_ZERO or is_all_logical:
             return np.asarray(~values.any(axis=1))
         return None
 

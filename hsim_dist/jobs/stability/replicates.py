@@ -1,6 +1,6 @@
 """Clustering a whole table and its replicates, and holding the replicates against it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from hsim_dist.clustering.table import Draw, draw, stream
 from hsim_dist.engine.tasks import Task
 from hsim_dist.errors import InputError
 from hsim_dist.jobs.input_table import shared_linker
-from hsim_dist.jobs.stability.study import Study, replicate_name
+from hsim_dist.jobs.stability.study import Study
 from hsim_dist.kernels.compiling import read_only
 from hsim_dist.kernels.consensus.cuts import NOT_DRAWN, Labels, cut_finest
 from hsim_dist.kernels.consensus.support import CladeSupport
@@ -124,38 +124,44 @@ def _cluster_table(study: Study, workspace: Workspace) -> Record:
     return {"candidates": [reference._asdict() for reference in references]}
 
 
-class Replicate(NamedTuple):
-    """A tree has one row of `labels`, as `cut_finest` fills it. Flat cuts have one per level."""
+class _Comparer:
+    """Clusters draws by one recipe, and adds up how they agree with its reference.
 
-    labels: Labels
-    parents: Labels
-    linkage: Floats | None
-    adjusted_rand: list[float]
+    `paired` are the leaves whose cuts are kept for the consensus. A null set has None, and then the
+    support for clades is not measured either.
+    """
 
-
-class Comparer:
-    """Clusters draws by one recipe, and adds their overlaps with the reference to a `tally`."""
-
-    def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
-        self._study, self._linker, self._recipe = study, linker, recipe
-        self._membership = membership = reference.membership
+    def __init__(
+        self,
+        study: Study,
+        linker: Linker,
+        recipe: Recipe,
+        whole: Reference,
+        paired: Integers | None,
+    ) -> None:
+        self._study, self._linker, self._recipe, self._paired = study, linker, recipe, paired
+        self._membership = membership = whole.membership
         # At a sweep's settings, noise may have more clusters than the table.
         clusters = max(int(study.levels[-1]), int(membership.max()) + 1)
-        self.tally = blank_tally(len(study.levels), clusters, linker.table.rows)
-        if reference.linkage is None:
+        self._tally = blank_tally(len(study.levels), clusters, linker.table.rows)
+        self._kept: dict[str, list[Any]] = {"adjusted_rand": [], "labels": [], "parents": []}
+        self._support = None
+        if recipe.is_flat:
             self._orders = np.argsort(membership, axis=1, kind="stable").astype(np.uint32)
         else:
-            self._orders = splits_of(reference.tree).order[None]
+            self._orders = splits_of(whole.tree).order[None]
+            if paired is not None:
+                self._support = CladeSupport(whole.tree, self._is_clade(whole.tree))
 
-    def add(self, drawn: Draw, who: str) -> Replicate:
-        study, membership, tally = self._study, self._membership, self.tally
+    def add(self, drawn: Draw, who: str) -> None:
+        study, membership, tally = self._study, self._membership, self._tally
+        # A tree has one row of labels, as `cut_finest` fills it. Flat cuts have one for each level.
         labels = np.full(self._orders.shape, NOT_DRAWN, np.uint16)
-        parents, linkage = np.zeros(study.levels[-1], np.uint16), None
+        parents = np.zeros(study.levels[-1], np.uint16)
         pairs = np.zeros((len(study.levels), 3), np.int64)
         if self._recipe.is_flat:
-            labels[:, drawn.rows] = cuts = _partitions(
-                study, self._linker, self._recipe, drawn, who
-            )
+            cuts = _partitions(study, self._linker, self._recipe, drawn, who)
+            labels[:, drawn.rows] = cuts
             for level, count in enumerate(cuts.max(axis=1, keepdims=True).astype(np.int64) + 1):
                 order, unnested = self._orders[level], np.zeros(count, np.uint16)
                 add_overlaps(order, membership, level, count, labels[level], unnested, tally, pairs)
@@ -163,40 +169,49 @@ class Comparer:
             order, linkage = self._orders[0], self._linker.link(self._recipe, drawn, who).linkage
             cut_finest(linkage, drawn.rows, labels[0], parents)
             add_overlaps(order, membership, 0, study.levels, labels[0], parents, tally, pairs)
+            if self._support:
+                self._support.add(linkage, drawn.rows, self._is_clade(linkage), moves=False)
         tally.drawn[drawn.rows] += 1
         n = len(drawn.rows)
         scores = [adjusted_rand(n, n * (n - 1) // 2, *sums) for sums in pairs.tolist()]
-        return Replicate(labels, parents, linkage, scores)
-
-
-def draws_of(
-    study: Study, linker: Linker, replicates: range, null_set: int | None = None
-) -> Iterator[tuple[Draw, str]]:
-    """Yield each replicate's draw, and its name for errors."""
-    for replicate in replicates:
-        random = study.replicate_stream(null_set, replicate)
-        drawn = draw(linker.table, study.resample, study.fraction, random)
-        yield drawn, replicate_name(null_set, replicate)
-
-
-class Supporter:
-    """Adds up the support that replicates give the clades of the reference."""
-
-    def __init__(self, recipe: Recipe, reference: Reference) -> None:
-        self._has_prototypes = bool(recipe.prototypes)
-        self._support = CladeSupport(reference.tree, self._is_clade(reference.tree))
-
-    def add(self, linkage: Floats, drawn: Draw) -> None:
-        self._support.add(linkage, drawn.rows, self._is_clade(linkage), moves=False)
+        self._kept["adjusted_rand"].append(scores)
+        if self._paired is not None:  # With the cuts, no task has to add up a matrix of all pairs.
+            self._kept["labels"].append(labels[:, self._paired])
+            self._kept["parents"].append(parents)
 
     def record(self) -> Record:
-        return self._support.tally._asdict()
+        # This is most of a large study's receipts, and seldom needs more than a byte for a cell.
+        kept = self._tally.kept.astype(np.min_scalar_type(len(self._kept["adjusted_rand"])))
+        return {
+            **{name: np.array(rows) for name, rows in self._kept.items()},
+            "tally": {**self._tally._asdict(), "kept": kept},
+            "support": self._support and self._support.tally._asdict(),
+        }
 
     def _is_clade(self, linkage: Floats) -> Flags:
         """Mark the real clades. The rows of a prototype form one, but join in no real order."""
-        if not self._has_prototypes:
+        if not self._recipe.prototypes:
             return np.ones(len(linkage), bool)
         return (linkage[:, 2] > 0) | ~tied_clades(linkage)
+
+
+def compare_replicates(
+    study: Study,
+    linker: Linker,
+    references: Iterable[tuple[Recipe, Reference]],
+    batch: range,
+    paired: Integers | None = None,
+    null_set: int | None = None,
+) -> list[Record]:
+    """Cluster a batch of replicates by each recipe, and compare them with its reference."""
+    comparers = [_Comparer(study, linker, *each, paired) for each in references]
+    of_noise = "" if null_set is None else f" of null set {null_set}"
+    for replicate in batch:
+        random = study.replicate_stream(null_set, replicate)
+        drawn = draw(linker.table, study.resample, study.fraction, random)
+        for comparer in comparers:
+            comparer.add(drawn, f"Replicate {replicate}{of_noise}")
+    return [comparer.record() for comparer in comparers]
 
 
 def batch_task(study: Study, batch: range) -> Task:
@@ -222,39 +237,7 @@ def read_tallies(study: Study, workspace: Workspace) -> list[Tally]:
     return tallies
 
 
-class _Findings:
-    """What a batch's receipt holds for one candidate."""
-
-    def __init__(self, study: Study, linker: Linker, recipe: Recipe, reference: Reference) -> None:
-        self._comparer = Comparer(study, linker, recipe, reference)
-        self._supporter = None if recipe.is_flat else Supporter(recipe, reference)
-        self._kept: dict[str, list[Any]] = {"adjusted_rand": [], "labels": [], "parents": []}
-
-    def add(self, drawn: Draw, who: str, paired: Integers) -> None:
-        labels, parents, linkage, scores = self._comparer.add(drawn, who)
-        self._kept["adjusted_rand"].append(scores)
-        # The cuts are kept, so that no task has to add up a matrix of all pairs.
-        self._kept["labels"].append(labels[:, paired])
-        self._kept["parents"].append(parents)
-        if self._supporter and linkage is not None:
-            self._supporter.add(linkage, drawn)
-
-    def record(self) -> Record:
-        tally = self._comparer.tally
-        # This is most of a large study's receipts, and seldom needs more than a byte for a cell.
-        kept = tally.kept.astype(np.min_scalar_type(len(self._kept["labels"])))
-        return {
-            **{name: np.array(rows) for name, rows in self._kept.items()},
-            "tally": {**tally._asdict(), "kept": kept},
-            "support": self._supporter and self._supporter.record(),
-        }
-
-
 def _run_batch(study: Study, batch: range, workspace: Workspace) -> Record:
     linker, paired = linker_of(study, workspace), workspace.shared["paired_leaves"]
     references = zip(study.candidates, read_references(study, workspace), strict=True)
-    findings = [_Findings(study, linker, recipe, reference) for recipe, reference in references]
-    for drawn, who in draws_of(study, linker, batch):
-        for of_candidate in findings:
-            of_candidate.add(drawn, who, paired)
-    return {"candidates": [of_candidate.record() for of_candidate in findings]}
+    return {"candidates": compare_replicates(study, linker, references, batch, paired)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from hsim_dist.arrays import Floats
 from hsim_dist.clustering.linking import tie_notice
@@ -12,7 +13,6 @@ from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import Task
 from hsim_dist.errors import warn
 from hsim_dist.jobs.running import Gathered
-from hsim_dist.jobs.stability.multiscale import fitted_support, read_clade_counts, sample_sizes
 from hsim_dist.jobs.stability.replicates import Reference, read_batch, read_references, read_tallies
 from hsim_dist.jobs.stability.rule import Evidence, stable_levels, suggest
 from hsim_dist.jobs.stability.study import Study
@@ -24,6 +24,7 @@ from hsim_dist.jobs.stability.tasks import (
     read_evidence,
     read_structure,
     read_support,
+    scale_tasks,
     split_tasks,
 )
 from hsim_dist.kernels.stability.overlaps import Tally
@@ -37,6 +38,7 @@ _Values = dict[str, NDArray[Any]]
 _LEVEL, _CLUSTER, _LEAF, _CLADE = ("k",), ("k", "cluster"), ("k", "leaf"), ("clade",)
 _CANDIDATE = ("candidate", "k")
 _RAND = METRICS["adjusted_rand"]
+_EDGE, _FEWEST_SCALES = 0.001, 3
 
 
 def _named(long_name: str) -> dict[str, Any]:
@@ -173,17 +175,42 @@ def _clusters(study: Study, reference: Reference, tally: Tally) -> _Values:
 
 
 def _clades(study: Study, linkage: Floats, workspace: Workspace) -> _Values:
-    support, counts = read_support(study, workspace), read_clade_counts(study, workspace)
+    support = read_support(study, workspace)
+    counts: dict[int, Any] = {
+        size: sum(workspace.result_of(task.name)["clades"] for task in scale_tasks(study, [size]))
+        for size in study.extra_sizes
+    }
     by_clade = {"clade_tied": tied_clades(linkage), "clade_transfer": support.clade_transfer()}
     if study.resample == "features":
         counts[study.columns] = np.where(support.tested > 0, support.exactly, np.nan)
     if counts:
         by_clade["clade_frequency"] = counts[study.columns] / study.replicates
-    if study.multiscale:
-        sizes = sample_sizes(study.columns)
+    if sizes := study.sample_sizes:
         frequency = np.array([counts[size] for size in sizes]) / study.replicates
         by_clade |= fitted_support(frequency, np.array(sizes) / study.columns)
     return {"linkage": linkage, **by_clade}
+
+
+def fitted_support(frequency: Floats, scales: Floats) -> dict[str, Floats]:
+    """Fit au, bp and si of each clade to its frequency (scale, clade) at each relative size.
+
+    This is the multiscale bootstrap of Shimodaira (2004), as pvclust does it.
+    """
+    usable = (frequency > _EDGE) & (frequency < 1 - _EDGE)
+    fits = usable.sum(axis=0) >= _FEWEST_SCALES
+    share = np.where(usable, frequency, 0.5)[:, fits]
+    z, r = -ndtri(share), scales[:, None]
+    # The weight is B φ(z)² / (bp (1 - bp)); its constant factors cancel.
+    weight = usable[:, fits] * np.exp(-(z**2)) / (share * (1 - share))
+    vv, vc, cc = ((weight * term).sum(axis=0) for term in (r, 1, 1 / r))
+    vz, cz = (weight * z * np.sqrt(r)).sum(axis=0), (weight * z / np.sqrt(r)).sum(axis=0)
+    v, c = (cc * vz - vc * cz) / (vv * cc - vc**2), (vv * cz - vc * vz) / (vv * cc - vc**2)
+    selective = -np.expm1(np.minimum(log_ndtr(v - c) - log_ndtr(-c), 0))
+    support = {}
+    for name, values in {"au": ndtr(c - v), "bp": ndtr(-v - c), "si": np.abs(selective)}.items():
+        support[name] = (frequency.mean(axis=0) >= 0.5).astype(float)
+        support[name][fits] = values
+    return support
 
 
 def _control(

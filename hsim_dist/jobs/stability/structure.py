@@ -6,14 +6,14 @@ are weighed by rank, so a leak hardly depends on how dense the rows are. That is
 which is stable under resampling, does not pass for a cluster.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import stdtr
 
-from hsim_dist.arrays import Flags, Floats, Integers
+from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.linking import Distances, link_distances
 from hsim_dist.clustering.table import Table
 from hsim_dist.jobs.stability.noise import (
@@ -63,15 +63,19 @@ _MISFIT_OF_TWO, _MISFIT_OF_ONE = 0.1, 0.2
 # A gap shows only where there are several rows for each dimension.
 _MOST_COMPONENTS, _ROWS_A_COMPONENT = 10, 8
 _EVEN_LINES = 999
+_CLOUD = "A cloud of noise"
 
-# A kind of noise draws a cloud, and returns its distances and its number of rows.
-_Kind = Callable[[np.random.Generator], tuple[Floats, int]]
+_Noise = AxisNoise | ColumnNoise
 
 
 class Links:
     """The links of a table's distinct rows. Repeats count once: in ratings they are no groups."""
 
-    def __init__(self, distances: Floats, rows: int, smallest_cluster: int) -> None:
+    def __init__(
+        self, table: Table, distance: str, smallest_cluster: int, who: str = "The table"
+    ) -> None:
+        self.table, self.distance = table, distance
+        distances, rows = all_distances(table, distance, who), table.rows
         self.rows: Integers = first_of_equals(distances, rows)
         self.distances = Distances(distances, rows, self.rows).gathered()
         self.smallest, n = smallest_cluster, len(self.rows)
@@ -93,6 +97,11 @@ class Links:
     @property
     def has_room_for_two_clusters(self) -> bool:
         return len(self.rows) >= max(2 * self.smallest, 4)
+
+    def noise(self, has_columns: bool) -> list[_Noise]:
+        """List the kinds of noise that the table has to beat."""
+        axes = AxisNoise(self.distances, len(self.rows))
+        return [axes, ColumnNoise(self.table, self.distance)] if has_columns else [axes]
 
     def leaks(self, cuts: Labels) -> tuple[Floats, Floats]:
         """Return the leaks by scale and cut, and the balances. A cut labels every row."""
@@ -145,50 +154,43 @@ class Structure(NamedTuple):
 
 
 def structure_of(
-    table: Table, distance: str, cuts: Labels, smallest_cluster: int, random: np.random.Generator
+    table: Table, distance: str, cuts: Labels, smallest_cluster: int, random: Generator
 ) -> Structure:
     """Test a table. The p-value does not depend on `cuts`, so it holds however many are tried."""
-    rows, tested = _tested_rows(table, np.arange(table.rows), TABLE_ROWS, distance, random)
-    smallest = min(smallest_cluster, _ENOUGH_TESTED_ROWS)
-    links = Links(all_distances(tested, distance), tested.rows, smallest)
+    every = np.arange(table.rows)
+    rows, links = _sample(table, every, TABLE_ROWS, distance, smallest_cluster, random)
     if not links.has_room_for_two_clusters:
         return Structure(1.0, np.zeros(len(cuts)))
-    is_wide = tested.columns >= tested.rows
+    is_wide = table.columns >= len(rows)
     # A distance such as correlation can bend one cloud into two. Only noise that is measured in the
     # same way shows that, so then a wide table has it too, although it is slow to make.
     has_columns = not (table.precomputed or (is_wide and distance == "euclidean"))
-    kinds = _kinds(links, ColumnNoise(tested, distance) if has_columns else None, distance)
-    p, noise = _test(links, kinds, random)
+    p, noise = _test(links, has_columns, random)
     if table.rows > TABLE_ROWS:
-        separation = _separation_in_many_rows(table, distance, cuts, links, random)
+        separation = _separation_in_many_rows(table, cuts, links, random)
     else:
         separation = _separation(links, cuts.take(rows, axis=1), noise)
     if is_wide or p > _CLOSE_CALL[0]:
         cuts = cuts.take(rows[links.rows], axis=1)
-        if along_axes := _test_components(tested, distance, cuts, links, p, random):
+        if along_axes := _test_components(cuts, links, p, random):
             return Structure(min(p, along_axes.p), np.maximum(separation, along_axes.separation))
     return Structure(p, separation)
 
 
 def split_p(
-    table: Table,
-    distance: str,
-    sides: tuple[Integers, Integers],
-    smallest_cluster: int,
-    random: np.random.Generator,
+    table: Table, distance: str, sides: Sequence[Integers], smallest_cluster: int, random: Generator
 ) -> float:
     """Test the split of a cluster into two sides, against noise made from that cluster alone."""
     if min(map(len, sides)) < smallest_cluster:
         return 1.0
-    rows, table = _tested_rows(table, np.concatenate(sides), SPLIT_ROWS, distance, random)
-    smallest = min(smallest_cluster, _ENOUGH_TESTED_ROWS)
-    links = Links(all_distances(table, distance), table.rows, smallest)
+    both = np.concatenate(sides)
+    rows, links = _sample(table, both, SPLIT_ROWS, distance, smallest_cluster, random)
     if not links.has_room_for_two_clusters:
         return 1.0
-    is_first: Flags = np.isin(rows, sides[0])
+    is_first = np.isin(rows, sides[0])
     leaks, (balance,) = links.leaks(is_first[None].astype(np.uint16))
-    columns = ColumnNoise(table, distance) if 0 < table.columns < table.rows else None
-    noise = _leaks_of_noise(_kinds(links, columns, distance), smallest, SPLIT_CLOUDS, random)
+    kinds = links.noise(has_columns=0 < table.columns < len(rows))
+    noise = _leaks_of_noise(kinds, links.smallest, SPLIT_CLOUDS, random)
     as_balanced = max(int(np.count_nonzero(balance >= _BALANCES)) - 1, 0)
     return max(_chance(leaks, noise[..., [as_balanced]]), _SMALLEST_P)
 
@@ -198,9 +200,10 @@ def cloud_count(rows: int) -> int:
     return 30 if rows <= TABLE_ROWS // 2 else SPLIT_CLOUDS
 
 
-def _test(links: Links, kinds: list[_Kind], random: np.random.Generator) -> tuple[float, Floats]:
+def _test(links: Links, has_columns: bool, random: Generator) -> tuple[float, Floats]:
     """Return the p-value of the cuts that leak least, and the leaks of the noise behind it."""
     least, clouds = links.least_leaks(), cloud_count(len(links.rows))
+    kinds = links.noise(has_columns)
     noise = _leaks_of_noise(kinds, links.smallest, clouds, random)
     if _CLOSE_CALL[0] < _INDEPENDENT_LOOKS * _chance(least, noise) < _CLOSE_CALL[1]:
         more = _leaks_of_noise(kinds, links.smallest, _MORE_CLOUDS * clouds, random)
@@ -209,40 +212,31 @@ def _test(links: Links, kinds: list[_Kind], random: np.random.Generator) -> tupl
 
 
 def _test_components(
-    table: Table,
-    distance: str,
-    cuts: Labels,
-    links: Links,
-    to_beat: float,
-    random: np.random.Generator,
+    cuts: Labels, links: Links, to_beat: float, random: Generator
 ) -> Structure | None:
     """Test the first principal components alone, as many short axes blur a gap in the long ones.
 
     Return None if the table has few axes. `cuts` label the distinct rows.
     """
-    n, smallest = len(links.rows), links.smallest
+    table, distance, n, smallest = links.table, links.distance, len(links.rows), links.smallest
     count = min(max(n // _ROWS_A_COMPONENT, 2), _MOST_COMPONENTS)
     if 0 < table.columns <= 2 * count:
         return None
     if (components := principal_components(links.distances)).shape[1] <= 2 * count:
         return None
-    top = Table(components[:, :count].copy(), n)
-    links = Links(*_euclidean(top.values), smallest)
-    p, noise = _test(links, _kinds(links, ColumnNoise(top, "euclidean"), "euclidean"), random)
-    line_p = _two_means_p(top.values[:, 0], random.random((_EVEN_LINES, n)), smallest)
+    links, line = _links_of_points(components[:, :count], smallest), components[:, 0]
+    p, noise = _test(links, True, random)
+    line_p = _two_means_p(line, random.random((_EVEN_LINES, n)), smallest)
     if min(p, line_p) < min(to_beat, _CLOSE_CALL[1]) and not table.precomputed:
         # Skewed columns, or the distance, may give noise such components too.
         columns, clouds = ColumnNoise(table, distance), cloud_count(n)
         if n < FEW_ROWS:
             clouds *= _MORE_CLOUDS
-        tops = [
-            principal_components(_cloud(columns, distance, random)[0])[:, :count]
-            for _ in range(clouds)
-        ]
-        leaks = np.array([[Links(*_euclidean(each), smallest).least_leaks() for each in tops]])
+        apart = (all_distances(columns.draw(random), distance, _CLOUD) for _ in range(clouds))
+        tops = [principal_components(distances)[:, :count] for distances in apart]
+        leaks = np.array([[_links_of_points(top, smallest).least_leaks() for top in tops]])
         p = max(p, _INDEPENDENT_LOOKS * _chance(links.least_leaks(), leaks, _MISFIT_OF_TWO))
-        lines = np.array([each[:, 0] for each in tops])
-        line_p = max(line_p, _two_means_p(top.values[:, 0], lines, smallest))
+        line_p = max(line_p, _two_means_p(line, np.array([top[:, 0] for top in tops]), smallest))
     return Structure(min(p, line_p), _separation(links, cuts, noise))
 
 
@@ -252,35 +246,35 @@ def _separation(links: Links, cuts: Labels, noise: Floats) -> Floats:
     return np.where(balances > 0, 1 - leaks / np.maximum(usual, _NO_LEAK), 0)
 
 
-def _separation_in_many_rows(
-    table: Table, distance: str, cuts: Labels, few: Links, random: np.random.Generator
-) -> Floats:
+def _separation_in_many_rows(table: Table, cuts: Labels, few: Links, random: Generator) -> Floats:
     """Measure separation on more rows than the test has, among which small clusters seem to leak.
 
     Clouds of so many rows hardly differ, so one of each kind is enough.
     """
-    rows, table = _tested_rows(table, np.arange(table.rows), SEPARATION_ROWS, distance, random)
-    links = Links(all_distances(table, distance), table.rows, few.smallest)
-    columns = ColumnNoise(table, distance) if 0 < table.columns < TABLE_ROWS else None
-    kinds = _kinds(few, columns, distance, len(links.rows))
+    every = np.arange(table.rows)
+    rows, links = _sample(table, every, SEPARATION_ROWS, few.distance, few.smallest, random)
+    kinds: list[_Noise] = [AxisNoise(few.distances, max(len(links.rows), len(few.rows)))]
+    if 0 < table.columns < TABLE_ROWS:
+        kinds.append(ColumnNoise(links.table, links.distance))
     noise = _leaks_of_noise(kinds, few.smallest, 1, random)
     return _separation(links, cuts.take(rows, axis=1), noise)
 
 
-def _tested_rows(
-    table: Table, rows: Integers, most: int, distance: str, random: np.random.Generator
-) -> tuple[Integers, Table]:
-    """Pick some rows in random order, so that a sorted table breaks ties as noise does."""
+def _sample(
+    table: Table, rows: Integers, most: int, distance: str, smallest: int, random: Generator
+) -> tuple[Integers, Links]:
+    """Link some rows in random order, so that a sorted table breaks ties as noise does."""
     rows = random.permutation(rows)[:most]
     if table.precomputed:
-        return rows, Table(distances_among(read_only(table.values), table.rows, rows), len(rows))
-    values = table.values[rows]
-    if distance == "gower":
-        _spread_categories(values, table.kinds, random)
-    return rows, Table(values, len(rows))
+        values = distances_among(read_only(table.values), table.rows, rows)
+    else:
+        values = table.values[rows]
+        if distance == "gower":
+            _spread_categories(values, table.kinds, random)
+    return rows, Links(Table(values, len(rows)), distance, min(smallest, _ENOUGH_TESTED_ROWS))
 
 
-def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.Generator) -> None:
+def _spread_categories(values: Floats, kinds: Sequence[str], random: Generator) -> None:
     """Overwrite each column of categories with its rows' ranks, breaking ties at random.
 
     Under Gower's distance any one such column parts even noise without a leak, which would leave
@@ -294,30 +288,17 @@ def _spread_categories(values: Floats, kinds: Sequence[str], random: np.random.G
             )
 
 
-def _kinds(links: Links, columns: ColumnNoise | None, distance: str, rows: int = 0) -> list[_Kind]:
-    """List the kinds of noise. That along the axes has the links' number of rows, or more."""
-    axes = partial(_cloud, AxisNoise(links.distances, max(rows, len(links.rows))), "euclidean")
-    return [axes, partial(_cloud, columns, distance)] if columns else [axes]
+def _links_of_points(points: Floats, smallest: int) -> Links:
+    return Links(Table(np.ascontiguousarray(points), len(points)), "euclidean", smallest)
 
 
-def _cloud(
-    noise: AxisNoise | ColumnNoise, distance: str, random: np.random.Generator
-) -> tuple[Floats, int]:
-    table = noise.draw(random)
-    return all_distances(table, distance, "A cloud of noise"), table.rows
-
-
-def _euclidean(points: Floats) -> tuple[Floats, int]:
-    return all_distances(Table(np.ascontiguousarray(points), len(points)), "euclidean"), len(points)
-
-
-def _leaks_of_noise(
-    kinds: list[_Kind], smallest: int, clouds: int, random: np.random.Generator
-) -> Floats:
+def _leaks_of_noise(kinds: list[_Noise], smallest: int, clouds: int, random: Generator) -> Floats:
     """Return the least leaks by kind of noise, cloud, scale and balance."""
-    return np.array(
-        [[Links(*kind(random), smallest).least_leaks() for _ in range(clouds)] for kind in kinds]
-    )
+
+    def of_a_cloud(kind: _Noise) -> Floats:
+        return Links(kind.draw(random), kind.distance, smallest, _CLOUD).least_leaks()
+
+    return np.array([[of_a_cloud(kind) for _ in range(clouds)] for kind in kinds])
 
 
 def _chance(leaks: Floats, noise: Floats, misfit: float | None = None) -> float:

@@ -119,6 +119,18 @@ class Study:
             enough = round(enough / self.fraction)
         return min(self.rows, enough)
 
+    @property
+    def sample_sizes(self) -> list[int]:
+        """The columns that `multiscale` draws: 0.5, 0.6, ..., 1.4 times the table's."""
+        sizes = {self.columns * tenths // 10 for tenths in range(5, 15)}
+        return sorted(sizes) if self.multiscale else []
+
+    @property
+    def extra_sizes(self) -> list[int]:
+        """The sample sizes that the study's own replicates do not cover."""
+        own = self.columns if self.resample == "features" else None
+        return [size for size in self.sample_sizes if size != own]
+
     def rows_drawn(self, rows: int) -> int:
         """Return how many of so many rows a typical replicate draws."""
         shares = {"bootstrap": 1 - math.exp(-1), "subsample": self.fraction, "features": 1}
@@ -145,10 +157,6 @@ class Study:
 
 def ranges(start: int, stop: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, stop)) for first in range(start, stop, size))
-
-
-def replicate_name(null_set: int | None, replicate: int) -> str:
-    return f"Replicate {replicate}" + ("" if null_set is None else f" of null set {null_set}")
 
 
 def study_of(table: Table, chosen: StabilityOptions) -> Study:
@@ -310,9 +318,7 @@ def _refuse_too_few_rows(study: Study) -> None:
     rows, finest, fewest = study.rows, int(study.levels[-1]), study.rows_drawn(study.rows)
     # The rows of a bootstrap scatter by 0.31 √n, so it is never 3 √n short.
     if study.resample == "bootstrap" and finest > fewest - 3 * math.sqrt(rows):
-        counts: dict[int | None, int] = {
-            None: study.replicates,
-        }
+        counts: dict[int | None, int] = {None: study.replicates}
         counts.update(dict.fromkeys(range(study.null_sets), study.null_replicates))
         fewest = min(
             len(drawn_rows(rows, "bootstrap", 1, study.replicate_stream(null_set, replicate)))

@@ -1,6 +1,7 @@
-"""The tasks that pick a candidate, hold it against noise, and find the consensus of its cuts."""
+"""The tasks that pick a candidate, hold it against noise, and find its support and consensus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,7 @@ from hsim_dist.jobs.cuts import (
 )
 from hsim_dist.jobs.stability.noise import AxisNoise, ColumnNoise, all_distances
 from hsim_dist.jobs.stability.replicates import (
-    Comparer,
-    Supporter,
-    draws_of,
+    compare_replicates,
     linker_of,
     read_batch,
     read_references,
@@ -35,13 +34,14 @@ from hsim_dist.jobs.stability.study import (
     NOISE_REFERENCE,
     NOISE_ROWS,
     PAIRS,
+    SCALE,
     SPLIT,
     STRUCTURE,
     Study,
     ranges,
 )
 from hsim_dist.kernels.consensus.cuts import consensus_among, cuts_at
-from hsim_dist.kernels.consensus.support import SupportTally
+from hsim_dist.kernels.consensus.support import SupportTally, count_clades
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.kernels.stability.overlaps import Tally
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY
@@ -51,6 +51,8 @@ from hsim_dist.store.workspace import Workspace
 # A null set's task first draws its table and clusters that, so it takes at least this many.
 _FEWEST_NULL_REPLICATES = 20
 _SPLITS_A_TASK = 8
+# Starting a stream costs as much as clustering a small table, so this many replicates share one.
+GROUP = 32
 
 EXACT_LEAVES = 3000
 _SAMPLED_LEAVES, _SAMPLED_PAIRS = 20_000, 2_000_000
@@ -120,9 +122,8 @@ def _study_noise(study: Study, null_set: int, batch: range, workspace: Workspace
     linker = Linker(_null_table(study, null_set, workspace))
     whole = draw(linker.table, None, 1, stream(study.seed, NOISE_REFERENCE, null_set))
     reference = reference_of(study, linker, recipe, whole, f"Null set {null_set}")
-    comparer = Comparer(study, linker, recipe, reference)
-    draws = draws_of(study, linker, batch, null_set)
-    scores = np.array([comparer.add(*each).adjusted_rand for each in draws])
+    (found,) = compare_replicates(study, linker, [(recipe, reference)], batch, null_set=null_set)
+    scores = found["adjusted_rand"]
     if recipe.sweep:  # Where a setting leaves the noise whole, no clusters come back.
         scores[:, ~reference.membership.any(axis=1)] = 0
     return {"adjusted_rand": scores}
@@ -130,23 +131,18 @@ def _study_noise(study: Study, null_set: int, batch: range, workspace: Workspace
 
 def _null_table(study: Study, null_set: int, workspace: Workspace) -> Table:
     linker, shared = linker_of(study, workspace), workspace.shared
-    if "noise" not in shared:  # It is kept for the worker's other tasks.
-        shared["noise"] = _noise_like(linker, study)
-    noise: Table = shared["noise"].draw(stream(study.seed, NOISE, null_set))
-    if linker.table.precomputed:
-        return Table(all_distances(noise, "euclidean"), noise.rows)
-    return noise
-
-
-def _noise_like(linker: Linker, study: Study) -> AxisNoise | ColumnNoise:
     table, rows = linker.table, study.null_rows
-    shuffled = stream(study.seed, NOISE_ROWS, 0).permutation(table.rows)
-    if study.noise == "columns":
-        values = table.values[np.sort(shuffled[:rows])]
-        return ColumnNoise(Table(values, rows, kinds=table.kinds), study.distance)
-    some = Draw(np.sort(shuffled[: min(rows, TABLE_ROWS)]), None, 0)
-    distance = PRECOMPUTED if table.precomputed else study.distance
-    return AxisNoise(linker.distances(distance, some, "The table"), rows)
+    if "noise" not in shared:  # It is kept for the worker's other tasks.
+        shuffled = stream(study.seed, NOISE_ROWS, 0).permutation(table.rows)
+        if study.noise == "columns":
+            values = table.values[np.sort(shuffled[:rows])]
+            shared["noise"] = ColumnNoise(Table(values, rows, kinds=table.kinds), study.distance)
+        else:
+            some = Draw(np.sort(shuffled[: min(rows, TABLE_ROWS)]), None, 0)
+            distance = PRECOMPUTED if table.precomputed else study.distance
+            shared["noise"] = AxisNoise(linker.distances(distance, some, "The table"), rows)
+    noise: Table = shared["noise"].draw(stream(study.seed, NOISE, null_set))
+    return Table(all_distances(noise, "euclidean"), rows) if table.precomputed else noise
 
 
 def split_tasks(study: Study) -> Iterator[Task]:
@@ -166,11 +162,9 @@ def _test_splits(study: Study, levels: list[int], workspace: Workspace) -> Recor
     for index, k in enumerate(levels):
         if k > 1:  # No split makes level 1.
             leaves = order[low[k - 2] : high[k - 2]].astype(np.int64)
-            first, second = np.split(leaves, [middle[k - 2] - low[k - 2]])
+            sides = np.split(leaves, [middle[k - 2] - low[k - 2]])
             random = stream(study.seed, SPLIT, k)
-            found[index] = split_p(
-                table, study.distance, (first, second), study.smallest_cluster, random
-            )
+            found[index] = split_p(table, study.distance, sides, study.smallest_cluster, random)
     return {"split_p": found}
 
 
@@ -199,14 +193,41 @@ def _support_task(study: Study, batch: range) -> Task:
 
 def _support_clades(study: Study, batch: range, workspace: Workspace) -> Record:
     linker, chosen = linker_of(study, workspace), read_choice(study, workspace)
-    found: Record = read_batch(study, batch, workspace)[chosen]["support"]
-    if found.keys() == set(SupportTally._fields):
-        return found
-    recipe = study.candidates[chosen]
-    supporter = Supporter(recipe, read_references(study, workspace)[chosen])
-    for drawn, who in draws_of(study, linker, batch):
-        supporter.add(linker.link(recipe, drawn, who).linkage, drawn)
-    return supporter.record()
+    found = read_batch(study, batch, workspace)[chosen]
+    if found["support"].keys() != set(SupportTally._fields):
+        reference = study.candidates[chosen], read_references(study, workspace)[chosen]
+        (found,) = compare_replicates(study, linker, [reference], batch, paired=np.arange(0))
+    return dict(found["support"])
+
+
+def scale_tasks(study: Study, sizes: Iterable[int]) -> Iterator[Task]:
+    """Yield the tasks that count the replicates of so many columns which have each clade."""
+    for size, batch in product(sizes, study.batches()):
+        name = study.of_choice(f"scale-{size}-{batch.start}-{batch.stop}")
+        yield study.task(name, len(batch), _count_clades, size, batch)
+
+
+def _count_clades(study: Study, size: int, batch: range, workspace: Workspace) -> Record:
+    linker, chosen = linker_of(study, workspace), read_choice(study, workspace)
+    table, recipe = linker.table, study.candidates[chosen]
+    reference = splits_of(read_references(study, workspace)[chosen].tree)
+    clades = np.zeros(table.rows - 1, np.int64)
+    for group in range(batch.start - batch.start % GROUP, batch.stop, GROUP):
+        some = range(max(group, batch.start), min(group + GROUP, batch.stop))
+        whos = [f"Replicate {replicate} of {size} columns" for replicate in some]
+        if size == table.columns:  # These must be the very trees of resample="features".
+            draws = [draw(table, "features", 1, study.replicate_stream(None, r)) for r in some]
+            linkages = [
+                linker.link(recipe, *each).linkage for each in zip(draws, whos, strict=True)
+            ]
+        else:
+            random = stream(study.seed, SCALE, size, group)
+            wanted = slice(some.start - group, some.stop - group)
+            columns = random.integers(table.columns, size=(GROUP, size))[wanted]
+            seeds = random.integers(2**31, size=GROUP)[wanted].tolist()
+            linkages = linker.link_columns(recipe, columns, seeds, whos)
+        clades += count_clades(reference, np.array(linkages))
+    return {"clades": clades}
 
 
 class LeafPairs(NamedTuple):

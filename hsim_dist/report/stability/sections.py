@@ -20,7 +20,15 @@ from hsim_dist.report.clusters import (
     members_section,
     splits_section,
 )
-from hsim_dist.report.curves import band, curve, level_axis, star, value_axis, with_warnings
+from hsim_dist.report.curves import (
+    band,
+    curve,
+    level_axis,
+    nth_line,
+    star,
+    value_axis,
+    with_warnings,
+)
 from hsim_dist.report.dendrograms import Outline, tree_section
 from hsim_dist.report.stability.sentences import (
     SUPPORT_LABELS,
@@ -30,8 +38,6 @@ from hsim_dist.report.stability.sentences import (
 )
 from hsim_dist.report.style import (
     BLUE,
-    COLOURS,
-    DASHES,
     INK,
     ORANGE,
     VERMILION,
@@ -42,7 +48,10 @@ from hsim_dist.report.style import (
     dashed_across,
     figure,
     labels,
+    legend_group,
+    path,
     plain,
+    points,
     strip,
     strip_axis,
     titled,
@@ -80,10 +89,8 @@ def dendrogram(view: StudyView, support: str | None, all_leaves: bool = False) -
             f"`all_leaves` draws up to {_MOST_LEAVES:,} leaves, and this tree has {leaves:,}. "
             "Export the tree, and open it in a tree viewer."
         )
-    k, outline = (
-        int(view.levels[view.focus]),
-        Outline(view.tree, leaves if all_leaves else MOST_TIPS),
-    )
+    k = int(view.levels[view.focus])
+    outline = Outline(view.tree, leaves if all_leaves else MOST_TIPS)
     traces = _branches(view, outline)
     traces += [_support(view, outline, support)] if support else []
     names, order = outline.tip_names(), outline.order()
@@ -132,17 +139,13 @@ def _branches(view: StudyView, outline: Outline) -> list[Spec]:
     sizes, jaccard = view.sizes(index), view.clusters("cluster_jaccard", index)
     traces = []
     for group in np.unique(groups):
-        x, y = outline.branches(groups == group)
-        trace = {"type": "scatter", "x": x, "y": y, "mode": "lines", "showlegend": False}
-        trace |= {"line": {"color": INK, "width": 1.4}, "hoverinfo": "y"}
+        trace = path(*outline.branches(groups == group), INK, 1.4, hoverinfo="y")
         if group >= 0:
             leaves = counted(int(sizes[group]), "leaf", "leaves")
-            trace |= {
+            trace |= legend_group("clusters", "Cluster: size, Jaccard") | {
                 "name": f"{group}: {leaves}, {number(jaccard[group])}",
                 "line": {"color": cluster_colour(group), "width": 1.6},
                 "showlegend": bool(k <= _MOST_IN_LEGEND),
-                "legendgroup": "clusters",
-                "legendgrouptitle": {"text": "Cluster: size, Jaccard", "font": {"weight": 600}},
                 "hovertemplate": "cluster %{fullData.name}<extra></extra>",
             }
         traces.append(trace)
@@ -173,20 +176,11 @@ def _support(view: StudyView, outline: Outline, name: str) -> Spec:
         if not ((abs(x[written] - x[at]) < near_x) & (abs(y[written] - y[at]) < near_y)).any():
             written.append(at)
     shown = set(written if outline.tips > MOST_TIPS else written[:_MOST_SUPPORTS])
-    return {
-        "type": "scatter",
-        "x": x,
-        "y": y,
-        "customdata": values,
-        "text": [f"{100 * value:.0f}" if at in shown else "" for at, value in enumerate(values)],
-        "name": name,
-        "mode": "markers+text",
-        "marker": {"size": 3, "color": INK},
-        "textposition": "top right",
-        "textfont": {"size": 10},
-        "showlegend": False,
-        "hovertemplate": "%{fullData.name}: %{customdata:.3f}<br>height: %{y:.4g}<extra></extra>",
-    }
+    text = [f"{100 * value:.0f}" if at in shown else "" for at, value in enumerate(values)]
+    look: Spec = {"textposition": "top right", "textfont": {"size": 10}, "showlegend": False}
+    hover = "%{fullData.name}: %{customdata:.3f}<br>height: %{y:.4g}"
+    marker = {"size": 3, "color": INK}
+    return points(x, y, name, marker, hover, customdata=values, text=text, **look)
 
 
 def cut_scores(view: StudyView) -> Figure:
@@ -205,14 +199,10 @@ def cut_scores(view: StudyView) -> Figure:
         curves = {label: view.result[name].values[indices] for label, name in parts.items()}
         main, title = "score", "The score of each cut"
     traces = [
-        curve(
-            view.levels[indices],
-            values,
-            name,
-            {"color": COLOURS[at], "dash": DASHES[at], "width": 3 if name == main else 2},
-        )
+        curve(view.levels[indices], values, name, nth_line(at, 3 if name == main else 2))
         for at, (name, values) in enumerate(curves.items())
     ]
+    top = np.nanmax([1, *map(np.nanmax, curves.values())])
     if k in view.levels:
         name = f"{'suggested' if view.is_suggested else 'best but unproven'}, {_name(view, k)}"
         traces.append(star(k, float(view.result["cut_score"].sel(k=k)), name))
@@ -221,9 +211,7 @@ def cut_scores(view: StudyView) -> Figure:
         title,
         [_STAR, _thinned(view, indices)],
         xaxis=level_axis(view.levels),
-        yaxis=titled(
-            "Score", range=[-0.04, 1.06 * np.nanmax([1, *map(np.nanmax, curves.values())])]
-        ),
+        yaxis=titled("Score", range=[-0.04, 1.06 * top]),
         height=340,
     )
 
@@ -232,15 +220,8 @@ def split_tests(view: StudyView) -> Figure:
     if "split_p" not in view.result:
         raise InputError("This study has no split_p: that takes a tree and a noise control.")
     indices = _drawn_levels(view)
-    dots: Spec = {
-        "type": "scatter",
-        "x": view.levels[indices],
-        "y": view.result["split_p"].values[indices],
-        "name": "split_p",
-        "mode": "markers",
-        "marker": {"size": 10, "color": BLUE},
-        "hovertemplate": "k = %{x:,}: p = %{y:.3g}<extra></extra>",
-    }
+    levels, p = view.levels[indices], view.result["split_p"].values[indices]
+    dots = points(levels, p, "split_p", {"size": 10, "color": BLUE}, "k = %{x:,}: p = %{y:.3g}")
     return figure(
         [dots],
         "The test of the split that makes each level",
@@ -325,6 +306,7 @@ def _settings(view: StudyView, parameter: str) -> Section:
     indices = log_spaced(view.levels, 2 * _MOST_LEVELS, [view.focus])
     jaccard = view.result["cluster_jaccard"].values[indices]
     names = [setting_text(value) for value in view.result["setting"].values[indices].tolist()]
+    positions = np.arange(len(indices))
     kinds = {
         f"stable (above {RECOVERED})": (jaccard > RECOVERED, BLUE),
         "in doubt": ((jaccard > DISSOLVED) & (jaccard <= RECOVERED), ORANGE),
@@ -333,7 +315,7 @@ def _settings(view: StudyView, parameter: str) -> Section:
     traces: list[Spec] = [
         {
             "type": "bar",
-            "x": np.arange(len(indices)),
+            "x": positions,
             "y": is_kind.sum(axis=1),
             "customdata": view.levels[indices],
             "name": name,
@@ -344,24 +326,13 @@ def _settings(view: StudyView, parameter: str) -> Section:
     ]
     if view.is_suggested and view.default_focus in indices:
         (marker,) = _suggestion(view, view.levels + 0.06 * view.levels[-1])
-        traces.append(
-            marker
-            | {
-                "x": np.flatnonzero(indices == view.default_focus),
-                "hovertemplate": None,
-                "hoverinfo": "name",
-            }
-        )
+        at = np.flatnonzero(indices == view.default_focus)
+        traces.append(marker | {"x": at, "hovertemplate": None, "hoverinfo": "name"})
     chart = figure(
         traces,
         f"The clusters at each value of {parameter}",
         [_thinned(view, indices)],
-        xaxis=titled(
-            plain(parameter),
-            tickvals=np.arange(len(names)),
-            ticktext=labels(names, 10),
-            showgrid=False,
-        ),
+        xaxis=titled(parameter, tickvals=positions, ticktext=labels(names, 10), showgrid=False),
         yaxis=titled("Number of clusters, k"),
         barmode="stack",
         height=320,

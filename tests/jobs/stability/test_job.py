@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import hsim_dist as hs
 from hsim_dist.errors import InputError, UnfinishedError
-from hsim_dist.jobs.stability import schedule
+from hsim_dist.jobs.stability import job
 from tests.jobs.stability.test_numbers import QUIET, points
 from tests.running import contents, hsim, receipts, wait_until
 
@@ -30,7 +30,7 @@ def test_more_replicates_are_only_the_new_ones_and_equal_a_fresh_run(
     data, out = points(30, 5), tmp_path / "study.zarr"
     options = {**SMALL, "resample": resample, "multiscale": True, "replicates": 37}
     fresh = hs.stability(data, **options)
-    monkeypatch.setattr(schedule, "_TASK_LEAVES", 30 * 16)
+    monkeypatch.setattr(job, "_TASK_LEAVES", 30 * 16)
     hs.stability(data, out, **options | {"replicates": 21})
     before = receipts(out, "[rns]")
     longer = hs.stability(data, out, **options | {"workers": 2})

@@ -9,8 +9,8 @@ from scipy.cluster import hierarchy
 import hsim_dist as hs
 from hsim_dist.clustering.table import Table, stream
 from hsim_dist.jobs.stability import tasks
-from hsim_dist.jobs.stability.multiscale import GROUP, fitted_support
 from hsim_dist.jobs.stability.noise import ColumnNoise
+from hsim_dist.jobs.stability.result import fitted_support
 from hsim_dist.jobs.stability.study import NOISE, NOISE_REPLICATE, SCALE
 from tests.oracles import consensus as consensus_oracle
 from tests.oracles import stability as oracle
@@ -110,7 +110,10 @@ def test_multiscale_is_the_oracles(distance):
     result = hs.stability(data, multiscale=True, replicates=replicates, **options)
     sizes, frequency = np.array([10, 12, 14, 16, 18, 21, 23, 25, 27, 29]), []
     for size in sizes:
-        groups = [stream(0, SCALE, size, g).integers(21, size=(GROUP, size)) for g in (0, GROUP)]
+        groups = [
+            stream(0, SCALE, size, g).integers(21, size=(tasks.GROUP, size))
+            for g in (0, tasks.GROUP)
+        ]
         whole = [stream(0, r).integers(21, size=21) for r in range(replicates)]
         draws = whole if size == 21 else np.vstack(groups)[:replicates]
         trees = [hierarchy.linkage(data[:, draw], "average", distance) for draw in draws]

@@ -24,7 +24,7 @@ def test_leaks_are_the_oracles_and_repeats_count_once(rows, smallest):
     random = np.random.default_rng(rows)
     values, cuts = random.lognormal(0, 2, (rows, 2)), random.integers(3, size=(4, rows))
     repeated = np.r_[np.arange(rows), 0, 0, 3]
-    links = Links(pdist(values[repeated]), rows + 3, smallest)
+    links = Links(Table(values[repeated], rows + 3), "euclidean", smallest)
     leaks, balances = links.leaks(cuts[:, repeated].astype(np.uint16))
     for scale, of_scale in zip((10, 40), leaks[:2], strict=True):
         expected = [oracle.leak(squareform(pdist(values)), cut, smallest, scale) for cut in cuts]
