@@ -118,10 +118,12 @@ def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
         )
     yield from _outliers(summary, k)
     yield from _other_answers(summary, k)
-    if k == summary["k"].values[-1]:
-        yield "The suggested level is the finest that was studied: try finer ones too."
-    elif k == summary["k"].values[0] > 2:
-        yield "The suggested level is the coarsest that was studied: try coarser ones too."
+    levels = summary["k"].values
+    if k == levels[-1] or k == levels[0] > 2:
+        end, beyond = ("finest", "finer") if k == levels[-1] else ("coarsest", "coarser")
+        # Values beyond a sweep's last level may well have been tried, and given no other level.
+        advice = f"other settings may give {beyond} ones" if parameter else f"try {beyond} ones too"
+        yield f"The suggested level is the {end} that was studied: {advice}."
 
 
 def _weakness(summary: xr.Dataset, k: int) -> Iterator[str]:
@@ -219,7 +221,7 @@ def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
         )
     if len(nested := summary["main_clusters"].values[summary["nested"].values]) > 1:
         further = "".join(f", and those into {count}" for count in nested[2:])
-        yield (f"The answer is nested: {nested[0]} groups divide into {nested[1]} in all{further}.")
+        yield f"The answer is nested: {nested[0]} groups divide into {nested[1]} in all{further}."
 
 
 def _methods(summary: xr.Dataset) -> str:
@@ -305,6 +307,8 @@ def scope(view: StudyView) -> str:
         )
     elif "linkage" not in view.result:
         text += " The clusterer gives no tree, so each level was fitted on its own."
+    if view.parameter and options["method"] != "leiden":
+        text += " If the clusterer calls some leaves noise (-1), they count as one of the clusters."
     return text
 
 

@@ -162,6 +162,18 @@ def test_undefined_distances_in_a_replicate_end_the_study(tmp_path, options):
         hs.open_result(tmp_path / "out")
 
 
+def test_a_failed_extension_goes_back_or_on_to_fewer_replicates(tmp_path):
+    data, options = points(20, 5), {**SMALL, "null_sets": 0, "resample": "features"}
+    options |= {"method": "average", "distance": "correlation"}
+    hs.stability(data, tmp_path, **options)
+    for failing, replicates in (("2-6", 10), ("2-4", 12)):
+        with pytest.raises(InputError, match="Replicate 201"):
+            hs.stability(data, tmp_path, **options | {"replicates": 300, "levels": failing})
+        asked = options | {"replicates": replicates}
+        study = hs.stability(data, tmp_path, **asked).load()
+        xr.testing.assert_identical(study, hs.stability(data, **asked))
+
+
 def test_a_dry_run_counts_the_trees_names_prototypes_and_writes_nothing(tmp_path):
     with pytest.warns(hs.HsimWarning, match="hours of CPU time. With `prototypes"):
         plan = hs.stability(points(200_000, 2), tmp_path / "out", dry_run=True)
