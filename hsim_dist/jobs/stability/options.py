@@ -5,19 +5,20 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
 from hsim_dist.engine.options import RunKeywords, RunOptions
 from hsim_dist.formats.table_options import TableKeywords, TableOptions
-from hsim_dist.jobs.clusterer_options import (
+from hsim_dist.jobs.options import (
     ClustererLike,
     NeighborKeywords,
     NeighborOptions,
     PrototypeKeywords,
     PrototypeOptions,
+    Resample,
+    SamplingKeywords,
+    SamplingOptions,
 )
-from hsim_dist.jobs.options import Resample, SamplingKeywords, SamplingOptions
 from hsim_dist.options import Levels, LevelsText, Options
 
 AUTO = "auto"
@@ -48,7 +49,7 @@ def _from_text(text: str) -> Any:
 def _distinct_values(values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
-    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    plain = [value.item() if hasattr(value, "item") else value for value in values]
     for value in plain:
         is_number = isinstance(value, int | float) and math.isfinite(value)
         if not (is_number or value is None or (isinstance(value, str) and value)):

@@ -228,6 +228,8 @@ def _candidates(table: Table, chosen: StabilityOptions) -> tuple[Recipe, ...]:
             raise InputError(
                 "auto picks a method by the noise control, so `null_sets` cannot be 0."
             )
+        if chosen.sweep:
+            raise InputError("auto picks among trees, and `sweep` is for a flat clusterer.")
         suits_ward = chosen.distance == PRECOMPUTED or distance_name(chosen.distance) == "euclidean"
         methods = [method for method in AUTO_METHODS if method != "ward" or suits_ward]
     distances, prototypes = [chosen.distance], chosen.prototypes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.clustering.distances import PRECOMPUTED
+from hsim_dist.clustering.distances import PRECOMPUTED, distances_of
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.table import Draw, Table, draw, stream
 from hsim_dist.engine.tasks import Task
@@ -140,7 +140,7 @@ def _null_table(study: Study, null_set: int, workspace: Workspace) -> Table:
         else:
             some = Draw(np.sort(shuffled[: min(rows, TABLE_ROWS)]), None, 0)
             distance = PRECOMPUTED if table.precomputed else study.distance
-            shared["noise"] = AxisNoise(linker.distances(distance, some, "The table"), rows)
+            shared["noise"] = AxisNoise(distances_of(table, some, distance, "The table"), rows)
     noise: Table = shared["noise"].draw(stream(study.seed, NOISE, null_set))
     return Table(all_distances(noise, "euclidean"), rows) if table.precomputed else noise
 

@@ -118,6 +118,9 @@ def dendrogram(view: StudyView, support: str | None, all_leaves: bool = False) -
         layout["yaxis2"] = strip_axis(1, (0, 0.065))
     if outline.tips > MOST_TIPS:
         layout["width"] = _PIXELS_BESIDE_TIPS + _PIXELS_A_TIP * outline.tips
+    numbers = [f"Numbers are the {SUPPORT_LABELS[support]}, in percent."] if support else []
+    if outline.tips < leaves:
+        numbers.append("Brackets give the sizes of folded branches.")
     is_crowded = _MOST_TIPS_WHEN_NARROW < outline.tips <= MOST_TIPS
     return figure(
         traces,
@@ -125,7 +128,7 @@ def dendrogram(view: StudyView, support: str | None, all_leaves: bool = False) -
         _notes(view, outline),
         {"xaxis": {"showticklabels": not is_crowded}, "height": 400},
         {"scatter": {"text": ""}} if is_crowded else {},
-        f"Numbers are the {SUPPORT_LABELS[support]}, in percent." if support else "",
+        " ".join(numbers),
         shapes=[dashed_across(float(outline.heights[-k:][:2].mean()))] if has_line else [],
         height=480,
         **layout,
@@ -155,10 +158,7 @@ def _branches(view: StudyView, outline: Outline) -> list[Spec]:
 def _notes(view: StudyView, outline: Outline) -> list[str]:
     notes, leaves = [level_note(view)], len(outline.tip_of_leaf)
     if outline.tips < leaves:
-        notes.append(
-            f"Truncated to the top {outline.tips} branches of {leaves:,} leaves; brackets give "
-            "their sizes."
-        )
+        notes.append(f"Truncated to the top {outline.tips} branches of {leaves:,} leaves.")
     if view.levels[view.focus] > outline.tips:
         notes.append("The cut lies below them.")
     if view.cuts.tied[view.focus]:

@@ -174,6 +174,8 @@ def _evidence(summary: xr.Dataset, k: int) -> str:
     level = summary.sel(k=k)
     mean = number(float(level["agreement"]))
     text = f"the replicates' mean adjusted Rand index with the reference is {mean}"
+    if "setting" in level and level.get("noise_agreement") == 0:
+        return f"{text}, and noise has no clusters that come back at this setting"
     if "noise_agreement" in level:
         text += f", against {number(float(level['noise_agreement']))} for noise"
         if "structure_p" not in level:
@@ -350,7 +352,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         yield _leaves(level)
         if not np.isnan(pac := float(level["pac"])):
             sampled = "" if summary.attrs["pac_exact"] else ", from a sample of pairs"
-            yield f"There, {percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})."
+            yield f"At k = {k}, {percent(pac)} of the leaf pairs are ambiguous (PAC{sampled})."
     yield from class_sentences(summary)
     yield from _clade_support(summary)
     yield from cut_warnings(summary)
