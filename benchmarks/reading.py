@@ -22,8 +22,8 @@ import yardstick
 
 import hsim_dist as hs
 from hsim_dist.formats.newick_text import newick_text
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tree_files import import_trees
-from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.store.ensemble import open_catalog
 
 DISTINCT = 20

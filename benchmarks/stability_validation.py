@@ -24,9 +24,9 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import hsim_dist as hs
 from hsim_dist.formats.tables.reading import read_table
+from hsim_dist.jobs.options import StabilityOptions
 from hsim_dist.jobs.stability import replicates, rule, tasks
 from hsim_dist.jobs.stability.job import shared_record
-from hsim_dist.jobs.stability.options import StabilityOptions
 from hsim_dist.jobs.stability.study import study_of
 
 WINE = Path(__file__).parent.parent / "configs" / "data" / "wine.csv"

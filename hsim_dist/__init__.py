@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Ensemble",
     "HsimError",
@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from hsim_dist.jobs.build.job import build
     from hsim_dist.jobs.compare.job import compare
     from hsim_dist.jobs.consensus.job import consensus
-    from hsim_dist.jobs.monitor.job import monitor
-    from hsim_dist.jobs.score.job import score
+    from hsim_dist.jobs.monitor import monitor
+    from hsim_dist.jobs.score import score
     from hsim_dist.jobs.stability.job import stability
     from hsim_dist.metrics.matching_matrix import MatchingMatrix
     from hsim_dist.metrics.pair import SimilarityMetrics, similarity_metrics
@@ -68,11 +68,11 @@ else:
         "export": "formats.export",
         "findings": "report.kinds",
         "info": "store.verify",
-        "monitor": "jobs.monitor.job",
+        "monitor": "jobs.monitor",
         "open_ensemble": "store.ensemble",
         "open_result": "store.result",
         "read_trees": "formats.tree_files",
-        "score": "jobs.score.job",
+        "score": "jobs.score",
         "similarity_metrics": "metrics.pair",
         "stability": "jobs.stability.job",
         "summarize": "report.kinds",

@@ -1,4 +1,4 @@
-"""Errors and warnings that are meant for the user.
+"""What is said to the user: errors, warnings, lines on stderr, and a result in a notebook.
 
 A message names an option by its keyword in backticks: `id_column`, `header=False` or
 `missing="drop"`. Python shows that as it is, and a command turns it into the flag.
@@ -6,7 +6,10 @@ A message names an option by its keyword in backticks: `id_column`, `header=Fals
 
 import inspect
 import re
+import sys
 import warnings
+from datetime import datetime
+from typing import Any
 
 # This package, and those that it calls itself back through.
 _INNER_PACKAGES = ("hsim_dist", "contextlib", "functools", "pydantic")
@@ -68,3 +71,28 @@ def shorten(text: str, length: int) -> str:
     """Cut the middle out of a text that is longer than `length`."""
     kept = (length - 3) // 2
     return text if len(text) <= length else f"{text[:kept]}...{text[-kept:]}"
+
+
+def log(message: str) -> None:
+    """Print a line on stderr, with the time in front where nobody is watching."""
+    is_watched = sys.stderr.isatty() or in_notebook()
+    stamp = "" if is_watched else f"{datetime.now().astimezone().isoformat(timespec='seconds')} "
+    print(stamp + readable(message), file=sys.stderr, flush=True)
+
+
+def in_notebook() -> bool:
+    """Tell whether this process is the kernel of a notebook."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def _as_html(dataset: Any) -> str:
+    """Show a Dataset as xarray does, but do not fold away attributes that hold `suggested_k`."""
+    settings = {"display_expand_attrs": True} if "suggested_k" in dataset.attrs else {}
+    with sys.modules["xarray"].set_options(**settings):
+        return str(dataset._repr_html_())
+
+
+if in_notebook():
+    _html = sys.modules["IPython"].get_ipython().display_formatter.formatters["text/html"]
+    _html.for_type_by_name("xarray.core.dataset", "Dataset", _as_html)

@@ -9,7 +9,7 @@ from hsim_dist.cli import display
 from hsim_dist.cli.options import InfoOptions, SummarizeOptions, VerifyOptions
 from hsim_dist.cli.verbs import Alarm, NothingToDo
 from hsim_dist.errors import DamagedError
-from hsim_dist.formats.tree_options import ImportOptions
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.store.location import locate
 from hsim_dist.store.root import refuse_unfinished
 
@@ -57,7 +57,7 @@ def do_monitor(trees: str, out: str, options: Given) -> None:
 
 
 def do_summarize(result: Sequence[str], options: Given) -> None:
-    from hsim_dist.cli.result_json import result_json
+    from hsim_dist.cli.results import result_json
     from hsim_dist.report.kinds import is_alarm, sentences, view_of
 
     chosen = SummarizeOptions.checked(options)

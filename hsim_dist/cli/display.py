@@ -38,7 +38,7 @@ def show_ensemble(catalog: "Catalog", out: str) -> None:
 def show_result(result: "xr.Dataset", out: str) -> None:
     from rich.console import Console
 
-    from hsim_dist.cli.result_text import result_text
+    from hsim_dist.cli.results import result_text
 
     if result.attrs["kind"] == "plan":
         return _show_plan(result, out)

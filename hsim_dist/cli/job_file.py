@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from hsim_dist.cli.verbs import VERBS, Alarm, NothingToDo, perform
 from hsim_dist.engine.options import BatchOptions, ClusterOptions, RunOptions
-from hsim_dist.errors import InputError
-from hsim_dist.log import log
+from hsim_dist.errors import InputError, log
 from hsim_dist.options import IS_PATH, IS_PATH_OR_NAME, Options, fields_of, unknown
 
 # The names that the Python functions have for some of a step's paths.
@@ -193,8 +192,7 @@ def _resolved(path: str, folder: Path) -> str:
 
 def _check(options: Options, where: str) -> None:
     """Refuse what can be refused without the trees, so that a late step's typo shows at once."""
-    from hsim_dist.jobs.compare.options import CompareOptions
-    from hsim_dist.jobs.score.options import ScoreOptions
+    from hsim_dist.jobs.options import CompareOptions, ScoreOptions
     from hsim_dist.limits import MAX_LEAVES
     from hsim_dist.metrics.definitions import checked_metrics
     from hsim_dist.trees.levels import resolve_levels

@@ -17,8 +17,7 @@ import click
 
 from hsim_dist import __version__
 from hsim_dist.cli.verbs import VERBS, perform
-from hsim_dist.errors import GO_ON, HsimError, HsimWarning
-from hsim_dist.log import log
+from hsim_dist.errors import GO_ON, HsimError, HsimWarning, log
 
 if TYPE_CHECKING:
     from hsim_dist.options import Options

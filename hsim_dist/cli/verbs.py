@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hsim_dist.log import log
+from hsim_dist.errors import log
 
 if TYPE_CHECKING:
     from hsim_dist.options import Options
@@ -58,7 +58,7 @@ VERBS = {
         "Read tree files, or tables of partitions or ranks, into an ensemble.",
         "files",
         "FILE...",
-        "formats.tree_options:ImportOptions",
+        "formats.options:ImportOptions",
         _ENSEMBLE,
         "trees",
     ),
@@ -66,7 +66,7 @@ VERBS = {
         "Cluster a table into an ensemble.",
         "data",
         "TABLE",
-        "jobs.build.options:BuildOptions",
+        "jobs.options:BuildOptions",
         _ENSEMBLE,
         "trees",
     ),
@@ -74,7 +74,7 @@ VERBS = {
         "Compare every pair of trees at every level.",
         "trees",
         "TREES",
-        "jobs.compare.options:CompareOptions",
+        "jobs.options:CompareOptions",
         _RESULT,
         "result",
     ),
@@ -82,7 +82,7 @@ VERBS = {
         "Score every tree against known classes.",
         "trees",
         "TREES",
-        "jobs.score.options:ScoreOptions",
+        "jobs.options:ScoreOptions",
         _RESULT,
         "result",
         {"labels": "A table with each leaf's name and class."},
@@ -91,7 +91,7 @@ VERBS = {
         "Find the clusters and clades that the trees agree on.",
         "trees",
         "TREES",
-        "jobs.consensus.options:ConsensusOptions",
+        "jobs.options:ConsensusOptions",
         _RESULT,
         "result",
     ),
@@ -99,7 +99,7 @@ VERBS = {
         "Hold each tree against those before it, and find what changed.",
         "trees",
         "TREES",
-        "jobs.monitor.options:MonitorOptions",
+        "jobs.options:MonitorOptions",
         _RESULT,
         "result",
     ),
@@ -107,7 +107,7 @@ VERBS = {
         "Find how many clusters of a table are real, and which.",
         "data",
         "TABLE",
-        "jobs.stability.options:StabilityOptions",
+        "jobs.options:StabilityOptions",
         _RESULT,
         "result",
     ),
@@ -125,7 +125,7 @@ VERBS = {
         "Write a result or an ensemble as a plain file.",
         "result",
         "STORE",
-        "formats.tree_options:ExportOptions",
+        "formats.options:ExportOptions",
         "The file to write: .csv or .parquet for a result, .npz, .nwk or .nex for trees.",
     ),
     "info": Verb(

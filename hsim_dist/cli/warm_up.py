@@ -18,9 +18,8 @@ from hsim_dist.arrays import Floats
 from hsim_dist.clustering.distances import DISTANCES
 from hsim_dist.clustering.linking import link_rows
 from hsim_dist.clustering.recipes import METHODS
-from hsim_dist.errors import HsimError
+from hsim_dist.errors import HsimError, log
 from hsim_dist.kernels.compiling import KERNELS
-from hsim_dist.log import log
 from hsim_dist.metrics.definitions import CLASS_METRICS, LEVEL_METRICS, TREE_METRICS
 
 _QUIET: dict[str, Any] = {"progress": False}

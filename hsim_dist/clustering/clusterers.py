@@ -22,7 +22,7 @@ from hsim_dist.clustering.identity import is_installed, pickled, private_copy, r
 from hsim_dist.clustering.linking import clade_keys
 from hsim_dist.clustering.table import Draw, Table
 from hsim_dist.errors import HsimError, InputError, JobError
-from hsim_dist.importing import IMPORTING
+from hsim_dist.lazy import IMPORTING
 from hsim_dist.options import unknown
 from hsim_dist.trees.linkage import holds_tree
 from hsim_dist.trees.tree import NO_HEIGHTS, Tree, is_marked, leaf_count

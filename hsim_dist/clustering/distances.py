@@ -9,8 +9,8 @@ import pandas as pd
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import Draw, Table, pair_at, square_of
 from hsim_dist.errors import InputError
-from hsim_dist.importing import IMPORTING
 from hsim_dist.kernels.clustering import distances as kernels
+from hsim_dist.lazy import IMPORTING
 from hsim_dist.options import unknown
 
 DISTANCES = (

@@ -23,8 +23,7 @@ from distributed.security import Security
 from hsim_dist.engine.cluster import Connection, close_quickly
 from hsim_dist.engine.options import BatchOptions
 from hsim_dist.engine.worker import in_background
-from hsim_dist.errors import GO_ON, InputError, JobError
-from hsim_dist.log import log
+from hsim_dist.errors import GO_ON, InputError, JobError, log
 
 _FINAL_REFUSAL = re.compile(
     r"invalid|unknown|unrecognized|illegal|bad |no such|not found|denied|configuration is not",

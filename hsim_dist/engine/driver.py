@@ -20,9 +20,8 @@ from hsim_dist.engine.local import local_workers
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Runner, Stage, Work
 from hsim_dist.engine.worker import explaining_failure, refuse_too_little_memory, run_task
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, in_notebook, log
 from hsim_dist.limits import format_bytes, format_duration, memory_limit
-from hsim_dist.log import in_notebook, log
 from hsim_dist.store.location import Location
 from hsim_dist.store.workspace import Workspace
 

@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 
 import hsim_dist
 from hsim_dist.errors import GO_ON, InputError, JobError
-from hsim_dist.importing import IMPORTING
+from hsim_dist.lazy import IMPORTING
 from hsim_dist.limits import format_bytes
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import FilePath, listed, replacing
 from hsim_dist.formats.newick_text import file_text
+from hsim_dist.formats.options import ExportKeywords, ExportOptions
 from hsim_dist.formats.readers.linkages import INDEX, INDEX_VERSION
 from hsim_dist.formats.result_tables import (
     CLUSTERINGS,
@@ -23,7 +24,6 @@ from hsim_dist.formats.result_tables import (
     tidy_blocks,
     write_tables,
 )
-from hsim_dist.formats.tree_options import ExportKeywords, ExportOptions
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
 from hsim_dist.store.ensemble import Ensemble, open_catalog, open_ensemble

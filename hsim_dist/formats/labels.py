@@ -19,7 +19,7 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
     suffix_of,
 )
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.annotated import is_anndata, read_observations
 from hsim_dist.formats.tables.sheet import (
     NO_CLASS,

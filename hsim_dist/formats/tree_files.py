@@ -24,8 +24,8 @@ from hsim_dist.formats.files import (
     stem_of,
     suffix_of,
 )
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tree_names import Found, TreeNames, file_labels, named_by_stem
-from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_TREES
 from hsim_dist.store.ensemble import Catalog, Ensemble, open_catalog
 from hsim_dist.store.ensemble_writer import add_trees, is_stored_at

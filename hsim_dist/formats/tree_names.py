@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from hsim_dist.arrays import Flags, Floats
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import stem_of
-from hsim_dist.formats.tree_options import ImportOptions
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.store.ensemble import Ensemble, open_catalog
 from hsim_dist.store.legacy import is_reading_of
 from hsim_dist.trees.tree import (

@@ -7,7 +7,7 @@ from typing import Any
 from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.table import Table, subsample_size
 from hsim_dist.errors import InputError
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import Record
 from hsim_dist.store.location import Location

@@ -15,9 +15,8 @@ import xarray as xr
 from hsim_dist.engine.driver import refuse_unfit, run_tasks, stays_in_process, worker_count
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import HsimError, InputError, JobError, warn
+from hsim_dist.errors import HsimError, InputError, JobError, log, warn
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
-from hsim_dist.log import log
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
     Array,

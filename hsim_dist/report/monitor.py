@@ -8,7 +8,7 @@ import xarray as xr
 from hsim_dist.analysis.monitor import MonitorView
 from hsim_dist.analysis.view import Groups, defined_mean, log_spaced
 from hsim_dist.arrays import Floats
-from hsim_dist.jobs.monitor.changes import FEWEST_BASELINE
+from hsim_dist.metrics.movement import FEWEST_BASELINE
 from hsim_dist.report.curves import dot_plot
 from hsim_dist.report.style import (
     BLUE,

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from hsim_dist.arrays import Indices
-from hsim_dist.errors import HsimError, InputError, warn
+from hsim_dist.errors import HsimError, InputError, log, warn
 from hsim_dist.limits import MAX_TREES
-from hsim_dist.log import log
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import WORK, group_document
 from hsim_dist.store.ensemble import (

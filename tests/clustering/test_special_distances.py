@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from hsim_dist import InputError
 from hsim_dist.clustering.distances import distances_of
 from hsim_dist.clustering.table import Draw, Table
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.reading import read_table
 
 DATA = Path(__file__).parents[1] / "data" / "distances"

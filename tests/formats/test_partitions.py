@@ -11,8 +11,8 @@ from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import squareform
 
 import hsim_dist as hs
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tree_files import import_trees
-from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.trees.tree import added_merges
 
 TABLE = pd.DataFrame(

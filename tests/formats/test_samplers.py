@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 import hsim_dist as hs
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tree_files import import_trees
-from hsim_dist.formats.tree_options import ImportOptions
 from tests.formats.samples import DATA, clusters
 
 BEAST = """#NEXUS

@@ -6,7 +6,7 @@ import pytest
 
 import hsim_dist as hs
 from tests import samples
-from tests.data.stores.make_format_3 import BUILD, RESULTS, STUDY, make
+from tests.data.stores.make_format_3 import BUILD, RESULTS, STUDY
 from tests.data.stores.make_interrupted import TABLE, tree
 from tests.results import assert_same_result
 from tests.store.test_ensemble import assert_same_trees
@@ -19,10 +19,7 @@ ARCHIVE = samples.DATA / "stores/format-3.zip"
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format-3") / "stores"
-    if hs.__version__ < "0.3":  # The archive is made with the release.
-        make(folder)
-    else:
-        shutil.unpack_archive(ARCHIVE, folder)
+    shutil.unpack_archive(ARCHIVE, folder)
     return folder
 
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tree_files import import_trees
-from hsim_dist.formats.tree_options import ImportOptions
 from tests import samples
 from tests.oracles import levels as oracle
 from tests.results import assert_same_result

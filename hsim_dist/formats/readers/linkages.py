@@ -22,7 +22,7 @@ from hsim_dist.formats.files import (
     refuse_past_memory,
     suffix_of,
 )
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.sheet import bad_cell, counts_up, is_numeral, is_word, numbers_of
 from hsim_dist.formats.tables.sources import Rows, has_corner_gap, read_delimited
 from hsim_dist.formats.tree_names import STOCK_NAMES, Found

@@ -11,6 +11,7 @@ import pandas as pd
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.labels import classes_as_meant, sheet_of_table
+from hsim_dist.formats.options import ImportOptions
 from hsim_dist.formats.tables.sheet import (
     NO_CLASS,
     Sheet,
@@ -22,7 +23,6 @@ from hsim_dist.formats.tables.sheet import (
 )
 from hsim_dist.formats.tables.sources import NAME_HEADINGS
 from hsim_dist.formats.tree_names import Found
-from hsim_dist.formats.tree_options import ImportOptions
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.trees.leaves import class_numbers
 from hsim_dist.trees.tree import (

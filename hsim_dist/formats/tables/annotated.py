@@ -15,7 +15,7 @@ import pandas as pd
 
 from hsim_dist.errors import InputError
 from hsim_dist.formats import files
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.contents import Axis, Contents, contents_of_matrix, is_sparse
 from hsim_dist.formats.tables.sheet import Sheet
 from hsim_dist.formats.tables.sources import sheet_of_frame

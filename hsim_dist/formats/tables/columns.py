@@ -9,7 +9,7 @@ from hsim_dist.arrays import Flags, Floats
 from hsim_dist.clustering.table import ColumnKind
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables import sheet as cells
 from hsim_dist.formats.tables.contents import ALLOW_GAPS, Axis, Contents
 from hsim_dist.formats.tables.precomputed import mirror_triangle

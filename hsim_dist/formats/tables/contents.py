@@ -11,7 +11,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import CODED_KINDS, ColumnKind
 from hsim_dist.errors import InputError
 from hsim_dist.formats.files import listed, refuse_past_memory
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 
 ALLOW_GAPS = (
     'Leave out the leaves with gaps by `missing="drop"`, or measure each pair on the features '

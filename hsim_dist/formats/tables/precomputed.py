@@ -14,7 +14,7 @@ from hsim_dist.arrays import Flags, Floats
 from hsim_dist.clustering.table import Table, pair_at
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, open_text, reading, refuse_past_memory
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables import sheet as cells
 from hsim_dist.formats.tables.contents import Axis, Contents
 from hsim_dist.formats.tables.sheet import Sheet, holds_names, is_number, is_word, number

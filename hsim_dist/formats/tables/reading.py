@@ -17,7 +17,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.table import ColumnKind, Table
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats import files
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables import precomputed
 from hsim_dist.formats.tables.annotated import contents_of_anndata, is_anndata
 from hsim_dist.formats.tables.columns import contents_of_sheet

@@ -19,7 +19,7 @@ import pandas as pd
 
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed, open_text, reading, refuse_past_memory, suffix_of
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.sheet import (
     Sheet,
     any_number,

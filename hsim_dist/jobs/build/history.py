@@ -10,7 +10,7 @@ from typing import Any
 
 from hsim_dist.clustering.table import Table
 from hsim_dist.errors import DamagedError, InputError, warn
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.jobs.build.design import Design
 from hsim_dist.jobs.input_table import recorded_table_options, table_inputs
 from hsim_dist.limits import MAX_TREES

@@ -16,7 +16,6 @@ from hsim_dist.errors import DamagedError, HsimError, InputError, warn
 from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.build import history
 from hsim_dist.jobs.build.design import Design, part_of
-from hsim_dist.jobs.build.options import BuildKeywords, BuildOptions
 from hsim_dist.jobs.input_table import (
     read_as_before,
     recorded_table_options,
@@ -24,6 +23,7 @@ from hsim_dist.jobs.input_table import (
     table_inputs,
     table_record,
 )
+from hsim_dist.jobs.options import BuildKeywords, BuildOptions
 from hsim_dist.jobs.running import Run, attempt, describe, leave_as_it_is
 from hsim_dist.options import takes
 from hsim_dist.store.ensemble import Catalog, Ensemble

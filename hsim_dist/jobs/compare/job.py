@@ -12,7 +12,6 @@ from hsim_dist.engine.tasks import Estimate, Work
 from hsim_dist.errors import warn
 from hsim_dist.jobs.compare.all_pairs import AllPairs
 from hsim_dist.jobs.compare.bands import KEPT_BANDS, along_first_tree, leaf_numbering
-from hsim_dist.jobs.compare.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.compare.sampled_pairs import SampledPairs
 from hsim_dist.jobs.compare.tiling import Tiling, tree_mean_array
 from hsim_dist.jobs.consensus.runs import with_run_frequencies
@@ -25,6 +24,7 @@ from hsim_dist.jobs.inputs import (
     refuse_other_trees,
 )
 from hsim_dist.jobs.levels import height_for, warn_if_out_of_proportion
+from hsim_dist.jobs.options import CompareKeywords, CompareOptions
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.limits import format_duration
 from hsim_dist.metrics.caveats import check_trees, warn_of_unequal_leaves

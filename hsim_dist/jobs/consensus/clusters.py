@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hsim_dist.arrays import Floats, Integers
-from hsim_dist.importing import IMPORTING
 from hsim_dist.jobs.cuts import MATRIX_LEAVES, PairSums, pair_sums, pair_sums_of_cuts, total_of
 from hsim_dist.kernels.consensus.cuts import (
     NOT_DRAWN,
@@ -16,6 +15,7 @@ from hsim_dist.kernels.consensus.cuts import (
     link_groups,
 )
 from hsim_dist.kernels.linkage import splits_of
+from hsim_dist.lazy import IMPORTING
 from hsim_dist.trees.levels import tied_cuts
 from hsim_dist.trees.tree import Tree
 

@@ -15,10 +15,10 @@ from hsim_dist.engine.tasks import Work
 from hsim_dist.errors import InputError, warn
 from hsim_dist.formats.files import listed
 from hsim_dist.formats.tree_files import read_trees
-from hsim_dist.jobs.consensus.options import ConsensusKeywords, ConsensusOptions
 from hsim_dist.jobs.consensus.runs import weights_of, with_run_frequencies
 from hsim_dist.jobs.consensus.tasks import Division, stages_of, supported_tree_of
 from hsim_dist.jobs.inputs import catalog_for, digests, identify, refuse_other_trees
+from hsim_dist.jobs.options import ConsensusKeywords, ConsensusOptions
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
 from hsim_dist.kernels.consensus.support import SupportTally
 from hsim_dist.metrics.caveats import Trait, warn_of_derived_heights, with_origins

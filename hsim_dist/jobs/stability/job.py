@@ -14,7 +14,7 @@ from hsim_dist.clustering.linker import Linker
 from hsim_dist.clustering.recipes import NO_MATRIX_NEEDED, PARIS, Recipe, memory_needed
 from hsim_dist.clustering.table import Table
 from hsim_dist.engine.tasks import PROCESS_BYTES, Estimate, Stage, Task, Work
-from hsim_dist.errors import warn
+from hsim_dist.errors import log, warn
 from hsim_dist.formats.tables.reading import read_table
 from hsim_dist.jobs.input_table import (
     read_as_before,
@@ -22,9 +22,9 @@ from hsim_dist.jobs.input_table import (
     table_inputs,
     table_record,
 )
+from hsim_dist.jobs.options import AUTO, StabilityKeywords, StabilityOptions
 from hsim_dist.jobs.running import ResultPlan, run_result_job
 from hsim_dist.jobs.stability import structure, tasks
-from hsim_dist.jobs.stability.options import AUTO, StabilityKeywords, StabilityOptions
 from hsim_dist.jobs.stability.replicates import (
     batch_task,
     reference_task,
@@ -34,7 +34,6 @@ from hsim_dist.jobs.stability.replicates import (
 from hsim_dist.jobs.stability.result import coordinates_of, gather
 from hsim_dist.jobs.stability.study import Layout, Study, study_of, swept_levels
 from hsim_dist.kernels.consensus.cuts import Labels
-from hsim_dist.log import log
 from hsim_dist.options import takes
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import Record

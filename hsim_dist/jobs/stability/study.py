@@ -17,7 +17,7 @@ from hsim_dist.clustering.table import Table, drawn_rows, stream, subsample_size
 from hsim_dist.engine.tasks import Task
 from hsim_dist.errors import InputError, warn
 from hsim_dist.jobs.input_table import refuse_impossible_resampling
-from hsim_dist.jobs.stability.options import AUTO, StabilityOptions
+from hsim_dist.jobs.options import AUTO, StabilityOptions
 from hsim_dist.store.chunks import Record
 from hsim_dist.trees.levels import format_levels, resolve_levels
 

@@ -1,4 +1,4 @@
-from hsim_dist.formats.table_options import TableOptions
+from hsim_dist.formats.options import TableOptions
 from hsim_dist.formats.tables.reading import read_table
 
 

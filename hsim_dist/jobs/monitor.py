@@ -18,17 +18,17 @@ from hsim_dist.jobs.inputs import (
     tree_coordinates,
 )
 from hsim_dist.jobs.levels import Cuts, Source, TreeAxis, height_for, source_of, write_by_tree
-from hsim_dist.jobs.monitor.changes import (
+from hsim_dist.jobs.options import MonitorKeywords, MonitorOptions
+from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
+from hsim_dist.metrics.blocks import scores_between
+from hsim_dist.metrics.definitions import METRICS
+from hsim_dist.metrics.movement import (
     FEWEST_BASELINE,
     Companions,
     companions_at,
     judge,
     movement,
 )
-from hsim_dist.jobs.monitor.options import MonitorKeywords, MonitorOptions
-from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
-from hsim_dist.metrics.blocks import scores_between
-from hsim_dist.metrics.definitions import METRICS
 from hsim_dist.options import takes
 from hsim_dist.store.chunks import Array, Record
 from hsim_dist.store.ensemble import Catalog

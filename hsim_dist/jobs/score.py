@@ -34,8 +34,8 @@ from hsim_dist.jobs.levels import (
     warn_of_caveats,
     write_by_tree,
 )
+from hsim_dist.jobs.options import ScoreKeywords, ScoreOptions
 from hsim_dist.jobs.running import Gathered, ResultPlan, run_result_job
-from hsim_dist.jobs.score.options import ScoreKeywords, ScoreOptions
 from hsim_dist.metrics.blocks import forest_of_labels, scores_against_classes
 from hsim_dist.metrics.caveats import check_trees
 from hsim_dist.metrics.definitions import CLASS_METRICS, LEVEL_METRICS, METRICS, checked_metrics

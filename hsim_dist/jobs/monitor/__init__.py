@@ -1,1 +1,0 @@
-"""The monitor job, which holds each tree against those before it."""

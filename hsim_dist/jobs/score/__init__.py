@@ -1,1 +1,0 @@
-"""Every tree against known classes, at every level."""
