@@ -9,7 +9,7 @@ from hsim_dist.options import Options
 
 class VerifyOptions(Options):
     repair: bool = False
-    """Mark what is damaged, so that the store's job redoes only that."""
+    """Restore a lost root, and mark what is damaged so that the store's job redoes only that."""
 
 
 class InfoOptions(Options):

@@ -71,7 +71,7 @@ VERBS = {
         "trees",
     ),
     "compare": Verb(
-        "Compare every pair of trees at every level.",
+        "Compare every pair of trees: level by level, at a height, or whole.",
         "trees",
         "TREES",
         "jobs.options:CompareOptions",
@@ -126,7 +126,8 @@ VERBS = {
         "result",
         "STORE",
         "formats.options:ExportOptions",
-        "The file to write: .csv or .parquet for a result, .npz, .nwk or .nex for trees.",
+        "The file to write: .csv or .parquet for a result, .npz, .nwk or .nex for trees. "
+        "A consensus or a study gives its tree as .nwk or .nex.",
     ),
     "info": Verb(
         "Show what a store holds and how far its job is.",

@@ -140,10 +140,6 @@ class Linker:
             for columns, seed, who in zip(draws, seeds, whos, strict=True)
         ]
 
-    def distances(self, distance: str, drawn: Draw, who: str) -> Floats:
-        """Give the drawn rows' condensed distances, which may be shared and must not be changed."""
-        return distances_of(self.table, drawn, distance, who)
-
     def _link_rows(self, recipe: Recipe, drawn: Draw, who: str, check_ties: bool) -> Linked:
         if own := recipe.user_clusterer:
             linkage, has_heights = own.tree(drawn.values_of(self.table), drawn.seed, who)

@@ -354,7 +354,7 @@ def agreement_by_choice(view: Comparison) -> Figure:
         "The mean over the pairs of trees that differ in that choice and in no other.",
         direction(measure),
     ]
-    is_lacking = np.isnan(across).all(axis=1)
+    is_lacking = [np.isnan(row).all() for row in across]
     if lacking := [printable(names[at]) for at in np.flatnonzero(is_lacking)]:
         notes.append(f"There is no such pair for {listed(lacking)}.")
     if len(indices) == 1:

@@ -64,7 +64,7 @@ def heatmap(view: ComparisonView, excerpt: Excerpt, by: NameList | None = None) 
     ]
     # Black numbers can be read only on the paler shades.
     colours = (SHADES[:5] if numbers else SHADES)[:: measure.sign]
-    layout = _frame(view, names_a, names_b, len(by)) | {
+    layout: Spec = _frame(view, names_a, names_b, len(by)) | {
         "coloraxis": colour_axis(measure.title, *value_range(measure, [values]), colours),
         "plot_bgcolor": UNDEFINED if np.isnan(values).any() else "white",
     }

@@ -37,7 +37,7 @@ class AxisNoise:
         products = _centred_products(squareform((distances / unit) ** 2))
         if (is_wild := _wild_rows(products.diagonal())).any():
             products = _centred_products(-2 * products[np.ix_(~is_wild, ~is_wild)])
-        squares = np.linalg.eigvalsh(products)[::-1]
+        squares: Floats = np.linalg.eigvalsh(products)[::-1].astype(float)
         squares = squares[: min(_real_axes(squares), _MOST_AXES)]
         self._rows, self._spreads = rows, unit * np.sqrt(squares * rows / len(products))
 
