@@ -9,6 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from types import FrameType, NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, Union, get_args, get_origin
@@ -138,10 +139,9 @@ def _keep_xarray_from_dask() -> None:
     """
     if not sys.modules.keys() & {"dask", "xarray"}:
         sys.modules["dask"] = None  # type: ignore[assignment]
-        try:
+        with suppress(ImportError):  # From 2026.12 on, xarray leaves Dask alone by itself.
             importlib.import_module("xarray").DataArray([0.0]).load().mean()
-        finally:
-            del sys.modules["dask"]
+        del sys.modules["dask"]
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -317,11 +317,12 @@ def read_delimited(
         body = sample[margins.first_row :]
         cells = (cell for row in body for cell in row[:_SAMPLE_COLUMNS])
         decimal = options.decimal or ("." if as_text else decimal_mark(cells, delimiter, source))
-        types = "category" if as_text else dict.fromkeys(_may_hold_names(margins, options), str)
+        types = object if as_text else dict.fromkeys(_may_hold_names(margins, options), str)
         file.seek(0)
         list(islice(split_rows(file, delimiter), margins.first_row))
         frame = _read_body(file, source, margins, delimiter, decimal, types)
-    return margins.sheet(source, frame, decimal)
+    # Asked for categories, pandas 3 would read 007 and 7 as one number.
+    return margins.sheet(source, frame.astype("category") if as_text else frame, decimal)
 
 
 def _without_metadata(file: TextIO, source: str) -> tuple[TextIO, int]:
