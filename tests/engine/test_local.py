@@ -65,7 +65,7 @@ def test_a_local_command_imports_no_part_of_dask(tmp_path):
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     imports = hsim("compare", tmp_path / "trees", "-o", tmp_path / "out", env=environment).stderr
     assert " xarray.core" in imports
-    assert " dask.base" not in imports
+    assert " dask.config" not in imports
 
 
 def test_a_tiny_job_starts_in_the_callers_thread_and_leaves_it_if_it_proves_slow(monkeypatch):
