@@ -122,10 +122,12 @@ def beside_rapidtrees(ensembles, metrics, sizes, rng=None):
         for kind in KINDS:
             linkages = ensembles.linkages(kind, trees, leaves)
             file.write_text("".join(newick(linkage, rng) for linkage in linkages))
+            # Unlike DendroPy, rapidtrees drops one of the root's branches if the other is a tip's.
+            same = np.array([min(linkage[-1, :2]) > len(linkage) for linkage in linkages])
             for metric in metrics:
                 peer, expected = timing.in_new_process(rapidtrees_job, file, metric)
                 job, reading, found = timing.in_new_process(jobs_from_file, file, metric)
-                np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+                np.testing.assert_allclose(found[same], expected[same], rtol=1e-6, atol=1e-6)
                 print(
                     f"{metric}, {trees:,} {kind} trees of {leaves:,} leaves: {job:.2f} s, "
                     f"from Newick {job + reading:.2f} s; rapidtrees {peer:.2f} s; "
