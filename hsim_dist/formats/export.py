@@ -102,7 +102,7 @@ def _export_ensemble(ensemble: Ensemble, path: Path) -> None:
     elif suffix in _TEXT_SUFFIXES:
         taxa = None
         if catalog.sizes.min() == catalog.universe:
-            taxa = catalog.leaf_names or list(map(str, range(catalog.universe)))
+            taxa = catalog.spelled_leaves()
         _write_text(path, _with_warnings(ensemble, is_text=True), taxa)
     else:
         raise InputError(

@@ -115,7 +115,6 @@ def _plan(
         fewer,
     )
     stage = Stage("Monitoring", "trees", tasks, catalog.location.in_memory)
-    leaf_names = catalog.leaf_names or list(map(str, range(catalog.universe)))
     return ResultPlan(
         options,
         {"trees": identify(catalog)},
@@ -125,7 +124,7 @@ def _plan(
         {
             **({} if levels is None else {"k": (("k",), levels)}),
             **tree_coordinates(catalog, "tree", [*_NAMES, "last_entered", "last_left"]),
-            "leaf": (("leaf",), np.array(leaf_names, object)),
+            "leaf": (("leaf",), np.array(catalog.spelled_leaves(), object)),
         },
         partial(_gather, catalog, bands),
         {"trees": digests(catalog)},

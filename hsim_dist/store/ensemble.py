@@ -257,6 +257,10 @@ class Catalog:
             return np.zeros(len(self), bool)
         return np.array([value == mark[1] for value in self.attrs[mark[0]]])
 
+    def spelled_leaves(self) -> list[str]:
+        """Give each leaf's name, or its position as text where the leaves have no names."""
+        return self.leaf_names or list(map(str, range(self.universe)))
+
     def leaf_index(self) -> LeafIndex:
         """Make an index of the leaves, to which more can be added."""
         return LeafIndex(self.leaf_names, 0 if self.leaf_names else self.universe)

@@ -123,7 +123,7 @@ def with_run_frequencies(
         (variables, attributes), found = plan.gather(workspace), workspace.result_of(name)
         if not found["frequency"].size:
             return variables, attributes
-        leaves = catalog.leaf_names or list(map(str, range(catalog.universe)))
+        leaves = catalog.spelled_leaves()
         texts = np.full(found["frequency"].shape[1], "", object)
         texts[: len(found["named"])] = [_text_of(leaves, **split) for split in found["named"]]
         of_runs: dict[str, Variable] = {
