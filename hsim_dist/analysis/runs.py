@@ -52,12 +52,17 @@ def verdict_on_runs(result: xr.Dataset) -> xr.Dataset:
         {"run_a": files},
         {name: result.attrs[name] for name in ("runs_root", "runs_from_sampler")},
     )
-    if not result.attrs["runs_from_sampler"] or sizes.min() < FEWEST_TREES:
+    if not result.attrs["runs_from_sampler"]:
         return summary
-    if asdsf > allowed or disputed.any():
-        return summary.assign(runs_agree=False)
-    is_close = asdsf <= ASDSF_LIMITS[1] and differences.max() <= DIFFERENCE_LIMITS[1]
-    return summary.assign(runs_agree=True) if is_close else summary
+    is_chance = bool(asdsf <= allowed and not disputed.any())
+    is_close = bool(asdsf <= ASDSF_LIMITS[1] and differences.max() <= DIFFERENCE_LIMITS[1])
+    agree = is_chance and is_close if sizes.min() >= FEWEST_TREES else None
+    return summary.assign(runs_agree=agree, runs_differ_by_chance=is_chance)
+
+
+def verdict_in(summary: xr.Dataset) -> bool | None:
+    """Say whether a sampler's runs agree, or give None where there is no verdict."""
+    return summary["runs_agree"].item() if "runs_agree" in summary else None
 
 
 def run_frequencies(result: xr.Dataset) -> Floats:
@@ -136,6 +141,8 @@ def runs_summary(view: ComparisonView) -> xr.Dataset:
         sizes, from_sampler = np.bincount(runs.numbers + 1)[1:], runs_in(view.result).from_sampler
         summary = xr.Dataset({"run_size": ("run_a", sizes)}, {"run_a": runs.labels})
         summary.attrs["runs_from_sampler"] = from_sampler
+        if from_sampler:
+            summary["runs_agree"] = None
     if (metric := run_metric(view)) is None:
         return summary
     summary = summary.assign(_mean_scores(view, metric, runs, summary))

@@ -9,6 +9,7 @@ import xarray as xr
 from hsim_dist.analysis.comparison import Comparison
 from hsim_dist.analysis.consensus import ConsensusView
 from hsim_dist.analysis.monitor import MonitorView
+from hsim_dist.analysis.runs import verdict_in
 from hsim_dist.analysis.score import ScoreView
 from hsim_dist.analysis.study import StudyView
 from hsim_dist.analysis.view import View
@@ -93,7 +94,7 @@ def sentences(summary: xr.Dataset) -> list[str]:
 
 def is_alarm(summary: xr.Dataset) -> bool:
     """Tell whether the newest tree of a monitor changed, or a sampler's runs do not agree."""
-    return bool(summary.get("newest_changed", False) or not summary.get("runs_agree", True))
+    return bool(summary.get("newest_changed", False)) or verdict_in(summary) is False
 
 
 def kind_of(result: xr.Dataset) -> Kind:

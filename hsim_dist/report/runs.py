@@ -15,6 +15,7 @@ from hsim_dist.analysis.runs import (
     run_frequencies,
     run_metric,
     runs_of,
+    verdict_in,
 )
 from hsim_dist.analysis.view import Groups, View, evenly_spaced
 from hsim_dist.errors import InputError
@@ -52,7 +53,7 @@ def _noun(found: xr.Dataset) -> str:
 
 def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
     """Give the verdict with its evidence, or say why there is none."""
-    count, noun, agree = summary.sizes["run_a"], _noun(summary), summary.get("runs_agree")
+    count, noun, agree = summary.sizes["run_a"], _noun(summary), verdict_in(summary)
     asdsf, largest = float(summary["asdsf"]), float(summary["largest_split_difference"])
     runs = "two" if count == 2 else count
     evidence = (
@@ -67,16 +68,23 @@ def verdict_sentences(summary: xr.Dataset) -> Iterator[str]:
         return
     if agree is None:
         yield f"The {runs} runs have too few trees for a verdict: {evidence}. Sample more trees."
+    elif agree:
+        yield f"The {runs} runs agree: {evidence}."
+        if asdsf > ASDSF_LIMITS[0] or largest > DIFFERENCE_LIMITS[0]:
+            yield "With so few trees, chance explains that much, and could hide a real difference."
+    elif summary["runs_differ_by_chance"]:
+        yield f"The {runs} runs do not agree yet: {evidence}."
+        yield (
+            f"With so few trees that may be chance, but runs agree only up to {ASDSF_LIMITS[1]} "
+            f"and {DIFFERENCE_LIMITS[1]}. Sample more trees."
+        )
     else:
-        yield f"The {runs} runs {'agree' if agree else 'do not agree'}: {evidence}."
-    if agree is not None and not agree:
+        yield f"The {runs} runs do not agree: {evidence}."
         yield _disputed(summary)
         yield (
             f"Runs of this size agree up to an ASDSF of {float(summary['asdsf_allowed']):.4f}, if "
             f"no {noun} is disputed. Run the sampler for longer, or raise the burn-in."
         )
-    elif agree is not None and (asdsf > ASDSF_LIMITS[0] or largest > DIFFERENCE_LIMITS[0]):
-        yield "With so few trees, chance explains that much, and could hide a real difference."
     if summary.attrs["runs_root"] == "ignored":
         yield (
             "The trees have a root, but this ignores it, so the runs may still differ in the root. "
@@ -186,7 +194,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         return
     if "asdsf" in summary:
         yield from verdict_sentences(summary)
-    elif "runs_agree" in summary:
+    elif verdict_in(summary) is False:
         yield "The runs do not agree."
     if "between_runs" in summary:
         a, b = map(printable, summary["farthest_runs"].values)
@@ -200,7 +208,7 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
 
 def unjudged(summary: xr.Dataset) -> Iterator[str]:
     """Say how to get a verdict on runs that have none."""
-    if summary.attrs.get("runs_from_sampler") and not {"asdsf", "runs_agree"} & set(summary):
+    if "runs_agree" in summary and "asdsf" not in summary and verdict_in(summary) is None:
         yield (
             f"The trees come from {summary.sizes['run_a']} runs, but this result has no split "
             "frequencies to judge them by. Those need runs on the same leaves, and a new result."

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hsim_dist as hs
+from hsim_dist.report.kinds import is_alarm
 from tests.report.samples import Page, quietly, trace
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*no branch lengths")
@@ -38,7 +39,8 @@ def both(trees, unrooted=True):
         ([(61, 39), (97, 3)], False, "{a, b} has 0.61 in A.nex and 0.97 in B.nex"),
         ([(50, 50), (52, 48), (48, 52)], True, "The 3 runs agree"),
         ([(5, 0), (5, 0), (0, 5)], False, "The 3 runs do not agree"),
-        ([(6, 4), (3, 7)], None, "too few trees for a verdict"),
+        ([(6, 4), (3, 7)], False, "do not agree yet"),
+        ([(3, 1), (1, 3)], None, "too few trees for a verdict"),
     ],
 )
 def test_a_consensus_and_a_comparison_give_one_verdict(tmp_path, counts, agree, words):
@@ -47,7 +49,7 @@ def test_a_consensus_and_a_comparison_give_one_verdict(tmp_path, counts, agree, 
         summary = hs.summarize(result)
         assert summary.asdsf == pytest.approx(2 * np.std(shares, ddof=1) / 5)
         assert summary.largest_split_difference == pytest.approx(np.ptp(shares))
-        assert summary.get("runs_agree") == agree
+        assert summary.runs_agree.item() is agree
         assert words in " ".join(hs.findings(result))
 
 
@@ -96,7 +98,8 @@ def test_other_trees_beside_the_runs_are_left_out_of_the_verdict(tmp_path):
 def test_distances_alone_can_fail_runs_but_not_pass_them(tmp_path):
     for second, verdict in ((sample(9, 1), None), (sample(1, 9), False)):
         result = both(runs(tmp_path, sample(9, 1), second))[1].drop_dims(["run_file", "run_split"])
-        assert hs.summarize(result).get("runs_agree") == verdict
+        assert hs.summarize(result).runs_agree.item() is verdict
+        assert is_alarm(hs.summarize(result)) == (verdict is False)
         assert ("no split frequencies" in " ".join(hs.findings(result))) == (verdict is None)
 
 
