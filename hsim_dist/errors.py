@@ -39,6 +39,14 @@ class JobError(HsimError):
     """A job could not go on. Its finished work is kept."""
 
 
+class ClustererError(JobError):
+    """The user's own clusterer failed."""
+
+
+class OutOfMemoryError(JobError):
+    """A task needed more memory than its worker had."""
+
+
 class DamagedError(HsimError):
     """A store has lost a chunk, or holds one with a wrong checksum."""
 

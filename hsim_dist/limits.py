@@ -1,6 +1,9 @@
 """Stated limits, and what this machine has room for."""
 
 import functools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 # The fixed-point sums of x log x fit int64 up to twice this many leaves.
@@ -17,16 +20,32 @@ def memory_limit() -> int:
     import psutil
 
     limit = int(psutil.virtual_memory().total)
+    settings = (*_group_settings("memory.max"), *_group_settings("memory.limit_in_bytes"))
+    return min([limit, *(size for (size,) in settings)])
+
+
+@functools.cache
+def cpu_quota() -> int | None:
+    """Give the CPUs that a control group allows this process, if one limits them."""
+    settings = (
+        *_group_settings("cpu.max"),
+        *_group_settings("cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    )
+    return min((math.ceil(quota / period) for quota, period in settings), default=None)
+
+
+def _group_settings(*files: str) -> Iterator[list[int]]:
+    """Read the numbers in these files, for each control group of this process that sets them."""
     membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controller, path = line.split(":", 2)
-        # Slurm sets the limit on an ancestor of the group that the process is in.
+        # Slurm sets its limits on an ancestor of the group that the process is in.
         group = Path("/sys/fs/cgroup", controller, path.lstrip("/"))
         for folder in (group, *group.parents):
-            for file in (folder / "memory.max", folder / "memory.limit_in_bytes"):
-                if file.exists() and (text := file.read_text().strip()).isdigit():
-                    limit = min(limit, int(text))
-    return limit
+            with suppress(OSError):
+                words = [word for file in files for word in (folder / file).read_text().split()]
+                if all(map(str.isdigit, words)):  # No limit is written as "max" or as -1.
+                    yield list(map(int, words))
 
 
 def format_bytes(size: float) -> str:

@@ -21,7 +21,7 @@ from hsim_dist.arrays import Floats, Integers
 from hsim_dist.clustering.identity import is_installed, pickled, private_copy, read_code
 from hsim_dist.clustering.linking import clade_keys
 from hsim_dist.clustering.table import Draw, Table
-from hsim_dist.errors import HsimError, InputError, JobError
+from hsim_dist.errors import ClustererError, HsimError, InputError, JobError, warn
 from hsim_dist.lazy import IMPORTING
 from hsim_dist.options import unknown
 from hsim_dist.trees.linkage import holds_tree
@@ -61,7 +61,8 @@ class UserClusterer:
         self.sweep, self.is_estimator = sweep, hasattr(code, "fit")
         try:
             reading = read_code(code)
-            self._code, self._pickled = private_copy(code), pickled(code, reading.own_modules)
+            self._code = private_copy(code)
+            self._pickled, has_own_code = pickled(code, reading.own_modules)
         except Exception as error:
             raise InputError(
                 f"The clusterer {self.name} cannot be sent to the workers: {error}. Open files and "
@@ -82,6 +83,17 @@ class UserClusterer:
         self.digest, self.former_digest = reading.digest + self._behaved, reading.former_digest
         self.former_is_weak = reading.former_is_weak
         _PROBED.add(self._token)
+        if self._behaved == UNKNOWN_BEHAVIOUR and not has_own_code:
+            warn(
+                f"The clusterer {self.name} is random or fails on {len(self._probe):,} rows, and "
+                "its module cannot be sent to workers. So nothing shows if a worker holds older "
+                "code: restart the workers after you edit it."
+            )
+
+    @property
+    def evidence(self) -> bytes:
+        """Two clusterers of one digest are the same if this is. It stands in for a blind probe."""
+        return self._pickled if self._behaved == UNKNOWN_BEHAVIOUR else b""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_code": None}
@@ -261,7 +273,7 @@ class UserClusterer:
             raise
         except (Exception, SystemExit) as error:
             trace = _users_traceback(error)
-            raise JobError(f"{who}: the clusterer {self.name} failed.\n{trace}") from None
+            raise ClustererError(f"{who}: the clusterer {self.name} failed.\n{trace}") from None
 
 
 def _function_or_estimator(given: Any) -> tuple[Any, str]:

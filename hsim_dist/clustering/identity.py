@@ -18,7 +18,7 @@ import site
 import sys
 import sysconfig
 import threading
-from collections import ChainMap
+from collections import ChainMap, UserDict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial, reduce
@@ -53,7 +53,7 @@ class Reading(NamedTuple):
 def read_code(clusterer: Any) -> Reading:
     """Read a function, or an estimator that is not fitted."""
     digester, outline = _Digester(), clusterer
-    digest = digester.digest(clusterer).hex()[:10]
+    digest = digester.digest_with_modules(clusterer).hex()[:10]
     if hasattr(clusterer, "get_params"):
         outline = type(clusterer), clusterer.get_params(deep=False)
     met = [value for value, _ in digester.seen.values()]
@@ -86,8 +86,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return file.getvalue()
 
 
-def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> bytes:
-    """Pickle it with the code of the user's modules, which a worker may lack or hold outdated."""
+def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> tuple[bytes, bool]:
+    """Pickle it with the code of the user's modules, which a worker may lack or hold outdated.
+
+    Also tells whether that code could be included.
+    """
     with _REGISTERING:
         listed = cloudpickle.list_registry_pickle_by_value()
         added = [module for module in own_modules if module.__name__ not in listed]
@@ -96,11 +99,11 @@ def pickled(clusterer: Any, own_modules: Iterable[ModuleType]) -> bytes:
         try:
             # A module that holds a lock, say, can only be imported by the worker.
             with suppress(Exception):
-                return _Pickler.dumps(clusterer)
+                return _Pickler.dumps(clusterer), True
         finally:
             for module in added:
                 cloudpickle.unregister_pickle_by_value(module)
-        return _Pickler.dumps(clusterer)
+        return _Pickler.dumps(clusterer), False
 
 
 def private_copy(clusterer: Any) -> Any:
@@ -181,6 +184,24 @@ class _PlainDigester:
 class _Digester(_PlainDigester):
     """Adds what the plain rules overlook, and leaves out what an upgrade of a library changes."""
 
+    def digest_with_modules(self, clusterer: Any) -> bytes:
+        """Also digest what any of the code may read from an own module, however that is held."""
+        digest, read = self.digest(clusterer), set[tuple[str, str]]()
+        while True:
+            met = [value for value, _ in self.seen.values()]
+            names = {name for each in met if isinstance(each, CodeType) for name in each.co_names}
+            members = {
+                (module.__name__, name): vars(module)[name]
+                for module in met
+                if isinstance(module, ModuleType) and not is_installed(module.__name__)
+                for name in names & vars(module).keys()
+                if not name.startswith("__")
+            }
+            if not (new := sorted(members.keys() - read)):
+                return digest
+            read.update(new)
+            digest = self.digest([digest, *(members[key] for key in new)])
+
     def _parts(self, value: Any) -> Iterator[Any]:
         is_own = not is_installed(type(value).__module__)
         if isinstance(value, FunctionType) and _is_from_library(value):
@@ -191,7 +212,7 @@ class _Digester(_PlainDigester):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, partial):
             yield from (type(value), value.func, value.args, value.keywords)
-        elif type(value) in (dict, MappingProxyType, ChainMap):
+        elif type(value) in (dict, MappingProxyType, ChainMap, UserDict):
             yield from value.items()
         elif reducer := copyreg.dispatch_table.get(type(value)):  # patterns and NumPy's ufuncs
             yield reducer(value)

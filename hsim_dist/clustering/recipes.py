@@ -97,7 +97,15 @@ class Recipe:
 
         A probe that showed nothing, then or now, does not count against it.
         """
-        if self.user_clusterer is None or self.identity in recorded:
+        if self.user_clusterer is None:
+            return self
+        if self.identity in recorded:
+            if self.identity.endswith(UNKNOWN_BEHAVIOUR):
+                warn(
+                    f"The clusterer {self.method} is random or fails on a few rows, so the store "
+                    "knows it by its code alone. If a file or a setting that it reads has changed, "
+                    "start afresh."
+                )
             return self
         own, length = self.user_clusterer.digest, len(UNKNOWN_BEHAVIOUR)
         for name, _, digest in (identity.rpartition("#") for identity in recorded):
@@ -237,7 +245,11 @@ def _recipe(given: Any, table: Table, neighbors: int, sweep: Sweep | None) -> Re
 
 def _distinct(recipes: Iterable[Recipe]) -> list[Recipe]:
     """List each clusterer once, and number the user's where they share a name."""
-    once = list({recipe.identity: recipe for recipe in recipes}.values())
+    by_identity = {
+        (recipe.identity, recipe.user_clusterer and recipe.user_clusterer.evidence): recipe
+        for recipe in recipes
+    }
+    once = list(by_identity.values())
     uses = Counter(recipe.method for recipe in once if not recipe.is_users)
     for at, recipe in enumerate(once):
         if own := recipe.user_clusterer:

@@ -9,10 +9,9 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cache
 from itertools import chain
-from pathlib import Path
 
 from numba.core.event import Listener, install_listener
 
@@ -21,7 +20,7 @@ from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Runner, Stage, Work
 from hsim_dist.engine.worker import explaining_failure, refuse_too_little_memory, run_task
 from hsim_dist.errors import InputError, in_notebook, log
-from hsim_dist.limits import format_bytes, format_duration, memory_limit
+from hsim_dist.limits import cpu_quota, format_bytes, format_duration, memory_limit
 from hsim_dist.store.location import Location
 from hsim_dist.store.workspace import Workspace
 
@@ -122,21 +121,7 @@ def _available_cpus() -> int:
     counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
     granted = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS"))
     counts += [int(text) for text in granted if text.isdigit()]
-    return min(filter(None, [*counts, _cpu_quota()]), default=1)
-
-
-@cache
-def _cpu_quota() -> int | None:
-    """Read the control group's limit on CPUs, in the files of either version."""
-    root, groups = Path("/sys/fs/cgroup"), [""]
-    with suppress(OSError):
-        groups.insert(0, Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
-    candidates = [[root / group / "cpu.max"] for group in groups]
-    for files in (*candidates, [root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):  # no limit is written as "max" or as -1
-            quota, period = (int(word) for file in files for word in file.read_text().split())
-            return math.ceil(quota / period) if quota > 0 else None
-    return None
+    return min(filter(None, [*counts, cpu_quota()]), default=1)
 
 
 class _CompilationNotice(Listener):  # type: ignore[misc]

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, TypeVar
 from threadpoolctl import ThreadpoolController
 
 import hsim_dist
-from hsim_dist.errors import GO_ON, InputError, JobError
+from hsim_dist.errors import GO_ON, InputError, JobError, OutOfMemoryError
 from hsim_dist.lazy import IMPORTING
 from hsim_dist.limits import format_bytes
 
@@ -79,13 +79,13 @@ def explaining_failure(task: Task) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        raise JobError(f"The task {task.name} ran out of memory. {_MORE_MEMORY}") from error
+        raise OutOfMemoryError(f"The task {task.name} ran out of memory. {_MORE_MEMORY}") from error
     except OSError as error:
         raise JobError(f"The task {task.name} failed: {error}. {GO_ON}") from error
 
 
 def killed_worker_error(task: Task) -> JobError:
-    return JobError(
+    return OutOfMemoryError(
         f"The task {task.name} killed its worker again and again, most likely by running out of "
         f"memory. {_MORE_MEMORY}"
     )

@@ -1,7 +1,6 @@
 """The course of every job: plan, claim, run and commit."""
 
 import math
-import re
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,7 +14,15 @@ import xarray as xr
 from hsim_dist.engine.driver import refuse_unfit, run_tasks, stays_in_process, worker_count
 from hsim_dist.engine.options import RunOptions
 from hsim_dist.engine.tasks import Estimate, Work
-from hsim_dist.errors import HsimError, InputError, JobError, log, warn
+from hsim_dist.errors import (
+    ClustererError,
+    HsimError,
+    InputError,
+    JobError,
+    OutOfMemoryError,
+    log,
+    warn,
+)
 from hsim_dist.limits import MAX_RESULT_IN_MEMORY, format_bytes
 from hsim_dist.store import legacy
 from hsim_dist.store.chunks import (
@@ -124,15 +131,16 @@ def attempt(work: Work, output: Output, options: RunOptions) -> Iterator[Writer]
             yield writer
         except Exception as error:
             # A cluster or a store that is out of reach is no fault of the job, whose work is kept.
-            if not isinstance(error, JobError) or re.search("the clusterer .* failed", str(error)):
+            is_lasting = isinstance(error, ClustererError) or not isinstance(error, JobError)
+            if is_lasting or isinstance(error, OutOfMemoryError):
                 with suppress(HsimError):
-                    _note_failure(writer)
+                    _note_failure(writer, is_lasting)
             raise
 
 
-def _note_failure(writer: Writer) -> None:
+def _note_failure(writer: Writer, is_lasting: bool) -> None:
     manifest = writer.manifest
-    if isinstance(manifest, EnsembleManifest) and manifest.replacement:
+    if is_lasting and isinstance(manifest, EnsembleManifest) and manifest.replacement:
         writer.commit(manifest.changed(replacement=None))
         writer.sweep()
     elif manifest and manifest.first_attempt:

@@ -146,6 +146,7 @@ def _inspect(location: Location, repair: bool) -> Inspection:
     _check_files(inspection)
     if isinstance(manifest, EnsembleManifest) and manifest.complete and not inspection.faults:
         _confirm_counts(location, manifest)
+        _warn_of_later_parts(location, manifest)
     # A kill can leave the spare copy one commit behind, which is no fault.
     has_copy = output.has_stale_spare and location.get(SPARE_ROOT) is not None
     has_damaged_spare = has_copy and sound_manifest(location, SPARE_ROOT) is None
@@ -262,6 +263,19 @@ def _confirm_counts(location: Location, manifest: EnsembleManifest) -> None:
             raise DamagedRootError(location, "has a wrong count of leaves")
 
 
+def _warn_of_later_parts(location: Location, manifest: EnsembleManifest) -> None:
+    """A root that was restored along with its spare copy shows only in the parts that it lacks."""
+    names = set(unlisted_parts(location, manifest)) - manifest.built_parts
+    with suppress(DamagedError):
+        if names and (later := _following(location, manifest, names)):
+            warn(
+                f"{location} holds {sum(len(each.index.names) for each in later):,} further trees "
+                "that its root does not list. A killed append leaves such trees, and so does a "
+                f"root from a backup. To list them, delete {METADATA} and verify with "
+                "`repair=True`."
+            )
+
+
 def _metadata(location: Location, key: str) -> dict[str, Any]:
     with suppress(ValueError, TypeError):
         return dict(json.loads(location.get(key) or b""))
@@ -317,6 +331,18 @@ def _following(
     after = {stored.follows: stored for stored in new}
     ordered = []
     if not base.commits:
+        if (
+            len(
+                firsts := [s.part.name for s in new if s.follows is None]
+                + [s.part.name for s in old[:1]]
+            )
+            > 1
+        ):
+            raise DamagedError(
+                f"{location} holds the starts of several ensembles, as a killed write leaves them, "
+                f"and no root says which counts: {', '.join(firsts)}. Move the others out of its "
+                "folder parts."
+            )
         named = len(stored_catalog(location, base.changed(complete=False)).leaf_names)
         ordered = legacy.in_written_order(location, old, named, set(after))
     last = ordered[-1].part.name if ordered else base.parts[-1] if base.parts else None

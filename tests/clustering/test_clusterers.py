@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import types
+from collections import UserDict
 from contextlib import nullcontext
 from functools import partial, update_wrapper
 
@@ -345,6 +346,7 @@ FRAME = pd.DataFrame(DATA)
         (np.log1p, np.sqrt, np.mean, np.median, max, min, special.expit, special.erf),
         (re.compile("a"), re.compile("b")),
         tuple(types.MappingProxyType(dict.fromkeys(keys)) for keys in ("ab", "ba")),
+        tuple(UserDict.fromkeys(keys) for keys in ("ab", "ba")),
         (sparse.csr_array(DATA), sparse.csr_array(2 * DATA)),
     ],
 )
@@ -374,6 +376,7 @@ def test_a_store_holds_a_clusterer_to_what_it_does(tmp_path, monkeypatch):
     assert len(hs.build(DATA, tmp_path, replicates=2, **options)) == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*by its code alone")
 def test_a_random_clusterer_and_one_that_keeps_notes_still_extend(tmp_path):
     sizes = []
 
@@ -522,3 +525,41 @@ def test_a_sweep_gives_the_clusterers_own_labels_with_noise_as_a_cluster(cluster
 def test_a_sweep_that_does_not_suit_the_clusterer_is_refused(clusterer, message):
     with pytest.raises(hs.InputError, match=message):
         partitions(clusterer, [1], sweep={"epsi": [1]})
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def clusterer(rows, held=settings): return held.METHOD",
+        "clusterer = (lambda held: lambda rows: held.METHOD)(settings)",
+        "clusterer = functools.partial(lambda rows, held: held.METHOD, held=settings)",
+    ],
+)
+def test_the_digest_reads_an_own_module_however_it_is_held(monkeypatch, code):
+    monkeypatch.setitem(sys.modules, "settings", module := types.ModuleType("settings"))
+    module.__file__, digests = "settings.py", []
+    for module.METHOD in ("ward", "single", "ward"):
+        digests.append(notebook_digest(f"import functools, settings\n{code}"))
+    assert digests[0] == digests[2] != digests[1]
+
+
+def needing_many_rows(rows):
+    assert len(rows) > 100
+    return from_environment(rows)
+
+
+def test_going_on_with_a_clusterer_that_fails_its_probe_gets_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setenv("LINKAGE_METHOD", "ward")
+    table = np.random.default_rng(0).normal(size=(120, 3))
+    options = {"methods": needing_many_rows, "resample": "features"}
+    hs.build(table, tmp_path, replicates=1, **options)
+    with pytest.warns(hs.HsimWarning, match="by its code alone"):
+        hs.build(table, tmp_path, replicates=2, **options)
+
+
+def test_a_worker_that_can_be_neither_probed_nor_sent_the_code_gets_a_warning(monkeypatch):
+    monkeypatch.setitem(sys.modules, "locked", module := types.ModuleType("locked"))
+    module.__file__, module.lock = "locked.py", threading.Lock()
+    exec("def link(rows):\n with lock: raise ValueError", vars(module))
+    with pytest.warns(hs.HsimWarning, match="restart the workers after you edit it"):
+        identity_of(module.link)

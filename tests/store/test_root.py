@@ -202,3 +202,32 @@ def test_urls_name_one_place(tmp_path):
     for url in ("memory://brackets/run1", "memory://brackets/run[1]") * 2:
         hs.compare(TREES, url, overwrite=True)
     assert hs.verify("memory://brackets/run1")["complete"]
+
+
+def test_a_root_that_was_restored_with_its_spare_is_noticed(tmp_path):
+    hs.write_ensemble(tmp_path, TREES[:2])
+    old = (tmp_path / "zarr.json").read_bytes()
+    hs.write_ensemble(tmp_path, TREES[2:], append=True)
+    for name in ("zarr.json", "_hsim/root"):
+        (tmp_path / name).write_bytes(old)
+    with pytest.warns(hs.HsimWarning, match="4 further trees.*delete zarr.json"):
+        hs.verify(tmp_path)
+    (tmp_path / "zarr.json").unlink()
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(tmp_path, repair=True)
+    assert_same_trees(hs.open_ensemble(tmp_path), TREES)
+
+
+def test_repair_does_not_guess_between_an_ensemble_and_a_killed_overwrite(tmp_path):
+    hs.write_ensemble(tmp_path / "trees", TREES[:2])
+    hs.write_ensemble(tmp_path / "other", TREES[2:])
+    (stray,) = (tmp_path / "other/parts").glob("*/")
+    shutil.copytree(stray, tmp_path / "trees/parts" / stray.name)
+    for name in ("zarr.json", "_hsim/root"):
+        (tmp_path / "trees" / name).unlink()
+    with pytest.raises(hs.HsimError, match=f"several ensembles.*{stray.name}"):
+        hs.verify(tmp_path / "trees", repair=True)
+    shutil.rmtree(tmp_path / "trees/parts" / stray.name)
+    with pytest.warns(hs.HsimWarning, match="made again"):
+        hs.verify(tmp_path / "trees", repair=True)
+    assert_same_trees(hs.open_ensemble(tmp_path / "trees"), TREES[:2])

@@ -284,3 +284,14 @@ def test_a_disk_that_fails_to_flush_fails_the_write(tmp_path, monkeypatch):
         hs.write_ensemble(tmp_path, TREES[2:], append=True)
     assert_same_trees(hs.open_ensemble(tmp_path), TREES[:2])
     assert len(list(tmp_path.glob("parts/*/"))) == 1
+
+
+def test_a_first_attempt_that_ran_out_of_memory_does_not_block_a_smaller_job(tmp_path):
+    def greedy(rows):
+        raise MemoryError if len(rows) > 100 else ValueError
+
+    table = np.random.default_rng(0).normal(size=(120, 3))
+    with pytest.raises(hs.HsimError, match="ran out of memory"):
+        hs.build(table, tmp_path, methods=["ward", greedy], workers=1)
+    assert hs.info(tmp_path)["progress"]["done"] == 1
+    assert len(hs.build(table, tmp_path, methods="single")) == 1
