@@ -1,8 +1,5 @@
 """What a consensus says: its clearest level, the leaves in doubt, the rogues and the clades."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -13,7 +10,7 @@ from hsim_dist.arrays import Flags, Floats, Integers
 from hsim_dist.formats.result_tables import tree_in
 from hsim_dist.jobs.cuts import LOPSIDED
 from hsim_dist.lazy import lazy
-from hsim_dist.store.legacy import is_from_earlier_release
+from hsim_dist.store.legacy import overstates_transfer
 from hsim_dist.trees.tree import Tree
 
 # A leaf is unsure when its consensus with the rest of its cluster is below this.
@@ -168,11 +165,6 @@ class ConsensusView(ClusteringView):
             "shows_rogues": self.shows_rogues,
             **({} if brief else self.clade_members()),
         }
-
-
-def overstates_transfer(attrs: Mapping[Any, Any]) -> bool:
-    """Say whether a result's transfer support is rooted, and from before it was corrected."""
-    return is_from_earlier_release(attrs) and not attrs["options"].get("unrooted")
 
 
 def consensus_order(view: ClusteringView) -> Integers:

@@ -13,7 +13,8 @@ import xarray as xr
 from hsim_dist.analysis.matrices import ComparisonView, Excerpt, PairSums, sums_between
 from hsim_dist.analysis.view import Groups, Variables
 from hsim_dist.arrays import Flags, Floats, Integers
-from hsim_dist.jobs.consensus.runs import FEWEST_TREES, MOST_RUNS, runs_in
+from hsim_dist.jobs.consensus.clades import ROUNDING
+from hsim_dist.jobs.consensus.runs import FEWEST_TREES, LEAST_FREQUENCY, MOST_RUNS, runs_in
 from hsim_dist.metrics.definitions import METRICS, Use
 from hsim_dist.trees.tree import FILE, UNROOTED
 
@@ -54,10 +55,26 @@ def verdict_on_runs(result: xr.Dataset) -> xr.Dataset:
     )
     if not result.attrs["runs_from_sampler"]:
         return summary
-    is_chance = bool(asdsf <= allowed and not disputed.any())
-    is_close = bool(asdsf <= ASDSF_LIMITS[1] and differences.max() <= DIFFERENCE_LIMITS[1])
-    agree = is_chance and is_close if sizes.min() >= FEWEST_TREES else None
+    agree: bool | None
+    agree, is_chance = _judged(frequency, sizes)
+    if not (is_long := sizes >= FEWEST_TREES).all():
+        # A run that has only just started cannot pass, and must not hide that the others fail.
+        fails = is_long.sum() > 1 and not _judged(frequency[is_long], sizes[is_long])[0]
+        agree = False if fails else None
     return summary.assign(runs_agree=agree, runs_differ_by_chance=is_chance)
+
+
+def _judged(frequency: Floats, sizes: Integers) -> tuple[bool, bool]:
+    """Say whether the runs agree, and whether chance explains how they differ."""
+    frequency = frequency[:, frequency.max(axis=0) >= LEAST_FREQUENCY * (1 - ROUNDING)]
+    if not frequency.size:
+        return True, True
+    asdsf, largest = frequency.std(axis=0, ddof=1).mean(), np.ptp(frequency, axis=0).max()
+    is_chance = asdsf <= _asdsf_allowed(frequency, sizes)
+    is_chance = bool(is_chance and not disputed_splits(frequency, sizes).any())
+    return is_chance and bool(
+        asdsf <= ASDSF_LIMITS[1] and largest <= DIFFERENCE_LIMITS[1]
+    ), is_chance
 
 
 def verdict_in(summary: xr.Dataset) -> bool | None:

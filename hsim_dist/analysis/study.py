@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 
 from hsim_dist.analysis.clustering import ClusteringView
-from hsim_dist.analysis.consensus import overstates_transfer
 from hsim_dist.analysis.view import Variables, closest_first, defined_mean
 from hsim_dist.arrays import Floats, Integers
 from hsim_dist.errors import InputError
 from hsim_dist.lazy import lazy
 from hsim_dist.options import unknown
+from hsim_dist.store.legacy import overstates_transfer
 
 # Hennig's (2007) bounds on a cluster's Jaccard stability.
 DISSOLVED, RECOVERED = 0.5, 0.75

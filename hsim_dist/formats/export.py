@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -27,6 +27,7 @@ from hsim_dist.formats.result_tables import (
 from hsim_dist.limits import MAX_LEAVES
 from hsim_dist.options import takes, unknown
 from hsim_dist.store.ensemble import Ensemble, open_catalog, open_ensemble
+from hsim_dist.store.legacy import overstates_transfer
 from hsim_dist.store.location import StoreLike, is_store_like, locate
 from hsim_dist.store.manifest import ENSEMBLE
 from hsim_dist.store.result import open_result
@@ -71,6 +72,7 @@ def export(
     else:
         _refuse_unused(chosen, "an export of variables", "table", "support")
         names = _chosen_variables(source, chosen.metrics)
+        _warn_of_old_transfer(source, names)
         write_tables(tidy_blocks(source, names, _chosen_levels(source, chosen.levels)), path)
 
 
@@ -100,10 +102,9 @@ def _export_ensemble(ensemble: Ensemble, path: Path) -> None:
         with replacing(path) as temporary:
             _write_npz(_with_warnings(ensemble, is_text=False), temporary)
     elif suffix in _TEXT_SUFFIXES:
-        taxa = None
-        if catalog.sizes.min() == catalog.universe:
-            taxa = catalog.spelled_leaves()
-        _write_text(path, _with_warnings(ensemble, is_text=True), taxa)
+        same_leaves = bool(catalog.sizes.min() == catalog.universe)
+        trees = _with_warnings(ensemble, is_text=True)
+        _write_text(path, trees, catalog.spelled_leaves(), same_leaves)
     else:
         raise InputError(
             f"{path}: an ensemble is exported as .npz, as Newick (.nwk) or as NEXUS (.nex)."
@@ -137,11 +138,13 @@ def _with_warnings(trees: Iterable[Tree], is_text: bool) -> Iterator[Tree]:
 def _write_text(
     path: Path,
     trees: Iterable[Tree],
-    taxa: Sequence[str] | None,
+    taxa: Sequence[str],
+    same_leaves: bool,
     supports: Mapping[str, Floats] | None = None,
 ) -> None:
+    is_nexus = path.suffix.lower() in _NEXUS_SUFFIXES
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(file_text(trees, path.suffix.lower() in _NEXUS_SUFFIXES, taxa, supports))
+        file.writelines(file_text(trees, is_nexus, taxa, same_leaves, supports))
 
 
 def _write_npz(trees: Iterable[Tree], path: Path) -> None:
@@ -195,7 +198,8 @@ def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -
     if (suffix := path.suffix.lower()) in _TEXT_SUFFIXES:
         _refuse_unused(options, "a tree in Newick or NEXUS", "table", "levels")
         tree, supports = supported_tree(result, options.support)
-        return _write_text(path, [tree], tree.leaves, supports)
+        _warn_of_old_transfer(result, list(supports)[: None if suffix in _NEXUS_SUFFIXES else 1])
+        return _write_text(path, [tree], tree.leaves or (), True, supports)
     if suffix not in TABLE_SUFFIXES:
         kind = CLUSTERINGS[result.attrs["kind"]]
         raise InputError(
@@ -207,7 +211,17 @@ def _export_clustering(result: xr.Dataset, path: Path, options: ExportOptions) -
     levels = _chosen_levels(result, options.levels)
     if levels is None and "levels" in options.model_fields_set:
         levels = result["k"].values
+    if table == "clades":
+        _warn_of_old_transfer(result, result.data_vars)
     return export_table(result, path, table, levels)
+
+
+def _warn_of_old_transfer(result: xr.Dataset, written: Container[Any]) -> None:
+    if "clade_transfer" in written and overstates_transfer(result.attrs):
+        warn(
+            "An earlier release made this result, and its clade_transfer is too high for clades of "
+            "more than half the leaves. Run the job again with `overwrite=True`."
+        )
 
 
 def _refuse_unused(options: ExportOptions, what: str, *names: str) -> None:

@@ -23,6 +23,7 @@ from hsim_dist.trees.tree import (
     added_merges,
     attributes_to_store,
     describe,
+    has_root_polytomy,
     is_marked,
     leaf_count,
 )
@@ -81,16 +82,18 @@ def newick_text(
 def file_text(
     trees: Iterable[Tree],
     is_nexus: bool,
-    taxa: Sequence[str] | None,
+    taxa: Sequence[str],
+    same_leaves: bool,
     supports: Mapping[str, Floats] | None = None,
 ) -> Iterator[str]:
-    """Write a file of trees. `taxa` is the leaves, if all the trees have the same ones.
+    """Write a file of trees. `taxa` is all their leaves.
 
     A result's tree has `supports` on its nodes. Other trees have notes by which they are read back.
     """
-    numbers = {name: str(number) for number, name in enumerate(taxa or (), 1)}
+    # ape takes every tree of a file with a TRANSLATE table to have all the taxa.
+    numbers = {name: str(number) for number, name in enumerate(taxa, 1)} if same_leaves else {}
     if is_nexus:
-        yield _nexus_start(taxa)
+        yield _nexus_start(taxa, same_leaves)
     for tree in trees:
         labels = None
         if is_nexus:
@@ -163,15 +166,13 @@ def _node_labels(supports: Mapping[str, Floats], is_annotated: bool) -> list[str
     return labels
 
 
-def _nexus_start(taxa: Sequence[str] | None) -> str:
-    if taxa is None:
-        return "#NEXUS\nBEGIN TREES;\n"
+def _nexus_start(taxa: Sequence[str], has_table: bool) -> str:
     names = [_quoted(name, _PLAIN_IN_NEXUS) for name in taxa]
     listed = "".join(f"\t\t{name}\n" for name in names)
     table = ",\n".join(f"\t\t{number}\t{name}" for number, name in enumerate(names, 1))
     return (
         f"#NEXUS\nBEGIN TAXA;\n\tDIMENSIONS NTAX={len(names)};\n\tTAXLABELS\n{listed}\t;\nEND;\n"
-        f"BEGIN TREES;\n\tTRANSLATE\n{table}\n\t;\n"
+        "BEGIN TREES;\n" + (f"\tTRANSLATE\n{table}\n\t;\n" if has_table else "")
     )
 
 
@@ -179,8 +180,7 @@ def _tree_command(tree: Tree, text: str) -> str:
     # ape takes the first = and ; on the line for the command's own. The notes keep the exact name.
     name = re.sub(r"[^\w.|]", "_", tree.name or "tree1")
     # Over two children at the root may be a polytomy, or the way to save an unrooted tree.
-    rows = tree.linkage[-1, :2].astype(np.int64) - leaf_count(tree)
-    rooting = "" if added_merges(tree)[rows[rows >= 0]].any() else " [&R]"
+    rooting = "" if has_root_polytomy(tree) else " [&R]"
     rooting = " [&U]" if is_marked(tree.attrs, UNROOTED) else rooting
     is_weighted = type(tree.attrs.get(WEIGHT)) in (int, float)
     weight = f" [&W {tree.attrs[WEIGHT]}]" if is_weighted else ""

@@ -21,8 +21,7 @@ from hsim_dist.trees.tree import (
     NO_HEIGHTS,
     UNROOTED,
     Tree,
-    added_merges,
-    leaf_count,
+    has_root_polytomy,
     tree_with_polytomies,
 )
 
@@ -164,6 +163,7 @@ def supported_tree(result: xr.Dataset, support: str | None) -> tuple[Tree, dict[
 def _with_lengths(result: xr.Dataset, tree: Tree) -> Tree:
     """Give a reference its own lengths, and a summary tree the mean ones."""
     options, lengths = result.attrs["options"], None
+    is_summary, lacking = options["reference"] is None, result.attrs.get("trees_without_heights", 0)
     if has_lost := result.attrs.get("lost_lengths", False):
         warn(
             "The tree is written without branch lengths, because an earlier release did not keep "
@@ -171,17 +171,23 @@ def _with_lengths(result: xr.Dataset, tree: Tree) -> Tree:
         )
     elif "reference_length" in result:
         lengths = result["reference_length"].values
-    elif options["reference"] is None and "clade_length" in result:
+    elif is_summary and "clade_length" in result:
         lengths = np.concatenate([result["leaf_length"].values, result["clade_length"].values[:-1]])
         lengths[np.isnan(lengths)] = 0
-        halves = tree.linkage[-1, :2].astype(np.int64)
-        rows = halves[halves >= leaf_count(tree)] - leaf_count(tree)
-        if options["unrooted"] and not added_merges(tree)[rows].any():
+        if options["unrooted"] and not has_root_polytomy(tree):
             # The root lies on one branch, and each of its children gets half.
-            lengths[halves] = lengths[halves].max() / 2
+            halves = tree.linkage[-1, :2].astype(np.int64)
+            lengths[halves] = max(lengths[halves], key=abs) / 2
         lengths = lengths if np.isfinite(lengths).all() else None
+    elif is_summary and 0 < lacking < result.attrs["inputs"]["trees"]["trees"]:
+        warn(
+            f"The tree is written without branch lengths, because {lacking:,} of the trees lack "
+            "some. Take the consensus of the others."
+        )
     marks = [UNROOTED] if options["unrooted"] else []
-    marks += [NO_HEIGHTS] if has_lost or not result.attrs["has_heights"] else []
+    # The heights of one sampled tree must not pass for the mean lengths.
+    has_heights = result.attrs["has_heights"] and not (is_summary and lengths is None)
+    marks += [NO_HEIGHTS] if has_lost or not has_heights else []
     return Tree(tree, attrs=dict(marks), lengths=lengths)
 
 

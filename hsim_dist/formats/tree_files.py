@@ -32,7 +32,7 @@ from hsim_dist.store.ensemble_writer import add_trees, is_stored_at
 from hsim_dist.store.location import StoreLike, locate
 from hsim_dist.store.root import SPARE_ROOT, find_manifest
 from hsim_dist.trees.leaves import LeafIndex, Speller
-from hsim_dist.trees.tree import POSITIONAL_LEAVES, Tree, is_marked, leaf_count, leaf_name
+from hsim_dist.trees.tree import POSITIONAL_LEAVES, WEIGHT, Tree, is_marked, leaf_count, leaf_name
 
 if TYPE_CHECKING:
     from hsim_dist.formats.readers.newick import LeafNumbering
@@ -192,6 +192,7 @@ class _TreeFiles:
             text_format = None if self._reads_tables else _text_format(path)
             count = self._count(path, text_format) if 0 < self._options.burn_in < 1 else 0
             found = named_by_stem(self._found(path, text_format), stem)
+            is_shortened, is_weighted = self._options.burn_in or self._options.thin > 1, False
             for position, parts in self._kept(found, str(path), count):
                 try:
                     tree = self._tree(parts)
@@ -199,7 +200,13 @@ class _TreeFiles:
                     raise InputError(f"{path}: {error}") from None
                 # This product's own exports bring their names and their files with them.
                 is_foreign_text = bool(text_format) and not parts.is_name_chosen
+                is_weighted |= tree.attrs.get(WEIGHT, 1) != 1
                 yield tree, position, is_foreign_text or self._reads_tables
+        if is_shortened and is_weighted:
+            warn(
+                f"{path} has weighted trees, as a summary such as .trprobs does, with the heaviest "
+                "first. `burn_in` and `thin` have left some out, though they are meant for samples."
+            )
 
     def _tree(self, parts: Found) -> Tree:
         self._were_leaves_used |= not parts.has_leaves

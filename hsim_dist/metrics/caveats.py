@@ -170,9 +170,10 @@ def warn_of_unequal_leaves(
     metrics: Sequence[str], sides: Sequence[Ensemble], normalize: bool
 ) -> None:
     """Warn where raw distances follow the shared leaves, in one ensemble or between two."""
-    raw = [name for name in metrics if name in TREE_METRICS and TREE_METRICS[name].has_total]
+    sums = [name for name in metrics if name in TREE_METRICS and TREE_METRICS[name].has_total]
+    raw = ([] if normalize else sums) + [name for name in metrics if name == "branch_score"]
     is_uniform = all(side.sizes.min() >= len(side.leaf_names) for side in sides)
-    if normalize or not raw or is_uniform or not all(side.leaf_names for side in sides):
+    if not raw or is_uniform or not all(side.leaf_names for side in sides):
         return
     rows, *others = (_some_leaf_sets(side) for side in sides)
     pairs = itertools.product(rows, *others) if others else itertools.combinations(rows, 2)
@@ -181,7 +182,8 @@ def warn_of_unequal_leaves(
         warn(
             f"Some pairs of trees share {shared.min():,} leaves and others {shared.max():,}, so "
             f"the values of {', '.join(raw)} mostly measure how many leaves two trees share. "
-            "Use `normalize=True` to divide each distance by its two trees' total."
+            f"With `normalize=True`, {', '.join(sums) or 'weighted_robinson_foulds'} is divided by "
+            "the two trees' total."
         )
 
 

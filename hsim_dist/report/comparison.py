@@ -234,6 +234,8 @@ def _typical_trees(summary: xr.Dataset) -> Iterator[str]:
             f"{counted(len(far), 'tree is an outlier', 'trees are outliers')}, far from the median "
             f"of {number(float(summary['median_tree_mean']))}: {listed(names, among=len(far))}."
         )
+        if summary.attrs.get("runs_from_sampler"):
+            yield "An outlier at the start of a run means that the burn-in was too short."
 
 
 def _over(summary: xr.Dataset, flags: str) -> str:

@@ -310,9 +310,9 @@ def _clades(tree: Tree) -> set[tuple[int, int, float, float]]:
 # Results
 
 
-def is_from_earlier_release(attrs: Mapping[str, Any]) -> bool:
-    """Tell from an opened result's attributes whether an earlier release finished it."""
-    return bool(attrs.get("format_version", 3) < 3)
+def overstates_transfer(attrs: Mapping[Any, Any]) -> bool:
+    """Tell whether a result's transfer support is rooted, and from before it was corrected."""
+    return attrs.get("format_version", 3) < 3 and not attrs["options"].get("unrooted")
 
 
 def is_resumable(manifest: Manifest) -> bool:

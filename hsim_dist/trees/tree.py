@@ -143,7 +143,7 @@ class Tree:
         starts_cluster, cluster = np.zeros(n, np.int64), np.empty(n, np.int64)
         starts_cluster[splits.middle[~self._merges_made(k, height)[::-1]]] = 1
         cluster[splits.order] = starts_cluster.cumsum()
-        return _by_first_leaf(cluster)
+        return by_first_leaf(cluster)
 
     def _merges_made(self, k: Any, height: Any) -> Flags:
         n = leaf_count(self)
@@ -197,6 +197,12 @@ def added_merges(tree: Tree) -> Flags:
     """Flag the rows of the linkage that only make a polytomy binary, and so are no clades."""
     added = tree._columns.get("added")
     return np.zeros(leaf_count(tree) - 1, bool) if added is None else added
+
+
+def has_root_polytomy(tree: Tree) -> bool:
+    """Say whether the root has over two children."""
+    rows = tree.linkage[-1, :2].astype(np.int64) - leaf_count(tree)
+    return bool(added_merges(tree)[rows[rows >= 0]].any())
 
 
 def optional_columns(tree: Tree) -> Columns:
@@ -272,7 +278,7 @@ def checked_attributes(attrs: Mapping[str, Any], who: str) -> dict[str, Attribut
     return checked
 
 
-def _by_first_leaf(groups: Integers) -> Integers:
+def by_first_leaf(groups: Integers) -> Integers:
     """Number the groups from 0 in the order of their first leaves."""
     first_leaf = np.full(groups.max() + 1, len(groups))
     np.minimum.at(first_leaf, groups, np.arange(len(groups)))
@@ -359,7 +365,7 @@ def _groups_by_path(ranks: Sequence[Codes]) -> list[Codes]:
     for rank, codes in enumerate(ranks):
         if rank:
             paths = np.unique(paths * (int(codes.max()) + 2) + codes + 1, return_inverse=True)[1]
-        numbers = _by_first_leaf(paths).astype(np.min_scalar_type(-1 - int(paths.max())))
+        numbers = by_first_leaf(paths).astype(np.min_scalar_type(-1 - int(paths.max())))
         groups.append(np.where(codes < 0, -1, numbers))
     return groups
 

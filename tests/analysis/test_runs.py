@@ -41,6 +41,8 @@ def both(trees, unrooted=True):
         ([(5, 0), (5, 0), (0, 5)], False, "The 3 runs do not agree"),
         ([(6, 4), (3, 7)], False, "do not agree yet"),
         ([(3, 1), (1, 3)], None, "too few trees for a verdict"),
+        ([(50, 50), (50, 50), (1, 1)], None, "too few trees for a verdict"),
+        ([(90, 10), (10, 90), (1, 1)], False, "The 3 runs do not agree"),
     ],
 )
 def test_a_consensus_and_a_comparison_give_one_verdict(tmp_path, counts, agree, words):
@@ -81,7 +83,9 @@ def test_runs_that_differ_in_the_root_fail_or_are_said_to_be_judged_without_it(t
         assert hs.summarize(result).runs_agree
 
 
-@pytest.mark.parametrize(("file", "judged"), [("{}.nex", False), ("{}_chain1.nex", True)])
+@pytest.mark.parametrize(
+    ("file", "judged"), [("{}.nex", False), ("{}_chain1.nex", True), ("{}_run1.ufboot", False)]
+)
 def test_files_that_are_no_runs_get_no_verdict(tmp_path, file, judged):
     for result in both(runs(tmp_path, sample(9, 0), sample(0, 9), name="gene{}", file=file)):
         assert ("runs_agree" in hs.summarize(result)) == judged
@@ -137,3 +141,18 @@ def test_any_comparison_of_runs_gives_the_verdict(tmp_path, options):
     assert hs.findings(result)[0].startswith("The two runs do not agree")
     hs.write_report(result, tmp_path / "page.html")
     assert "The disputed splits" in Page(tmp_path / "page.html").text
+
+
+def test_a_tree_with_other_leaves_beside_the_runs_does_not_cost_the_verdict(tmp_path):
+    stray = hs.Tree([[0, 1, 1], [2, 3, 2]], ["outgroup", "g", "a"], "stray")
+    for result in both([stray, *runs(tmp_path, sample(20, 0), sample(0, 20))]):
+        assert hs.summarize(result).runs_agree.item() is False
+        assert "{a, b} has 1.00 in A.nex" in " ".join(hs.findings(result))
+
+
+@pytest.mark.parametrize("other", [USUAL.replace("g", "h"), USUAL.replace("g", "(g,h)")])
+def test_a_consensus_says_when_its_runs_cannot_be_judged(tmp_path, other):
+    trees = runs(tmp_path, sample(9, 0), [other] * 9)
+    with pytest.warns(hs.HsimWarning) as caught:
+        assert "run_frequency" not in hs.consensus(trees, progress=False)
+    assert any("2 runs get no verdict" in str(each.message) for each in caught)

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hsim_dist as hs
-from tests.jobs.consensus.samples import QUIET, alike_trees, clades_in
+from tests.jobs.consensus.samples import QUIET, alike_trees, clades_in, read_newick
+from tests.report.samples import quietly
 
 TREES = alike_trees(9, 14)
 
@@ -111,3 +112,26 @@ def test_what_a_consensus_lacks_is_named(result, tmp_path):
         with pytest.raises(hs.InputError, match="Run it with a reference"):
             hs.export(resampled, tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("summary_tree", ["majority", "mcc"])
+def test_no_length_is_made_up_where_a_tree_lacks_them(tmp_path, ignoring, summary_tree):
+    ignoring("convention")
+    ignoring("shape alone")
+    text = "((A:1,B:5):1,(C:2,D:3):1);" * 2 + "((A,B),(C,D));"
+    with pytest.warns(hs.HsimWarning, match="without branch lengths, because 1 of the trees"):
+        assert set(exported(tmp_path, text, summary_tree=summary_tree).values()) == {None}
+
+
+def test_a_negative_branch_at_the_root_keeps_its_length(tmp_path, ignoring):
+    ignoring("convention")
+    lengths = exported(tmp_path, "(((A:1,B:1):1,C:1):-3,D:1);", summary_tree="mcc", unrooted=True)
+    assert lengths["ABC"] + lengths["D"] == -2
+
+
+def test_a_tree_without_weight_is_never_the_most_credible(tmp_path):
+    shapes = ["(((A,B),C),((D,E),F))", "(((A,B),C),((D,F),E))", "(((A,C),B),((D,E),F))"]
+    lines = (f"[&W {min(at, 1)}] {shape};" for at, shape in enumerate(shapes))
+    trees = read_newick(tmp_path, *lines)
+    result = quietly(hs.consensus, trees, summary_tree="mcc")
+    assert result.attrs["mcc_tree"] == trees[1].name

@@ -134,3 +134,10 @@ def test_nexus_has_each_support_as_an_annotation(write):
     assert (pair.label, pair.annotations.get_value("clade_frequency")) == ("0.7500", "0.75")
     lengths = {leaf.taxon.label: leaf.edge.length for leaf in tree.leaf_nodes()}
     assert (lengths, pair.edge.length) == ({"a": 1, "b": 2, "c": 1.25, "d": 1}, 1)
+
+
+def test_dendropy_reads_numbers_as_names_where_the_trees_differ_in_their_leaves(tmp_path):
+    trees = [Tree(chain(4), leaves) for leaves in ([7, 1, 2, 0], [3, 2, 9, 1])]
+    path = export_ensemble(trees, tmp_path / "out.nex")
+    for read in (read_by_dendropy(path), ([set(tree.leaves)] for tree in read_trees(path))):
+        assert [max(clades, key=len) for clades in read] == [set(tree.leaves) for tree in trees]

@@ -99,6 +99,9 @@ def test_a_convention_is_announced_once(write, text, convention, pair):
         ("((a:0,11,b:0,12):0,21,(c:0,13,d:0,14):0,22);", "0,11 has a decimal comma"),
         ("((a:1,b:1):1,5e-05,c:2);", "decimal comma"),
         ("#NEXUS begin trees; translate 1 a, 2 b; tree t = (1:0,5,2:0,25);", "decimal comma"),
+        ("((a,b):0,4,(c,d):2,5);", "0,4 has a decimal comma"),
+        ("((a,b)0,95,(c,d)1,0);", "0,95 has a decimal comma"),
+        ("((a:0.1,b:0.2)0,95:0.3,c:1);", "0,95 has a decimal comma"),
         ("(A:1:95,B:1);", "only one length"),
         ("(chr1:100-200:0.1,b:1);", "single quotes"),
         ("b:1),(c:1,d:1);", "out of place"),
@@ -167,3 +170,18 @@ def test_advice_on_an_encoding_needs_no_option(write):
     with pytest.raises(HsimError, match="Save it as UTF-8") as refusal:
         read_trees(write("t.nex", "#NEXUS [é] begin trees; tree t = (a:1,b:1); end;", "cp1252"))
     assert "encoding" not in str(refusal.value).partition("is not")[2]
+
+
+@pytest.mark.parametrize(
+    "text", ["((1,2)1,3);", "((a:1,b:1):1,7:2);", "((a,b)95,7);", "((1,2):1,3);"]
+)
+def test_a_number_that_can_be_a_leaf_is_one(write, ignoring, text):
+    ignoring("rest on a convention")
+    assert len(read_trees(write("t.nwk", text))[0].leaves) == 3
+
+
+@pytest.mark.parametrize("mark", ["[&W0.9]", "[&U &W 0.9]", "[&U,&W=0.9]"])
+def test_a_weight_is_read_however_it_is_spaced_and_a_burn_in_of_such_trees_is_named(write, mark):
+    with pytest.warns(UserWarning, match="has weighted trees"):
+        (tree,) = read_trees(write("t.nwk", f"{mark} (a:1,b:1);" * 2), burn_in=1)
+    assert tree.attrs["tree_weight"] == 0.9

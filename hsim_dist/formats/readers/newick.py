@@ -56,14 +56,15 @@ from hsim_dist.trees.tree import (
 )
 
 _THREADS = 2
-_WEIGHT_COMMENT = re.compile(r"&W[\s=]\s*(.*)", re.IGNORECASE | re.DOTALL)
+_WEIGHT_COMMENT = re.compile(r"&W(?=[\s=\d.])[\s=]*(.*)", re.IGNORECASE | re.DOTALL)
+_BEFORE_A_MARK = re.compile(r"[\s,](?=&)")
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 _NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"
 _SOME_LENGTHS = f"have lengths on only some branches, {_RULE} number of branches to a leaf"
 _NEGATIVE_LENGTHS = f"have negative branch lengths, {_RULE} distance to a leaf"
 
-_DECIMALS = re.compile(r"\d+([eE][-+]?\d+)?")
+_DECIMALS = r"\d+([eE][-+]?\d+)?"
 _QUOTES = "A label with spaces or any of ( ) [ ] : ; , needs single quotes."
 
 
@@ -273,7 +274,8 @@ def _notes_and_marks(
         comments = [*comments, tokens.spelling(last)]
     notes = None
     marks: dict[str, Attribute] = {}
-    for comment in map(str.strip, comments):
+    # One comment may hold several marks, as in [&U &W 0.9].
+    for comment in (mark.strip() for whole in comments for mark in _BEFORE_A_MARK.split(whole)):
         if comment in ("&U", "&u"):
             marks.update([UNROOTED])
         elif found := _WEIGHT_COMMENT.match(comment):
@@ -390,16 +392,31 @@ def _batch(tokens: Tokens, headings: list[_Heading], numbering: LeafNumbering) -
 
 
 def _refuse_decimal_commas(tokens: Tokens, nodes: _Nodes) -> None:
-    """Refuse a:0,11, which would be a branch of length 0 and a leaf 11 without a length."""
+    """Refuse a:0,11 and (a,b)0,95, which would be a length or a support of 0, and another leaf."""
     is_leaf, has_length = nodes.children == 0, nodes.lengths != NO_TOKEN
-    if not (is_bare := is_leaf & ~has_length & (nodes.labels > 2)).any():
+    has_length[nodes.offsets[1:] - 1] = True
+    if has_length.all():
         return
-    labels = nodes.labels[is_bare & nodes.by_node(nodes.flagged(is_leaf & has_length) > 0)]
-    for label in labels[tokens.kinds[labels - 3] == parsing.COLON].tolist():
-        whole, decimals = tokens.spelling(label - 2), tokens.spelling(label)
-        if whole.lstrip("+-").isdigit() and _DECIMALS.fullmatch(decimals):
-            reason = f"the length {whole},{decimals} has a decimal comma. Write decimal points."
-            raise tokens.fault(label - 2, reason)
+    is_named = is_leaf & (nodes.labels != NO_TOKEN)
+    before = np.where(is_named & (nodes.labels > 2), tokens.kinds[nodes.labels - 3], parsing.OPEN)
+    is_length, is_support = (before == parsing.COLON) & ~has_length, before == parsing.CLOSE
+
+    def spelt(flags: Flags, back: int, pattern: str) -> Flags:
+        words, found = tokens.words.take(nodes.labels[flags] - back), flags.copy()
+        found[flags] = compute.match_substring_regex(words, f"^({pattern})$").to_numpy(False)
+        return found
+
+    is_length, is_support = spelt(is_length, 2, r"[-+]?\d+"), spelt(is_support, 2, "0|1")
+    if not (is_suspect := spelt(is_length | is_support, 0, _DECIMALS)).any():
+        return
+    # Leaves may be numbers, but then some are elsewhere, or they have lengths as the others do.
+    has_no_others = nodes.flagged(spelt(is_named, 0, _DECIMALS) & ~is_suspect) == 0
+    has_tip_lengths = nodes.flagged(is_leaf & has_length) > 0
+    is_wrong = nodes.by_node(has_no_others) | (is_length & nodes.by_node(has_tip_lengths))
+    if (is_wrong := is_wrong & is_suspect).any():
+        label = int(nodes.labels[is_wrong.argmax()])
+        number = f"{tokens.spelling(label - 2)},{tokens.spelling(label)}"
+        raise tokens.fault(label - 2, f"{number} has a decimal comma. Write decimal points.")
 
 
 def _ancestors(tokens: Tokens, nodes: _Nodes, taxa: Taxa) -> list[str]:

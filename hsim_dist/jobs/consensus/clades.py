@@ -166,6 +166,7 @@ def most_credible_tree(
     least, first = np.inf, 0
     for block in trees.blocks():
         by_tree = costs[find_clades(block, unrooted, table)].sum(axis=1)
+        by_tree[weights[first : first + len(by_tree)] == 0] = np.inf
         if (as_low := by_tree.min() * (1 + ROUNDING) + ROUNDING) < least:
             least, tree = by_tree.min(), int(np.argmax(by_tree <= as_low))
             best = first + tree, block, tree

@@ -17,7 +17,7 @@ from hsim_dist.kernels.consensus.cuts import (
 from hsim_dist.kernels.linkage import splits_of
 from hsim_dist.lazy import IMPORTING
 from hsim_dist.trees.levels import tied_cuts
-from hsim_dist.trees.tree import Tree
+from hsim_dist.trees.tree import Tree, by_first_leaf
 
 # Without a matrix, the linkage starts from this many groups of similar leaves. Their centres are
 # chosen in rounds.
@@ -142,12 +142,6 @@ def _consensus_of_groups(cuts: Cuts, group: Integers) -> Floats:
         held += by_tree @ by_tree.T
     shares: Floats = np.divide(together, held, out=together, where=held > 0)
     return shares
-
-
-def by_first_leaf(clusters: Integers) -> Integers:
-    """Renumber clusters from 0, in the order of their first leaves."""
-    _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[cluster]
 
 
 def _in_other_orders(

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from hsim_dist.arrays import Floats, Integers
+from hsim_dist.arrays import Floats, Indices, Integers
 from hsim_dist.engine.tasks import Stage, Task
-from hsim_dist.errors import InputError
+from hsim_dist.errors import InputError, warn
 from hsim_dist.jobs.consensus.clades import (
     ROUNDING,
     Clade,
@@ -39,8 +39,9 @@ _NAMED_SPLITS, _NAMED_LEAVES = 100, 1000
 # A clade with most of the leaves is named by those that it lacks.
 ALL_BUT = "all but "
 
-# These are the files of MrBayes and PhyloBayes, and any that a user has called run1 or chain_2.
-_RUN_FILE = re.compile(r"\.(t|treelist)$|(?<![a-z])(run|chain)[._ -]?\d", re.IGNORECASE)
+# These are the files of MrBayes and PhyloBayes, and any that a user has called run1 or chain_2,
+# unless it holds bootstrap trees.
+_RUN_FILE = re.compile(r"\.(t|treelist)$|^(?!.*boot).*(?<![a-z])(run|chain)[._ -]?\d", re.I)
 
 
 class Runs(NamedTuple):
@@ -107,10 +108,11 @@ def with_run_frequencies(
     """
     runs = runs_among(catalog.names, catalog.attrs.get(FILE, []), catalog.attrs.get(SAMPLER, []))
     in_runs = runs.of_tree >= 0
-    most = min(MOST_RUNS, _MOST_RUN_LEAVES // catalog.universe)
-    is_wanted = (any_files or runs.from_sampler) and 2 <= len(runs.files) <= most
-    if not is_wanted or catalog.sizes[in_runs].min() < catalog.universe:
+    if len(runs.files) < 2 or not (any_files or runs.from_sampler):
         return plan
+    sizes = catalog.sizes[in_runs]
+    most = min(MOST_RUNS, _MOST_RUN_LEAVES // int(sizes.max()))
+    is_countable = len(runs.files) <= most and not np.ptp(sizes)
     name, weights = f"runs-of-{len(catalog)}", weights_of(catalog)
     by_run = [np.flatnonzero(runs.of_tree == run) for run in range(len(runs.files))]
 
@@ -120,8 +122,14 @@ def with_run_frequencies(
         yield Task(name, len(trees), partial(_count_splits, trees, is_marked, ignore_root))
 
     def gather(workspace: Workspace) -> Gathered:
-        (variables, attributes), found = plan.gather(workspace), workspace.result_of(name)
-        if not found["frequency"].size:
+        variables, attributes = plan.gather(workspace)
+        found = workspace.result_of(name) if is_countable else {}
+        if not found and runs.from_sampler and any_files:
+            warn(
+                f"The {len(runs.files):,} runs get no verdict. That needs the same leaves in all "
+                f"their trees, and for so many leaves at most {most:,} runs."
+            )
+        if not found or not found["frequency"].size:
             return variables, attributes
         leaves = catalog.spelled_leaves()
         texts = np.full(found["frequency"].shape[1], "", object)
@@ -136,6 +144,8 @@ def with_run_frequencies(
         about_runs = {"runs_root": root, "runs_from_sampler": runs.from_sampler}
         return {**variables, **of_runs}, {**attributes, **about_runs}
 
+    if not is_countable:
+        return replace(plan, gather=gather)
     stages = [
         *plan.work.stages,
         Stage("Counting splits", "runs", tasks, catalog.location.in_memory),
@@ -147,30 +157,48 @@ def with_run_frequencies(
 def _count_splits(
     runs: list[tuple[Selection, Floats]], is_marked: bool, ignore_root: bool, _: Workspace
 ) -> Record:
-    """Find the common splits in one pass over the trees, and count them in a second."""
-    has_no_root = is_marked or bool(next(runs[0][0].blocks()).root_polytomies().all())
+    """Find the common splits in one pass over the trees, and count them in a second.
+
+    Gives nothing if the runs differ in their leaves.
+    """
+    first = next(runs[0][0].blocks())
+    has_no_root, own = is_marked or bool(first.root_polytomies().all()), np.sort(first.leaves_of(0))
     unrooted, least = has_no_root or ignore_root, LEAST_FREQUENCY * (1 - ROUNDING)
-    blocks = (each for run in runs for each in _weighted_blocks(*run))
-    keys, clades = common_clades(count_clades(block, unrooted, by, least) for block, by in blocks)
+    blocks = (each for run in runs for each in _weighted_blocks(*run, own))
+    try:
+        keys, clades = common_clades(count_clades(b, unrooted, by, least) for b, by in blocks)
+    except _OtherLeavesError:
+        return {}
     frequency, table = np.zeros((len(runs), len(keys))), tabulate_keys(keys)[2]
     for of_run, (trees, weights) in zip(frequency, runs, strict=True):
-        for block, by in _weighted_blocks(trees, weights):
+        for block, by in _weighted_blocks(trees, weights, own):
             of_run += sum_by_clade(find_clades(block, unrooted, table), by, len(keys))
         of_run /= weights.sum() or 1
     order = np.lexsort((keys[:, 0], -np.ptp(frequency, axis=0)))
     order = order[frequency.max(axis=0)[order] >= least]
-    named = [_smaller_side(clades[at]) for at in order[:_NAMED_SPLITS]]
+    named = [_smaller_side(clades[at], own) for at in order[:_NAMED_SPLITS]]
     return {"frequency": frequency[:, order], "named": named, "has_no_root": has_no_root}
 
 
-def _weighted_blocks(trees: Selection, weights: Floats) -> Iterator[tuple[TreeBlock, Floats]]:
+class _OtherLeavesError(Exception):
+    """A run's tree has a leaf that the first one lacks."""
+
+
+def _weighted_blocks(
+    trees: Selection, weights: Floats, leaves: Indices
+) -> Iterator[tuple[TreeBlock, Floats]]:
+    """Number the runs' own `leaves` from 0, since trees beside the runs may have brought others."""
+    numbers = np.full(int(leaves[-1]) + 2, len(leaves), np.uint32)
+    numbers[leaves] = np.arange(len(leaves))
     for block in trees.blocks():
         own, weights = np.split(weights, [len(block.sizes)])
-        yield block, own
+        if (renumbered := numbers.take(block.leaves, mode="clip")).max() == len(leaves):
+            raise _OtherLeavesError
+        yield block._replace(leaves=renumbered), own
 
 
-def _smaller_side(clade: Clade) -> Record:
-    inside, outside = np.split(np.roll(clade.order, -clade.start), [clade.size])
+def _smaller_side(clade: Clade, leaves: Indices) -> Record:
+    inside, outside = np.split(np.roll(leaves[clade.order], -clade.start), [clade.size])
     side = min(inside, outside, key=len)
     return {"leaves": np.sort(side)[:_NAMED_LEAVES], "size": len(side), "is_rest": side is outside}
 

@@ -25,7 +25,6 @@ from hsim_dist.jobs.consensus.clusters import (
     GROUPS,
     Clustering,
     Cuts,
-    by_first_leaf,
     clusters_from_cuts,
     clusters_from_matrix,
 )
@@ -38,7 +37,7 @@ from hsim_dist.store.ensemble import Catalog, Selection
 from hsim_dist.store.workspace import Workspace
 from hsim_dist.trees.block import TreeBlock
 from hsim_dist.trees.levels import tied_cuts
-from hsim_dist.trees.tree import tree_with_polytomies
+from hsim_dist.trees.tree import by_first_leaf, tree_with_polytomies
 
 # A cut labels its clusters with 16 bits, and two values are reserved.
 MOST_CLUSTERS = NOT_DRAWN - 1

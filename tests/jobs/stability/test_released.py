@@ -48,3 +48,13 @@ def test_one_of_0_2_keeps_its_replicates_and_gets_the_new_transfer(tmp_path, nam
     assert before.items() <= receipts(tmp_path / name, "[rn]").items()
     fresh = hs.stability(TABLE, replicates=replicates, **STUDY, **QUIET)
     xr.testing.assert_allclose(study, fresh, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("tree.nex", {}), ("t.csv", {"table": "clades"}), ("t.csv", {"metrics": "clade_transfer"})],
+)
+def test_an_export_of_the_transfer_support_of_0_2_says_that_it_is_too_high(tmp_path, name, options):
+    shutil.unpack_archive(samples.DATA / "stores/format-2-interrupted.zip", tmp_path)
+    with pytest.warns(hs.HsimWarning, match="clade_transfer is too high"):
+        hs.export(tmp_path / "finished_stability", tmp_path / name, **options)
