@@ -3,6 +3,7 @@
 Rows that repeat one another are a single node, so that they never fill each other's lists.
 """
 
+import hashlib
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -263,11 +264,11 @@ def _distinct_rows(table: Table, distance: str, points: Floats | None) -> tuple[
     """Give the first of each set of equal rows, and the number of each row's set."""
     every = np.arange(table.rows)
     if table.precomputed:
-        first = every.copy()
-        earlier, later = pairs_at(np.flatnonzero(table.values == 0), table.rows)
-        np.minimum.at(first, later, earlier)
-        while (first[first] != first).any():
-            first = first[first]
+        # A distance of 0 makes no repeat by itself, as with an overlap or a rounded distance.
+        first, first_with = every.copy(), dict[bytes, int]()
+        for row in np.unique(pairs_at(np.flatnonzero(table.values == 0), table.rows)).tolist():
+            lengths = distances_between(table, every[row : row + 1], every, distance, "")
+            first[row] = first_with.setdefault(hashlib.sha256((lengths + 0.0).data).digest(), row)
     else:
         values = table.values if points is None else points
         if distance != "jaccard" and len(np.unique(values.sum(axis=1))) == table.rows:

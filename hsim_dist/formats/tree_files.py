@@ -168,6 +168,7 @@ class _TreeFiles:
             held, size, taken, is_good = [], 0, len(names.taken), True
             try:
                 for tree in self._named(path, names):
+                    leaves.add_tree(tree)  # This refuses leaves that cannot meet the others.
                     _refuse_if_changed(tree, leaves, stored)
                     if (size := size + leaf_count(tree)) <= _LEAVES_HELD_BACK:
                         held.append(tree)

@@ -42,6 +42,8 @@ from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 # A task has a band of trees. A night's run does the last band again, so bands are kept small.
 _BAND_TREES, _BAND_LEAVES = 64, 20_000
 _BYTES_PER_LEAF, _SECONDS_PER_LEAF = 200, 1e-6
+# Up to this share of the leaves may go in one night without a warning.
+_FEW_LEFT = 0.1
 _COUNTS = ("judged", "moved", "entered", "left")
 _NAMES = ("k", "leaf", "change", "agreement", "changed", "leaf_change", *_COUNTS)
 
@@ -126,7 +128,7 @@ def _plan(
             **tree_coordinates(catalog, "tree", [*_NAMES, "last_entered", "last_left"]),
             "leaf": (("leaf",), np.array(catalog.spelled_leaves(), object)),
         },
-        partial(_gather, catalog, bands),
+        partial(_gather, catalog, chosen.baseline, bands),
         {"trees": digests(catalog)},
     )
 
@@ -153,13 +155,14 @@ def _watch_band(
         now, start, step = trees[tree], max(tree - baseline, 0), steps[tree - 1]
         movements = [*(movement(now, before) for before in trees[start : tree - 1]), step]
         is_judged, moved, changes = judge(movements, steps[start : tree - 1])
-        entered = now.leaves[np.isnan(step[0])]
-        left = np.setdiff1d(trees[tree - 1].leaves, now.leaves, assume_unique=True)
+        leaves = now[0].leaves
+        entered = leaves[np.isnan(step[0])]
+        left = np.setdiff1d(trees[tree - 1][0].leaves, leaves, assume_unique=True)
         counts[tree - first] = is_judged, moved, len(entered), len(left)
         record["entered"].append(entered)
         record["left"].append(left)
         if moved:
-            record["changes"].append([now.leaves, changes.astype(np.float32)])
+            record["changes"].append([leaves, changes.astype(np.float32)])
     # One array for the whole band is much quicker to read again than one for each tree.
     empty = np.empty(0, np.uint32)
     return record | {name: np.concatenate([empty, *record[name]]) for name in ("entered", "left")}
@@ -186,24 +189,33 @@ def _agreement(
 
 def _companions(
     block: TreeBlock, from_labels: Flags, levels: Integers | None, height: float | None
-) -> Iterator[Companions]:
-    """Cut each tree at the height, or else at its ranks if it has any, or else at the levels."""
+) -> Iterator[list[Companions]]:
+    """Cut each tree at the height, or else at its ranks if it has any, or else at the levels.
+
+    Each rank has companions of its own, the finest first, since a whole genus can change family.
+    """
     block, clusters = (block, None) if height is None else block.cut_at(height)
     for tree, has_ranks in enumerate(from_labels):
-        linkage, own = block.linkage(tree), None if clusters is None else clusters[[tree]]
-        if own is None and has_ranks:
-            ranks = np.arange(max(linkage[-1, 2], 1))[::-1, None]
-            own = np.unique(1 + np.count_nonzero(linkage[:, 2] > ranks, axis=1))
-        watched: Any = levels if own is None else own
-        yield companions_at(linkage, block.leaves_of(tree), watched, own is not None)
+        linkage, leaves = block.linkage(tree), block.leaves_of(tree)
+        if clusters is not None:
+            yield [companions_at(linkage, leaves, clusters[[tree]], True)]
+        elif has_ranks:
+            ranks = np.arange(max(linkage[-1, 2], 1))[:, None]
+            own = 1 + np.count_nonzero(linkage[:, 2] > ranks, axis=1)
+            yield [companions_at(linkage, leaves, np.unique(own[own <= k]), True) for k in own]
+        else:
+            assert levels is not None
+            yield [companions_at(linkage, leaves, levels, False)]
 
 
-def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Gathered:
+def _gather(
+    catalog: Catalog, baseline: int, bands: dict[str, int], workspace: Workspace
+) -> Gathered:
     records = [workspace.result_of(name) for name in bands]
     counts = dict(zip(_COUNTS, np.concatenate([one["counts"] for one in records]).T, strict=True))
     changed, counts["judged"] = counts["moved"] > 0, counts["judged"] > 0
-    if len(catalog) > FEWEST_BASELINE and counts["left"][-1] > catalog.sizes[-2] / 2:
-        warn(f"The newest tree, {catalog.names[-1]!r}, lacks most leaves of the tree before it.")
+    if len(catalog) > FEWEST_BASELINE:
+        _warn_of_lost_leaves(catalog, counts["left"][-1 - baseline :])
     leaf_change = np.full((np.count_nonzero(changed), catalog.universe), np.nan, np.float32)
     for row, (leaves, changes) in enumerate(pair for one in records for pair in one["changes"]):
         leaf_change[row, leaves] = changes
@@ -219,3 +231,13 @@ def _gather(catalog: Catalog, bands: dict[str, int], workspace: Workspace) -> Ga
         np.maximum.at(last, np.concatenate([one[name] for one in records]), trees)
         variables[f"last_{name}"] = ("leaf",), last
     return variables, {}
+
+
+def _warn_of_lost_leaves(catalog: Catalog, left: Integers) -> None:
+    """A table that is cut short still gives a tree, in which the missing leaves cannot move."""
+    before = int(catalog.sizes[-2])
+    if left[-1] > np.clip(3 * left[:-1].max(), _FEW_LEFT * before, before / 2):
+        warn(
+            f"The newest tree, {catalog.names[-1]!r}, lacks {left[-1]:,} of the {before:,} "
+            "leaves of the tree before it, so they are not judged. Its file may be cut short."
+        )

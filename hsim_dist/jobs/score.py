@@ -52,6 +52,7 @@ from hsim_dist.trees.levels import format_levels, resolve_levels
 from hsim_dist.trees.tree import WEIGHT, warn_of_unused_weights
 
 _BAND_LEAVES, _BYTES_PER_LEAF = 2**19, 200
+_FEW_LEAVES = 50
 _FEWER = "Ask for fewer levels or metrics."
 
 
@@ -104,6 +105,11 @@ def _classes(
     if classes.max() < 1:
         raise InputError(
             "The labels give the leaves fewer than two classes: there is nothing to score."
+        )
+    if 2 * classes.max() >= np.count_nonzero(classes >= 0) > _FEW_LEAVES:
+        warn(
+            f"The labels make {classes.max() + 1:,} classes of {len(classes):,} leaves. If they "
+            "are measurements or names, the scores mean nothing."
         )
     if unlabelled := np.count_nonzero(classes < 0):
         warn(f"Leaves without a label are left out: {unlabelled:,} of {len(classes):,}.")

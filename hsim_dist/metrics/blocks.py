@@ -45,9 +45,8 @@ def scores_between(
     b: TreeBlock,
     levels: Integers | None,
     height: float | None = None,
-    metric: str = "adjusted_rand",
 ) -> Floats:
-    """Score each tree of `a` with each of `b`, on the leaves that the two share.
+    """Give the adjusted Rand index of each tree of `a` with each of `b`, on their shared leaves.
 
     The last axis has the ascending levels, or one value if there is a height.
     """
@@ -59,7 +58,7 @@ def scores_between(
     rows, columns = len(a.sizes), len(b.sizes)
     scores = np.empty((rows, columns, len(sides[0].levels)))
     for batch in batches(*sides, Pairs(*np.divmod(np.arange(rows * columns), columns))):
-        scores[batch.pairs] = LEVEL_METRICS[metric].scores(batch)
+        scores[batch.pairs] = LEVEL_METRICS["adjusted_rand"].scores(batch)
     return scores
 
 

@@ -6,6 +6,7 @@ of them. A change is therefore judged by leaves. docs/monitor.md gives the rule 
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -62,11 +63,17 @@ def companions_at(linkage: Floats, leaves: Indices, levels: Integers, is_exact: 
     return Companions(leaves[splits.order], groups, clusters, gaps / gaps.sum())
 
 
-def movement(now: Companions, before: Companions) -> Floats:
+def movement(now: Sequence[Companions], before: Sequence[Companions]) -> Floats:
     """Give two rows for the leaves of `now`, from 0 to 1, or NaN where `before` lacks a leaf.
 
     They say how far off its new companions were, and how far off its old companions now are.
+    Where the trees have several kinds of companions, the greatest movement counts.
     """
+    greatest: Floats = reduce(np.maximum, map(_movement, now, before))
+    return greatest
+
+
+def _movement(now: Companions, before: Companions) -> Floats:
     _, here, there = np.intersect1d(now.leaves, before.leaves, True, return_indices=True)
     width = before.clusters.shape[1]
     cells, cell_of_leaf, counts = np.unique(

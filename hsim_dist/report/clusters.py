@@ -371,7 +371,8 @@ def class_sentences(summary: xr.Dataset) -> Iterator[str]:
 
 def _class_list(counts: Integers, labels: list[str]) -> str:
     order = closest_first(counts.astype(float), 1)[: np.count_nonzero(counts)]
-    parts = [f"{counts[at]:,} of {printable(labels[at], 30)}" for at in order[:_CLASSES_NAMED]]
+    names = [f"class {label}" if label[:1] in "-0123456789" else label for label in labels]
+    parts = [f"{counts[at]:,} of {printable(names[at], 30)}" for at in order[:_CLASSES_NAMED]]
     if len(order) > _CLASSES_NAMED:
         parts.append(f"{counts[order[_CLASSES_NAMED:]].sum():,} of other classes")
     return listed(parts, len(parts))

@@ -53,6 +53,7 @@ from hsim_dist.report.wording import (
 TITLE = "How the trees agree"
 
 _MOST_CHOICES, _MOST_OUTLIERS_NAMED = 6, 3
+_ZERO_BY_CHANCE, _WEAK = ("adjusted_rand", "ami"), 0.5
 _MOST_PAIRS, _MOST_NAMED_PAIRS = 66, 6
 
 
@@ -150,6 +151,8 @@ def _agreement(summary: xr.Dataset) -> Iterator[str]:
         is_all = len(coarse) == summary.sizes["k"]
         start = "The" if is_all else f"Among the cuts at {level_list(coarse)}, the"
         yield f"{start} trees agree best at k = {best:,}: {_value(summary.sel(k=best), metric)}."
+        if metric in _ZERO_BY_CHANCE and summary["agreement"].sel(k=best) < _WEAK:
+            yield "Even that agreement is weak: it is nearer to chance, which is 0, than to 1."
 
 
 def _other_levels(summary: xr.Dataset) -> Iterator[str]:

@@ -55,6 +55,9 @@ def sentences(summary: xr.Dataset) -> Iterator[str]:
         latest, since = printable(summary["latest_change"].item()), int(summary["trees_since"])
         when = f"{latest}, {counted(since, 'tree')} before"
         yield f"The latest change was in {when}: {_movement(summary)}."
+        # Several trees can arrive in one run, so a recent change may be news.
+        if since < summary.attrs["baseline"]:
+            yield f"The leaves that moved then, the farthest first, are {_movers(summary)}."
     if changes > 1:
         names = [printable(name) for name in summary["change"].values[::-1][:_MOST_NAMED]]
         yield (

@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+import warnings
 
 import igraph
 import numpy as np
@@ -212,3 +213,12 @@ def test_leiden_without_igraph_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "igraph", None)
     with pytest.raises(hs.InputError, match=r"hsim_dist\[leiden\]"):
         leiden(SMOOTH, [1])
+
+
+def test_distances_of_0_that_chain_through_two_groups_do_not_make_them_one_row(tmp_path):
+    line = np.r_[np.linspace(0, 1, 40), np.linspace(1.1, 1.9, 8), np.linspace(2, 3, 40)]
+    distances = np.maximum(pdist(line[:, None]) - 0.12, 0)
+    with warnings.catch_warnings(action="ignore"):
+        (tree,) = hs.build(distances, tmp_path, precomputed=True, methods="paris")
+    assert tree.linkage[:, 2].min() > 0
+    assert adjusted_rand_score(np.delete(tree.cut(2), range(40, 48)), np.arange(80) // 40) == 1

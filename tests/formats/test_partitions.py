@@ -180,3 +180,19 @@ def test_a_folder_of_tables_gives_a_tree_a_night_even_if_nothing_changed(tmp_pat
         options = ImportOptions(partitions="n_genes", append=True)
         names = import_trees([str(folder)], tmp_path / "store", options).names
     assert names == [f"night{night}.csv:n_genes" for night in (9, 10, 11)]
+
+
+@pytest.mark.parametrize("option", ["partitions", "ranks"])
+@pytest.mark.parametrize("rows", [3, 300])
+def test_a_row_with_a_cell_too_many_is_refused(write, option, rows):
+    text = "id,a,b\n" + "".join(f"s{at},x,{at % 2}\n" for at in range(rows)) + "last,T, CD4,1\n"
+    with pytest.raises(hs.InputError, match=f"(row|line) {rows + 2}"):
+        hs.read_trees(write("t.csv", text), **{option: "a,b"})
+
+
+def test_a_matching_column_that_is_taken_for_the_names_is_named(write):
+    path = write("t.csv", "otu_100,otu_97\nA,x\nB,x\nC,y\n")
+    with pytest.warns(hs.HsimWarning, match="'otu_100' matches `partitions`, but"):
+        assert described(hs.read_trees(path, partitions="otu_*")) == [
+            ("otu_97", tuple("ABC"), [0, 0, 1])
+        ]

@@ -140,3 +140,10 @@ def test_skip_bad_passes_over_a_file_that_changed_since_its_import(write, tmp_pa
     files.append(write("c.nwk", "(a:3,b:1);"))
     with pytest.warns(hs.HsimWarning, match=r"Skipped .*a\.nwk.*has probably changed"):
         assert imported(tmp_path / "store", *files, append=True, skip_bad=True).names == list("abc")
+
+
+def test_skip_bad_passes_over_a_file_whose_leaves_have_no_names(write, tmp_path):
+    np.save(tmp_path / "b.npy", AVERAGE)
+    files = [write("a.nwk", "(a:1,b:2);"), tmp_path / "b.npy", write("c.nwk", "(a:3,b:1);")]
+    with pytest.warns(hs.HsimWarning, match=r"Skipped .*b\.npy.*no leaf names"):
+        assert imported(tmp_path / "store", *files, skip_bad=True).names == ["a", "c"]

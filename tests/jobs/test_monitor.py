@@ -117,7 +117,7 @@ def test_trees_that_cannot_be_judged_are_not_called_unchanged():
     strangers = hs.Tree(TREES[5].linkage, [f"other{at}" for at in range(300)], "strangers")
     for trees in (TREES[:1], TREES[:3], [*TREES[:5], strangers]):
         assert "cannot be judged" in hs.findings(quietly(hs.monitor, trees))[0]
-    with pytest.warns(hs.HsimWarning, match="lacks most leaves"):
+    with pytest.warns(hs.HsimWarning, match="lacks 300 of the 300 leaves"):
         hs.monitor([*TREES[:5], strangers])
     assert hs.monitor([*TREES[:CHANGE], strangers, *TREES[CHANGE:]])["changed"][CHANGE + 1]
     with pytest.warns(hs.HsimWarning, match="no tree can be flagged"):
@@ -145,3 +145,27 @@ def test_a_job_file_gives_strict_json_and_a_page_and_then_exits_with_3(tmp_path,
     assert comparison["agreement"] == summary["agreement"].sel(k=comparison["detail_k"])
     assert len(lines[0]) < 4000
     assert "\n".join(monitor["mover_change"]) in " ".join(Page(tmp_path / "page.html").text)
+
+
+@pytest.mark.parametrize("ranks", [["family", "genus"], ["family", "genus", "species"]])
+def test_a_whole_genus_that_changes_its_family_is_noticed(ranks):
+    genus, trees = np.arange(240) // 10, []
+    table = pd.DataFrame({"family": genus // 6, "genus": genus, "species": np.arange(240)})
+    for night in range(6):
+        table.loc[genus == 0, "family"] = int(night == 5)
+        trees.append(hs.Tree(hs.read_trees(table[ranks], ranks=ranks)[0], name=f"n{night}"))
+    summary = hs.summarize(hs.monitor(trees))
+    assert summary["change"].values.tolist() == ["n5"]
+    assert set(summary["mover"].values) == set(map(str, range(10)))
+
+
+def test_a_table_that_is_cut_short_gets_a_warning():
+    table = pd.DataFrame({"n": np.arange(100) % 4}).rename(index="s{}".format)
+    trees = [hs.read_trees(table[:rows], partitions="n")[0] for rows in (100, 100, 99, 99, 80)]
+    with pytest.warns(hs.HsimWarning, match="lacks 19 of the 99 leaves"):
+        hs.monitor([hs.Tree(tree, name=f"n{at}") for at, tree in enumerate(trees)])
+
+
+def test_the_movers_are_named_when_a_quiet_tree_has_followed_the_change():
+    text = " ".join(hs.findings(hs.monitor(TREES[: CHANGE + 2])))
+    assert all(name in text for name in MOVED)

@@ -124,3 +124,8 @@ def test_a_comparison_says_that_it_ignores_weights():
     trees = [hs.Tree(samples.linkage(5, n), attrs={"tree_weight": 0.1 + n}) for n in range(2)]
     with pytest.warns(hs.HsimWarning, match="a comparison counts each tree once"):
         hs.compare(trees)
+
+
+def test_measurements_as_labels_get_a_warning():
+    with pytest.warns(hs.HsimWarning, match="60 classes of 60 leaves"):
+        hs.score([samples.linkage(60, 0)], np.linspace(0, 1, 60), levels=2)

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.cluster import hierarchy
 
 import hsim_dist as hs
 from hsim_dist import findings
@@ -236,3 +237,9 @@ def test_a_result_at_a_height_has_a_page(job, tmp_path):
     page = Page(tmp_path / "page.html")
     assert page.figures
     assert "height 4.5" in " ".join(page.text)
+
+
+@pytest.mark.parametrize(("seeds", "is_weak"), [((0, 1, 2), True), ((0, 0, 0), False)])
+def test_a_best_agreement_near_chance_is_called_weak(seeds, is_weak):
+    linkages = [hierarchy.ward(np.random.default_rng(seed).random((60, 2))) for seed in seeds]
+    assert ("agreement is weak" in said(hs.compare(linkages, levels="2-6"))) == is_weak

@@ -110,7 +110,7 @@ def test_a_sweep_names_the_setting_to_use_and_its_stable_clusters(told):
     text = told(study)
     assert "one value of eps: 20 gives 2 and 4 gives 5." in text
     assert "Use eps = 4, which gives these 5 clusters." in text
-    assert "finest that was studied: other settings may give finer ones." in text
+    assert "finest that was studied: other settings, or wider levels, may give finer ones." in text
     assert "noise (-1), they count as one of the clusters." in text
     assert hs.summarize(study)["suggested_setting"] == 4
     assert trace(hs.plot.cut_scores(study), "suggested, k = 5 at eps 4")

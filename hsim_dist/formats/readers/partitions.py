@@ -47,11 +47,16 @@ def read_partitions(
     table: Any, options: ImportOptions, leaves: Sequence[Any] | None
 ) -> Iterator[Found]:
     """Make a tree of each column that matches a pattern, without the leaves that have no label."""
-    sheet = sheet_of_table(table, lambda rows, source: True)
+    sheet = _sheet_of(table)
     columns = _matching_columns(sheet, options.partitions or [])
     names_at = _names_column(sheet, options, list(columns))
-    if names_at is not None and len(columns) > 1:
-        columns.pop(names_at, None)
+    if names_at is not None and names_at in columns and len(columns) > 1:
+        del columns[names_at]
+        if not (options.id_column or options.partitions == ["*"] or _is_called_id(sheet, names_at)):
+            warn(
+                f"{sheet.source}: {sheet.title(names_at)!r} matches `partitions`, but is read as "
+                "the leaves' names. To choose the column of names, give `id_column`."
+            )
     codes = _codes_of(sheet, list(columns), isinstance(table, str | PathLike))
     everyone, marks = _leaves_of(sheet, names_at, leaves), {}
     if gaps := [sheet.title(at) for at in columns if codes[at].min() < 0]:
@@ -70,7 +75,7 @@ def read_partitions(
 
 def read_ranks(table: Any, options: ImportOptions, leaves: Sequence[Any] | None) -> Iterator[Found]:
     """Make one tree of the columns, which go from coarse to fine."""
-    sheet, ranks = sheet_of_table(table, lambda rows, source: True), options.ranks or []
+    sheet, ranks = _sheet_of(table), options.ranks or []
     columns = [sheet.find_one(rank, "`ranks`") for rank in ranks]
     if len(set(columns)) < len(columns):
         raise InputError(f"`ranks` names a column twice: {listed(ranks)}.")
@@ -84,6 +89,19 @@ def read_ranks(table: Any, options: ImportOptions, leaves: Sequence[Any] | None)
             "therefore parts nothing. `ranks` goes from coarse to fine."
         )
     yield Found(RankTree(codes, picked, "", {}))
+
+
+def _sheet_of(table: Any) -> Sheet:
+    """Refuse rows that are longer than the header, in which the labels may all have slipped."""
+    sheet = sheet_of_table(table, lambda rows, source: True)
+    *others, last = sheet.columns
+    if others and not sheet.is_frame and not sheet.heading(last):
+        row = next(at for at, text in enumerate(sheet.texts(last)) if text)
+        raise InputError(
+            f"{sheet.locate(row, last)}: this cell has no heading. If a name or a label holds the "
+            "delimiter, put it in double quotes."
+        )
+    return sheet
 
 
 def _lies_within(fine: Codes, coarse: Codes) -> bool:

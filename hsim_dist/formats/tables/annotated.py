@@ -65,6 +65,8 @@ def contents_of_anndata(data: Any, options: TableOptions) -> Contents:
 def _opened(data: Any) -> Iterator[tuple[Mapping[str, Any], str]]:
     """Give the parts of AnnData by name, and what messages call it. A file's stay on disk."""
     if not isinstance(data, str | PathLike):
+        if not isinstance(data.obs, pd.DataFrame):
+            raise InputError("The AnnData object is lazy. Give its path, or call to_memory().")
         yield _parts_of(data), "The AnnData object"
         return
     path = Path(data).expanduser()

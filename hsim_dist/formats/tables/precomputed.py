@@ -105,7 +105,9 @@ def check_distances(table: Table, source: str) -> None:
     a, b, c = np.sort(np.random.default_rng(0).integers(n, size=(3, _SAMPLED_TRIPLES)), axis=0)
     pairs = [(i * (2 * n - i - 3) // 2 - 1 + j) for i, j in ((a, b), (a, c), (b, c))]
     low, middle, high = np.sort(table.values[np.array(pairs)[:, (a < b) & (b < c)]], axis=0)
-    if n > 3 and high.max() <= 100 and (middle - low).sum() < 0.2 * (high - low).sum():
+    # Among many groups most triples are of three strangers, so the wide ones must count for more.
+    spans = high - low
+    if n > 3 and high.max() <= 100 and (middle - low) @ spans < 0.2 * spans @ spans:
         warn(
             f"{source} looks like similarities, which are large for leaves that are alike, but is "
             "read as distances. If so, subtract them from their largest possible value first."

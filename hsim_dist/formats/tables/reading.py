@@ -186,7 +186,10 @@ def _without_gaps(contents: Contents, transpose: bool) -> Contents:
     at = int(of_features.argmax())
     worst = f"{upright.columns.listed([at])} has the most, {of_features[at]:,}"
     if len(kept) < 2:
-        raise InputError(f"{contents.source} has {len(kept)} leaves without gaps; {worst}.")
+        raise InputError(
+            f'{contents.source} has {len(kept)} leaves without gaps, so `missing="drop"` leaves no '
+            f"tree. Of the features, {worst}: leave it out."
+        )
     names = upright.rows.listed(dropped)
     warn(
         f"{contents.source}: left out {len(dropped):,} of {len(of_leaves):,} leaves for their "
@@ -240,8 +243,8 @@ def _standardized(values: Floats, contents: Contents) -> Floats:
     if len(constant := numeric[~(high - low > 4 * np.spacing(largest))]):
         raise InputError(
             f"{contents.source}: a constant feature cannot be standardized: "
-            f"{contents.columns.listed(constant)}. Leave it out with `ignore_columns` or "
-            "`top_variance`."
+            f"{contents.columns.listed(constant)}. Leave it out with `top_variance` or, if it is "
+            "a column, with `ignore_columns`."
         )
     scaled: Floats = np.ldexp(numbers, -np.frexp(largest)[1])  # exact; squares cannot overflow now
     mean, deviation = (np.nanmean, np.nanstd) if np.isnan(numbers).any() else (np.mean, np.std)

@@ -32,7 +32,7 @@ SUPPORT_LABELS = {
 }
 
 _MOST_OUTLIERS_NAMED, _MOST_CLUSTERS_NAMED, _MOST_SETTINGS_NAMED = 5, 30, 30
-_TRY_AUTO = '`method="auto"`'
+_TRY_AUTO = 'method="auto"'
 
 
 def _outcome(summary: xr.Dataset) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _nothing_found(summary: xr.Dataset) -> str:
         if rows < 2 * smallest:
             return (
                 f"{start}: {rows:,} rows are too few to prove anything, as they cannot make two "
-                f"clusters of {smallest:,} (`smallest_cluster`)."
+                f"clusters of {smallest:,} (smallest_cluster)."
             )
         return (
             f"{start} ({_structure(summary)}). {rows} rows are too few to prove any but the "
@@ -122,7 +122,9 @@ def _suggestion(summary: xr.Dataset, k: int) -> Iterator[str]:
     if k == levels[-1] or k == levels[0] > 2:
         end, beyond = ("finest", "finer") if k == levels[-1] else ("coarsest", "coarser")
         # Values beyond a sweep's last level may well have been tried, and given no other level.
-        advice = f"other settings may give {beyond} ones" if parameter else f"try {beyond} ones too"
+        advice = f"try {beyond} ones too"
+        if parameter:
+            advice = f"other settings, or wider levels, may give {beyond} ones"
         yield f"The suggested level is the {end} that was studied: {advice}."
 
 
@@ -212,9 +214,10 @@ def _other_answers(summary: xr.Dataset, k: int) -> Iterator[str]:
     elif len(levels) > 1:
         main = summary["main_clusters"].to_series()
         others = "with more or fewer main clusters " if (main == main[k]).sum() > 1 else ""
+        but = ", apart from the nested ones" if summary["nested"].any() else ""
         yield (
             f"None of the other levels {others}comes close to this cut's score of "
-            f"{number(scores[k])}."
+            f"{number(scores[k])}{but}."
         )
     if scores[peak := int(scores.idxmax())] > scores[k]:
         yield (
@@ -307,10 +310,14 @@ def scope(view: StudyView) -> str:
             f" Each level is the number of clusters at one value of {printable(view.parameter)}: "
             f"{listed(pairs, _MOST_SETTINGS_NAMED)}."
         )
+        if len(options["sweep"][view.parameter]) > len(settings):
+            text += " The other values gave one of these numbers again, or one outside the levels."
     elif "linkage" not in view.result:
         text += " The clusterer gives no tree, so each level was fitted on its own."
     if view.parameter and options["method"] != "leiden":
         text += " If the clusterer calls some leaves noise (-1), they count as one of the clusters."
+        if options["resample"] != "features":
+            text += " A replicate has fewer rows, so a setting that counts rows is stricter there."
     return text
 
 

@@ -54,7 +54,7 @@ def test_leaves_without_names_keep_their_numbers_when_others_are_dropped(form):
     with pytest.warns(HsimWarning, match="1 of 3 leaves"):
         found = content(form([[1, 2], [np.nan, 0], [3, 4]]), missing="drop")
     assert found == (("0", "2"), [[1, 2], [3, 4]])
-    with pytest.raises(InputError, match="0 leaves without gaps; '1' has the most, 2"):
+    with pytest.raises(InputError, match=r"0 leaves without gaps.*'1' has the most, 2"):
         read(form([[1, np.nan], [2, np.nan]]), missing="drop")
 
 
@@ -166,3 +166,12 @@ def test_a_series_matrix(write, lines):
 def test_a_note_under_the_table_is_named(write):
     with pytest.raises(InputError, match=r"row 62.*holds only '!series_matrix_table_end'"):
         read(write("t.csv", f"{COUNTS.to_csv()}!series_matrix_table_end\n"))
+
+
+def test_identities_of_many_species_look_like_similarities():
+    random = np.random.default_rng(0)
+    is_apart = pdist(np.arange(100)[:, None] // 5) > 0
+    identities = np.where(is_apart, 78, 97) + random.uniform(-3, 3, len(is_apart))
+    with pytest.warns(HsimWarning, match="looks like similarities"):
+        read(identities, precomputed=True)
+    read(100 - identities, precomputed=True)
