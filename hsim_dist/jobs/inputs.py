@@ -25,7 +25,7 @@ from hsim_dist.store.location import Location, is_store_like
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import START_AFRESH
 from hsim_dist.store.writer import TREE_DIGESTS
-from hsim_dist.trees.levels import format_levels, resolve_levels
+from hsim_dist.trees.levels import NO_INNER_LEVEL, format_levels, resolve_levels
 from hsim_dist.trees.tree import Attribute, Tree
 
 
@@ -133,7 +133,7 @@ def fixed_levels(asked: str, smallest: int, earlier: ResultManifest | None) -> t
     if earlier is None:
         levels = resolve_levels(asked, smallest)
         if not len(levels):
-            raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+            raise InputError(NO_INNER_LEVEL)
         return levels, asked
     first_smallest = earlier.layout["smallest_tree"]
     levels = resolve_levels(earlier.options["levels"], first_smallest)

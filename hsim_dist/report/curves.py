@@ -32,7 +32,7 @@ from hsim_dist.report.style import (
     titled,
 )
 from hsim_dist.report.wording import printable, thinning
-from hsim_dist.trees.levels import largest_cluster_share, resolve_levels, tied_cuts
+from hsim_dist.trees.levels import NO_INNER_LEVEL, largest_cluster_share, resolve_levels, tied_cuts
 from hsim_dist.trees.tree import Tree, leaf_count
 
 _LONG_RANGE = 40
@@ -162,7 +162,7 @@ def similarity_curves(a: Tree, b: Tree, metrics: NameList, asked: Levels) -> Fig
         raise InputError(f"{whole[0]} is one number for two whole trees, so it has no curve.")
     held = resolve_levels(asked, min(leaf_count(a), leaf_count(b)))
     if not len(held):
-        raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+        raise InputError(NO_INNER_LEVEL)
     levels = held[log_spaced(held, CURVE_LEVELS)]
     scores = similarity_metrics(a, b, levels=levels).get_index(metrics)
     traces = [

@@ -64,12 +64,13 @@ def near_misses(names: Sequence[str]) -> list[list[str]]:
 def _alike_in_letters(names: Sequence[str]) -> Sequence[str]:
     """Rule out most names at once, by a coarser key than `_loosely` that needs no loop."""
     text = unicodedata.normalize("NFC", "\0".join(names)).casefold()
-    keys = re.sub(r"[^\0\w]+|[_x]", "", text).split("\0")
+    ignored = [sign for sign in set(text) if sign == "x" or not (sign.isalnum() or sign == "\0")]
+    keys = text.translate(dict.fromkeys(map(ord, ignored))).split("\0")
     if len(keys) != len(names):
         return names
-    times = Counter(keys)
-    if len(times) == len(keys):
+    if len(set(keys)) == len(keys):
         return []
+    times = Counter(keys)
     return [name for name, key in zip(names, keys, strict=True) if times[key] > 1]
 
 

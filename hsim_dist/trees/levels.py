@@ -11,6 +11,7 @@ from hsim_dist.errors import InputError
 from hsim_dist.kernels.linkage import Splits
 from hsim_dist.options import Levels
 
+NO_INNER_LEVEL = "Trees of 2 leaves have no level between 1 and n: ask for levels 1,2."
 _FORMS = "Write 'all', a range such as 2-50, a list such as 2,3,5-8, or log:100."
 
 

@@ -29,7 +29,7 @@ from hsim_dist.store.location import Location, StoreLike
 from hsim_dist.store.manifest import ResultManifest
 from hsim_dist.store.workspace import START_AFRESH, Workspace, refuse_other_options
 from hsim_dist.trees.leaves import warn_of_unmatched
-from hsim_dist.trees.levels import format_levels, resolve_levels
+from hsim_dist.trees.levels import NO_INNER_LEVEL, format_levels, resolve_levels
 from hsim_dist.trees.tree import (
     NO_HEIGHTS,
     POSITIONAL_LEAVES,
@@ -176,7 +176,7 @@ class _Consensus:
                 levels = np.union1d(levels, np.arange(2, last + 1))
             levels = levels[levels < max(fewest_leaves, 3)]
         if not len(levels):
-            raise InputError("Trees of 2 leaves have no level between 1 and n: ask for levels 1,2.")
+            raise InputError(NO_INNER_LEVEL)
         if levels[-1] > MAX_LEVEL or len(levels) * leaves > MAX_CELLS:
             raise InputError(
                 f"A consensus takes levels up to k = {MAX_LEVEL:,}, and with {leaves:,} leaves at "
