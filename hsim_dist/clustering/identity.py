@@ -185,14 +185,23 @@ class _Digester(_PlainDigester):
     """Adds what the plain rules overlook, and leaves out what an upgrade of a library changes."""
 
     def digest_with_modules(self, clusterer: Any) -> bytes:
-        """Also digest what any of the code may read from an own module, however that is held."""
+        """Also digest what the code may read from an own module that it holds as a value.
+
+        A function's parts already cover the modules that it knows by a global name.
+        """
         digest, read = self.digest(clusterer), set[tuple[str, str]]()
         while True:
             met = [value for value, _ in self.seen.values()]
-            names = {name for each in met if isinstance(each, CodeType) for name in each.co_names}
+            held = [item for each in met if type(each) in (list, tuple) for item in each]
+            held += [
+                item for each in met if isinstance(each, FunctionType) for item in _cells(each)
+            ]
+            codes = (each for each in met if isinstance(each, CodeType))
+            steps = (step for code in codes for step in dis.get_instructions(code))
+            names = {step.argval for step in steps if step.opname in _ATTRIBUTE_READS}
             members = {
                 (module.__name__, name): vars(module)[name]
-                for module in met
+                for module in held
                 if isinstance(module, ModuleType) and not is_installed(module.__name__)
                 for name in names & vars(module).keys()
                 if not name.startswith("__")
@@ -243,10 +252,14 @@ def _is_from_library(function: FunctionType) -> bool:
     return False
 
 
-def _function_parts(function: FunctionType) -> Iterator[Any]:
+def _cells(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not yet assigned
             yield cell.cell_contents
+
+
+def _function_parts(function: FunctionType) -> Iterator[Any]:
+    yield from _cells(function)
     home = function.__globals__.get("__name__", "")
     if is_installed(home):
         yield from (home, function.__qualname__)

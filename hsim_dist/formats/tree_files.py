@@ -165,7 +165,7 @@ class _TreeFiles:
         """Give all of each file's trees or, with a warning, none."""
         leaves = open_catalog(stored).leaf_index()
         for path in self.paths:
-            held, size, taken, is_good = [], 0, len(names.taken), True
+            held, size, taken, known, is_good = [], 0, len(names.taken), len(leaves), True
             try:
                 for tree in self._named(path, names):
                     leaves.add_tree(tree)  # This refuses leaves that cannot meet the others.
@@ -174,7 +174,8 @@ class _TreeFiles:
                         held.append(tree)
             except HsimError as error:
                 warn(f"Skipped {'a file' if str(path) in str(error) else path}: {error}")
-                is_good = False
+                kept, is_good = leaves.names[:known], False
+                leaves = LeafIndex(kept, 0 if kept else known)
             if is_good and size <= _LEAVES_HELD_BACK:
                 yield held
                 continue

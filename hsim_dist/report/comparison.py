@@ -150,9 +150,9 @@ def _agreement(summary: xr.Dataset) -> Iterator[str]:
     if len(coarse) > 1:
         is_all = len(coarse) == summary.sizes["k"]
         start = "The" if is_all else f"Among the cuts at {level_list(coarse)}, the"
-        yield f"{start} trees agree best at k = {best:,}: {_value(summary.sel(k=best), metric)}."
-        if metric in _ZERO_BY_CHANCE and summary["agreement"].sel(k=best) < _WEAK:
-            yield "Even that agreement is weak: it is nearer to chance, which is 0, than to 1."
+        text = f"{start} trees agree best at k = {best:,}: {_value(summary.sel(k=best), metric)}."
+        is_weak = metric in _ZERO_BY_CHANCE and summary["agreement"].sel(k=best) < _WEAK
+        yield text + " Even that agreement is weak, and nearer to chance than to 1." * bool(is_weak)
 
 
 def _other_levels(summary: xr.Dataset) -> Iterator[str]:

@@ -563,3 +563,12 @@ def test_a_worker_that_can_be_neither_probed_nor_sent_the_code_gets_a_warning(mo
     exec("def link(rows):\n with lock: raise ValueError", vars(module))
     with pytest.warns(hs.HsimWarning, match="restart the workers after you edit it"):
         identity_of(module.link)
+
+
+def test_a_name_that_an_own_module_shares_by_chance_does_not_count(monkeypatch):
+    monkeypatch.setitem(sys.modules, "settings", module := types.ModuleType("settings"))
+    module.__file__, module.METHOD = "settings.py", "ward"
+    code = "import settings, time\ndef log(): time.time()\ndef clusterer(x): log(), settings.METHOD"
+    first = notebook_digest(code)
+    module.time = 5
+    assert notebook_digest(code) == first

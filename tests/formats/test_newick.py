@@ -173,7 +173,15 @@ def test_advice_on_an_encoding_needs_no_option(write):
 
 
 @pytest.mark.parametrize(
-    "text", ["((1,2)1,3);", "((a:1,b:1):1,7:2);", "((a,b)95,7);", "((1,2):1,3);"]
+    "text",
+    [
+        "((1,2)1,3);",
+        "((a:1,b:1):1,7:2);",
+        "((a,b)95,7);",
+        "((a,b)1,4711);",
+        "((a,b)0,'12');",
+        "((1,2):1,3);",
+    ],
 )
 def test_a_number_that_can_be_a_leaf_is_one(write, ignoring, text):
     ignoring("rest on a convention")

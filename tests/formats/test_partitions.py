@@ -184,10 +184,15 @@ def test_a_folder_of_tables_gives_a_tree_a_night_even_if_nothing_changed(tmp_pat
 
 @pytest.mark.parametrize("option", ["partitions", "ranks"])
 @pytest.mark.parametrize("rows", [3, 300])
-def test_a_row_with_a_cell_too_many_is_refused(write, option, rows):
+def test_a_row_with_a_cell_too_many_is_named(write, option, rows):
     text = "id,a,b\n" + "".join(f"s{at},x,{at % 2}\n" for at in range(rows)) + "last,T, CD4,1\n"
-    with pytest.raises(hs.InputError, match=f"(row|line) {rows + 2}"):
+    with pytest.raises((hs.HsimWarning, hs.InputError), match=f"(row|line) {rows + 2}"):
         hs.read_trees(write("t.csv", text), **{option: "a,b"})
+
+
+def test_a_blank_beside_the_table_is_no_cell(write):
+    path = write("t.csv", "id,p,\na,x,\u00a0\nb,x,\nc,y,\n")
+    assert described(hs.read_trees(path, partitions="p")) == [("p", tuple("abc"), [0, 0, 1])]
 
 
 def test_a_matching_column_that_is_taken_for_the_names_is_named(write):

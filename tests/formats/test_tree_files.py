@@ -147,3 +147,10 @@ def test_skip_bad_passes_over_a_file_whose_leaves_have_no_names(write, tmp_path)
     files = [write("a.nwk", "(a:1,b:2);"), tmp_path / "b.npy", write("c.nwk", "(a:3,b:1);")]
     with pytest.warns(hs.HsimWarning, match=r"Skipped .*b\.npy.*no leaf names"):
         assert imported(tmp_path / "store", *files, skip_bad=True).names == ["a", "c"]
+
+
+def test_the_leaves_of_a_skipped_file_do_not_count_against_the_next(write, tmp_path):
+    np.save(tmp_path / "b.npy", AVERAGE)
+    files = [write("a.nwk", "(a:1,b:2);(a:1,b:1);(a:1,a:1);"), tmp_path / "b.npy"]
+    with pytest.warns(hs.HsimWarning, match=r"Skipped .*a\.nwk"):
+        assert imported(tmp_path / "store", *files, skip_bad=True).names == ["b"]

@@ -57,7 +57,7 @@ from hsim_dist.trees.tree import (
 
 _THREADS = 2
 _WEIGHT_COMMENT = re.compile(r"&W(?=[\s=\d.])[\s=]*(.*)", re.IGNORECASE | re.DOTALL)
-_BEFORE_A_MARK = re.compile(r"[\s,](?=&)")
+_BEFORE_A_MARK = re.compile(r"(?<=^&[RrUu])[\s,]+(?=&)")
 
 _RULE = "so their levels rest on a convention: a node's height is its greatest"
 _NO_LENGTHS = f"have no branch lengths, {_RULE} number of branches to a leaf"
@@ -406,9 +406,12 @@ def _refuse_decimal_commas(tokens: Tokens, nodes: _Nodes) -> None:
         found[flags] = compute.match_substring_regex(words, f"^({pattern})$").to_numpy(False)
         return found
 
-    is_length, is_support = spelt(is_length, 2, r"[-+]?\d+"), spelt(is_support, 2, "0|1")
+    is_length = spelt(is_length, 2, r"[-+]?\d+")
+    is_support = spelt(is_support, 2, "0") | spelt(spelt(is_support, 2, "1"), 0, "0+")
     if not (is_suspect := spelt(is_length | is_support, 0, _DECIMALS)).any():
         return
+    starts = np.frombuffer(tokens.text, np.uint8)[tokens.places[nodes.labels.clip(0)]]
+    is_suspect &= ~np.isin(starts, list(b"'\""))
     # Leaves may be numbers, but then some are elsewhere, or they have lengths as the others do.
     has_no_others = nodes.flagged(spelt(is_named, 0, _DECIMALS) & ~is_suspect) == 0
     has_tip_lengths = nodes.flagged(is_leaf & has_length) > 0

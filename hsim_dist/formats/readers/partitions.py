@@ -92,14 +92,14 @@ def read_ranks(table: Any, options: ImportOptions, leaves: Sequence[Any] | None)
 
 
 def _sheet_of(table: Any) -> Sheet:
-    """Refuse rows that are longer than the header, in which the labels may all have slipped."""
+    """Warn of rows that are longer than the header, in which the labels may all have slipped."""
     sheet = sheet_of_table(table, lambda rows, source: True)
     *others, last = sheet.columns
-    if others and not sheet.is_frame and not sheet.heading(last):
-        row = next(at for at, text in enumerate(sheet.texts(last)) if text)
-        raise InputError(
-            f"{sheet.locate(row, last)}: this cell has no heading. If a name or a label holds the "
-            "delimiter, put it in double quotes."
+    is_unheaded = others and not sheet.is_frame and not sheet.heading(last)
+    if is_unheaded and len(rows := np.flatnonzero(list(map(bool, sheet.texts(last))))):
+        warn(
+            f"{sheet.locate(int(rows[0]), last)}: this cell has no heading, so the labels before "
+            "it may have slipped. A name or a label that holds the delimiter needs double quotes."
         )
     return sheet
 

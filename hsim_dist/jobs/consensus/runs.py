@@ -41,7 +41,9 @@ ALL_BUT = "all but "
 
 # These are the files of MrBayes and PhyloBayes, and any that a user has called run1 or chain_2,
 # unless it holds bootstrap trees.
-_RUN_FILE = re.compile(r"\.(t|treelist)$|^(?!.*boot).*(?<![a-z])(run|chain)[._ -]?\d", re.I)
+_RUN_FILE = re.compile(
+    r"\.(t|treelist)$|^(?!.*(ufboot|boottrees|bootstrap)).*(?<![a-z])(run|chain)[._ -]?\d", re.I
+)
 
 
 class Runs(NamedTuple):
@@ -125,10 +127,10 @@ def with_run_frequencies(
         variables, attributes = plan.gather(workspace)
         found = workspace.result_of(name) if is_countable else {}
         if not found and runs.from_sampler and any_files:
-            warn(
-                f"The {len(runs.files):,} runs get no verdict. That needs the same leaves in all "
-                f"their trees, and for so many leaves at most {most:,} runs."
-            )
+            cause = "their trees differ in their leaves"
+            if len(runs.files) > most:
+                cause = f"with so many leaves, the limit is {most:,} runs"
+            warn(f"The {len(runs.files):,} runs get no verdict: {cause}.")
         if not found or not found["frequency"].size:
             return variables, attributes
         leaves = catalog.spelled_leaves()
