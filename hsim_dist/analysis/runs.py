@@ -6,6 +6,7 @@ comparison also says how far the trees lie from each other, within and between t
 
 import math
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -28,53 +29,74 @@ _ALWAYS_DISPUTED = 0.9
 _SPLITS_IN_SUMMARY = 20
 
 
+class _Differences(NamedTuple):
+    """How some runs differ in the frequencies of their splits."""
+
+    by_split: Floats
+    asdsf: float
+    asdsf_by_chance: float
+    disputed: Flags
+
+    @property
+    def are_chance(self) -> bool:
+        return bool(self.asdsf <= self.asdsf_by_chance and not self.disputed.any())
+
+    @property
+    def agree(self) -> bool:
+        is_close = self.asdsf <= ASDSF_LIMITS[1] and self.by_split.max() <= DIFFERENCE_LIMITS[1]
+        return self.are_chance and bool(is_close)
+
+
+def _differences(frequency: Floats, sizes: Integers) -> _Differences:
+    return _Differences(
+        np.ptp(frequency, axis=0),
+        frequency.std(axis=0, ddof=1).mean(),
+        _asdsf_allowed(frequency, sizes),
+        disputed_splits(frequency, sizes),
+    )
+
+
 def verdict_on_runs(result: xr.Dataset) -> xr.Dataset:
     """Sum up how the runs differ. The summary is empty for a result without split frequencies."""
     if "run_frequency" not in result:
         return xr.Dataset()
     frequency, sizes = run_frequencies(result), result["run_size"].values
     files = result["run_file"].values
-    differences, asdsf = np.ptp(frequency, axis=0), frequency.std(axis=0, ddof=1).mean()
-    disputed, allowed = disputed_splits(frequency, sizes), _asdsf_allowed(frequency, sizes)
+    differences = _differences(frequency, sizes)
     a, b = farthest_runs(frequency)
-    shown = np.argsort(-differences, kind="stable")[:_SPLITS_IN_SUMMARY]
+    shown = np.argsort(-differences.by_split, kind="stable")[:_SPLITS_IN_SUMMARY]
     summary = xr.Dataset(
         {
             "run_size": ("run_a", sizes),
-            "asdsf": asdsf,
-            "asdsf_allowed": min(allowed, ASDSF_LIMITS[1]),
-            "largest_split_difference": differences.max(),
-            "disputed_splits": disputed.sum(),
+            "asdsf": differences.asdsf,
+            "asdsf_allowed": min(differences.asdsf_by_chance, ASDSF_LIMITS[1]),
+            "largest_split_difference": differences.by_split.max(),
+            "disputed_splits": differences.disputed.sum(),
             "farthest_runs": ("side", files[[a, b]]),
             "split_leaves": ("split", result["run_split_leaves"].values[shown]),
             "split_frequency": (("run_a", "split"), frequency[:, shown]),
-            "disputed": ("split", disputed[shown]),
+            "disputed": ("split", differences.disputed[shown]),
         },
         {"run_a": files},
         {name: result.attrs[name] for name in ("runs_root", "runs_from_sampler")},
     )
     if not result.attrs["runs_from_sampler"]:
         return summary
-    agree: bool | None
-    agree, is_chance = _judged(frequency, sizes)
-    if not (is_long := sizes >= FEWEST_TREES).all():
+    agree: bool | None = differences.agree
+    if sizes.min() < FEWEST_TREES:
         # A run that has only just started cannot pass, and must not hide that the others fail.
-        fails = is_long.sum() > 1 and not _judged(frequency[is_long], sizes[is_long])[0]
-        agree = False if fails else None
-    return summary.assign(runs_agree=agree, runs_differ_by_chance=is_chance)
+        agree = False if _long_runs_fail(frequency, sizes) else None
+    return summary.assign(runs_agree=agree, runs_differ_by_chance=differences.are_chance)
 
 
-def _judged(frequency: Floats, sizes: Integers) -> tuple[bool, bool]:
-    """Say whether the runs agree, and whether chance explains how they differ."""
+def _long_runs_fail(frequency: Floats, sizes: Integers) -> bool:
+    """Judge only the runs that have enough trees, on the splits that count among them."""
+    is_long = sizes >= FEWEST_TREES
+    if is_long.sum() < 2:
+        return False
+    frequency = frequency[is_long]
     frequency = frequency[:, frequency.max(axis=0) >= LEAST_FREQUENCY * (1 - ROUNDING)]
-    if not frequency.size:
-        return True, True
-    asdsf, largest = frequency.std(axis=0, ddof=1).mean(), np.ptp(frequency, axis=0).max()
-    is_chance = asdsf <= _asdsf_allowed(frequency, sizes)
-    is_chance = bool(is_chance and not disputed_splits(frequency, sizes).any())
-    return is_chance and bool(
-        asdsf <= ASDSF_LIMITS[1] and largest <= DIFFERENCE_LIMITS[1]
-    ), is_chance
+    return bool(frequency.size) and not _differences(frequency, sizes[is_long]).agree
 
 
 def verdict_in(summary: xr.Dataset) -> bool | None:

@@ -234,7 +234,7 @@ def _gather(
 
 
 def _warn_of_lost_leaves(catalog: Catalog, left: Integers) -> None:
-    """A table that is cut short still gives a tree, in which the missing leaves cannot move."""
+    """Warn if unusually many leaves left, since a table that is cut short still gives a tree."""
     before = int(catalog.sizes[-2])
     if left[-1] > np.clip(3 * left[:-1].max(), _FEW_LEFT * before, before / 2):
         warn(

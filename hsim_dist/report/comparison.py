@@ -53,7 +53,7 @@ from hsim_dist.report.wording import (
 TITLE = "How the trees agree"
 
 _MOST_CHOICES, _MOST_OUTLIERS_NAMED = 6, 3
-_ZERO_BY_CHANCE, _WEAK = ("adjusted_rand", "ami"), 0.5
+_WEAK = 0.5
 _MOST_PAIRS, _MOST_NAMED_PAIRS = 66, 6
 
 
@@ -151,8 +151,10 @@ def _agreement(summary: xr.Dataset) -> Iterator[str]:
         is_all = len(coarse) == summary.sizes["k"]
         start = "The" if is_all else f"Among the cuts at {level_list(coarse)}, the"
         text = f"{start} trees agree best at k = {best:,}: {_value(summary.sel(k=best), metric)}."
-        is_weak = metric in _ZERO_BY_CHANCE and summary["agreement"].sel(k=best) < _WEAK
-        yield text + " Even that agreement is weak, and nearer to chance than to 1." * bool(is_weak)
+        measure, mean = measure_of(summary), summary["agreement"].sel(k=best)
+        if measure.corrects_for_chance and measure.at_most_one and mean < _WEAK:
+            text += " Even that agreement is weak, and nearer to chance than to 1."
+        yield text
 
 
 def _other_levels(summary: xr.Dataset) -> Iterator[str]:

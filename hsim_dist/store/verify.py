@@ -331,13 +331,9 @@ def _following(
     after = {stored.follows: stored for stored in new}
     ordered = []
     if not base.commits:
-        if (
-            len(
-                firsts := [s.part.name for s in new if s.follows is None]
-                + [s.part.name for s in old[:1]]
-            )
-            > 1
-        ):
+        firsts = [stored.part.name for stored in new if stored.follows is None]
+        firsts += [stored.part.name for stored in old[:1]]
+        if len(firsts) > 1:
             raise DamagedError(
                 f"{location} holds the starts of several ensembles, as a killed write leaves them, "
                 f"and no root says which counts: {', '.join(firsts)}. Move the others out of its "

@@ -54,7 +54,10 @@ def test_leaves_without_names_keep_their_numbers_when_others_are_dropped(form):
     with pytest.warns(HsimWarning, match="1 of 3 leaves"):
         found = content(form([[1, 2], [np.nan, 0], [3, 4]]), missing="drop")
     assert found == (("0", "2"), [[1, 2], [3, 4]])
-    with pytest.raises(InputError, match=r"0 leaves without gaps.*'1' has the most, 2"):
+    with pytest.raises(
+        InputError,
+        match=r"0 leaves without gaps, so .* leaves no tree\. Of the features, '1' has the most, 2",
+    ):
         read(form([[1, np.nan], [2, np.nan]]), missing="drop")
 
 
